@@ -1,0 +1,52 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt
+PUBLIC_PROTOS := watch cluster session
+INTERNAL_PROTOS := log peer
+PROTOC := $(BIN)/python -m grpc_tools.protoc -Iraftcast/protos=protos
+
+.PHONY: run test lint format protos build/generated bench clean
+
+run: .venv/.installed
+	$(BIN)/raftcast dev
+
+test: .venv/.installed-dev
+	$(BIN)/pytest
+
+lint: .venv/.installed-dev build/generated
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	mkdir -p build/typed && ln -sfn ../.. build/typed/raftcast
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	diff --recursive --brief --exclude='*.proto' --exclude='__*' build/generated/raftcast/protos protos \
+		|| { echo "Generated code is out of date: run 'make protos'."; exit 1; }
+
+format: .venv/.installed-dev
+	$(BIN)/ruff format .
+	$(BIN)/ruff check --fix .
+
+protos: build/generated
+	cp build/generated/raftcast/protos/* protos/
+
+build/generated: .venv/.installed-dev
+	rm -rf $@ && mkdir -p $@
+	$(PROTOC) --python_out=$@ --pyi_out=$@ --grpc_python_out=$@ $(PUBLIC_PROTOS:%=raftcast/protos/%.proto)
+	$(PROTOC) --python_out=$@ --pyi_out=$@ $(INTERNAL_PROTOS:%=raftcast/protos/%.proto)
+
+bench: .venv/.installed
+	$(BIN)/python bench/watch.py
+
+clean:
+	rm -rf .venv build *.egg-info
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/.installed: pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) --editable .
+	touch $@
+
+.venv/.installed-dev: pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) --editable '.[dev]'
+	touch $@ .venv/.installed

@@ -1,0 +1,1 @@
+"""Errors, limits, names and JSON values, shared by the node and the SDK."""

@@ -1,0 +1,15 @@
+"""Time as an argument, so that a simulation can supply its own."""
+
+from collections.abc import Callable
+from typing import Protocol
+
+
+class Clock(Protocol):
+    def now(self) -> float:
+        """Monotonic seconds."""
+
+    def unix_ms(self) -> int:
+        """Wall time, for showing to people. It may jump, so it decides nothing."""
+
+    def call_later(self, seconds: float, callback: Callable[[], None]) -> None:
+        """Run `callback` on the node's one thread. If it raises, the process ends."""

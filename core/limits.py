@@ -1,0 +1,51 @@
+"""Every limit and default that users can meet. docs/reference.md lists them."""
+
+KIB = 1024
+MIB = 1024 * KIB
+GIB = 1024 * MIB
+
+# What a request may hold
+MAX_NAME_CHARS = 128
+MAX_KEY_BYTES = 512  # Also prefixes and idempotency keys.
+MAX_COMMENT_BYTES = 4 * KIB
+MAX_VALUE_BYTES = 256 * KIB
+MAX_VALUE_DEPTH = 64  # Within the recursion limits of common JSON parsers.
+MAX_CHANGE_BYTES = 1 * MIB  # A version travels whole, in one frame.
+MAX_DOCUMENT_KEYS = 100_000
+MAX_DOCUMENT_BYTES = 64 * MIB  # A mirror holds it all in memory.
+MAX_NUMBER = 2**63 - 1  # SQLite's largest integer.
+MAX_FRAME_BYTES = 2 * MIB
+MAX_FRAME_REQUESTS = 1024  # A frame's writes are applied without a pause.
+
+# What a node holds for its clients
+MAX_SUBSCRIPTIONS = 100_000
+MAX_UNANSWERED_REQUESTS = 4 * MAX_FRAME_REQUESTS  # Beyond these, a connection is not read.
+MAX_UNANSWERED_BYTES = 2 * MAX_FRAME_BYTES
+RECENT_EVENTS_BYTES = 16 * MIB
+CREDIT_BYTES = 256 * KIB  # What a subscription may have sent but unread.
+
+# The size of answers. Each is passed by at most one value or version, so that all of them stay
+# under the 4 MB at which gRPC clients stop by default.
+RUN_BYTES = 64 * KIB  # One subscription's share of a frame.
+FRAME_FILL_BYTES = 256 * KIB
+PAGE_BYTES = 1 * MIB
+PAGE_KEYS = 2000  # About 10 ms of reading.
+DEFAULT_HISTORY_VERSIONS = 20
+MAX_HISTORY_VERSIONS = 1000
+
+# Retries. A write is retried for less time than its key lasts, less the time for which a copy
+# of it can still commit.
+IDEMPOTENCY_TTL_MS = 10 * 60_000
+COMMAND_DEADLINE_MS = 30_000
+MAX_RETRY_SECONDS = 5 * 60
+
+# Defaults of `raftcast serve`
+DEFAULT_WATCH_BUFFER_EVENTS = 1000
+DEFAULT_WATCH_EVENT_RETAIN = 10_000
+DEFAULT_SLOW_AFTER_SECONDS = 5.0
+DEFAULT_KEEPALIVE_SECONDS = 30.0  # Under the 60 s at which common proxies drop a quiet stream.
+
+# Replicated settings and their defaults. Apply reads them, so a default can never change.
+VERSION_RETAIN = "version-retain"
+VERSION_RETAIN_BYTES = "version-retain-bytes"
+DEFAULT_SETTINGS = {VERSION_RETAIN: 10_000, VERSION_RETAIN_BYTES: 1 * GIB}

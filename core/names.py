@@ -1,0 +1,68 @@
+"""What names, keys and other short texts may be."""
+
+import re
+
+from raftcast.core import limits
+from raftcast.core.errors import LimitExceeded, ValidationError
+
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+_QUOTED_CHARS = 60
+
+
+def quoted(text: str) -> str:
+    """Users' text, made short and safe for an error message or a log line."""
+    return repr(text[:_QUOTED_CHARS]) + ("..." if len(text) > _QUOTED_CHARS else "")
+
+
+def utf8_size(what: str, text: object) -> int:
+    if not isinstance(text, str):
+        raise ValidationError(f"{what} must be a string, not {type(text).__name__}")
+    try:
+        return len(text.encode())
+    except UnicodeEncodeError:
+        raise ValidationError(f"{what} is not valid Unicode: it has a lone surrogate") from None
+
+
+def check_text(what: str, text: str, max_bytes: int) -> int:
+    """Return the size of `text` in bytes."""
+    size = utf8_size(what, text)
+    if size > max_bytes:
+        raise LimitExceeded(f"{what} is {size:,} bytes; the limit is {max_bytes:,}")
+    return size
+
+
+def check_name(what: str, name: str) -> None:
+    utf8_size(what, name)
+    if not 1 <= len(name) <= limits.MAX_NAME_CHARS:
+        raise ValidationError(
+            f"{what} must be 1 to {limits.MAX_NAME_CHARS} characters long, not {len(name):,}"
+        )
+    _check_printable(what, name)
+
+
+def check_document(project: str, branch: str) -> None:
+    check_name("project", project)
+    check_name("branch", branch)
+    if "/" in project:
+        raise ValidationError(f"project {quoted(project)} must not contain '/'")
+
+
+def check_key(key: str) -> int:
+    """Return the size of `key` in bytes."""
+    size = check_text("a key", key, limits.MAX_KEY_BYTES)
+    if not size:
+        raise ValidationError("a key must not be empty")
+    _check_printable("key", key)
+    return size
+
+
+def check_number(what: str, number: object, least: int = 0) -> None:
+    if not isinstance(number, int) or isinstance(number, bool):
+        raise ValidationError(f"{what} must be a whole number, not {type(number).__name__}")
+    if not least <= number <= limits.MAX_NUMBER:
+        raise ValidationError(f"{what} must be between {least} and {limits.MAX_NUMBER:,}")
+
+
+def _check_printable(what: str, text: str) -> None:
+    if _CONTROL.search(text):
+        raise ValidationError(f"{what} {quoted(text)} must not contain control characters")

@@ -1,0 +1,98 @@
+"""JSON values. They travel and are stored as the text that was sent, so no digit is lost."""
+
+import json
+import math
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from raftcast.core import limits
+from raftcast.core.errors import LimitExceeded, ValidationError
+from raftcast.core.names import check_key, check_text, quoted, utf8_size
+
+
+def _finite(literal: str) -> float:
+    number = float(literal)
+    if not math.isfinite(number):
+        raise ValueError(f"{quoted(literal)} is not a finite number")
+    return number
+
+
+def _unambiguous(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    members: dict[str, Any] = {}
+    for name, value in pairs:
+        if name in members:
+            raise ValueError(f"the member {quoted(name)} appears twice")
+        members[name] = value
+    return members
+
+
+_STRICT = json.JSONDecoder(
+    parse_float=_finite, parse_constant=_finite, object_pairs_hook=_unambiguous
+)
+_COMPACT = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":"))
+
+
+def _too_deep(what: str) -> LimitExceeded:
+    return LimitExceeded(f"{what} is nested too deep; the limit is {limits.MAX_VALUE_DEPTH} levels")
+
+
+def _check_depth(what: str, value: Any) -> None:
+    level = [value]
+    for _ in range(limits.MAX_VALUE_DEPTH):
+        level = [
+            child
+            for parent in level
+            if isinstance(parent, list | dict)
+            for child in (parent.values() if isinstance(parent, dict) else parent)
+        ]
+    if any(isinstance(item, list | dict) for item in level):
+        raise _too_deep(what)
+
+
+def value_of(key: str) -> str:
+    return f"the value of {quoted(key)}"
+
+
+def encode_value(what: str, value: object) -> str:
+    try:
+        return _COMPACT.encode(value)
+    except RecursionError:
+        raise _too_deep(what) from None
+    except (TypeError, ValueError) as error:
+        raise ValidationError(f"{what} cannot be JSON: {error}") from None
+
+
+def parse_value(what: str, text: str) -> Any:
+    """Parse only what every client will be able to read back, and read alike."""
+    try:
+        value = _STRICT.decode(text)
+    except RecursionError:
+        raise _too_deep(what) from None
+    except ValueError as error:
+        raise ValidationError(f"{what} is not valid JSON: {error}") from None
+    if text.count("[") + text.count("{") > limits.MAX_VALUE_DEPTH:
+        _check_depth(what, value)
+    if "\\u" in text:  # An escape can spell half of a surrogate pair.
+        utf8_size(what, _COMPACT.encode(value))
+    return value
+
+
+def check_change_size(size: int) -> None:
+    if size > limits.MAX_CHANGE_BYTES:
+        raise LimitExceeded(
+            f"one version may change at most {limits.MAX_CHANGE_BYTES:,} bytes of keys and values"
+        )
+
+
+def check_change(changed: Mapping[str, str], deleted: Iterable[str]) -> None:
+    """Check the keys and sizes of a publish whose values are JSON text."""
+    size = 0
+    for key, text in changed.items():
+        size += check_key(key) + check_text(value_of(key), text, limits.MAX_VALUE_BYTES)
+    for key in deleted:
+        size += check_key(key)
+        if key in changed:
+            raise ValidationError(f"key {quoted(key)} is both set and deleted")
+    if not size:
+        raise ValidationError("a publish must set or delete at least one key")
+    check_change_size(size)

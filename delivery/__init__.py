@@ -1,0 +1,1 @@
+"""Cursors, pacing, keepalives and slow consumers, for any kind of subscription."""

@@ -1,0 +1,1 @@
+"""Protocol definitions and the code that `make protos` generates from them."""

@@ -1,0 +1,150 @@
+from raftcast.protos import log_pb2 as _log_pb2
+from google.protobuf.internal import containers as _containers
+from google.protobuf import descriptor as _descriptor
+from google.protobuf import message as _message
+from collections.abc import Iterable as _Iterable, Mapping as _Mapping
+from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
+
+DESCRIPTOR: _descriptor.FileDescriptor
+
+class Hello(_message.Message):
+    __slots__ = ("protocol", "node", "voters", "cluster_id", "nonce")
+    PROTOCOL_FIELD_NUMBER: _ClassVar[int]
+    NODE_FIELD_NUMBER: _ClassVar[int]
+    VOTERS_FIELD_NUMBER: _ClassVar[int]
+    CLUSTER_ID_FIELD_NUMBER: _ClassVar[int]
+    NONCE_FIELD_NUMBER: _ClassVar[int]
+    protocol: int
+    node: str
+    voters: _containers.RepeatedScalarFieldContainer[str]
+    cluster_id: str
+    nonce: bytes
+    def __init__(self, protocol: _Optional[int] = ..., node: _Optional[str] = ..., voters: _Optional[_Iterable[str]] = ..., cluster_id: _Optional[str] = ..., nonce: _Optional[bytes] = ...) -> None: ...
+
+class PeerMessage(_message.Message):
+    __slots__ = ("term", "pulse", "append", "append_reply", "pre_vote_request", "pre_vote_grant", "vote_request", "vote_grant", "forward", "snapshot_part", "snapshot_reply")
+    TERM_FIELD_NUMBER: _ClassVar[int]
+    PULSE_FIELD_NUMBER: _ClassVar[int]
+    APPEND_FIELD_NUMBER: _ClassVar[int]
+    APPEND_REPLY_FIELD_NUMBER: _ClassVar[int]
+    PRE_VOTE_REQUEST_FIELD_NUMBER: _ClassVar[int]
+    PRE_VOTE_GRANT_FIELD_NUMBER: _ClassVar[int]
+    VOTE_REQUEST_FIELD_NUMBER: _ClassVar[int]
+    VOTE_GRANT_FIELD_NUMBER: _ClassVar[int]
+    FORWARD_FIELD_NUMBER: _ClassVar[int]
+    SNAPSHOT_PART_FIELD_NUMBER: _ClassVar[int]
+    SNAPSHOT_REPLY_FIELD_NUMBER: _ClassVar[int]
+    term: int
+    pulse: Pulse
+    append: Append
+    append_reply: AppendReply
+    pre_vote_request: PreVoteRequest
+    pre_vote_grant: PreVoteGrant
+    vote_request: VoteRequest
+    vote_grant: VoteGrant
+    forward: bytes
+    snapshot_part: SnapshotPart
+    snapshot_reply: SnapshotReply
+    def __init__(self, term: _Optional[int] = ..., pulse: _Optional[_Union[Pulse, _Mapping]] = ..., append: _Optional[_Union[Append, _Mapping]] = ..., append_reply: _Optional[_Union[AppendReply, _Mapping]] = ..., pre_vote_request: _Optional[_Union[PreVoteRequest, _Mapping]] = ..., pre_vote_grant: _Optional[_Union[PreVoteGrant, _Mapping]] = ..., vote_request: _Optional[_Union[VoteRequest, _Mapping]] = ..., vote_grant: _Optional[_Union[VoteGrant, _Mapping]] = ..., forward: _Optional[bytes] = ..., snapshot_part: _Optional[_Union[SnapshotPart, _Mapping]] = ..., snapshot_reply: _Optional[_Union[SnapshotReply, _Mapping]] = ...) -> None: ...
+
+class Pulse(_message.Message):
+    __slots__ = ("cluster_id", "folder_id", "founders", "role", "leading", "accepting", "recovery_term", "ready", "commit_index", "applied_index", "lag", "grpc_address")
+    CLUSTER_ID_FIELD_NUMBER: _ClassVar[int]
+    FOLDER_ID_FIELD_NUMBER: _ClassVar[int]
+    FOUNDERS_FIELD_NUMBER: _ClassVar[int]
+    ROLE_FIELD_NUMBER: _ClassVar[int]
+    LEADING_FIELD_NUMBER: _ClassVar[int]
+    ACCEPTING_FIELD_NUMBER: _ClassVar[int]
+    RECOVERY_TERM_FIELD_NUMBER: _ClassVar[int]
+    READY_FIELD_NUMBER: _ClassVar[int]
+    COMMIT_INDEX_FIELD_NUMBER: _ClassVar[int]
+    APPLIED_INDEX_FIELD_NUMBER: _ClassVar[int]
+    LAG_FIELD_NUMBER: _ClassVar[int]
+    GRPC_ADDRESS_FIELD_NUMBER: _ClassVar[int]
+    cluster_id: str
+    folder_id: str
+    founders: _containers.RepeatedScalarFieldContainer[str]
+    role: str
+    leading: bool
+    accepting: bool
+    recovery_term: int
+    ready: bool
+    commit_index: int
+    applied_index: int
+    lag: int
+    grpc_address: str
+    def __init__(self, cluster_id: _Optional[str] = ..., folder_id: _Optional[str] = ..., founders: _Optional[_Iterable[str]] = ..., role: _Optional[str] = ..., leading: _Optional[bool] = ..., accepting: _Optional[bool] = ..., recovery_term: _Optional[int] = ..., ready: _Optional[bool] = ..., commit_index: _Optional[int] = ..., applied_index: _Optional[int] = ..., lag: _Optional[int] = ..., grpc_address: _Optional[str] = ...) -> None: ...
+
+class Append(_message.Message):
+    __slots__ = ("previous_index", "previous_term", "entries", "commit_index")
+    PREVIOUS_INDEX_FIELD_NUMBER: _ClassVar[int]
+    PREVIOUS_TERM_FIELD_NUMBER: _ClassVar[int]
+    ENTRIES_FIELD_NUMBER: _ClassVar[int]
+    COMMIT_INDEX_FIELD_NUMBER: _ClassVar[int]
+    previous_index: int
+    previous_term: int
+    entries: _containers.RepeatedCompositeFieldContainer[_log_pb2.LogEntry]
+    commit_index: int
+    def __init__(self, previous_index: _Optional[int] = ..., previous_term: _Optional[int] = ..., entries: _Optional[_Iterable[_Union[_log_pb2.LogEntry, _Mapping]]] = ..., commit_index: _Optional[int] = ...) -> None: ...
+
+class AppendReply(_message.Message):
+    __slots__ = ("accepted", "index")
+    ACCEPTED_FIELD_NUMBER: _ClassVar[int]
+    INDEX_FIELD_NUMBER: _ClassVar[int]
+    accepted: bool
+    index: int
+    def __init__(self, accepted: _Optional[bool] = ..., index: _Optional[int] = ...) -> None: ...
+
+class PreVoteRequest(_message.Message):
+    __slots__ = ("last_index", "last_term", "round")
+    LAST_INDEX_FIELD_NUMBER: _ClassVar[int]
+    LAST_TERM_FIELD_NUMBER: _ClassVar[int]
+    ROUND_FIELD_NUMBER: _ClassVar[int]
+    last_index: int
+    last_term: int
+    round: int
+    def __init__(self, last_index: _Optional[int] = ..., last_term: _Optional[int] = ..., round: _Optional[int] = ...) -> None: ...
+
+class PreVoteGrant(_message.Message):
+    __slots__ = ("round",)
+    ROUND_FIELD_NUMBER: _ClassVar[int]
+    round: int
+    def __init__(self, round: _Optional[int] = ...) -> None: ...
+
+class VoteRequest(_message.Message):
+    __slots__ = ("last_index", "last_term")
+    LAST_INDEX_FIELD_NUMBER: _ClassVar[int]
+    LAST_TERM_FIELD_NUMBER: _ClassVar[int]
+    last_index: int
+    last_term: int
+    def __init__(self, last_index: _Optional[int] = ..., last_term: _Optional[int] = ...) -> None: ...
+
+class VoteGrant(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class SnapshotPart(_message.Message):
+    __slots__ = ("transfer", "last_index", "last_term", "size", "sha256", "offset", "data")
+    TRANSFER_FIELD_NUMBER: _ClassVar[int]
+    LAST_INDEX_FIELD_NUMBER: _ClassVar[int]
+    LAST_TERM_FIELD_NUMBER: _ClassVar[int]
+    SIZE_FIELD_NUMBER: _ClassVar[int]
+    SHA256_FIELD_NUMBER: _ClassVar[int]
+    OFFSET_FIELD_NUMBER: _ClassVar[int]
+    DATA_FIELD_NUMBER: _ClassVar[int]
+    transfer: int
+    last_index: int
+    last_term: int
+    size: int
+    sha256: bytes
+    offset: int
+    data: bytes
+    def __init__(self, transfer: _Optional[int] = ..., last_index: _Optional[int] = ..., last_term: _Optional[int] = ..., size: _Optional[int] = ..., sha256: _Optional[bytes] = ..., offset: _Optional[int] = ..., data: _Optional[bytes] = ...) -> None: ...
+
+class SnapshotReply(_message.Message):
+    __slots__ = ("transfer", "next_offset")
+    TRANSFER_FIELD_NUMBER: _ClassVar[int]
+    NEXT_OFFSET_FIELD_NUMBER: _ClassVar[int]
+    transfer: int
+    next_offset: int
+    def __init__(self, transfer: _Optional[int] = ..., next_offset: _Optional[int] = ...) -> None: ...

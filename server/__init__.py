@@ -1,0 +1,1 @@
+"""A node: the wiring, gRPC, HTTP and metrics."""

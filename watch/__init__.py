@@ -1,0 +1,1 @@
+"""Versioned documents: their rules, tables and subscriptions."""
