@@ -1,0 +1,87 @@
+"""Turns committed entries into state, once each, in order."""
+
+import sqlite3
+from typing import Protocol
+
+from raftcast.cluster.journal import Entry, Journal, Position
+from raftcast.cluster.log_time import Touch
+from raftcast.cluster.proposals import Outcome, Proposals
+from raftcast.cluster.store import Store
+from raftcast.cluster.tuning import FORMAT_VERSION, Tuning
+from raftcast.core.clock import Clock
+from raftcast.core.errors import FatalError, Unavailable
+from raftcast.protos.log_pb2 import Batch
+
+
+class Machine(Protocol):
+    """What the commands mean. It must decide alike on every node. If it raises, the node ends."""
+
+    def open(self, db: sqlite3.Connection) -> None:
+        """Use this database from now on: at start-up, and when a snapshot replaces the state."""
+
+    def apply(self, command: bytes, log_time_ms: int) -> Outcome:
+        """A refusal is a result, and must leave the database untouched."""
+
+    def pass_time(self, log_time_ms: int) -> None:
+        """Do a bounded amount of expiring and pruning."""
+
+    def announce(self) -> None:
+        """Tell local subscribers of what has been applied since the last call."""
+
+
+class Applier:
+    def __init__(
+        self,
+        machine: Machine,
+        journal: Journal,
+        store: Store,
+        proposals: Proposals,
+        touch: Touch,
+        clock: Clock,
+        tuning: Tuning,
+    ) -> None:
+        self._machine, self._journal, self._store = machine, journal, store
+        self._proposals, self._touch, self._clock = proposals, touch, clock
+        self._slice_seconds = tuning.apply_slice_seconds
+
+    @property
+    def has_work(self) -> bool:
+        # A lone voter's library commits an entry before it is synced.
+        durable = min(self._journal.commit_index, self._journal.synced_index)
+        return self._store.applied.number < durable and not self._store.paused
+
+    def apply_some(self) -> None:
+        if not self.has_work:
+            return
+        self._store.begin()
+        deadline = self._clock.now() + self._slice_seconds
+        while True:
+            self._apply(self._journal.entry(self._store.applied.number + 1))
+            if not self.has_work or self._clock.now() > deadline:
+                break
+        self._machine.announce()
+
+    def _apply(self, entry: Entry) -> None:
+        store, batch = self._store, Batch.FromString(entry.payload)
+        if batch.format > FORMAT_VERSION:
+            raise FatalError(
+                f"log entry {entry.number} has format {batch.format} and this release reads "
+                f"format {FORMAT_VERSION}: upgrade this node"
+            )
+        if batch.log_time_ms > store.log_time_ms:
+            store.log_time_ms = batch.log_time_ms
+            self._machine.pass_time(store.log_time_ms)
+            self._touch.on_log_time()
+
+        outcomes: list[Outcome]
+        if store.log_time_ms <= batch.deadline_ms:
+            outcomes = [self._machine.apply(each, store.log_time_ms) for each in batch.commands]
+        else:  # Its sender has long given up, and its idempotency key may have expired.
+            outcomes = [Unavailable("the write reached the log too late") for _ in batch.commands]
+        store.applied = Position(entry.number, entry.term)
+
+        if self._proposals.is_own(batch):
+            self._touch.on_own_batch()
+            self._proposals.resolve(outcomes)
+        else:
+            self._proposals.on_applied_term(entry.term)

@@ -1,0 +1,95 @@
+"""Opens a data folder at start-up, and notices what a crash or a failing disk has left."""
+
+import dataclasses
+import logging
+import random
+import sqlite3
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from raftcast.cluster.disk import Disk
+from raftcast.cluster.identity import IDENTITY_FILE, Identity, Standing, load_identity, random_id
+from raftcast.cluster.journal import Journal
+from raftcast.cluster.journal_file import JOURNAL_FILE, DamagedError, JournalFile
+from raftcast.cluster.store import Store, remove_database, state_files
+from raftcast.core.errors import FatalError
+
+log = logging.getLogger(__name__)
+
+TRANSFER_PREFIX = "transfer-"
+_CORRUPTION = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+
+
+class DataFolder(NamedTuple):
+    identity: Identity
+    journal: Journal
+    store: Store
+
+
+def open_data_folder(
+    disk: Disk, node: str, voters: Sequence[str], rng: random.Random
+) -> DataFolder:
+    identity = load_identity(disk, node, voters) or _claim(disk, node, voters, rng)
+    for name in disk.names():
+        if name.startswith(TRANSFER_PREFIX):
+            disk.remove(name)
+
+    file = JournalFile(disk)
+    try:
+        store = _open_store(disk)
+    except DamagedError as damage:
+        identity = _start_recovery(disk, identity, damage)
+        _set_state_aside(disk)
+        store = Store(disk)
+    try:
+        journal = Journal(file, [] if identity.standing is Standing.FORMING else file.load())
+        if store.applied.number < journal.first_index:
+            raise DamagedError("the state database lacks entries that the journal no longer has")
+    except DamagedError as damage:
+        identity = _start_recovery(disk, identity, damage)
+        if JOURNAL_FILE in disk.names():
+            disk.rename(JOURNAL_FILE, f"damaged-{JOURNAL_FILE}")
+        journal = Journal(file, [])
+
+    if not journal.holds(*store.applied):  # As after a crash while installing a snapshot.
+        journal.reset(store.applied)
+    journal.commit_index = max(journal.commit_index, store.applied.number)
+    journal.sync_now()
+    return DataFolder(identity, journal, store)
+
+
+def _claim(disk: Disk, node: str, voters: Sequence[str], rng: random.Random) -> Identity:
+    if JOURNAL_FILE in disk.names() or state_files(disk):
+        raise FatalError(f"the data folder holds data but no {IDENTITY_FILE} to say whose it is")
+    identity = Identity(node, sorted(voters), folder_id=random_id(rng))
+    identity.save(disk)
+    return identity
+
+
+def _open_store(disk: Disk) -> Store:
+    try:
+        return Store(disk)
+    except sqlite3.DatabaseError as error:
+        if error.sqlite_errorcode & 0xFF not in _CORRUPTION:
+            raise
+        raise DamagedError(f"the state database is unreadable ({error})") from None
+
+
+def _set_state_aside(disk: Disk) -> None:
+    *outdated, newest = state_files(disk)
+    for name in outdated:
+        remove_database(disk, name)
+    disk.rename(newest, "damaged-state.db")
+    remove_database(disk, newest)
+
+
+def _start_recovery(disk: Disk, identity: Identity, damage: DamagedError) -> Identity:
+    """Record that the node has forgotten, before any evidence of that is moved."""
+    if identity.standing is Standing.FORMING:
+        return identity
+    if len(identity.voters) == 1:
+        raise FatalError(f"{damage}, and a one-node cluster has no other copy")
+    log.warning("%s: this node will not vote until it has caught up with the others", damage)
+    identity = dataclasses.replace(identity, standing=Standing.RECOVERING)
+    identity.save(disk)
+    return identity

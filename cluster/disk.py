@@ -1,0 +1,158 @@
+"""A node's files, and the threads on which it waits for them."""
+
+import enum
+import fcntl
+import os
+import queue
+import sqlite3
+import threading
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any, Protocol, TypeVar
+
+from raftcast.core.errors import FatalError
+
+T = TypeVar("T")
+
+LOCK_FILE = "lock"
+_DATABASE_BUSY_SECONDS = 1.0
+
+
+class Lane(enum.Enum):
+    """Jobs in one lane run in order. Copying a database must not hold up a commit."""
+
+    JOURNAL = enum.auto()
+    BULK = enum.auto()
+
+
+class Disk(Protocol):
+    """Only what has been synced, or renamed, survives a power cut."""
+
+    def names(self) -> list[str]: ...
+    def read(self, name: str, offset: int = 0, size: int = -1) -> bytes: ...
+    def write(self, name: str, offset: int, data: bytes) -> None: ...
+    def sync(self, name: str) -> None: ...
+    def sync_names(self) -> None: ...
+    def rename(self, old: str, new: str) -> None: ...
+    def remove(self, name: str) -> None: ...
+    def connect(self, name: str) -> sqlite3.Connection: ...
+
+    def run(self, lane: Lane, job: Callable[[], T], done: Callable[[T], None]) -> None:
+        """Run `job` off the node's thread, then `done` on it. If either raises, the node ends."""
+
+
+def replace_file(disk: Disk, name: str, data: bytes) -> None:
+    """Atomic and durable."""
+    draft = f"{name}.tmp"
+    disk.remove(draft)
+    disk.write(draft, 0, data)
+    disk.sync(draft)
+    disk.rename(draft, name)
+
+
+class Folder:
+    """The file operations of a Disk, on a real folder that this process alone uses."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self._descriptors: dict[str, int] = {}
+        try:
+            fcntl.flock(self._descriptor(LOCK_FILE), fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            self.close()
+            raise FatalError(f"the data folder {path} is in use by another process") from None
+
+    def names(self) -> list[str]:
+        return sorted(os.listdir(self.path))
+
+    def read(self, name: str, offset: int = 0, size: int = -1) -> bytes:
+        with (self.path / name).open("rb") as file:
+            file.seek(offset)
+            return file.read(size)
+
+    def write(self, name: str, offset: int, data: bytes) -> None:
+        descriptor, written = self._descriptor(name), 0
+        while written < len(data):  # A full disk gives a short write first, then the error.
+            written += os.pwrite(descriptor, data[written:], offset + written)
+
+    def sync(self, name: str) -> None:
+        _sync(self._descriptor(name))
+
+    def sync_names(self) -> None:
+        for path in (self.path, self.path.parent):  # The folder itself may be new.
+            if os.access(path, os.R_OK):
+                descriptor = os.open(path, os.O_RDONLY)
+                try:
+                    _sync(descriptor)
+                finally:
+                    os.close(descriptor)
+
+    def rename(self, old: str, new: str) -> None:
+        self._release(old)
+        self._release(new)
+        os.replace(self.path / old, self.path / new)
+        self.sync_names()
+
+    def remove(self, name: str) -> None:
+        self._release(name)
+        (self.path / name).unlink(missing_ok=True)
+
+    def connect(self, name: str) -> sqlite3.Connection:
+        return sqlite3.connect(
+            self.path / name,
+            timeout=_DATABASE_BUSY_SECONDS,
+            isolation_level=None,
+            check_same_thread=False,
+        )
+
+    def close(self) -> None:
+        for name in list(self._descriptors):
+            self._release(name)
+
+    def _descriptor(self, name: str) -> int:
+        if name not in self._descriptors:
+            self._descriptors[name] = os.open(self.path / name, os.O_RDWR | os.O_CREAT, 0o600)
+        return self._descriptors[name]
+
+    def _release(self, name: str) -> None:
+        if name in self._descriptors:
+            os.close(self._descriptors.pop(name))
+
+
+def _sync(descriptor: int) -> None:
+    if hasattr(fcntl, "F_FULLFSYNC"):  # On macOS, fsync leaves the data in the drive's cache.
+        fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+    else:
+        os.fsync(descriptor)
+
+
+_Jobs = queue.SimpleQueue[tuple[Callable[[], Any], Callable[[Any], None]]]
+
+
+class ThreadedDisk(Folder):
+    """`hand_back` runs a callback on the node's thread, and may be called from any other."""
+
+    def __init__(self, path: Path, hand_back: Callable[[Callable[[], None]], None]) -> None:
+        super().__init__(path)
+        self._hand_back = hand_back
+        # The queues stay short: each user of a lane waits for its job before it adds the next.
+        self._jobs = {lane: _Jobs() for lane in Lane}
+        for lane, jobs in self._jobs.items():
+            threading.Thread(target=self._work, args=(jobs,), name=lane.name, daemon=True).start()
+
+    def run(self, lane: Lane, job: Callable[[], T], done: Callable[[T], None]) -> None:
+        self._jobs[lane].put((job, done))
+
+    def _work(self, jobs: _Jobs) -> None:
+        try:
+            while True:
+                job, done = jobs.get()
+                self._hand_back(partial(done, job()))
+        except Exception as error:
+            self._hand_back(partial(_throw, error))
+
+
+def _throw(error: Exception) -> None:
+    raise error

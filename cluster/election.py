@@ -1,0 +1,114 @@
+"""When to campaign. A node first asks whether it would win, and so deposes no healthy leader."""
+
+import math
+import random
+
+from raftcast.cluster.engine import Engine
+from raftcast.cluster.journal import Journal
+from raftcast.cluster.links import Links
+from raftcast.cluster.membership import Membership
+from raftcast.cluster.tuning import Tuning
+from raftcast.core.clock import Clock
+from raftcast.protos.peer_pb2 import PeerMessage, PreVoteGrant, PreVoteRequest, VoteRequest
+
+
+class Election:
+    def __init__(
+        self,
+        engine: Engine,
+        journal: Journal,
+        links: Links,
+        membership: Membership,
+        clock: Clock,
+        rng: random.Random,
+        tuning: Tuning,
+    ) -> None:
+        self._engine, self._journal, self._links = engine, journal, links
+        self._membership, self._clock, self._rng, self._tuning = membership, clock, rng, tuning
+        self._leader_heard_at = self._poll_at = -math.inf
+        self._round = 0
+        self._granted_at: dict[str, float] = {}
+        self._counted_in_term: dict[str, int] = {}
+
+    @property
+    def has_leader(self) -> bool:
+        silence = self._clock.now() - self._leader_heard_at
+        return self._engine.is_leader or (
+            self._engine.leader is not None and silence < self._tuning.election_min_seconds
+        )
+
+    def heard_leader(self) -> None:
+        self._leader_heard_at = self._clock.now()
+        self._wait_a_full_timeout()
+
+    def lost_leader(self) -> None:
+        """Its connection closed or it said so, which tells sooner than its silence would."""
+        if self._leader_heard_at > -math.inf:
+            self._leader_heard_at = self._poll_at = -math.inf
+
+    def poll_if_due(self) -> None:
+        now = self._clock.now()
+        if now < self._poll_at or self._engine.is_leader or not self._membership.may_vote:
+            return
+        self._poll_at = now + self._tuning.pulse_seconds * self._rng.random()
+        last = self._journal.last
+        request = PreVoteRequest(last_index=last.number, last_term=last.term, round=self._round)
+        for peer in self._membership.peers:
+            if self._membership.shares_cluster(peer) and not self._links.backed_up(peer):
+                self._links.send_now(peer, PeerMessage(pre_vote_request=request))
+        self._campaign_if_granted()
+
+    def renew_term_for(self, peer: str) -> None:
+        """As leader, win a later term, which a recovering peer needs before it may vote."""
+        pulses = self._links.pulses().values()
+        voting = 1 + sum(p.accepting and not p.HasField("recovery_term") for p in pulses)
+        if voting >= self._membership.majority:
+            self._engine.adopt_term(peer, self._journal.term + 1)
+            self._campaign()
+
+    def on_pre_vote_request(self, peer: str, request: PreVoteRequest) -> None:
+        own = self._journal.last.term, self._journal.last.number
+        theirs = request.last_term, request.last_index
+        if self.has_leader or theirs < own or not self._membership.may_vote:
+            return
+        self._links.send_now(peer, PeerMessage(pre_vote_grant=PreVoteGrant(round=request.round)))
+        # Two nodes that ask each other at once would split the vote, so one gives way.
+        if theirs > own or peer < self._membership.identity.node:
+            self._abandon_round(self._tuning.pulse_seconds * self._rng.uniform(2, 4))
+
+    def on_pre_vote_grant(self, peer: str, grant: PreVoteGrant) -> None:
+        if grant.round == self._round and not self.has_leader:
+            self._granted_at[peer] = self._clock.now()
+            self._campaign_if_granted()
+
+    def on_vote_request(self, peer: str, request: VoteRequest) -> None:
+        if self._membership.may_vote:
+            self._engine.consider_vote(peer, request.last_index, request.last_term)
+            if self._journal.vote == peer:
+                self._wait_a_full_timeout()
+
+    def on_vote_grant(self, peer: str) -> None:
+        if self._counted_in_term.get(peer) != self._journal.term:
+            self._counted_in_term[peer] = self._journal.term
+            self._engine.count_vote(peer)
+
+    def _campaign_if_granted(self) -> None:
+        recently = self._clock.now() - self._tuning.election_min_seconds
+        if 1 + sum(at > recently for at in self._granted_at.values()) >= self._membership.majority:
+            self._campaign()
+
+    def _campaign(self) -> None:
+        self._leader_heard_at = -math.inf
+        self._wait_a_full_timeout()
+        self._engine.tick(campaign=True)
+
+    def _wait_a_full_timeout(self) -> None:
+        tuning = self._tuning
+        self._abandon_round(
+            self._rng.uniform(tuning.election_min_seconds, tuning.election_max_seconds)
+        )
+
+    def _abandon_round(self, pause_seconds: float) -> None:
+        self._round += 1
+        self._granted_at.clear()
+        self._poll_at = self._clock.now() + pause_seconds

@@ -1,0 +1,259 @@
+"""PySyncObj, reduced to its voting and replication rules. No other module touches it.
+
+The library is used unchanged, at an exact version, through these private seams:
+
+    createJournal      our journal replaces its own, which never syncs
+    monotonicTime      our clock, standing still during each call
+    PipeNotifier       off: it wakes a polling thread, and there is none
+    __serializer       never compacts, and only reports that a peer needs a snapshot
+    __doApplyCommand   does nothing, so nothing is ever unpickled and no callback runs
+    __raftElectionDeadline, __newAppendEntriesTime, __raftLastApplied, __raftCommitIndex,
+    __raftNextIndex, __raftMatchIndex, __raftState
+
+It trusts whatever it is told. election.py and replication.py decide what that is.
+"""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from pysyncobj import SyncObj, SyncObjConf, syncobj
+from pysyncobj.config import SERIALIZER_STATE
+from pysyncobj.node import Node
+from pysyncobj.transport import Transport
+
+from raftcast.cluster.journal import Journal
+from raftcast.cluster.tuning import APPEND_BYTES, Tuning
+from raftcast.core.clock import Clock
+from raftcast.protos.log_pb2 import LogEntry
+from raftcast.protos.peer_pb2 import PeerMessage
+
+_NO_OP = b"\x01"  # The entry that the library writes on winning. No Batch encodes to this.
+
+
+class _JournalAdapter:
+    def __init__(self, journal: Journal) -> None:
+        self._journal, self._entries = journal, journal.entries
+
+    def __getitem__(self, item: Any) -> Any:
+        return self._entries[item]
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+    def add(self, payload: bytes, _index: int, term: int) -> None:
+        self._journal.append(b"" if payload == _NO_OP else payload, term)
+
+    def deleteEntriesFrom(self, offset: int) -> None:
+        self._journal.truncate_from(self._journal.first_index + offset)
+
+    def setRaftCommitIndex(self, index: int) -> None:
+        self._journal.commit_index = index
+
+    def getRaftCommitIndex(self) -> int:
+        return self._journal.commit_index
+
+    def setCurrentTerm(self, term: int, vote: str | None) -> None:
+        self._journal.set_term(term, vote or "")
+
+    def getCurrentTerm(self) -> int:
+        return self._journal.term
+
+    def getVotedForNodeId(self) -> str | None:
+        return self._journal.vote or None
+
+    def onOneSecondTimer(self) -> None:
+        pass
+
+
+class _NoSerializer:
+    def checkSerializing(self) -> tuple[int, None]:
+        return SERIALIZER_STATE.SERIALIZING, None
+
+    def getTransmissionData(self, _node: Any) -> None:
+        return None
+
+    def cancelTransmisstion(self, _node: Any) -> None:
+        pass
+
+
+class _Node(Node):  # type: ignore[misc]
+    """The library loops over sets of nodes. A fixed hash makes their order repeatable."""
+
+    def __hash__(self) -> int:
+        rank: int = self.rank
+        return rank
+
+
+class Engine:
+    """`send` gets each message for a peer; `needs_snapshot`, a peer that the log cannot serve.
+
+    The library sends to a peer for as long as it is behind and visible, so `needs_snapshot`
+    must hide it.
+    """
+
+    def __init__(
+        self,
+        node: str,
+        voters: Sequence[str],
+        journal: Journal,
+        clock: Clock,
+        tuning: Tuning,
+        send: Callable[[str, PeerMessage], None],
+        needs_snapshot: Callable[[str], None],
+    ) -> None:
+        self._journal, self._clock = journal, clock
+        self._send, self._needs_snapshot = send, needs_snapshot
+        self._nodes = {voter: _Node(voter, rank=rank) for rank, voter in enumerate(voters)}
+        self._transport = Transport(None, None, [])
+        self._transport.send = self._translate
+        conf = SyncObjConf(
+            autoTick=False,
+            appendEntriesUseBatch=False,
+            appendEntriesBatchSizeBytes=APPEND_BYTES,
+            appendEntriesPeriod=2 * tuning.pulse_seconds,
+            raftMinTimeout=tuning.election_min_seconds,
+            raftMaxTimeout=tuning.election_max_seconds,
+            leaderFallbackTimeout=tuning.quorum_timeout_seconds,
+            dynamicMembershipChange=False,
+        )
+        self._set_clock()
+        syncobj.PIPE_NOTIFIER_ENABLED = False
+        syncobj.createJournal = lambda _path: _JournalAdapter(journal)
+        peers = [self._nodes[voter] for voter in voters if voter != node]
+        self._raft = SyncObj(self._nodes[node], peers, conf, transport=self._transport)
+        self._raft._SyncObj__serializer = _NoSerializer()
+        self._raft._SyncObj__doApplyCommand = lambda _payload: None
+        self.skip_to(journal.commit_index)
+
+    @property
+    def leader(self) -> str | None:
+        node = self._raft._getLeader()
+        return node.id if node else None
+
+    @property
+    def is_leader(self) -> bool:
+        return bool(self._raft._isLeader())
+
+    @property
+    def is_candidate(self) -> bool:
+        return bool(self._raft._SyncObj__raftState == syncobj._RAFT_STATE.CANDIDATE)
+
+    def tick(self, *, campaign: bool = False) -> None:
+        """Advance the commit index and send what is due. It campaigns only when told to."""
+        self._set_clock()
+        self._raft._SyncObj__raftElectionDeadline = -math.inf if campaign else math.inf
+        self._raft.doTick(0)
+
+    def append(self, payload: bytes) -> None:
+        """For the leader only."""
+        self._set_clock()
+        self._raft._applyCommand(payload, None)
+        self._raft._checkCommandsToApply()
+
+    def skip_to(self, index: int) -> None:
+        """Take every entry up to `index` as committed, whether or not the journal has it."""
+        commit_index = self._journal.commit_index = max(self._journal.commit_index, index)
+        self._raft._SyncObj__raftCommitIndex = commit_index
+        self._raft._SyncObj__raftLastApplied = commit_index
+
+    # What the leader knows of its peers
+
+    def set_visible(self, peer: str, visible: bool) -> None:
+        node = self._nodes[peer]
+        if not visible:
+            self._transport._onNodeDisconnected(node)
+        elif not self._raft.isNodeConnected(node):
+            self._transport._onNodeConnected(node)
+            self._send_at_next_tick()
+
+    def matched_index(self, peer: str) -> int:
+        return int(self._raft._SyncObj__raftMatchIndex[self._nodes[peer]])
+
+    def forget_match(self, peer: str) -> None:
+        self._raft._SyncObj__raftMatchIndex[self._nodes[peer]] = 0
+
+    def follower_is_alive(self, peer: str) -> None:
+        self._tell(peer, "next_node_idx", next_node_idx=0, reset=False, success=False)
+
+    def follower_accepted(self, peer: str, index: int) -> None:
+        next_indexes, node = self._raft._SyncObj__raftNextIndex, self._nodes[peer]
+        already_sent = next_indexes[node]
+        self._tell(peer, "next_node_idx", next_node_idx=index + 1, reset=False, success=True)
+        # The library rewinds to each acknowledgement, and would send all in flight again.
+        next_indexes[node] = max(already_sent, index + 1)
+
+    def follower_refused(self, peer: str, agreed_index: int) -> None:
+        self._tell(peer, "next_node_idx", next_node_idx=agreed_index + 1, reset=True, success=False)
+        self._send_at_next_tick()
+
+    # Messages of the current term
+
+    def follow(self, leader: str, commit_index: int = 0) -> None:
+        """The library commits whatever it holds up to `commit_index`, matching or not."""
+        self._tell(leader, "append_entries", term=self._journal.term, commit_index=commit_index)
+
+    def replace_tail(
+        self, leader: str, after_index: int, entries: Iterable[LogEntry], commit_index: int
+    ) -> None:
+        """The library deletes everything after `after_index`, conflicting or not."""
+        self._tell(
+            leader,
+            "append_entries",
+            term=self._journal.term,
+            commit_index=commit_index,
+            prevLogIdx=after_index,
+            prevLogTerm=self._journal.entry(after_index).term,
+            entries=[(e.payload, n, e.term) for n, e in enumerate(entries, after_index + 1)],
+        )
+
+    def consider_vote(self, candidate: str, last_index: int, last_term: int) -> None:
+        self._tell(
+            candidate,
+            "request_vote",
+            term=self._journal.term,
+            last_log_index=last_index,
+            last_log_term=last_term,
+        )
+
+    def count_vote(self, voter: str) -> None:
+        """The library counts every call, even two for one voter."""
+        self._tell(voter, "response_vote", term=self._journal.term)
+
+    def adopt_term(self, peer: str, term: int) -> None:
+        """Become a follower in a later term, by way of a vote request that cannot be granted."""
+        self._tell(peer, "request_vote", term=term, last_log_index=-1, last_log_term=-1)
+
+    def _tell(self, peer: str, kind: str, **fields: Any) -> None:
+        self._set_clock()
+        self._transport._onMessageReceived(self._nodes[peer], {"type": kind, **fields})
+
+    def _set_clock(self) -> None:
+        now = self._clock.now()
+        syncobj.monotonicTime = lambda: now
+
+    def _send_at_next_tick(self) -> None:
+        self._raft._SyncObj__newAppendEntriesTime = -math.inf
+
+    def _translate(self, node: Any, fields: dict[str, Any]) -> None:
+        message = PeerMessage()
+        match fields:
+            case {"type": "append_entries", "entries": entries}:
+                message.append.previous_index = fields["prevLogIdx"]
+                message.append.previous_term = fields["prevLogTerm"]
+                message.append.commit_index = fields["commit_index"]
+                for entry in entries:
+                    message.append.entries.add(term=entry.term, payload=entry.payload)
+            case {"type": "append_entries", "serialized": None}:
+                self._needs_snapshot(node.id)
+                return
+            case {"type": "next_node_idx", "success": True}:
+                return  # replication.py sends every reply.
+            case {"type": "request_vote"}:
+                message.vote_request.last_index = fields["last_log_index"]
+                message.vote_request.last_term = fields["last_log_term"]
+            case {"type": "response_vote"}:
+                message.vote_grant.SetInParent()
+            case _:
+                raise AssertionError(f"PySyncObj sent an unexpected {fields['type']} message")
+        self._send(node.id, message)

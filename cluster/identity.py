@@ -1,0 +1,62 @@
+"""The file that says whose data folder this is."""
+
+import dataclasses
+import enum
+import json
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from raftcast.cluster.disk import Disk, replace_file
+from raftcast.cluster.tuning import FORMAT_VERSION
+from raftcast.core.errors import FatalError
+
+IDENTITY_FILE = "node.json"
+
+
+class Standing(enum.StrEnum):
+    FORMING = "forming"  # Belongs to no cluster yet.
+    RECOVERING = "recovering"  # May have forgotten votes and entries.
+    VOTING = "voting"
+
+
+@dataclass(frozen=True)
+class Identity:
+    node: str
+    voters: list[str]
+    folder_id: str
+    standing: Standing = Standing.FORMING
+    cluster_id: str = ""
+    founders: list[str] = dataclasses.field(default_factory=list)
+
+    def save(self, disk: Disk) -> None:
+        fields = {"format": FORMAT_VERSION} | dataclasses.asdict(self)
+        replace_file(disk, IDENTITY_FILE, json.dumps(fields, indent=2).encode() + b"\n")
+
+
+def random_id(rng: random.Random) -> str:
+    return rng.randbytes(8).hex()
+
+
+def load_identity(disk: Disk, node: str, voters: Sequence[str]) -> Identity | None:
+    """Read the folder's identity, if it has one, and refuse one that is not this node's."""
+    if IDENTITY_FILE not in disk.names():
+        return None
+    try:
+        fields = json.loads(disk.read(IDENTITY_FILE).decode("utf-8-sig"))
+        if (found := fields.pop("format")) != FORMAT_VERSION:
+            raise FatalError(
+                f"the data folder has format {found!r} and this release reads format "
+                f"{FORMAT_VERSION}: run the release that wrote it, or a later one"
+            )
+        identity = Identity(**fields | {"standing": Standing(fields["standing"])})
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise FatalError(f"{IDENTITY_FILE} in the data folder is damaged: {error!r}") from None
+    if identity.node != node:
+        raise FatalError(f"the data folder belongs to node {identity.node}, not {node}")
+    if identity.voters != sorted(voters):
+        raise FatalError(
+            f"the data folder belongs to a cluster of {','.join(identity.voters)}, "
+            f"not {','.join(sorted(voters))}: a cluster's voters are fixed"
+        )
+    return identity

@@ -1,0 +1,151 @@
+"""The Raft log, term and vote: changed in memory, then synced all together or not at all."""
+
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+from raftcast.cluster.disk import Disk, Lane
+from raftcast.cluster.journal_file import JournalFile
+from raftcast.core.clock import Clock
+from raftcast.protos.log_pb2 import JournalRecord, LogEntry
+
+
+class Entry(NamedTuple):
+    """The fields are in the order that PySyncObj expects."""
+
+    payload: bytes
+    number: int
+    term: int
+
+
+class Position(NamedTuple):
+    number: int
+    term: int
+
+
+ORIGIN = Position(1, 0)  # Where PySyncObj's logs begin.
+
+
+class Journal:
+    """Never empty: its first entry is committed, and stands for all that was trimmed."""
+
+    def __init__(self, file: JournalFile, records: Iterable[JournalRecord]) -> None:
+        self._file = file
+        self.term, self.vote = 0, ""
+        # Not worth a sync of its own: it rides along with the next.
+        self.commit_index = ORIGIN.number
+        self.entries: list[Entry] = []
+        self._running_bytes: list[int] = []
+
+        # Every change raises the revision. What speaks of a change waits for its revision.
+        self.revision = self.synced_revision = 0
+        self.synced_index = 0
+        self.syncing_since: float | None = None
+        self._written_index = 0  # Entries up to here are in the file, or on their way.
+        self._needs_rewrite = True
+
+        self.reset(ORIGIN)
+        for number, record in enumerate(records):
+            self._replay(record, is_first=number == 0)
+
+    @property
+    def first_index(self) -> int:
+        return self.entries[0].number
+
+    @property
+    def last(self) -> Entry:
+        return self.entries[-1]
+
+    def entry(self, index: int) -> Entry:
+        return self.entries[index - self.first_index]
+
+    def holds(self, index: int, term: int) -> bool:
+        """Whether this log agrees, up to that entry, with a current leader that has it."""
+        if index <= self.first_index:
+            return True
+        return index <= self.last.number and self.entry(index).term == term
+
+    def bytes_between(self, after: int, through: int) -> int:
+        start, end = (max(0, index - self.first_index) for index in (after, through))
+        return self._running_bytes[end] - self._running_bytes[start] if end > start else 0
+
+    def set_term(self, term: int, vote: str) -> None:
+        self.term, self.vote = term, vote
+        self.revision += 1
+
+    def append(self, payload: bytes, term: int) -> None:
+        self.entries.append(Entry(payload, self.last.number + 1, term))
+        self._running_bytes.append(self._running_bytes[-1] + len(payload))
+        self.revision += 1
+
+    def truncate_from(self, index: int) -> None:
+        offset = index - self.first_index
+        del self.entries[offset:], self._running_bytes[offset:]
+        self._invalidate_from(index)
+
+    def trim_before(self, index: int) -> None:
+        offset = index - self.first_index
+        if offset > 0:
+            del self.entries[:offset], self._running_bytes[:offset]
+            self._needs_rewrite = True
+            self.revision += 1
+
+    def reset(self, base: Position) -> None:
+        """Start again from a committed entry, which the state already includes."""
+        self.entries[:] = [Entry(b"", *base)]
+        self._running_bytes = [0]
+        self.commit_index = base.number
+        self._needs_rewrite = True
+        self._invalidate_from(base.number)
+
+    def sync_now(self) -> None:
+        """Block until all is durable. For start-up, before anything else runs."""
+        revision = self.revision
+        self._take_changes()()
+        self._mark_synced(revision)
+
+    def sync(self, disk: Disk, clock: Clock, done: Callable[[float], None]) -> None:
+        """Start a sync, unless one is running or nothing changed. `done` gets its duration."""
+        if self.syncing_since is not None or self.revision == self.synced_revision:
+            return
+        started = self.syncing_since = clock.now()
+        revision = self.revision
+
+        def synced(_: None) -> None:
+            self.syncing_since = None
+            self._mark_synced(revision)
+            done(clock.now() - started)
+
+        disk.run(Lane.JOURNAL, self._take_changes(), synced)
+
+    def _take_changes(self) -> Callable[[], None]:
+        rewrite, self._needs_rewrite = self._needs_rewrite, False
+        first = self.first_index if rewrite else self._written_index + 1
+        entries = self.entries[first - self.first_index :]
+        self._written_index = self.last.number
+        record = JournalRecord(
+            term=self.term, vote=self.vote, commit_index=self.commit_index, first_index=first
+        )
+
+        def store() -> None:
+            record.entries.extend(LogEntry(term=e.term, payload=e.payload) for e in entries)
+            self._file.store(record, rewrite=rewrite)
+
+        return store
+
+    def _mark_synced(self, revision: int) -> None:
+        self.synced_revision, self.synced_index = revision, self._written_index
+
+    def _invalidate_from(self, index: int) -> None:
+        self._written_index = min(self._written_index, index - 1)
+        self.synced_index = min(self.synced_index, index - 1)
+        self.revision += 1
+
+    def _replay(self, record: JournalRecord, *, is_first: bool) -> None:
+        entries = iter(record.entries)
+        if is_first:
+            self.reset(Position(record.first_index, next(entries).term))
+        else:
+            self.truncate_from(record.first_index)
+        for entry in entries:
+            self.append(entry.payload, entry.term)
+        self.term, self.vote, self.commit_index = record.term, record.vote, record.commit_index

@@ -1,0 +1,109 @@
+"""How a node comes to belong to a cluster, and when it may acknowledge and vote.
+
+    FORMING -> VOTING       The first voter sees that every other is forming too, and founds the
+                            cluster from their folders. The others find their folder in its list,
+                            which proves that they have never promised anything.
+    FORMING -> RECOVERING   The cluster exists and this folder is no founder: a disk was replaced.
+    VOTING -> RECOVERING    Damage is found at start-up (data_folder.py).
+    RECOVERING -> VOTING    See below.
+
+A recovering node may have forgotten a vote, or an entry that only it and one other node held.
+Each such promise was made to another voter, in a term which that voter still knows. So it takes
+no entries until it has heard every other voter's term, and it votes only once it holds an entry
+committed in a later term than all of those. That entry's leader was elected without it, so the
+log up to there includes every entry that it ever helped to commit.
+"""
+
+import dataclasses
+import logging
+import random
+from typing import Any
+
+from raftcast.cluster.disk import Disk
+from raftcast.cluster.identity import Identity, Standing, random_id
+from raftcast.cluster.journal import Journal
+from raftcast.cluster.links import Links
+from raftcast.core.errors import FatalError
+
+log = logging.getLogger(__name__)
+
+
+class Membership:
+    def __init__(
+        self, identity: Identity, disk: Disk, journal: Journal, links: Links, rng: random.Random
+    ) -> None:
+        self.identity = identity
+        self._disk, self._journal, self._links, self._rng = disk, journal, links, rng
+        self.peers = [voter for voter in identity.voters if voter != identity.node]
+        self.majority = len(identity.voters) // 2 + 1
+        self._foreign: dict[str, str] = {}
+        self._heard_terms: dict[str, int] = {}
+
+    @property
+    def recovery_term(self) -> int | None:
+        """While recovering, the highest term of the other voters, once all have been heard."""
+        heard_all = len(self._heard_terms) == len(self.peers)
+        if self.identity.standing is Standing.RECOVERING and heard_all:
+            return max(self._heard_terms.values())
+        return None
+
+    @property
+    def may_vote(self) -> bool:
+        return self.identity.standing is Standing.VOTING
+
+    @property
+    def may_acknowledge(self) -> bool:
+        return self.may_vote or self.recovery_term is not None
+
+    def admits(self, peer: str, cluster_id: str) -> bool:
+        """Whether to talk to a peer of that cluster. Raises if this node is the stranger."""
+        own = self.identity.cluster_id
+        if not own or cluster_id in ("", own):
+            self._foreign.pop(peer, None)
+            return True
+        self._foreign[peer] = cluster_id
+        if list(self._foreign.values()).count(cluster_id) >= self.majority:
+            raise FatalError(
+                f"the data folder belongs to cluster {own}, but the other nodes are cluster "
+                f"{cluster_id}: start this node with its own folder, or with an empty one"
+            )
+        return False
+
+    def shares_cluster(self, peer: str) -> bool:
+        link, own = self._links.up.get(peer), self.identity.cluster_id
+        return bool(own and link and link.pulse and link.pulse.cluster_id == own)
+
+    def advance(self) -> bool:
+        """Move on if the peers' pulses or the log allow it. Return whether the standing changed."""
+        before = self.identity.standing
+        if before is Standing.FORMING:
+            self._form()
+        if self.identity.standing is Standing.RECOVERING:
+            self._recover()
+        return self.identity.standing is not before
+
+    def _form(self) -> None:
+        identity, pulses = self.identity, list(self._links.pulses().values())
+        if formed := next((pulse for pulse in pulses if pulse.cluster_id), None):
+            is_founder = identity.folder_id in formed.founders
+            standing = Standing.VOTING if is_founder else Standing.RECOVERING
+            self._save(standing, cluster_id=formed.cluster_id, founders=list(formed.founders))
+        elif identity.node == identity.voters[0] and len(pulses) == len(self.peers):
+            founders = [identity.folder_id, *(pulse.folder_id for pulse in pulses)]
+            self._save(Standing.VOTING, cluster_id=random_id(self._rng), founders=founders)
+
+    def _recover(self) -> None:
+        for peer, link in self._links.up.items():
+            # A peer that is still forming has promised nothing, and its term of 0 says so.
+            if link.pulse:
+                self._heard_terms.setdefault(peer, link.term)
+        journal = self._journal
+        held = max(journal.first_index, min(journal.commit_index, journal.synced_index))
+        if self.recovery_term is not None and journal.entry(held).term > self.recovery_term:
+            self._save(Standing.VOTING)
+
+    def _save(self, standing: Standing, **changes: Any) -> None:
+        identity = dataclasses.replace(self.identity, standing=standing, **changes)
+        identity.save(self._disk)
+        self.identity = identity
+        log.info("%s in cluster %s", standing, identity.cluster_id)

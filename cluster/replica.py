@@ -1,0 +1,367 @@
+"""One voter of the replicated log: joins its parts, and routes messages between them.
+
+It does no I/O of its own and owns no thread. Whatever happens (a frame, a proposal, a finished
+sync, the timer) changes memory and asks for a step. A step ticks PySyncObj, applies what is
+committed, sends the next batch, starts a sync and releases the messages that waited for one.
+
+An exception from any method but `propose` means that the node must end.
+"""
+
+import logging
+import random
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from raftcast.cluster.applier import Applier, Machine
+from raftcast.cluster.compaction import Compactor
+from raftcast.cluster.data_folder import open_data_folder
+from raftcast.cluster.disk import Disk
+from raftcast.cluster.election import Election
+from raftcast.cluster.engine import Engine
+from raftcast.cluster.journal import Position
+from raftcast.cluster.links import Link, Links, Network
+from raftcast.cluster.log_time import LogTimeSource, Touch
+from raftcast.cluster.membership import Membership
+from raftcast.cluster.proposals import Done, Proposals
+from raftcast.cluster.replication import Follower
+from raftcast.cluster.snapshots import SnapshotReceiver, SnapshotSender
+from raftcast.cluster.store import Store
+from raftcast.cluster.tuning import Tuning
+from raftcast.core.clock import Clock
+from raftcast.core.errors import Unavailable
+from raftcast.core.limits import COMMAND_DEADLINE_MS
+from raftcast.protos.peer_pb2 import PeerMessage, Pulse
+
+log = logging.getLogger(__name__)
+
+OUT_OF_TOUCH = "this node is out of touch with a quorum"
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    """All that differs between a real node and a simulated one."""
+
+    clock: Clock
+    network: Network
+    disk: Disk
+    rng: random.Random
+    tuning: Tuning
+
+
+@dataclass(frozen=True)
+class Listeners:
+    touch_changed: Callable[[bool], None]
+    # Each gets a duration in seconds.
+    committed: Callable[[float], None]
+    synced: Callable[[float], None]
+
+
+class Replica:
+    def __init__(
+        self,
+        node: str,
+        voters: Sequence[str],
+        grpc_address: str,
+        machine: Machine,
+        surroundings: Surroundings,
+        listeners: Listeners,
+    ) -> None:
+        clock, disk = surroundings.clock, surroundings.disk
+        rng, tuning = surroundings.rng, surroundings.tuning
+        self._clock, self._disk, self._tuning = clock, disk, tuning
+        self._machine, self._listeners, self._grpc_address = machine, listeners, grpc_address
+
+        identity, journal, store = open_data_folder(disk, node, voters, rng)
+        self.journal = journal
+        self.store: Store = store
+        self.links = links = Links(surroundings.network, journal, tuning)
+        self.membership = Membership(identity, disk, journal, links, rng)
+        self._engine = engine = Engine(
+            node, identity.voters, journal, clock, tuning, self._send, self._send_snapshot
+        )
+        self._election = Election(engine, journal, links, self.membership, clock, rng, tuning)
+        self._follower = Follower(engine, journal, links)
+        self._sender = SnapshotSender(store, disk, links, rng, tuning, self.wake)
+        self._receiver = SnapshotReceiver(
+            store, disk, journal, links, self._on_installed, self._follower.acknowledge, self.wake
+        )
+        self._compactor = Compactor(journal, store, tuning, self._needed_index, self.wake)
+        self._proposals = Proposals(clock, rng, tuning, listeners.committed)
+        self._log_time = LogTimeSource(clock, tuning)
+        self._touch = Touch(clock, tuning, self._on_touch_changed)
+        self._applier = Applier(
+            machine, journal, store, self._proposals, self._touch, clock, tuning
+        )
+
+        self.snapshots_installed = 0
+        self.grpc_addresses = {node: grpc_address}
+        self._step_is_due = False
+        self._logged_leader: tuple[str | None, int] | None = None
+        machine.open(store.db)
+        clock.call_later(0, self._on_pulse_timer)
+        clock.call_later(tuning.state_commit_seconds, self._on_commit_timer)
+
+    # For the node's clients
+
+    @property
+    def ready(self) -> bool:
+        return self._touch.held
+
+    @property
+    def role(self) -> str:
+        if not self.membership.may_vote:
+            return self.membership.identity.standing.value
+        if self._engine.is_leader:
+            return "leader"
+        return "candidate" if self._engine.is_candidate else "follower"
+
+    def propose(self, commands: Sequence[bytes], done: Done) -> None:
+        """Commit the commands in one entry, or raise a RaftcastError.
+
+        With none, it is a read barrier: when `done` runs, the state includes every write that
+        was acknowledged anywhere before this call.
+        """
+        self._touch.check()
+        # A node that is catching up can let a read wait. It cannot give a write its deadline.
+        if not self.ready and (commands or not self._election.has_leader):
+            raise Unavailable(OUT_OF_TOUCH)
+        self._proposals.add(commands, done)
+        self.wake()
+
+    def pulse(self) -> Pulse:
+        identity, applied = self.membership.identity, self.store.applied.number
+        reported = [pulse.commit_index for pulse in self.links.pulses().values()]
+        return Pulse(
+            cluster_id=identity.cluster_id,
+            folder_id=identity.folder_id,
+            founders=identity.founders,
+            role=self.role,
+            leading=self._engine.is_leader and not self._disk_is_stalled(),
+            accepting=self._is_accepting(),
+            recovery_term=self.membership.recovery_term,
+            ready=self.ready,
+            commit_index=self.journal.commit_index,
+            applied_index=applied,
+            lag=max([self.journal.commit_index, *reported]) - applied,
+            grpc_address=self._grpc_address,
+        )
+
+    # For the network
+
+    def link_up(self, peer: str) -> None:
+        self.links.up[peer] = Link()
+        self._engine.forget_match(peer)  # It may have come back without its disk.
+        self._follower.on_new_link()
+        if peer == self._engine.leader:
+            self._proposals.doubt_flight("the connection to the leader broke")
+        self.links.send_now(peer, PeerMessage(pulse=self.pulse()))
+
+    def link_down(self, peer: str) -> None:
+        del self.links.up[peer]
+        self._sender.stop(peer)
+        if peer == self._engine.leader:
+            self._election.lost_leader()
+        self.wake()
+
+    def receive(self, peer: str, message: PeerMessage) -> None:
+        self.wake()
+        if message.HasField("pulse"):
+            self._note_pulse(peer, message)
+        if not self.membership.shares_cluster(peer):
+            return
+        if message.term > self.journal.term:
+            self._sender.stop_all()
+            self._engine.adopt_term(peer, message.term)
+        self._update_visibility()
+        if message.HasField("pre_vote_request"):
+            self._election.on_pre_vote_request(peer, message.pre_vote_request)
+        elif message.HasField("pre_vote_grant"):
+            self._election.on_pre_vote_grant(peer, message.pre_vote_grant)
+        elif message.term < self.journal.term:
+            pass  # Nothing from an earlier term counts. Our next pulse tells its sender.
+        elif self._engine.is_leader:
+            self._receive_as_leader(peer, message)
+        else:
+            self._receive_as_follower(peer, message)
+
+    def wake(self) -> None:
+        if not self._step_is_due:
+            self._step_is_due = True
+            self._clock.call_later(0, self._step)
+
+    # Messages
+
+    def _note_pulse(self, peer: str, message: PeerMessage) -> None:
+        link, pulse = self.links.up[peer], message.pulse
+        admitted = self.membership.admits(peer, pulse.cluster_id)
+        link.pulse, link.term = pulse if admitted else None, message.term
+        if admitted:
+            self.grpc_addresses[peer] = pulse.grpc_address
+            self._advance_membership()
+
+    def _receive_as_leader(self, peer: str, message: PeerMessage) -> None:
+        match message.WhichOneof("kind"):
+            case "append_reply" if message.append_reply.accepted:
+                self._engine.follower_accepted(peer, message.append_reply.index)
+            case "append_reply":
+                self._engine.follower_refused(peer, message.append_reply.index)
+            case "forward":
+                self._append(message.forward)
+            case "snapshot_reply":
+                self._sender.on_reply(peer, message.snapshot_reply)
+            case "pulse" if message.pulse.accepting:
+                self._engine.follower_is_alive(peer)
+                if message.pulse.recovery_term >= self.journal.term:
+                    self._sender.stop_all()
+                    self._election.renew_term_for(peer)
+
+    def _receive_as_follower(self, peer: str, message: PeerMessage) -> None:
+        kind = message.WhichOneof("kind")
+        if kind in ("append", "snapshot_part") or message.pulse.leading:
+            if self._engine.leader != peer:
+                self._engine.follow(peer)
+            self._election.heard_leader()
+        match kind:
+            case "append" if self._is_accepting():
+                self._follower.on_append(peer, message.append)
+            case "snapshot_part" if self._is_accepting():
+                self._receiver.on_part(peer, message.snapshot_part)
+            case "snapshot_part":
+                self._receiver.end(peer, message.snapshot_part)
+            case "vote_request":
+                self._election.on_vote_request(peer, message.vote_request)
+            case "vote_grant":
+                self._election.on_vote_grant(peer)
+            case "pulse" if peer == self._engine.leader and not message.pulse.leading:
+                self._election.lost_leader()
+
+    def _send(self, peer: str, message: PeerMessage) -> None:
+        if self.membership.shares_cluster(peer):
+            self.links.send_after_sync(peer, message)
+            if self.links.congested(peer):
+                self._engine.set_visible(peer, False)
+
+    def _send_snapshot(self, peer: str) -> None:
+        self._engine.set_visible(peer, False)
+        self._sender.start(peer)
+
+    def _send_pulses(self) -> None:
+        message = PeerMessage(pulse=self.pulse())
+        for peer in self.links.up:
+            if not self.links.backed_up(peer):
+                self.links.send_now(peer, message)
+
+    # Steps
+
+    def _step(self) -> None:
+        self._step_is_due = False
+        self._touch.check()
+        self._advance_membership()
+        self._update_visibility()
+        if not self._disk_is_stalled():
+            self._election.poll_if_due()
+        self._engine.tick()
+        if not self._engine.is_leader:
+            self._sender.stop_all()
+        self._applier.apply_some()
+        self._send_batch()
+        self._compactor.compact_if_due()
+        self.journal.sync(self._disk, self._clock, self._on_synced)
+        self.links.release_synced()
+        self._log_leader()
+        if self._applier.has_work:
+            self.wake()
+
+    def _on_pulse_timer(self) -> None:
+        self._clock.call_later(self._tuning.pulse_seconds, self._on_pulse_timer)
+        self._proposals.expire()
+        self._send_pulses()
+        self.wake()
+
+    def _on_commit_timer(self) -> None:
+        self._clock.call_later(self._tuning.state_commit_seconds, self._on_commit_timer)
+        self.store.commit()
+
+    def _on_synced(self, seconds: float) -> None:
+        self._listeners.synced(seconds)
+        self.links.release_synced()
+        self.wake()
+
+    def _send_batch(self) -> None:
+        leader, term = self._engine.leader, self.journal.term
+        if leader is None or self._proposals.in_flight or not self._election.has_leader:
+            return
+        time_is_due = self._engine.is_leader and self._log_time.due(term)
+        if not (self._proposals.waiting or time_is_due or not self.ready):
+            return
+        if not self._engine.is_leader and self.links.backed_up(leader):
+            return
+        batch = self._proposals.take_batch(term)
+        batch.deadline_ms = self.store.log_time_ms + COMMAND_DEADLINE_MS
+        if time_is_due:
+            batch.log_time_ms = self._log_time.take(term, self.store.log_time_ms)
+        if self._engine.is_leader:
+            self._append(batch.SerializeToString())
+        else:
+            self.links.send_now(leader, PeerMessage(forward=batch.SerializeToString()))
+
+    def _append(self, payload: bytes) -> None:
+        # Each node has one batch in flight, so only batches that timed out can pile up.
+        if self.journal.last.number - self.journal.commit_index < self._tuning.uncommitted_entries:
+            self._engine.append(payload)
+
+    def _advance_membership(self) -> None:
+        if self.membership.advance():
+            self._send_pulses()
+
+    def _update_visibility(self) -> None:
+        """PySyncObj has no flow control, so it sees only the peers that can take more."""
+        for peer in self.membership.peers:
+            link = self.links.up.get(peer)
+            self._engine.set_visible(
+                peer,
+                bool(link and link.pulse and link.pulse.accepting)
+                and self.membership.shares_cluster(peer)
+                and not self.links.congested(peer)
+                and not self._sender.occupies(peer),
+            )
+
+    def _disk_is_stalled(self) -> bool:
+        since = self.journal.syncing_since
+        return since is not None and self._clock.now() - since > self._tuning.disk_stall_seconds
+
+    def _is_accepting(self) -> bool:
+        journal = self.journal
+        unsynced = journal.bytes_between(journal.synced_index, journal.last.number)
+        unapplied = journal.bytes_between(self.store.applied.number, journal.commit_index)
+        return (
+            self.membership.may_acknowledge
+            and unsynced + unapplied < self._tuning.backlog_bytes
+            and not self._disk_is_stalled()
+        )
+
+    def _needed_index(self) -> int:
+        followers = self.links.up if self._engine.is_leader else ()
+        return min(map(self._engine.matched_index, followers), default=self.journal.last.number)
+
+    def _on_installed(self, position: Position) -> None:
+        if not self.journal.holds(*position):
+            self.journal.reset(position)
+        self._engine.skip_to(position.number)
+        self.snapshots_installed += 1
+        self._machine.open(self.store.db)
+        self._proposals.doubt_flight("this node fell behind and skipped to a snapshot")
+
+    def _on_touch_changed(self, in_touch: bool) -> None:
+        if in_touch:
+            log.info("ready")
+        else:
+            log.warning("not ready: %s", OUT_OF_TOUCH)
+            self._proposals.fail_all(OUT_OF_TOUCH)
+        self._listeners.touch_changed(in_touch)
+
+    def _log_leader(self) -> None:
+        current = self._engine.leader, self.journal.term
+        if current[0] is not None and current != self._logged_leader:
+            self._logged_leader = current
+            log.info("%s leads term %d", *current)

@@ -1,0 +1,175 @@
+"""The replicated state: a SQLite database that also records the last entry applied to it.
+
+The journal is the durable record, so a transaction stays open across many entries and a commit
+syncs nothing. After a crash the state is simply behind, but never behind the last checkpoint.
+Whatever waits for the disk runs on the bulk lane.
+"""
+
+import contextlib
+import re
+import sqlite3
+from collections.abc import Callable
+
+from raftcast.cluster.disk import Disk, Lane
+from raftcast.cluster.journal import ORIGIN, Position
+from raftcast.cluster.tuning import FORMAT_VERSION
+from raftcast.core.errors import FatalError
+
+# A snapshot arrives as a file with a higher number, so the old one is readable until the switch.
+_STATE_FILE = re.compile(r"state-(\d+)\.db")
+_CACHE_KIB = 8192
+
+
+def state_files(disk: Disk) -> list[str]:
+    """Oldest first."""
+    matches = filter(None, map(_STATE_FILE.fullmatch, disk.names()))
+    return [match[0] for match in sorted(matches, key=lambda match: int(match[1]))]
+
+
+def remove_database(disk: Disk, name: str) -> None:
+    for suffix in ("-wal", "-shm", ""):
+        disk.remove(name + suffix)
+
+
+def _state_file(index: int) -> str:
+    return f"state-{index}.db"
+
+
+def _connect(disk: Disk, name: str) -> sqlite3.Connection:
+    db = disk.connect(name)
+    db.execute("PRAGMA journal_mode=WAL")
+    db.execute("PRAGMA synchronous=NORMAL")
+    db.execute("PRAGMA checkpoint_fullfsync=ON")
+    db.execute("PRAGMA wal_autocheckpoint=0")
+    db.execute(f"PRAGMA cache_size=-{_CACHE_KIB}")
+    return db
+
+
+def _checkpoint(db: sqlite3.Connection) -> bool:
+    """Return whether all is durable. A reader in another process can prevent that."""
+    ((blocked, _, _),) = db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+    # The first write to a fresh WAL syncs its header. Making it here spares the node's thread.
+    db.execute(f"PRAGMA user_version={FORMAT_VERSION}")
+    return not blocked
+
+
+def _read_position(db: sqlite3.Connection) -> tuple[Position, int]:
+    ((index, term, log_time_ms),) = db.execute("SELECT * FROM position").fetchall()
+    return Position(index, term), log_time_ms
+
+
+class Store:
+    def __init__(self, disk: Disk) -> None:
+        self._disk = disk
+        *outdated, self._name = state_files(disk) or [_state_file(ORIGIN.number)]
+        self.db = _connect(disk, self._name)
+        self.db.execute(
+            "CREATE TABLE IF NOT EXISTS position AS SELECT "
+            f"{ORIGIN.number} AS applied_index, {ORIGIN.term} AS applied_term, 0 AS log_time_ms"
+        )
+        self.applied, self.log_time_ms = _read_position(self.db)
+        # A killed process leaves writes that can be read but are not yet durable.
+        _checkpoint(self.db)
+        disk.sync_names()
+        for name in outdated:
+            remove_database(disk, name)
+        self._writing = False
+        self._pauses = self._copies = 0
+
+    @property
+    def paused(self) -> bool:
+        """Nothing may be applied now. Reads go on."""
+        return self._pauses > 0
+
+    @property
+    def busy(self) -> bool:
+        return self._pauses + self._copies > 0
+
+    def begin(self) -> None:
+        self._check_transaction()
+        if not self._writing:
+            self.db.execute("BEGIN")
+            self._writing = True
+
+    def commit(self) -> None:
+        self._check_transaction()
+        if self._writing:
+            self.db.execute(
+                "UPDATE position SET applied_index = ?, applied_term = ?, log_time_ms = ?",
+                (*self.applied, self.log_time_ms),
+            )
+            self.db.execute("COMMIT")
+            self._writing = False
+
+    def checkpoint(self, done: Callable[[bool], None]) -> None:
+        """Make all that has been applied durable. `done` learns whether it is."""
+        self.commit()
+        self._pauses += 1
+        name = self._name
+
+        def job() -> bool:
+            with contextlib.closing(_connect(self._disk, name)) as db:
+                return _checkpoint(db)
+
+        def finished(durable: bool) -> None:
+            self._pauses -= 1
+            done(durable)
+
+        self._disk.run(Lane.BULK, job, finished)
+
+    def copy_to(self, target: str, done: Callable[[Position], None]) -> None:
+        """Write a consistent copy, while apply goes on. `done` gets its last entry."""
+        self.commit()
+        self._copies += 1
+        name = self._name
+
+        def job() -> Position:
+            with (
+                contextlib.closing(_connect(self._disk, name)) as source,
+                contextlib.closing(self._disk.connect(target)) as copy,
+            ):
+                copy.execute("PRAGMA journal_mode=OFF")
+                copy.execute("PRAGMA synchronous=OFF")
+                source.execute("BEGIN")
+                position, _ = _read_position(source)
+                source.backup(copy)
+                return position
+
+        def finished(position: Position) -> None:
+            self._copies -= 1
+            done(position)
+
+        self._disk.run(Lane.BULK, job, finished)
+
+    def install(self, source: str, position: Position, done: Callable[[], None]) -> None:
+        """Durably replace the state with a copy that is ahead of it."""
+        self.commit()
+        self._pauses += 1
+        name = _state_file(position.number)
+
+        def job() -> sqlite3.Connection:
+            self._disk.sync(source)
+            self._disk.rename(source, name)
+            db = _connect(self._disk, name)
+            _checkpoint(db)
+            return db
+
+        def finished(db: sqlite3.Connection) -> None:
+            old_db, old_name = self.db, self._name
+            self.db, self._name = db, name
+            self.applied, self.log_time_ms = _read_position(db)
+            self._pauses -= 1
+            done()
+
+            def discard() -> None:
+                old_db.close()
+                remove_database(self._disk, old_name)
+
+            self._disk.run(Lane.BULK, discard, lambda _: None)
+
+        self._disk.run(Lane.BULK, job, finished)
+
+    def _check_transaction(self) -> None:
+        # SQLite may roll back by itself when a statement fails, even one that only reads.
+        if self._writing and not self.db.in_transaction:
+            raise FatalError("storage error: SQLite rolled back entries that had been applied")

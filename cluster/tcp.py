@@ -1,0 +1,201 @@
+"""The real network between nodes: one authenticated TCP connection for each pair.
+
+A frame is a four-byte length and that many bytes.
+"""
+
+import asyncio
+import contextlib
+import logging
+import math
+import socket
+from collections.abc import Callable, Mapping
+from typing import cast
+
+from google.protobuf.message import DecodeError
+
+from raftcast.cluster.handshake import MAX_HANDSHAKE_FRAME_BYTES, Handshake, HandshakeError, dials
+from raftcast.cluster.replica import Replica
+from raftcast.cluster.tuning import MAX_PEER_FRAME_BYTES
+from raftcast.core.addresses import Address
+from raftcast.protos.peer_pb2 import PeerMessage
+
+log = logging.getLogger(__name__)
+
+_LENGTH_BYTES = 4
+_REDIAL_SECONDS = 0.1
+_DIAL_TIMEOUT_SECONDS = 2.0
+# Peers pulse ten times a second. This also bounds a handshake.
+_SILENCE_SECONDS = 3.0
+_MAX_HANDSHAKES = 64
+_COMPLAINT_PERIOD_SECONDS = 10.0
+
+
+class TcpNetwork:
+    """`guard` runs a call into the replica, and ends the process if it raises."""
+
+    def __init__(
+        self,
+        node: str,
+        addresses: Mapping[str, Address],
+        secret: bytes,
+        guard: Callable[[Callable[[], None]], None],
+    ) -> None:
+        self._node, self._addresses, self._secret, self.guard = node, addresses, secret, guard
+        self._links: dict[str, _Connection] = {}
+        self._handshaking: dict[_Connection, None] = {}
+        self._complained_at: dict[str | None, float] = {}
+        self.replica: Replica
+
+    def send(self, peer: str, frame: bytes) -> None:
+        self._links[peer].send(frame)
+
+    def buffered_bytes(self, peer: str) -> int:
+        return self._links[peer].transport.get_write_buffer_size()
+
+    async def run(self, replica: Replica, listener: socket.socket) -> None:
+        self.replica = replica
+        loop = asyncio.get_running_loop()
+        server = await loop.create_server(lambda: _Connection(self, None), sock=listener)
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(self._drop_silent())
+                for peer in self._addresses:
+                    if dials(self._node, peer):
+                        tasks.create_task(self._keep_dialing(peer))
+        finally:
+            server.close()
+            for connection in [*self._links.values(), *self._handshaking]:
+                connection.transport.abort()
+
+    async def _keep_dialing(self, peer: str) -> None:
+        loop = asyncio.get_running_loop()
+        while True:
+            with contextlib.suppress(OSError):
+                async with asyncio.timeout(_DIAL_TIMEOUT_SECONDS):
+                    # The name is resolved each time: a container comes back with a new address.
+                    _, connection = await loop.create_connection(
+                        lambda: _Connection(self, peer), *self._addresses[peer]
+                    )
+                await connection.closed.wait()
+            await asyncio.sleep(_REDIAL_SECONDS)
+
+    async def _drop_silent(self) -> None:
+        # Counting rounds, not seconds, keeps a pause of this process from condemning its peers.
+        rounds = 6
+        while True:
+            await asyncio.sleep(_SILENCE_SECONDS / rounds)
+            for connection in [*self._links.values(), *self._handshaking]:
+                connection.silent_rounds += 1
+                if connection.silent_rounds > rounds:
+                    connection.transport.abort()
+
+    def begin(self, connection: "_Connection") -> Handshake:
+        # The oldest gives way, so that idle strangers cannot lock a real peer out.
+        if len(self._handshaking) >= _MAX_HANDSHAKES:
+            oldest = next(iter(self._handshaking))
+            del self._handshaking[oldest]
+            oldest.transport.abort()
+        self._handshaking[connection] = None
+        cluster_id = self.replica.membership.identity.cluster_id
+        voters = list(self._addresses)
+        return Handshake(self._secret, self._node, voters, cluster_id, connection.dialed)
+
+    def establish(self, connection: "_Connection", peer: str, cluster_id: str) -> None:
+        if not self.replica.membership.admits(peer, cluster_id):
+            raise HandshakeError(f"{peer} belongs to another cluster")
+        if previous := self._links.get(peer):
+            previous.transport.abort()
+            self.end(previous)
+        self._handshaking.pop(connection, None)
+        connection.peer, self._links[peer] = peer, connection
+        log.info("connected to %s", peer)
+        self.replica.link_up(peer)
+
+    def end(self, connection: "_Connection") -> None:
+        self._handshaking.pop(connection, None)
+        if peer := connection.peer:
+            connection.peer = None
+            del self._links[peer]
+            log.warning("lost the connection to %s", peer)
+            self.replica.link_down(peer)
+
+    def complain(self, dialed: str | None, caller: str, reason: str) -> None:
+        now = asyncio.get_running_loop().time()
+        if now - self._complained_at.get(dialed, -math.inf) > _COMPLAINT_PERIOD_SECONDS:
+            self._complained_at[dialed] = now
+            whom = f"to {dialed} at {self._addresses[dialed]}" if dialed else f"from {caller}"
+            log.warning("gave up the peer connection %s: %s", whom, reason)
+
+
+class _Connection(asyncio.Protocol):
+    def __init__(self, network: TcpNetwork, dialed: str | None) -> None:
+        self._network, self.dialed = network, dialed
+        self._buffer = bytearray()
+        self.peer: str | None = None
+        self.silent_rounds = 0
+        self.closed = asyncio.Event()
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self.transport = cast(asyncio.Transport, transport)
+        self._caller = str((transport.get_extra_info("peername") or ["?"])[0])
+        self._handshake = self._network.begin(self)
+        if opening := self._handshake.opening():
+            self.send(opening)
+
+    def connection_lost(self, _error: Exception | None) -> None:
+        if self.dialed and not self._handshake.proven:
+            reason = "it did not finish the handshake; is it a node, with the same secret?"
+            self._network.complain(self.dialed, self._caller, reason)
+        self.closed.set()
+        self._network.guard(lambda: self._network.end(self))
+
+    def resume_writing(self) -> None:
+        self._network.replica.wake()
+
+    def data_received(self, data: bytes) -> None:
+        self._buffer += data
+        if self.peer:
+            self.silent_rounds = 0
+        self._network.guard(self._read_frames)
+
+    def send(self, frame: bytes) -> None:
+        if not self.transport.is_closing():
+            self.transport.write(len(frame).to_bytes(_LENGTH_BYTES) + frame)
+
+    def _read_frames(self) -> None:
+        try:
+            while not self.transport.is_closing() and (frame := self._take_frame()) is not None:
+                if self.peer:
+                    self._network.replica.receive(self.peer, self._decode(frame))
+                else:
+                    self._shake(frame)
+        except HandshakeError as error:
+            self._network.complain(self.dialed, self._caller, str(error))
+            self.transport.close()
+
+    def _take_frame(self) -> bytes | None:
+        if len(self._buffer) < _LENGTH_BYTES:
+            return None
+        size = int.from_bytes(self._buffer[:_LENGTH_BYTES])
+        if size > (MAX_PEER_FRAME_BYTES if self.peer else MAX_HANDSHAKE_FRAME_BYTES):
+            raise HandshakeError("it does not speak the peer protocol: a frame is too large")
+        end = _LENGTH_BYTES + size
+        if len(self._buffer) < end:
+            return None
+        frame = bytes(self._buffer[_LENGTH_BYTES:end])
+        del self._buffer[:end]
+        return frame
+
+    @staticmethod
+    def _decode(frame: bytes) -> PeerMessage:
+        try:
+            return PeerMessage.FromString(frame)
+        except DecodeError:
+            raise HandshakeError("it sent a frame that is not a peer message") from None
+
+    def _shake(self, frame: bytes) -> None:
+        if answer := self._handshake.feed(frame):
+            self.send(answer)
+        if self._handshake.proven:
+            hello = self._handshake.peer()
+            self._network.establish(self, hello.node, hello.cluster_id)

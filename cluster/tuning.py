@@ -1,0 +1,55 @@
+"""The replicated log's periods and bounds."""
+
+from dataclasses import dataclass
+
+from raftcast.core.limits import MIB
+
+# Stamped on the data folder, its database and every batch in the log.
+FORMAT_VERSION = 1
+
+# Room for the largest client frame, with an author and a fingerprint on each of its writes.
+MAX_ENTRY_BYTES = 3 * MIB
+# PySyncObj cuts an entry of this size into pieces, wrongly. No entry is that large.
+APPEND_BYTES = 4 * MIB
+# An append stops at the entry that takes it past APPEND_BYTES.
+MAX_PEER_FRAME_BYTES = APPEND_BYTES + MAX_ENTRY_BYTES + 1 * MIB
+
+
+@dataclass(frozen=True)
+class Tuning:
+    pulse_seconds: float = 0.1
+    # A closed connection starts an election at once, so these matter only for a silent leader
+    # and can be long enough to ride out a busy one.
+    election_min_seconds: float = 1.0
+    election_max_seconds: float = 1.5
+    # A leader that hears no majority for this long steps down.
+    quorum_timeout_seconds: float = 2.0
+    # A node whose sync has taken this long stops leading and taking entries.
+    disk_stall_seconds: float = 2.0
+    log_time_seconds: float = 0.5
+    out_of_touch_seconds: float = 3.0
+    proposal_timeout_seconds: float = 5.0
+    # Apply yields after this long, so that sockets and timers are served during a catch-up.
+    apply_slice_seconds: float = 0.01
+    # Decides only how much is applied again after a crash.
+    state_commit_seconds: float = 1.0
+
+    # A command costs up to 100 µs to apply, and an entry is applied without a pause.
+    entry_commands: int = 1024
+    queued_commands: int = 100_000
+    queued_bytes: int = 64 * MIB
+    uncommitted_entries: int = 64
+    # Unsynced and unapplied entries that a follower holds before it asks for a pause.
+    backlog_bytes: int = 16 * MIB
+    send_buffer_bytes: int = 4 * MIB
+    snapshot_part_bytes: int = 1 * MIB
+
+    # The journal is trimmed whenever this much more has been applied.
+    compact_entries: int = 5000
+    compact_bytes: int = 8 * MIB
+    # It keeps this much, so that a short absence costs no snapshot,
+    keep_entries: int = 2000
+    keep_bytes: int = 4 * MIB
+    # and up to this much for a follower that is catching up.
+    hold_entries: int = 100_000
+    hold_bytes: int = 64 * MIB
