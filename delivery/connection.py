@@ -1,0 +1,102 @@
+"""What a node owes one client, whatever the transport.
+
+A transport waits for `wake`, calls `take_frame`, writes what it gets, and calls `written`.
+Nothing is copied or read from storage until then, so a client that stops reading costs one frame.
+"""
+
+from collections import OrderedDict, deque
+from collections.abc import Callable
+
+from raftcast.core.clock import Clock
+from raftcast.core.errors import RaftcastError
+from raftcast.core.limits import FRAME_FILL_BYTES
+from raftcast.delivery.pacer import Pacer
+from raftcast.delivery.subscription import Cursor, Outgoing, State, Subscription
+from raftcast.delivery.table import SubscriptionTable
+
+# Counted for every item, so that a frame of tiny ones is also built quickly.
+_ITEM_WORK_BYTES = 256
+
+
+class Connection:
+    def __init__(
+        self, table: SubscriptionTable, pacer: Pacer, clock: Clock, wake: Callable[[], None]
+    ) -> None:
+        self._table, self._pacer, self._clock, self._wake = table, pacer, clock, wake
+        self.subscriptions: dict[int, Subscription] = {}
+        self._due: OrderedDict[Subscription, None] = OrderedDict()
+        self._answers: deque[Callable[[], Outgoing]] = deque()
+        self._is_queued = self._has_turn = False
+        self.writing_since: float | None = None
+        self.written_at = clock.now()
+        self.error: RaftcastError | None = None
+
+    def answer(self, build: Callable[[], Outgoing]) -> None:
+        """Answers do not wait for the pacer: a publisher must not queue behind its audience."""
+        self._answers.append(build)
+        if not self._has_turn:
+            self._pacer.release(self)
+            self.start_turn()
+
+    def subscribe(self, subscription_id: int, cursor: Cursor, credit: float) -> None:
+        subscription = self._table.register(subscription_id, cursor, self, credit)
+        self.subscriptions[subscription_id] = subscription
+
+    def unsubscribe(self, subscription_id: int) -> None:
+        if subscription := self.subscriptions.pop(subscription_id, None):
+            self._due.pop(subscription, None)
+            self._table.unregister(subscription)
+
+    def grant(self, subscription_id: int, credit: int) -> None:
+        if subscription := self.subscriptions.get(subscription_id):
+            self._table.grant(subscription, credit)
+
+    def close(self, error: RaftcastError) -> None:
+        if self.error is None:
+            self.error = error
+            for subscription_id in list(self.subscriptions):
+                self.unsubscribe(subscription_id)
+            self._answers.clear()
+            self._pacer.release(self)
+            self.start_turn()
+
+    def enqueue(self, subscription: Subscription) -> None:
+        self._due[subscription] = None
+        self.request_turn()
+
+    def request_turn(self) -> None:
+        if not self._is_queued and not self._has_turn:
+            self._is_queued = True
+            self._pacer.request(self)
+
+    def start_turn(self) -> None:
+        self._is_queued, self._has_turn = False, True
+        self._wake()
+
+    def take_frame(self) -> list[Outgoing]:
+        """An empty frame is a keepalive. Raises the error that closed the connection."""
+        if self.error:
+            raise self.error
+        frame: list[Outgoing] = []
+        # Each kind has its own allowance, so neither can starve the other.
+        work = 0
+        while self._answers and work < FRAME_FILL_BYTES:
+            frame.append(self._answers.popleft()())
+            work += len(frame[-1].body) + _ITEM_WORK_BYTES
+        work = 0
+        while self._due and work < FRAME_FILL_BYTES:
+            subscription, _ = self._due.popitem(last=False)
+            work += self._table.serve(subscription, frame) + _ITEM_WORK_BYTES
+            if subscription.state is State.CLOSED:
+                self.unsubscribe(subscription.id)
+        self.writing_since = self._clock.now()
+        return frame
+
+    def written(self) -> None:
+        self.writing_since, self.written_at = None, self._clock.now()
+        self._has_turn = False
+        self._pacer.release(self)
+        if self._answers or self.error:
+            self.start_turn()
+        elif self._due:
+            self.request_turn()

@@ -1,0 +1,44 @@
+"""A node's client connections, and the timer that looks after them."""
+
+from collections.abc import Callable
+
+from raftcast.core.clock import Clock
+from raftcast.core.errors import RaftcastError
+from raftcast.delivery.connection import Connection
+from raftcast.delivery.pacer import Pacer
+from raftcast.delivery.table import Patience, SubscriptionTable
+
+_LONGEST_SWEEP_SECONDS = 1.0
+
+
+class Hub:
+    def __init__(self, clock: Clock, patience: Patience) -> None:
+        self._clock, self.patience = clock, patience
+        self.table = SubscriptionTable(clock, patience)
+        self._pacer = Pacer(clock)
+        self.connections: dict[Connection, None] = {}
+        self._sweep_seconds = min(
+            _LONGEST_SWEEP_SECONDS, patience.keepalive_seconds / 4, patience.slow_after_seconds / 4
+        )
+        clock.call_later(self._sweep_seconds, self._sweep)
+
+    def connect(self, wake: Callable[[], None]) -> Connection:
+        connection = Connection(self.table, self._pacer, self._clock, wake)
+        self.connections[connection] = None
+        return connection
+
+    def close(self, connection: Connection, error: RaftcastError) -> None:
+        self.connections.pop(connection, None)
+        connection.close(error)
+
+    def close_all(self, error: RaftcastError) -> None:
+        for connection in list(self.connections):
+            self.close(connection, type(error)(str(error)))  # Each raise needs its own traceback.
+
+    def _sweep(self) -> None:
+        self._clock.call_later(self._sweep_seconds, self._sweep)
+        self.table.sweep()
+        quiet_before = self._clock.now() - self.patience.keepalive_seconds
+        for connection in self.connections:
+            if connection.written_at <= quiet_before:
+                connection.request_turn()

@@ -1,0 +1,52 @@
+"""Bounds the writes in flight.
+
+Waking every connection for every event fills the event loop with small writes, and publishers
+starve. Here a few connections write at a time. The rest wait, and what they are owed piles up
+into one larger write each.
+"""
+
+from collections import OrderedDict
+from typing import Protocol
+
+from raftcast.core.clock import Clock
+
+WRITES_IN_FLIGHT = 8
+# A write that takes longer is waiting for its client, and gives its slot back.
+SLOT_SECONDS = 0.005
+
+
+class Writer(Protocol):
+    def start_turn(self) -> None: ...
+
+
+class Pacer:
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
+        self._queue: OrderedDict[Writer, None] = OrderedDict()
+        self._started_at: dict[Writer, float] = {}
+        self._timer_is_set = False
+
+    def request(self, writer: Writer) -> None:
+        self._queue[writer] = None
+        self._fill_slots()
+
+    def release(self, writer: Writer) -> None:
+        """The writer needs neither its slot nor its place in the queue."""
+        self._queue.pop(writer, None)
+        self._started_at.pop(writer, None)
+        self._fill_slots()
+
+    def _fill_slots(self) -> None:
+        while self._queue and len(self._started_at) < WRITES_IN_FLIGHT:
+            writer, _ = self._queue.popitem(last=False)
+            self._started_at[writer] = self._clock.now()
+            writer.start_turn()
+        if self._queue and not self._timer_is_set:
+            self._timer_is_set = True
+            self._clock.call_later(SLOT_SECONDS, self._reclaim_slots)
+
+    def _reclaim_slots(self) -> None:
+        self._timer_is_set = False
+        cutoff = self._clock.now() - SLOT_SECONDS
+        self._started_at = {writer: at for writer, at in self._started_at.items() if at > cutoff}
+        self._fill_slots()

@@ -1,0 +1,154 @@
+"""Every subscription on this node, and every change of a subscription's state."""
+
+import logging
+from collections.abc import Hashable
+from dataclasses import dataclass
+
+from raftcast.core import limits
+from raftcast.core.clock import Clock
+from raftcast.core.errors import InternalError, LimitExceeded
+from raftcast.delivery.subscription import (
+    Carrier,
+    Cursor,
+    HistoryGoneError,
+    Outgoing,
+    State,
+    Subscription,
+    refusal,
+)
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Patience:
+    buffer_events: int = limits.DEFAULT_WATCH_BUFFER_EVENTS
+    slow_after_seconds: float = limits.DEFAULT_SLOW_AFTER_SECONDS
+    keepalive_seconds: float = limits.DEFAULT_KEEPALIVE_SECONDS
+
+    @property
+    def keepalive_ms(self) -> int:
+        return round(self.keepalive_seconds * 1000)
+
+
+class SubscriptionTable:
+    def __init__(self, clock: Clock, patience: Patience) -> None:
+        self._clock, self._patience = clock, patience
+        # Dicts serve as sets with a repeatable order.
+        self._all: dict[Subscription, None] = {}
+        # Only those that have everything: an event costs nothing for one that is behind already.
+        self._waiting: dict[Hashable, dict[Subscription, None]] = {}
+        self.events_sent = self.dropped = 0
+
+    def __len__(self) -> int:
+        return len(self._all)
+
+    def register(
+        self, subscription_id: int, cursor: Cursor, carrier: Carrier, credit: float
+    ) -> Subscription:
+        if len(self._all) >= limits.MAX_SUBSCRIPTIONS:
+            raise LimitExceeded(f"a node is limited to {limits.MAX_SUBSCRIPTIONS:,} subscriptions")
+        subscription = Subscription(
+            subscription_id, cursor, carrier, credit, self._clock.now(), cursor.published()
+        )
+        self._all[subscription] = None
+        carrier.enqueue(subscription)
+        return subscription
+
+    def unregister(self, subscription: Subscription) -> None:
+        self._move(subscription, State.CLOSED)
+        self._all.pop(subscription, None)
+
+    def wake(self, topic: Hashable) -> None:
+        for subscription in self._waiting.pop(topic, ()):
+            subscription.state = State.DUE
+            subscription.carrier.enqueue(subscription)
+
+    def wake_all(self) -> None:
+        for topic in list(self._waiting):
+            self.wake(topic)
+
+    def grant(self, subscription: Subscription, credit: int) -> None:
+        subscription.credit += credit
+        if subscription.state is State.STARVED and credit:
+            subscription.note_activity(self._clock.now())
+            self._settle(subscription)
+
+    def serve(self, subscription: Subscription, frame: list[Outgoing]) -> int:
+        """Add a due subscription's share to a frame, and return the bytes of work it took."""
+        work = 0
+        if subscription.state is State.DUE:
+            try:
+                work = self._read(subscription, frame)
+            except HistoryGoneError as gone:
+                self._drop(subscription, str(gone))
+            except Exception as error:
+                log.exception("reading for a subscription failed")
+                self._end(subscription, refusal(subscription.id, InternalError(repr(error))))
+        if subscription.state is State.ENDING and subscription.last_notice:
+            frame.append(subscription.last_notice)
+            self.unregister(subscription)
+        return work
+
+    def sweep(self) -> None:
+        """Drop the slow, and prompt a keepalive for the quiet."""
+        now, patience = self._clock.now(), self._patience
+        quiet_before = now - patience.keepalive_seconds
+        for subscription in self._all:
+            if subscription.state is State.WAITING:
+                if subscription.active_at <= quiet_before:
+                    self._move(subscription, State.DUE)
+            elif subscription.state is not State.ENDING and self._is_slow(subscription, now):
+                self._drop(
+                    subscription,
+                    f"more than {patience.buffer_events:,} events were published while it "
+                    f"accepted none for {patience.slow_after_seconds:g} s",
+                )
+
+    def _is_slow(self, subscription: Subscription, now: float) -> bool:
+        since = subscription.blocked_since()
+        if since is None or now - since < self._patience.slow_after_seconds:
+            return False
+        missed = subscription.cursor.published() - subscription.published_then
+        return missed > self._patience.buffer_events
+
+    def _read(self, subscription: Subscription, frame: list[Outgoing]) -> int:
+        cursor, now = subscription.cursor, self._clock.now()
+        if cursor.has_more():
+            notices, events, work = cursor.read()
+            self.events_sent += events
+        else:
+            notices, work = [cursor.keepalive()], 0
+        for notice in notices:
+            frame.append(Outgoing(subscription.id, cursor.kind, notice))
+            subscription.credit -= len(notice)
+        subscription.note_activity(now)
+        self._settle(subscription)
+        return work
+
+    def _settle(self, subscription: Subscription) -> None:
+        if subscription.credit <= 0:
+            self._move(subscription, State.STARVED)
+        else:
+            self._move(subscription, State.DUE if subscription.cursor.has_more() else State.WAITING)
+
+    def _drop(self, subscription: Subscription, reason: str) -> None:
+        self.dropped += 1
+        cursor = subscription.cursor
+        self._end(subscription, Outgoing(subscription.id, cursor.kind, cursor.farewell(reason)))
+
+    def _end(self, subscription: Subscription, notice: Outgoing) -> None:
+        subscription.last_notice = notice
+        self._move(subscription, State.ENDING)
+
+    def _move(self, subscription: Subscription, state: State) -> None:
+        topic = subscription.cursor.topic
+        if subscription.state is State.WAITING:
+            del self._waiting[topic][subscription]
+            if not self._waiting[topic]:
+                del self._waiting[topic]
+        subscription.state = state
+        if state is State.WAITING:
+            self._waiting.setdefault(topic, {})[subscription] = None
+        elif state in (State.DUE, State.ENDING):
+            subscription.carrier.enqueue(subscription)

@@ -1,0 +1,129 @@
+"""One watcher's place in a document: `watching`, then any snapshot, then every version."""
+
+import functools
+
+from raftcast.core import limits
+from raftcast.core.errors import VersionPruned
+from raftcast.core.wire import message_field, number_field
+from raftcast.delivery.subscription import HistoryGoneError, Reading
+from raftcast.protos.watch_pb2 import (
+    Changes,
+    Keepalive,
+    SnapshotChunk,
+    SnapshotRequired,
+    Watching,
+    WatchRequest,
+    WatchResponse,
+)
+from raftcast.watch.feed import Feed
+from raftcast.watch.recent import Run
+from raftcast.watch.requests import is_resume
+from raftcast.watch.tables import document_name
+
+# Watchers in step ask for the same run one after another. An entry is at most about 4 MiB.
+_SHARED_RUNS = 4
+
+
+@functools.lru_cache(_SHARED_RUNS)
+def _encode(run: Run) -> bytes:
+    changes = run.encoded + number_field(Changes.VERSION_FIELD_NUMBER, run.last_version)
+    return message_field(WatchResponse.CHANGES_FIELD_NUMBER, changes)
+
+
+@functools.lru_cache(_SHARED_RUNS)
+def _encode_filtered(run: Run, prefix: str) -> tuple[bytes, int]:
+    """Return the notice and the number of versions in it."""
+    response = WatchResponse(changes=Changes(version=run.last_version))
+    for change in Changes.FromString(run.encoded).changes:
+        changed = {key: change.changed[key] for key in change.changed if key.startswith(prefix)}
+        deleted = [key for key in change.deleted if key.startswith(prefix)]
+        if changed or deleted:
+            change.ClearField("changed")
+            change.changed.update(changed)
+            change.deleted[:] = deleted
+            response.changes.changes.append(change)
+    if not response.changes.changes:
+        # The watcher must still learn how far it is, or pruning would overtake its cursor.
+        return _keepalive(run.last_version), 0
+    return response.SerializeToString(), len(response.changes.changes)
+
+
+def _keepalive(version: int) -> bytes:
+    return WatchResponse(keepalive=Keepalive(version=version)).SerializeToString()
+
+
+class WatchCursor:
+    """Must be made after a read barrier, or a current watcher could look to be ahead."""
+
+    __slots__ = ("_feed", "_prefix", "_snapshot_key", "_version", "_watching", "topic")
+    kind = "watch"
+
+    def __init__(self, feed: Feed, request: WatchRequest, epoch: str, keepalive_ms: int) -> None:
+        self._feed, self._prefix = feed, request.prefix
+        self.topic = document_name(request.project, request.branch)
+        self._version = request.after_version if is_resume(request) else self.published()
+        # The key from which the snapshot goes on; None once it is whole, or not wanted.
+        self._snapshot_key = "" if request.snapshot else None
+        self._watching: Watching | None = Watching(epoch=epoch, keepalive_ms=keepalive_ms)
+
+        if request.epoch not in ("", epoch):
+            raise VersionPruned(f"the cluster has a new epoch: load {self.topic} again")
+        if self._version > self.published():
+            raise VersionPruned(
+                f"{self.topic} is at version {self.published()}, not yet {self._version}"
+            )
+        if not feed.can_resume(self.topic, self._version):
+            raise VersionPruned(
+                f"version {self._version + 1} of {self.topic} has been pruned: load it again"
+            )
+
+    def published(self) -> int:
+        return self._feed.newest_version(self.topic)
+
+    def has_more(self) -> bool:
+        return (
+            self._watching is not None
+            or self._snapshot_key is not None
+            or self._version < self.published()
+        )
+
+    def read(self) -> Reading:
+        if self._watching is not None:
+            return self._read_opening(self._watching)
+        if self._snapshot_key is not None:
+            return self._read_snapshot(self._snapshot_key)
+        run = self._feed.run_after(self.topic, self._version)
+        if self._prefix:
+            notice, events = _encode_filtered(run, self._prefix)
+        else:
+            notice, events = _encode(run), run.last_version - self._version
+        self._version = run.last_version
+        return Reading([notice], events, len(run.encoded))
+
+    def keepalive(self) -> bytes:
+        return _keepalive(self._version)
+
+    def farewell(self, reason: str) -> bytes:
+        sent = self._version if self._snapshot_key is None else 0
+        notice = SnapshotRequired(version=sent, reason=reason)
+        return WatchResponse(snapshot_required=notice).SerializeToString()
+
+    def _read_opening(self, watching: Watching) -> Reading:
+        self._watching = None
+        rest = Reading([], 0, 0)
+        if self._snapshot_key is not None:  # Of the newest version, as of the first chunk.
+            self._version = self.published()
+            rest = self._read_snapshot(self._snapshot_key)
+        watching.version = self._version
+        opening = WatchResponse(watching=watching).SerializeToString()
+        return rest._replace(notices=[opening, *rest.notices])
+
+    def _read_snapshot(self, start_key: str) -> Reading:
+        tables = self._feed.tables
+        document = tables.find(self.topic)
+        if not document.retains(self._version):
+            raise HistoryGoneError(f"version {self._version} was pruned before it had been sent")
+        page = tables.page(document, self._version, self._prefix, start_key, limits.RUN_BYTES)
+        self._snapshot_key = page.next_key
+        chunk = SnapshotChunk(version=self._version, data=page.data, last=page.next_key is None)
+        return Reading([WatchResponse(snapshot=chunk).SerializeToString()], 0, page.scanned_bytes)

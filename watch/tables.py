@@ -1,0 +1,221 @@
+"""How documents are stored.
+
+`versions` is the version chain: each change, encoded as it is sent. `cells` holds a key's value
+from a version on, so any retained version is read in key order without replaying anything.
+"""
+
+import contextlib
+import sqlite3
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from raftcast.core import limits
+
+_SCHEMA = (
+    """CREATE TABLE IF NOT EXISTS documents (
+        id INTEGER PRIMARY KEY,
+        name TEXT NOT NULL UNIQUE,  -- project/branch
+        version INTEGER NOT NULL,
+        oldest_version INTEGER NOT NULL,
+        key_count INTEGER NOT NULL,
+        content_bytes INTEGER NOT NULL,
+        history_bytes INTEGER NOT NULL,
+        overdue INTEGER NOT NULL  -- Holds more history than it may.
+    )""",
+    "CREATE INDEX IF NOT EXISTS overdue_documents ON documents (id) WHERE overdue",
+    """CREATE TABLE IF NOT EXISTS versions (
+        document INTEGER NOT NULL,
+        version INTEGER NOT NULL,
+        change BLOB NOT NULL,
+        UNIQUE (document, version)
+    )""",
+    """CREATE TABLE IF NOT EXISTS cells (
+        document INTEGER NOT NULL,
+        key TEXT NOT NULL,
+        version INTEGER NOT NULL,
+        value BLOB,  -- JSON in UTF-8, whose length is known without reading it. NULL: deleted.
+        UNIQUE (document, key, version)
+    )""",
+)
+
+# Seeks from key to key, so the cost does not depend on how often each has changed.
+_KEYS = """
+WITH RECURSIVE keys(key) AS (
+    SELECT (SELECT min(key) FROM cells WHERE document = :document AND key >= :start)
+    UNION ALL
+    SELECT (SELECT min(key) FROM cells WHERE document = :document AND key > keys.key)
+    FROM keys WHERE key IS NOT NULL
+)
+"""
+_VALUE_AT = """(
+    SELECT value FROM cells WHERE document = :document AND key = keys.key AND version <= {}
+    ORDER BY version DESC LIMIT 1
+)"""
+_CONTENT = f"{_KEYS} SELECT key, {_VALUE_AT.format(':version')} FROM keys WHERE key IS NOT NULL"
+_DIFFERENCE = f"""{_KEYS}
+SELECT key, {_VALUE_AT.format(":version")}, {_VALUE_AT.format(":newest")} FROM keys
+WHERE EXISTS (
+    SELECT 1 FROM cells WHERE document = :document AND key = keys.key AND version > :version
+)
+"""
+
+_CACHED_DOCUMENTS = 20_000
+
+
+def document_name(project: str, branch: str) -> str:
+    return f"{project}/{branch}"  # Unambiguous, since a project has no slash.
+
+
+@dataclass(slots=True)
+class Document:
+    id: int | None  # None until its first version.
+    name: str
+    version: int = 0
+    oldest_version: int = 1
+    key_count: int = 0
+    content_bytes: int = 0
+    history_bytes: int = 0
+    overdue: bool = False
+
+    def retains(self, version: int) -> bool:
+        return version == 0 or self.oldest_version <= version <= self.version
+
+
+class Page(NamedTuple):
+    data: dict[str, str]
+    next_key: str | None
+    scanned_bytes: int
+
+
+class Tables:
+    def __init__(self, db: sqlite3.Connection) -> None:
+        self._db = db
+        for statement in _SCHEMA:
+            db.execute(statement)
+        self._cache: dict[str, Document] = {}
+
+    def find(self, name: str) -> Document:
+        """A document that nobody has published to is empty, at version 0."""
+        if (document := self._cache.get(name)) is None:
+            if len(self._cache) >= _CACHED_DOCUMENTS:
+                self._cache.clear()
+            rows = self._db.execute("SELECT * FROM documents WHERE name = ?", (name,)).fetchall()
+            document = self._cache[name] = Document(*rows[0]) if rows else Document(None, name)
+        return document
+
+    def save(self, document: Document) -> None:
+        self._db.execute(
+            "UPDATE documents SET version = ?, oldest_version = ?, key_count = ?, "
+            "content_bytes = ?, history_bytes = ?, overdue = ? WHERE id = ?",
+            (
+                document.version,
+                document.oldest_version,
+                document.key_count,
+                document.content_bytes,
+                document.history_bytes,
+                document.overdue,
+                document.id,
+            ),
+        )
+
+    def value_size(self, document: Document, key: str) -> int | None:
+        rows = self._db.execute(
+            "SELECT length(value) FROM cells WHERE document = ? AND key = ? "
+            "ORDER BY version DESC LIMIT 1",
+            (document.id, key),
+        ).fetchall()
+        return rows[0][0] if rows else None
+
+    def add_version(
+        self, document: Document, change: bytes, values: Mapping[str, bytes | None]
+    ) -> None:
+        if document.id is None:
+            document.id = self._db.execute(
+                "INSERT INTO documents VALUES (NULL, ?, 0, 1, 0, 0, 0, 0)", (document.name,)
+            ).lastrowid
+        document.version += 1
+        document.history_bytes += len(change)
+        self._db.execute(
+            "INSERT INTO versions VALUES (?, ?, ?)", (document.id, document.version, change)
+        )
+        self._db.executemany(
+            "INSERT INTO cells VALUES (?, ?, ?, ?)",
+            [(document.id, key, document.version, value) for key, value in values.items()],
+        )
+
+    def pop_oldest_version(self, document: Document) -> bytes:
+        place = document.id, document.oldest_version
+        where = "FROM versions WHERE document = ? AND version = ?"
+        ((change,),) = self._db.execute(f"SELECT change {where}", place).fetchall()
+        self._db.execute(f"DELETE {where}", place)
+        document.oldest_version += 1
+        document.history_bytes -= len(change)
+        return bytes(change)
+
+    def drop_cells(self, document: Document, through_versions: Mapping[str, int]) -> None:
+        self._db.executemany(
+            "DELETE FROM cells WHERE document = ? AND key = ? AND version <= ?",
+            [(document.id, key, version) for key, version in through_versions.items()],
+        )
+
+    def mark_overdue(self, max_versions: int, max_bytes: int) -> None:
+        self._db.execute(
+            "UPDATE documents SET overdue = 1 WHERE version - oldest_version >= ? "
+            "OR history_bytes > ?",
+            (max_versions, max_bytes),
+        )
+        self._cache.clear()
+
+    def first_overdue(self) -> Document | None:
+        query = "SELECT name FROM documents WHERE overdue ORDER BY id LIMIT 1"
+        rows = self._db.execute(query).fetchall()
+        return self.find(rows[0][0]) if rows else None
+
+    def changes(
+        self, document: Document, start: int, max_count: int, max_bytes: int, *, newest_first: bool
+    ) -> list[tuple[int, bytes]]:
+        """Versions from `start` on, up to and including the one that passes `max_bytes`."""
+        order = "<= ? ORDER BY version DESC" if newest_first else ">= ? ORDER BY version"
+        query = (
+            f"SELECT version, change FROM versions WHERE document = ? AND version {order} LIMIT ?"
+        )
+        found: list[tuple[int, bytes]] = []
+        with contextlib.closing(self._db.execute(query, (document.id, start, max_count))) as rows:
+            for version, change in rows:
+                found.append((version, change))
+                max_bytes -= len(change)
+                if max_bytes <= 0:
+                    break
+        return found
+
+    def page(
+        self, document: Document, version: int, prefix: str, start_key: str, max_bytes: int
+    ) -> Page:
+        data: dict[str, str] = {}
+        size = 0
+        bounds = {"document": document.id, "version": version, "start": max(prefix, start_key)}
+        with contextlib.closing(self._db.execute(_CONTENT, bounds)) as rows:
+            for count, (key, value) in enumerate(rows):
+                if not key.startswith(prefix):
+                    break
+                if size >= max_bytes or count >= limits.PAGE_KEYS:
+                    return Page(data, key, size)
+                size += len(key.encode())
+                if value is not None:
+                    data[key] = value.decode()
+                    size += len(value)
+        return Page(data, None, size)
+
+    def difference(self, document: Document, version: int) -> Iterator[tuple[str, bytes | None]]:
+        """What to set, or with None to delete, to give the document an old version's content."""
+        bounds = {
+            "document": document.id,
+            "version": version,
+            "newest": document.version,
+            "start": "",
+        }
+        with contextlib.closing(self._db.execute(_DIFFERENCE, bounds)) as rows:
+            for key, old, current in rows:
+                if old != current:
+                    yield key, old
