@@ -1,0 +1,64 @@
+"""The gRPC server: its options, health and reflection."""
+
+import asyncio
+
+import grpc
+from grpc_health.v1 import health, health_pb2, health_pb2_grpc
+from grpc_reflection.v1alpha import reflection
+
+from raftcast.core import limits
+from raftcast.core.addresses import Address
+from raftcast.core.errors import FatalError
+from raftcast.server.grpc_api import GrpcApi
+from raftcast.server.node import Node
+
+_OPTIONS = {
+    "grpc.so_reuseport": 0,  # Otherwise a second node silently shares the port.
+    "grpc.max_receive_message_length": limits.MAX_FRAME_BYTES,
+    # Clients may ping as they like, without drawing GOAWAY.
+    "grpc.http2.max_ping_strikes": 0,
+    "grpc.keepalive_permit_without_calls": 1,
+    # Our own pings free the subscriptions of a client whose machine has vanished.
+    "grpc.keepalive_time_ms": 60_000,
+    "grpc.keepalive_timeout_ms": 60_000,
+    "grpc.http2.max_pings_without_data": 0,
+    # When a node dies, all its clients arrive at once.
+    "grpc.server.max_pending_requests": limits.MAX_SUBSCRIPTIONS,
+    "grpc.server.max_pending_requests_hard_limit": limits.MAX_SUBSCRIPTIONS,
+}
+_HEALTH_PERIOD_SECONDS = 0.05
+_STOP_GRACE_SECONDS = 1.0
+
+
+async def serve_grpc(node: Node, address: Address) -> None:
+    """Serve until cancelled."""
+    server = grpc.aio.server(options=list(_OPTIONS.items()))
+    services = GrpcApi(node).services()
+    server.add_generic_rpc_handlers(
+        [grpc.method_handlers_generic_handler(*service) for service in services.items()]
+    )
+    health_service = health.aio.HealthServicer()
+    health_pb2_grpc.add_HealthServicer_to_server(health_service, server)
+    reflection.enable_server_reflection(
+        [*services, health.SERVICE_NAME, reflection.SERVICE_NAME], server
+    )
+    try:
+        server.add_insecure_port(str(address))
+    except RuntimeError:
+        raise FatalError(f"cannot listen for gRPC on {address}") from None
+
+    async def report(ready: bool) -> None:
+        statuses = health_pb2.HealthCheckResponse
+        for name in ("", *services):
+            await health_service.set(name, statuses.SERVING if ready else statuses.NOT_SERVING)
+
+    reported = False
+    await report(reported)
+    await server.start()
+    try:
+        while True:
+            if reported != (ready := node.why_not_ready() is None):
+                await report(reported := ready)
+            await asyncio.sleep(_HEALTH_PERIOD_SECONDS)
+    finally:
+        await server.stop(_STOP_GRACE_SECONDS)

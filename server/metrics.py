@@ -1,0 +1,63 @@
+"""What /metrics reports. No label carries a name that users chose."""
+
+from collections.abc import Iterator
+
+from prometheus_client import CollectorRegistry, Histogram, ProcessCollector, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from raftcast.cluster.replica import Replica
+from raftcast.delivery.hub import Hub
+
+_BUCKETS = (0.00025, 0.0005, 0.001, 0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5)
+_ROLES = ("leader", "follower", "candidate", "forming", "recovering")
+
+
+class Metrics:
+    def __init__(self) -> None:
+        self._registry = CollectorRegistry()
+        ProcessCollector(registry=self._registry)
+        self.commit_seconds = self._histogram(
+            "raftcast_commit_seconds", "From taking a batch of writes to applying it here"
+        )
+        self.sync_seconds = self._histogram(
+            "raftcast_sync_seconds", "Writing and syncing the journal"
+        )
+
+    def observe(self, replica: Replica, hub: Hub) -> None:
+        self._registry.register(_NodeCollector(replica, hub))
+
+    def render(self) -> bytes:
+        return generate_latest(self._registry)
+
+    def _histogram(self, name: str, description: str) -> Histogram:
+        return Histogram(name, description, buckets=_BUCKETS, registry=self._registry)
+
+
+class _NodeCollector(Collector):
+    def __init__(self, replica: Replica, hub: Hub) -> None:
+        self._replica, self._hub = replica, hub
+
+    def collect(self) -> Iterator[Metric]:
+        replica, hub, journal = self._replica, self._hub, self._replica.journal
+        for name, description, value in (
+            ("ready", "1 if this node is in touch with a quorum", int(replica.ready)),
+            ("client_connections", "Open client streams and calls", len(hub.connections)),
+            ("watch_conns", "Open watch subscriptions", len(hub.table)),
+            ("raft_term", "The current term", journal.term),
+            ("raft_commit_index", "The last entry known to be committed", journal.commit_index),
+            ("raft_applied_index", "The last entry applied", replica.store.applied.number),
+            ("raft_journal_entries", "Entries in the journal", len(journal.entries)),
+            ("raft_peers_connected", "Other voters in contact", len(replica.links.pulses())),
+        ):
+            yield GaugeMetricFamily(f"raftcast_{name}", description, value)
+        for name, description, value in (
+            ("watch_events", "Versions sent to watchers", hub.table.events_sent),
+            ("watch_dropped", "Watchers ended with snapshot_required", hub.table.dropped),
+            ("raft_snapshots_installed", "Snapshots received", replica.snapshots_installed),
+        ):
+            yield CounterMetricFamily(f"raftcast_{name}", description, value)
+        roles = GaugeMetricFamily("raftcast_raft_role", "1 for this node's role", labels=["role"])
+        for role in _ROLES:
+            roles.add_metric([role], int(role == replica.role))
+        yield roles

@@ -1,0 +1,91 @@
+"""A whole node without its sockets, so that a simulation runs the very code that serves."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from raftcast.cluster.replica import OUT_OF_TOUCH, Listeners, Replica, Surroundings
+from raftcast.core import limits
+from raftcast.core.errors import Unavailable
+from raftcast.delivery.hub import Hub
+from raftcast.delivery.table import Patience
+from raftcast.protos.cluster_pb2 import StatusResponse
+from raftcast.protos.session_pb2 import Welcome
+from raftcast.server.machine import StateMachine
+from raftcast.server.metrics import Metrics
+
+
+@dataclass(frozen=True)
+class NodeSettings:
+    id: str
+    voters: Sequence[str]
+    advertised_grpc: str
+    patience: Patience = field(default_factory=Patience)
+    recent_events: int = limits.DEFAULT_WATCH_EVENT_RETAIN
+
+
+class Node:
+    def __init__(self, settings: NodeSettings, surroundings: Surroundings) -> None:
+        self.id, self.clock = settings.id, surroundings.clock
+        self.hub = Hub(self.clock, settings.patience)
+        self.machine = StateMachine(self.hub.table, settings.recent_events)
+        self.metrics = Metrics()
+        listeners = Listeners(
+            self._on_touch_changed,
+            self.metrics.commit_seconds.observe,
+            self.metrics.sync_seconds.observe,
+        )
+        self.replica = Replica(
+            self.id,
+            settings.voters,
+            settings.advertised_grpc,
+            self.machine,
+            surroundings,
+            listeners,
+        )
+        self.metrics.observe(self.replica, self.hub)
+        self._stopping = False
+
+    @property
+    def epoch(self) -> str:
+        return self.replica.membership.identity.cluster_id
+
+    def why_not_ready(self) -> str | None:
+        if self._stopping:
+            return "this node is stopping"
+        if not self.epoch:
+            return "the cluster has not formed: it needs every voter for its first start"
+        return None if self.replica.ready else OUT_OF_TOUCH
+
+    def welcome(self) -> Welcome:
+        if reason := self.why_not_ready():
+            raise Unavailable(reason)
+        return Welcome(
+            node=self.id,
+            epoch=self.epoch,
+            keepalive_ms=self.hub.patience.keepalive_ms,
+            endpoints=sorted(self.replica.grpc_addresses.values()),
+        )
+
+    def status(self) -> StatusResponse:
+        replica = self.replica
+        reports = {peer: (link.pulse, link.term) for peer, link in replica.links.up.items()}
+        reports[self.id] = replica.pulse(), replica.journal.term
+        response = StatusResponse(node=self.id, epoch=self.epoch)
+        for voter in replica.membership.identity.voters:
+            address = replica.grpc_addresses.get(voter, "")
+            status = response.nodes.add(id=voter, role="unreachable", grpc_address=address)
+            pulse, term = reports.get(voter, (None, 0))
+            if pulse is not None:
+                status.role, status.ready, status.term = pulse.role, pulse.ready, term
+                status.commit_index, status.applied_index = pulse.commit_index, pulse.applied_index
+                status.lag = pulse.lag
+        return response
+
+    def stop(self) -> None:
+        """Send clients elsewhere. Nothing needs saving: a stop is no different from a crash."""
+        self._stopping = True
+        self.hub.close_all(Unavailable("this node is stopping"))
+
+    def _on_touch_changed(self, in_touch: bool) -> None:
+        if not in_touch:
+            self.hub.close_all(Unavailable(OUT_OF_TOUCH))

@@ -1,0 +1,143 @@
+"""Runs a node as a process: real time, real sockets, a real disk and signals."""
+
+import asyncio
+import contextlib
+import gc
+import logging
+import os
+import random
+import resource
+import signal
+import sqlite3
+import sys
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import uvloop
+from aiohttp import web
+
+from raftcast.cluster.disk import ThreadedDisk
+from raftcast.cluster.replica import Surroundings
+from raftcast.cluster.tcp import TcpNetwork
+from raftcast.cluster.tuning import Tuning
+from raftcast.core.addresses import Address
+from raftcast.core.errors import FatalError
+from raftcast.server.grpc_server import serve_grpc
+from raftcast.server.http_api import make_app
+from raftcast.server.listening import listen
+from raftcast.server.node import Node, NodeSettings
+
+log = logging.getLogger(__name__)
+
+_MAX_OPEN_FILES = 1 << 20
+
+
+@dataclass(frozen=True)
+class ProcessSettings:
+    node: NodeSettings
+    peers: Mapping[str, Address]
+    raft: Address
+    grpc: Address
+    http: Address
+    data_dir: Path
+    cluster_secret: bytes = field(repr=False)
+    stop_with_stdin: bool = False
+
+
+class _Runtime:
+    """The node's clock, and the guard that ends the process when the replicated log fails."""
+
+    def __init__(self, data_dir: Path) -> None:
+        self._loop, self._data_dir = asyncio.get_running_loop(), data_dir
+
+    def now(self) -> float:
+        return time.monotonic()
+
+    def unix_ms(self) -> int:
+        return time.time_ns() // 1_000_000
+
+    def call_later(self, seconds: float, callback: Callable[[], None]) -> None:
+        if seconds:
+            self._loop.call_later(seconds, self.guard, callback)
+        else:
+            self._loop.call_soon(self.guard, callback)
+
+    def call_from_thread(self, callback: Callable[[], None]) -> None:
+        with contextlib.suppress(RuntimeError):  # The loop has closed.
+            self._loop.call_soon_threadsafe(self.guard, callback)
+
+    def guard(self, callback: Callable[[], None]) -> None:
+        try:
+            callback()
+        except Exception as error:
+            known = self.explain(error)
+            log.critical("stopping: %s", known or "an internal error", exc_info=not known)
+            # Memory no longer matches the disk, so not one more message or reply may leave.
+            os._exit(1)
+
+    def explain(self, error: Exception) -> FatalError | None:
+        if isinstance(error, OSError | sqlite3.Error):
+            return FatalError(f"storage error in {self._data_dir}: {error}")
+        return error if isinstance(error, FatalError) else None
+
+
+def run_node(settings: ProcessSettings) -> None:
+    """Serve until SIGINT or SIGTERM. Raises FatalError if the node cannot start."""
+    _, hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with contextlib.suppress(ValueError, OSError):  # Each client connection takes one.
+        resource.setrlimit(resource.RLIMIT_NOFILE, (min(hard_limit, _MAX_OPEN_FILES), hard_limit))
+    # A busy loop would keep the journal's thread waiting 5 ms after each system call.
+    sys.setswitchinterval(0.001)
+    try:
+        uvloop.run(_serve(settings))
+    except* FatalError as group:
+        raise group.exceptions[0] from None
+
+
+async def _serve(settings: ProcessSettings) -> None:
+    stop = _stop_event(settings.stop_with_stdin)
+    peer_listener, http_listener = listen("peers", settings.raft), listen("HTTP", settings.http)
+    listen("gRPC", settings.grpc).close()  # gRPC binds for itself, and does not say why it cannot.
+
+    runtime = _Runtime(settings.data_dir)
+    network = TcpNetwork(settings.node.id, settings.peers, settings.cluster_secret, runtime.guard)
+    try:
+        disk = ThreadedDisk(settings.data_dir, runtime.call_from_thread)
+        node = Node(settings.node, Surroundings(runtime, network, disk, random.Random(), Tuning()))
+    except Exception as error:
+        raise runtime.explain(error) or error from None
+    log.info("peers on %s, gRPC on %s, HTTP on %s", settings.raft, settings.grpc, settings.http)
+
+    http = web.AppRunner(make_app(node), access_log=None, shutdown_timeout=1)
+    await http.setup()
+    await web.SockSite(http, http_listener).start()
+    gc.freeze()  # Spares every later collection a walk over the imported modules.
+    try:
+        async with asyncio.TaskGroup() as tasks:
+            servers = [
+                tasks.create_task(network.run(node.replica, peer_listener)),
+                tasks.create_task(serve_grpc(node, settings.grpc)),
+            ]
+            await stop.wait()
+            log.info("stopping")
+            node.stop()
+            for server in servers:
+                server.cancel()
+    finally:
+        await http.cleanup()
+
+
+def _stop_event(with_stdin: bool) -> asyncio.Event:
+    loop, stop = asyncio.get_running_loop(), asyncio.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        loop.add_signal_handler(number, stop.set)
+
+    def on_stdin_closed() -> None:
+        loop.remove_reader(sys.stdin.fileno())
+        stop.set()
+
+    if with_stdin:
+        loop.add_reader(sys.stdin.fileno(), on_stdin_closed)
+    return stop
