@@ -1,0 +1,110 @@
+"""Requests that get one answer, sent again on each new stream until they do."""
+
+import asyncio
+from collections import OrderedDict
+from collections.abc import Callable, Hashable
+from functools import partial
+
+from raftcast.client._link import REQUEST_OVERHEAD_BYTES, Link
+from raftcast.core import limits
+from raftcast.core.errors import LimitExceeded, RaftcastError, error_from_code
+from raftcast.protos.session_pb2 import Request, Response
+
+MAX_WAITING_CALLS = 100_000
+
+_Answer = asyncio.Future[Response | RaftcastError]
+
+
+class _Lane:
+    """Calls that must keep their order. One batch is in flight, so a retry overtakes nothing."""
+
+    def __init__(self, link: Link, on_empty: Callable[[], None]) -> None:
+        self._link, self._on_empty = link, on_empty
+        self._calls: OrderedDict[_Answer, Request] = OrderedDict()
+        self._unanswered = 0
+        self._is_scheduled = False
+
+    def add(self, request: Request) -> _Answer:
+        answer: _Answer = asyncio.get_running_loop().create_future()
+        self._calls[answer] = request
+        self._schedule()
+        return answer
+
+    def remove(self, answer: _Answer) -> None:
+        del self._calls[answer]
+        if not self._calls:
+            self._on_empty()
+
+    def on_connected(self) -> None:
+        self._unanswered, self._is_scheduled = 0, False
+        self._schedule()
+
+    def fail(self, error: RaftcastError) -> None:
+        for answer in self._calls:
+            if not answer.done():
+                answer.set_result(type(error)(str(error)))
+
+    def _schedule(self) -> None:
+        if self._calls and not self._unanswered and not self._is_scheduled:
+            self._is_scheduled = True
+            self._link.send(self._take_batch)
+
+    def _take_batch(self) -> list[Request]:
+        batch: list[Request] = []
+        size = 0
+        for answer, request in self._calls.items():
+            if answer.done():
+                continue
+            size += request.ByteSize() + 2 * REQUEST_OVERHEAD_BYTES
+            if batch and (size > limits.MAX_FRAME_BYTES or len(batch) == limits.MAX_FRAME_REQUESTS):
+                break
+            request.id = self._link.route(partial(self._on_response, answer))
+            batch.append(request)
+        self._unanswered, self._is_scheduled = len(batch), False
+        return batch
+
+    def _on_response(self, answer: _Answer, response: Response) -> None:
+        del self._link.routes[response.id]
+        if not answer.done():
+            answer.set_result(response)
+        self._unanswered -= 1
+        self._schedule()
+
+
+class Calls:
+    def __init__(self, link: Link) -> None:
+        self._link = link
+        self._lanes: dict[Hashable, _Lane] = {}
+        self._waiting = 0
+
+    async def call(self, request: Request, timeout: float, order: Hashable = None) -> Response:
+        """Calls with the same `order`, unless it is None, take effect in the order made."""
+        self._link.check_open()
+        if request.ByteSize() + 2 * REQUEST_OVERHEAD_BYTES > limits.MAX_FRAME_BYTES:
+            raise LimitExceeded(f"a request is limited to {limits.MAX_FRAME_BYTES:,} bytes encoded")
+        if self._waiting >= MAX_WAITING_CALLS:
+            raise LimitExceeded(f"a client is limited to {MAX_WAITING_CALLS:,} calls at once")
+        lane = self._lane(object() if order is None else order)
+        answer = lane.add(request)
+        self._waiting += 1
+        try:
+            async with asyncio.timeout(timeout):
+                response = await answer
+        except TimeoutError:
+            raise self._link.timed_out(timeout) from None
+        finally:
+            self._waiting -= 1
+            lane.remove(answer)
+        if isinstance(response, RaftcastError):
+            raise response
+        if response.HasField("error"):
+            raise error_from_code(response.error.code, response.error.reason)
+        return response
+
+    def _lane(self, order: Hashable) -> _Lane:
+        if order not in self._lanes:
+            self._lanes[order] = _Lane(
+                self._link, lambda: self._link.detach(self._lanes.pop(order))
+            )
+        self._link.attach(self._lanes[order])
+        return self._lanes[order]

@@ -1,0 +1,84 @@
+"""Calls that any one node can answer alone, and which therefore work without a quorum."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+
+import grpc
+
+from raftcast.client._grpc import CONNECT_SECONDS, error_from_rpc, open_channel
+from raftcast.client._link import Link
+from raftcast.core.addresses import Address
+from raftcast.core.errors import RaftcastError, Unavailable
+from raftcast.protos.cluster_pb2 import StatusRequest, StatusResponse
+from raftcast.protos.cluster_pb2_grpc import ClusterServiceStub
+from raftcast.protos.watch_pb2 import GetRequest, GetResponse
+from raftcast.protos.watch_pb2_grpc import WatchServiceStub
+
+T = TypeVar("T", GetResponse, StatusResponse)
+
+
+async def _ask(
+    link: Link, endpoint: Address, call: Callable[[grpc.aio.Channel], Awaitable[T]]
+) -> T | None:
+    """None if that node is unavailable."""
+    error: RaftcastError
+    try:
+        async with open_channel(endpoint) as channel:
+            response = await call(channel)
+        link.endpoints.check_cluster(endpoint, response.epoch)
+    except grpc.aio.AioRpcError as failure:
+        error = error_from_rpc(failure)
+    except Unavailable as foreign:
+        error = foreign
+    else:
+        return response
+    if not isinstance(error, Unavailable):
+        raise error
+    link.endpoints.on_failure(endpoint, str(error))
+    return None
+
+
+def _nobody_answered(link: Link) -> Unavailable:
+    return Unavailable(f"no node answered ({link.endpoints.explain_failures()})")
+
+
+async def stale_get(link: Link, request: GetRequest, timeout: float) -> GetResponse:
+    link.check_open()
+
+    def call(channel: grpc.aio.Channel) -> Awaitable[GetResponse]:
+        answer: Awaitable[GetResponse] = WatchServiceStub(channel).Get(
+            request, metadata=link.metadata, timeout=min(timeout, CONNECT_SECONDS)
+        )
+        return answer
+
+    if link.channel:
+        # Waiting, not awaiting: if the link closes its channel, only the call is cancelled.
+        attempt = asyncio.ensure_future(call(link.channel))
+        await asyncio.wait([attempt])
+        if not attempt.cancelled() and not attempt.exception():
+            return attempt.result()
+    for endpoint in link.endpoints.in_order():
+        if response := await _ask(link, endpoint, call):
+            return response
+    raise _nobody_answered(link)
+
+
+async def best_status(link: Link, timeout: float) -> StatusResponse:
+    """The view of a node that is in touch with a quorum, or else of the one that sees the most."""
+    link.check_open()
+
+    def call(channel: grpc.aio.Channel) -> Awaitable[StatusResponse]:
+        answer: Awaitable[StatusResponse] = ClusterServiceStub(channel).Status(
+            StatusRequest(), metadata=link.metadata, timeout=min(timeout, CONNECT_SECONDS)
+        )
+        return answer
+
+    def sight(view: StatusResponse) -> tuple[bool, int]:
+        in_touch = any(node.ready and node.id == view.node for node in view.nodes)
+        return in_touch, sum(node.role != "unreachable" for node in view.nodes)
+
+    views = await asyncio.gather(*(_ask(link, each, call) for each in link.endpoints.in_order()))
+    if not any(views):
+        raise _nobody_answered(link)
+    return max(filter(None, views), key=sight)

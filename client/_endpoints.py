@@ -1,0 +1,65 @@
+"""Which node to try next, and how long to wait."""
+
+import contextlib
+import random
+from collections.abc import Iterable
+
+from raftcast.core.addresses import Address
+from raftcast.core.errors import Unavailable, ValidationError
+from raftcast.protos.session_pb2 import Welcome
+
+SHORTEST_BACKOFF_SECONDS = 0.5
+LONGEST_BACKOFF_SECONDS = 30.0
+_MAX_ADVERTISED = 5  # The most voters that a cluster has.
+
+
+def backoff_seconds(failures: int) -> float:
+    ceiling = min(SHORTEST_BACKOFF_SECONDS * 2.0 ** min(failures, 10), LONGEST_BACKOFF_SECONDS)
+    return random.uniform(max(ceiling / 2, SHORTEST_BACKOFF_SECONDS), ceiling)
+
+
+class Endpoints:
+    """Those that the user gave, in order, then those that the cluster advertises."""
+
+    def __init__(self, given: str | Iterable[str], discover: bool) -> None:
+        texts = given.split(",") if isinstance(given, str) else given
+        self._given = [Address.parse(text) for text in texts]
+        if not self._given:
+            raise ValidationError("at least one endpoint is needed")
+        self._discover = discover
+        self._advertised: list[Address] = []
+        self._epoch = ""
+        self._failures: dict[Address, str] = {}
+
+    def in_order(self, after: Address | None = None) -> list[Address]:
+        """Every endpoint once, ending with `after`."""
+        known = list(dict.fromkeys(self._given + self._advertised))
+        start = known.index(after) + 1 if after in known else 0
+        return known[start:] + known[:start]
+
+    def check_cluster(self, endpoint: Address, epoch: str) -> None:
+        # Seen from here, an advertised address such as 127.0.0.1:7402 may be another cluster's.
+        if endpoint not in self._given and epoch != self._epoch:
+            raise Unavailable("it belongs to another cluster")
+
+    def on_welcome(self, endpoint: Address, welcome: Welcome) -> None:
+        self.check_cluster(endpoint, welcome.epoch)
+        self._failures.clear()
+        if self._discover:
+            earlier = self._advertised if welcome.epoch == self._epoch else []
+            advertised = []
+            for text in welcome.endpoints:
+                with contextlib.suppress(ValidationError):
+                    advertised.append(Address.parse(text))
+            # A node that has just started may not have heard from all the others.
+            self._advertised = list(dict.fromkeys(advertised + earlier))[:_MAX_ADVERTISED]
+            self._epoch = welcome.epoch
+
+    def on_failure(self, endpoint: Address, reason: str) -> None:
+        self._failures[endpoint] = reason
+
+    def explain_failures(self) -> str:
+        by_reason: dict[str, list[str]] = {}
+        for endpoint, reason in self._failures.items():
+            by_reason.setdefault(reason, []).append(str(endpoint))
+        return "; ".join(f"{', '.join(names)}: {reason}" for reason, names in by_reason.items())

@@ -1,0 +1,215 @@
+"""The client's one stream to the cluster, moved to another node whenever it fails.
+
+Calls and subscriptions outlive a stream. Each is an Exchange, which asks again on every new one.
+"""
+
+import asyncio
+import contextlib
+import itertools
+import logging
+import time
+from collections import deque
+from collections.abc import Callable
+from typing import Protocol
+
+import grpc
+
+from raftcast.client._endpoints import SHORTEST_BACKOFF_SECONDS, Endpoints, backoff_seconds
+from raftcast.client._grpc import CONNECT_SECONDS, Metadata, error_from_rpc, open_channel
+from raftcast.core import limits
+from raftcast.core.addresses import Address
+from raftcast.core.errors import InternalError, RaftcastError, Unavailable
+from raftcast.protos.session_pb2 import ClientFrame, Request, Response, ServerFrame
+from raftcast.protos.session_pb2_grpc import SessionServiceStub
+
+log = logging.getLogger("raftcast.client")
+
+Stream = grpc.aio.StreamStreamCall[ClientFrame, ServerFrame]
+
+# What a request costs in a frame beyond its own size: its id, a tag and a length.
+REQUEST_OVERHEAD_BYTES = 16
+# A stream that lasted this long was a success, after which the backoff starts afresh.
+_SETTLED_SECONDS = 1.0
+
+
+class Exchange(Protocol):
+    def on_connected(self) -> None:
+        """There is a new stream, which knows nothing of earlier requests."""
+
+    def fail(self, error: RaftcastError) -> None:
+        """No node will ever answer."""
+
+
+class Link:
+    def __init__(
+        self,
+        endpoints: Endpoints,
+        metadata: Metadata,
+        on_error: Callable[[RaftcastError], None] | None,
+    ) -> None:
+        self.endpoints, self.metadata, self._on_error = endpoints, metadata, on_error
+        self.channel: grpc.aio.Channel | None = None  # Set while connected.
+        self.epoch = ""
+        self.routes: dict[int, Callable[[Response], None]] = {}
+        self._exchanges: dict[int, Exchange] = {}  # By id(): a mirror is not hashable.
+        self._ids = itertools.count(1)
+        self._outbox: deque[Callable[[], list[Request]]] = deque()
+        self._has_mail, self._has_new_work = asyncio.Event(), asyncio.Event()
+        self._task: asyncio.Task[None] | None = None
+        self._closed = False
+
+    def check_open(self) -> None:
+        if self._closed:
+            raise RuntimeError("the client is closed")
+
+    def attach(self, exchange: Exchange) -> None:
+        self.check_open()
+        is_new = id(exchange) not in self._exchanges
+        self._exchanges[id(exchange)] = exchange
+        if self._task is None or self._task.done():
+            self._task = asyncio.create_task(self._run(), name="raftcast link")
+        self._has_new_work.set()
+        if is_new and self.channel:
+            exchange.on_connected()
+
+    def detach(self, exchange: Exchange) -> None:
+        self._exchanges.pop(id(exchange), None)
+
+    def route(self, handler: Callable[[Response], None]) -> int:
+        """Return a request id, whose responses go to `handler` while this stream lasts."""
+        request_id = next(self._ids)
+        self.routes[request_id] = handler
+        return request_id
+
+    def send(self, build: Callable[[], list[Request]]) -> None:
+        """`build` runs when the stream can write, and its requests go in one frame."""
+        if self.channel:
+            self._outbox.append(build)
+            self._has_mail.set()
+
+    def report(self, error: RaftcastError) -> None:
+        try:
+            if self._on_error:
+                self._on_error(error)
+            else:
+                log.warning("%s: %s", error.code, error)
+        except Exception:
+            log.exception("on_error raised")
+
+    def timed_out(self, seconds: float) -> Unavailable:
+        causes = self.endpoints.explain_failures() or "the node is connected but has not answered"
+        return Unavailable(f"no answer from the cluster in {seconds:g} s ({causes})")
+
+    async def close(self) -> None:
+        self._closed = True
+        self._fail_all(Unavailable("the client was closed"))
+        if self._task:
+            self._task.cancel()
+            await asyncio.wait([self._task])
+
+    async def _run(self) -> None:
+        try:
+            await self._keep_connected()
+        except RaftcastError as refusal:  # Such as a bad token: another node would say the same.
+            self._fail_all(refusal)
+        except Exception as error:
+            log.exception("the client failed")
+            self._fail_all(InternalError(f"the client failed: {error!r}"))
+
+    async def _keep_connected(self) -> None:
+        endpoint: Address | None = None
+        failed_rounds = 0
+        while True:
+            for endpoint in self.endpoints.in_order(after=endpoint):  # noqa: B020
+                if await self._use(endpoint) >= _SETTLED_SECONDS:
+                    failed_rounds = 0
+                    break
+            else:
+                if failed_rounds == 1:  # One bad round is just an election.
+                    causes = self.endpoints.explain_failures()
+                    self.report(Unavailable(f"no node is available; still trying ({causes})"))
+                await self._back_off(backoff_seconds(failed_rounds))
+                failed_rounds += 1
+
+    async def _back_off(self, seconds: float) -> None:
+        """A new call cuts the wait short, since the cluster may be back."""
+        self._has_new_work.clear()
+        await asyncio.sleep(SHORTEST_BACKOFF_SECONDS)
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(self._has_new_work.wait(), seconds - SHORTEST_BACKOFF_SECONDS)
+
+    async def _use(self, endpoint: Address) -> float:
+        """Carry everything over one node until it fails, and return for how long it served."""
+        connected_at = None
+        async with open_channel(endpoint) as channel:
+            stream: Stream = SessionServiceStub(channel).Connect(metadata=self.metadata)
+            try:
+                welcome = (await _read(stream, CONNECT_SECONDS)).welcome
+                self.endpoints.on_welcome(endpoint, welcome)
+                connected_at = time.monotonic()
+                self.channel, self.epoch = channel, welcome.epoch
+                await self._exchange_frames(stream, 2 * welcome.keepalive_ms / 1000)
+            except Unavailable as error:
+                log.debug("leaving %s: %s", endpoint, error)
+                self.endpoints.on_failure(endpoint, str(error))
+            finally:
+                self.channel = None
+                self.routes.clear()
+                self._outbox.clear()
+                stream.cancel()
+        return time.monotonic() - connected_at if connected_at else 0
+
+    async def _exchange_frames(self, stream: Stream, patience_seconds: float) -> None:
+        for exchange in list(self._exchanges.values()):
+            exchange.on_connected()
+        writer = asyncio.create_task(self._write_frames(stream), name="raftcast writer")
+        try:
+            while True:
+                for response in (await _read(stream, patience_seconds)).responses:
+                    if response.HasField("error") and response.error.code == Unavailable.code:
+                        raise Unavailable(response.error.reason)
+                    if handler := self.routes.get(response.id):
+                        handler(response)
+        finally:
+            writer.cancel()
+
+    async def _write_frames(self, stream: Stream) -> None:
+        # The reader learns why a write failed.
+        with contextlib.suppress(grpc.aio.BaseError, asyncio.InvalidStateError):
+            while True:
+                await self._has_mail.wait()
+                self._has_mail.clear()
+                if requests := self._take_requests():
+                    await stream.write(ClientFrame(requests=requests))
+
+    def _take_requests(self) -> list[Request]:
+        requests: list[Request] = []
+        size = 0
+        while self._outbox:
+            group = self._outbox.popleft()()
+            size += sum(request.ByteSize() + REQUEST_OVERHEAD_BYTES for request in group)
+            too_many = len(requests) + len(group) > limits.MAX_FRAME_REQUESTS
+            if requests and (too_many or size > limits.MAX_FRAME_BYTES):
+                self._outbox.appendleft(group.copy)
+                self._has_mail.set()
+                break
+            requests += group
+        return requests
+
+    def _fail_all(self, error: RaftcastError) -> None:
+        exchanges, self._exchanges = self._exchanges, {}
+        for exchange in exchanges.values():
+            exchange.fail(error)
+
+
+async def _read(stream: Stream, seconds: float) -> ServerFrame:
+    try:
+        async with asyncio.timeout(seconds):
+            frame = await stream.read()
+    except TimeoutError:
+        raise Unavailable(f"silent for {seconds:g} s") from None
+    except grpc.aio.AioRpcError as failure:
+        raise error_from_rpc(failure) from None
+    if not isinstance(frame, ServerFrame):
+        raise Unavailable("the node ended the stream")
+    return frame

@@ -1,0 +1,97 @@
+"""A local copy of a document that stays current."""
+
+import asyncio
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from raftcast.client._link import Link
+from raftcast.client._models import Snapshot, decode_values
+from raftcast.client._subscription import Subscription
+from raftcast.core.errors import NotFound, Unavailable, VersionPruned
+from raftcast.protos.watch_pb2 import SnapshotChunk, WatchRequest, WatchResponse
+
+
+class Mirror(Subscription, Mapping[str, Any]):
+    """A read-only mapping that always shows one whole version, the last during an outage."""
+
+    def __init__(
+        self, link: Link, template: WatchRequest, missing_ok: bool, timeout: float
+    ) -> None:
+        super().__init__(link, template, timeout)
+        self._missing_ok = missing_ok
+        self._data: dict[str, Any] = {}
+        self._version, self._epoch = 0, ""
+        self._loading: dict[str, Any] = {}
+
+    @property
+    def version(self) -> int:
+        return self._version
+
+    @property
+    def epoch(self) -> str:
+        return self._epoch
+
+    def snapshot(self) -> Snapshot:
+        """The content now, which later versions leave alone."""
+        return Snapshot(self._version, self._epoch, dict(self._data))
+
+    async def wait_for(self, version: int, *, timeout: float | None = None) -> None:
+        """Wait until the mirror shows this version or a later one."""
+        seconds = timeout or self._timeout
+        try:
+            async with asyncio.timeout(seconds):
+                while self._version < version:
+                    if self._is_closed and not self._error:
+                        raise Unavailable("the mirror was closed")
+                    await self._next_progress()
+        except TimeoutError:
+            raise Unavailable(f"version {version} did not arrive in {seconds:g} s") from None
+
+    def __getitem__(self, key: str) -> Any:
+        return self._data[key]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(list(self._data))
+
+    def __len__(self) -> int:
+        return len(self._data)
+
+    def __repr__(self) -> str:
+        return f"Mirror(version={self._version}, data={self._data!r})"
+
+    def _on_notice(self, notice: WatchResponse, size: int) -> None:
+        match notice.WhichOneof("kind"):
+            case "watching":
+                self._cursor_epoch, self._loading = notice.watching.epoch, {}
+            case "snapshot":
+                self._load(notice.snapshot)
+            case "changes":
+                for change in self._advance(notice.changes):
+                    self._data.update(decode_values(change.changed))
+                    for key in change.deleted:
+                        self._data.pop(key, None)
+            case "keepalive":
+                self._move_cursor(self._version, notice.keepalive.version)
+            case "snapshot_required":
+                self._cursor = None
+        if self._cursor is not None:
+            self._version = self._cursor
+        self._consumed(size)
+
+    def _load(self, chunk: SnapshotChunk) -> None:
+        self._loading.update(decode_values(chunk.data))
+        if not chunk.last:
+            return
+        if not (chunk.version or self._missing_ok or self._is_open):
+            name = f"{self._template.project}/{self._template.branch}"
+            raise NotFound(f"nothing has been published to {name}; missing_ok=True allows that")
+        self._data, self._loading = self._loading, {}
+        self._cursor, self._epoch = chunk.version, self._cursor_epoch
+        self._is_open, self._failures = True, 0
+
+    def _on_pruned(self, error: VersionPruned) -> None:
+        if self._cursor is None:  # It was the reload that failed.
+            self._retry_later(error)
+        else:
+            self._cursor = None
+            self._subscribe_if_needed()
