@@ -1,0 +1,3 @@
+from raftcast.cli.main import main
+
+main()

@@ -1,0 +1,96 @@
+"""The command that runs a whole cluster on this machine."""
+
+import asyncio
+import contextlib
+import signal
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from raftcast.cli.layout import (
+    CLUSTER_SIZES,
+    DEFAULT_BASE_PORT,
+    DEFAULT_NODES,
+    PORT_SPAN,
+    local_nodes,
+)
+from raftcast.cli.local_cluster import LocalCluster, check_ports
+from raftcast.cli.output import complain, say, say_table
+from raftcast.cluster.disk import Folder
+from raftcast.core.errors import FatalError
+
+# Long enough to look at a degraded cluster.
+RESTART_SECONDS = 10.0
+_POLL_SECONDS = 0.1
+
+
+def dev(
+    nodes: Annotated[int, typer.Option(metavar="1|3|5")] = DEFAULT_NODES,
+    port: Annotated[
+        int,
+        typer.Option(
+            min=1,
+            max=65_535 - PORT_SPAN,
+            help="Node n takes PORT+n for gRPC, PORT+10+n for HTTP and PORT+20+n for its peers.",
+        ),
+    ] = DEFAULT_BASE_PORT,
+    data_dir: Annotated[Path, typer.Option(metavar="DIR", help="Kept between runs.")] = Path(
+        ".raftcast"
+    ),
+) -> None:
+    """Run a cluster on loopback, without authentication, until interrupted."""
+    if nodes not in CLUSTER_SIZES:
+        raise typer.BadParameter("a cluster has 1, 3 or 5 nodes", param_hint="'--nodes'")
+    members = local_nodes(nodes, port)
+    try:
+        check_ports(members)
+    except FatalError as error:
+        raise FatalError(f"{error} (is a cluster running already? --port moves this one)") from None
+    with contextlib.closing(Folder(data_dir)), LocalCluster(members, data_dir) as cluster:
+        asyncio.run(_run_until_signalled(cluster, is_default=port == DEFAULT_BASE_PORT))
+
+
+async def _run_until_signalled(cluster: LocalCluster, is_default: bool) -> None:
+    running = asyncio.create_task(_run(cluster, is_default))
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        asyncio.get_running_loop().add_signal_handler(number, running.cancel)
+    await asyncio.wait([running])
+    if not running.cancelled():
+        running.result()
+
+
+async def _run(cluster: LocalCluster, is_default: bool) -> None:
+    await cluster.start_all()
+    say(f"Raftcast is ready. Data and logs are in {cluster.data_dir}. Ctrl-C stops it.", "")
+    say_table(
+        [
+            ("NODE", "GRPC", "HTTP", "PID"),
+            *((n.id, n.grpc, n.http, cluster.processes[n.id].pid) for n in cluster.nodes.values()),
+        ]
+    )
+    say("", "In other terminals:")
+    if not is_default:
+        say(f"  export RAFTCAST_ENDPOINTS={','.join(cluster.endpoints())}")
+    say("  raftcast watch shop/prod", "  raftcast publish shop/prod db.host=10.0.0.5 db.pool:=20")
+    await asyncio.gather(*(_keep_running(cluster, node) for node in cluster.nodes))
+    raise FatalError("no node is left running")
+
+
+async def _keep_running(cluster: LocalCluster, node: str) -> None:
+    """Restart a node whenever it ends, until a restart fails."""
+    while True:
+        while (code := cluster.processes[node].poll()) is None:  # noqa: ASYNC110
+            await asyncio.sleep(_POLL_SECONDS)
+        cause = f"signal {-code}" if code < 0 else cluster.last_words(node)
+        complain(f"{node} ended ({cause}); it starts again in {RESTART_SECONDS:g} s")
+        await asyncio.sleep(RESTART_SECONDS)
+        cluster.start(node)
+        try:
+            await cluster.wait_until_ready(node)
+        except FatalError as error:
+            complain(str(error))
+            if (cluster.processes[node].poll() or 0) > 0:
+                return
+        else:
+            complain(f"{node} is back, with pid {cluster.processes[node].pid}")

@@ -1,0 +1,127 @@
+"""Real node processes on loopback, which never outlive the process that started them."""
+
+import asyncio
+import contextlib
+import os
+import random
+import secrets
+import subprocess
+import sys
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Self
+
+from raftcast.cli.layout import PORT_SPAN, LocalNode, local_nodes
+from raftcast.cli.serve import SECRET_VARIABLE
+from raftcast.core.addresses import Address
+from raftcast.core.errors import FatalError
+from raftcast.server.listening import listen
+
+_START_SECONDS = 60.0
+_STOP_SECONDS = 5.0
+_POLL_SECONDS = 0.02
+# Below the range from which systems give ports to outgoing connections.
+_SPARE_PORTS = range(20_000, 32_000, PORT_SPAN)
+_PORT_ATTEMPTS = 50
+
+
+def check_ports(nodes: Sequence[LocalNode]) -> None:
+    for node in nodes:
+        for purpose, address in {"gRPC": node.grpc, "HTTP": node.http, "peers": node.raft}.items():
+            listen(purpose, address).close()
+
+
+def nodes_on_free_ports(count: int) -> list[LocalNode]:
+    for base_port in random.SystemRandom().sample(_SPARE_PORTS, _PORT_ATTEMPTS):
+        with contextlib.suppress(FatalError):
+            check_ports(nodes := local_nodes(count, base_port))
+            return nodes
+    raise FatalError("found no free ports on loopback")
+
+
+class LocalCluster:
+    def __init__(
+        self, nodes: Sequence[LocalNode], data_dir: Path, flags: Sequence[str] = ()
+    ) -> None:
+        self.nodes = {node.id: node for node in nodes}
+        self.data_dir, self._flags = data_dir, flags
+        self.processes: dict[str, subprocess.Popen[bytes]] = {}
+        inherited = {k: v for k, v in os.environ.items() if not k.startswith("RAFTCAST_")}
+        self.environment = inherited | {SECRET_VARIABLE: secrets.token_hex()}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_exception: object) -> None:
+        for process in self.processes.values():
+            process.terminate()
+        deadline = time.monotonic() + _STOP_SECONDS
+        for node, process in self.processes.items():
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                process.wait(max(0, deadline - time.monotonic()))
+            self.kill(node)
+
+    def endpoints(self, first: str | None = None) -> list[str]:
+        nodes = sorted(self.nodes.values(), key=lambda node: node.id != first)
+        return [str(node.grpc) for node in nodes]
+
+    def peer_addresses(self, _seen_from: str) -> dict[str, Address]:
+        return {node.id: node.raft for node in self.nodes.values()}
+
+    def log_file(self, node: str) -> Path:
+        return self.data_dir / f"{node}.log"
+
+    def last_words(self, node: str) -> str:
+        lines = self.log_file(node).read_text("utf-8", errors="replace").splitlines()
+        return lines[-1].removeprefix("error: ") if lines else "it logged nothing"
+
+    def start(self, node: str) -> None:
+        self.data_dir.mkdir(parents=True, exist_ok=True)
+        if node in self.processes:
+            self.kill(node)
+        peers = ",".join(f"{id_}={address}" for id_, address in self.peer_addresses(node).items())
+        # -P keeps the working directory, which is the user's, off the import path.
+        command = [sys.executable, "-P", "-m", "raftcast.cli", "serve", "--no-auth"]
+        command += ["--id", node, "--peers", peers, f"--data-dir={self.data_dir / node}"]
+        command += ["--grpc", str(self.nodes[node].grpc), "--http", str(self.nodes[node].http)]
+        with self.log_file(node).open("ab" if node in self.processes else "wb") as log:
+            # The pipe closes however this process ends, and the node stops when it does.
+            self.processes[node] = subprocess.Popen(
+                [*command, "--stop-with-stdin", *self._flags],
+                stdin=subprocess.PIPE,
+                stdout=log,
+                stderr=log,
+                env=self.environment,
+                start_new_session=True,
+            )
+
+    def kill(self, node: str) -> None:
+        process = self.processes[node]
+        process.kill()
+        process.communicate()
+
+    async def start_all(self) -> None:
+        for node in self.nodes:
+            self.start(node)
+        await self.wait_until_ready(*self.nodes)
+
+    async def wait_until_ready(self, *nodes: str) -> None:
+        deadline = time.monotonic() + _START_SECONDS
+        while waiting := [node for node in nodes if not await self.is_ready(node)]:
+            for node in waiting:
+                if self.processes[node].poll() is not None:
+                    raise FatalError(f"{node} did not start: {self.last_words(node)}")
+            if time.monotonic() > deadline:
+                raise FatalError(f"{waiting[0]} is not ready: {self.last_words(waiting[0])}")
+            await asyncio.sleep(_POLL_SECONDS)
+
+    async def is_ready(self, node: str) -> bool:
+        try:
+            async with asyncio.timeout(1):
+                reader, writer = await asyncio.open_connection(*self.nodes[node].http)
+                with contextlib.closing(writer):
+                    writer.write(b"GET /readyz HTTP/1.0\r\nHost: localhost\r\n\r\n")
+                    return b" 200 " in await reader.readline()
+        except OSError:
+            return False

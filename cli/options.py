@@ -1,0 +1,55 @@
+"""What every client command takes, and the client made from it."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING, Annotated, TypeVar
+
+import typer
+
+from raftcast.cli.layout import DEFAULT_BASE_PORT, DEFAULT_NODES, local_nodes
+from raftcast.cli.output import complain
+
+if TYPE_CHECKING:
+    from raftcast.client import AsyncClient
+
+T = TypeVar("T")
+
+DEV_ENDPOINTS = ",".join(str(node.grpc) for node in local_nodes(DEFAULT_NODES, DEFAULT_BASE_PORT))
+# Long enough for an election, and short enough for a person who forgot to start the cluster.
+TIMEOUT_SECONDS = 5.0
+
+Endpoints = Annotated[
+    str,
+    typer.Option(
+        envvar="RAFTCAST_ENDPOINTS",
+        metavar="HOST:PORT,...",
+        help="Nodes to try, in order.",
+        show_default="the dev cluster",
+    ),
+]
+Token = Annotated[
+    str | None,
+    typer.Option(envvar="RAFTCAST_TOKEN", help="With --no-auth, the name to act under."),
+]
+Timeout = Annotated[float, typer.Option(metavar="SECONDS", help="How long to try for.")]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+def with_client(
+    endpoints: str,
+    token: str | None,
+    timeout: float,
+    work: Callable[["AsyncClient"], Awaitable[T]],
+    wants_warnings: Callable[[], bool] = lambda: False,
+) -> T:
+    from raftcast.client import AsyncClient, RaftcastError
+
+    def warn(error: RaftcastError) -> None:
+        if wants_warnings():
+            complain(f"warning: {error}")
+
+    async def run() -> T:
+        async with AsyncClient(endpoints, token=token, timeout=timeout, on_error=warn) as client:
+            return await work(client)
+
+    return asyncio.run(run())

@@ -1,0 +1,149 @@
+"""The command that runs one node."""
+
+import logging
+import os
+import re
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from raftcast.cli.layout import CLUSTER_SIZES
+from raftcast.core import limits
+from raftcast.core.addresses import Address
+from raftcast.core.errors import FatalError, ValidationError
+from raftcast.core.names import quoted
+
+SECRET_VARIABLE = "RAFTCAST_CLUSTER_SECRET"
+_NODE_ID = re.compile(r"[A-Za-z0-9_.-]{1,64}")
+_SHORTEST_PERIOD_SECONDS, _LONGEST_PERIOD_SECONDS = 0.05, 86_400.0
+
+
+def _flag(name: str, metavar: str | None, description: str) -> Any:
+    variable = f"RAFTCAST_{name.upper().replace('-', '_')}"
+    return typer.Option(f"--{name}", envvar=variable, metavar=metavar, help=description)
+
+
+def serve(
+    node: Annotated[str, _flag("id", "ID", "This node's id, one of --peers.")],
+    peers: Annotated[
+        str, _flag("peers", "ID=HOST:PORT,...", "Every voter's peer address, this one's too.")
+    ],
+    grpc: Annotated[str, _flag("grpc", "HOST:PORT", "Where to listen for gRPC.")],
+    http: Annotated[str, _flag("http", "HOST:PORT", "Where to serve health and metrics.")],
+    data_dir: Annotated[Path, _flag("data-dir", "DIR", "This node's own folder.")],
+    raft: Annotated[
+        str | None, _flag("raft", "BIND:PORT", "Where to listen for peers, if not as in --peers.")
+    ] = None,
+    advertise_grpc: Annotated[
+        str | None, _flag("advertise-grpc", "HOST:PORT", "Where clients reach it, if not --grpc.")
+    ] = None,
+    no_auth: Annotated[
+        bool, _flag("no-auth", None, "Trust every client. Allowed on loopback only.")
+    ] = False,
+    watch_buffer: Annotated[
+        int, _flag("watch-buffer", "N", "Events that a stalled watcher may miss.")
+    ] = limits.DEFAULT_WATCH_BUFFER_EVENTS,
+    slow_after: Annotated[
+        str, _flag("slow-after", "SECONDS", "How long it may then stall before it is dropped.")
+    ] = f"{limits.DEFAULT_SLOW_AFTER_SECONDS:g}",
+    watch_event_retain: Annotated[
+        int, _flag("watch-event-retain", "N", "Recent events kept in memory.")
+    ] = limits.DEFAULT_WATCH_EVENT_RETAIN,
+    keepalive: Annotated[
+        str, _flag("keepalive", "SECONDS", "The longest silence on a stream.")
+    ] = f"{limits.DEFAULT_KEEPALIVE_SECONDS:g}",
+    stop_with_stdin: Annotated[bool, typer.Option("--stop-with-stdin", hidden=True)] = False,
+) -> None:
+    """Run one node of a cluster."""
+    voters = _parse_peers(peers)
+    if node not in voters:
+        raise _bad("id", f"{quoted(node)} is not one of --peers ({', '.join(voters)})")
+    listeners = {"grpc": _address("grpc", grpc), "http": _address("http", http)}
+    raft_address = _address("raft", raft) if raft else voters[node]
+    advertised = _address("advertise-grpc", advertise_grpc or grpc)
+    for flag, count in {
+        "watch-buffer": watch_buffer,
+        "watch-event-retain": watch_event_retain,
+    }.items():
+        if count < 0:
+            raise _bad(flag, "it must not be negative")
+    periods = _seconds("slow-after", slow_after), _seconds("keepalive", keepalive)
+
+    if not no_auth:
+        raise FatalError("this release cannot authenticate clients: pass --no-auth")
+    for flag, address in listeners.items():
+        if not address.is_loopback:
+            raise _bad(flag, f"with --no-auth it must be a loopback address, not {address}")
+    secret = _read_secret(SECRET_VARIABLE)
+    if not secret and not raft_address.is_loopback:
+        raise FatalError(f"set {SECRET_VARIABLE} to listen for peers on {raft_address}")
+
+    from raftcast.delivery.table import Patience
+    from raftcast.server.node import NodeSettings
+    from raftcast.server.process import ProcessSettings, run_node
+
+    logging.basicConfig(level=logging.INFO, format=f"%(asctime)s %(levelname)s {node}: %(message)s")
+    patience = Patience(watch_buffer, *periods)
+    run_node(
+        ProcessSettings(
+            NodeSettings(node, list(voters), str(advertised), patience, watch_event_retain),
+            voters,
+            raft_address,
+            listeners["grpc"],
+            listeners["http"],
+            data_dir,
+            secret,
+            stop_with_stdin,
+        )
+    )
+
+
+def _bad(flag: str, reason: str) -> typer.BadParameter:
+    return typer.BadParameter(reason, param_hint=f"'--{flag}'")
+
+
+def _address(flag: str, text: str) -> Address:
+    try:
+        return Address.parse(text)
+    except ValidationError as error:
+        raise _bad(flag, str(error)) from None
+
+
+def _seconds(flag: str, text: str) -> float:
+    if re.fullmatch(r"[0-9]*\.?[0-9]+s?", text):
+        seconds = float(text.removesuffix("s"))
+        if _SHORTEST_PERIOD_SECONDS <= seconds <= _LONGEST_PERIOD_SECONDS:
+            return seconds
+    raise _bad(flag, f"give {_SHORTEST_PERIOD_SECONDS:g} to {_LONGEST_PERIOD_SECONDS:g} seconds")
+
+
+def _parse_peers(text: str) -> dict[str, Address]:
+    voters: dict[str, Address] = {}
+    for item in text.split(","):
+        voter, equals, address = item.strip().partition("=")
+        if not equals or not _NODE_ID.fullmatch(voter):
+            raise _bad("peers", f"{quoted(item)} is not ID=HOST:PORT, with an id such as n1")
+        if voter in voters or _address("peers", address) in voters.values():
+            raise _bad("peers", f"{quoted(item)} repeats an id or an address")
+        voters[voter] = _address("peers", address)
+    if len(voters) not in CLUSTER_SIZES:
+        raise _bad("peers", f"a cluster has 1, 3 or 5 voters, not {len(voters)}")
+    return voters
+
+
+def _read_secret(variable: str) -> bytes:
+    """White space around a secret is dropped, so that a file and a variable give the same."""
+    text, path = os.environ.get(variable, ""), os.environ.get(f"{variable}_FILE")
+    if text and path:
+        raise FatalError(f"set {variable} or {variable}_FILE, not both")
+    if path:
+        try:
+            text = Path(path).read_text("utf-8-sig")
+        except OSError as error:
+            raise FatalError(f"cannot read {variable}_FILE, {path}: {error.strerror}") from None
+        except UnicodeDecodeError:  # Its own message would quote a byte of the secret.
+            raise FatalError(f"{variable}_FILE, {path}, is not UTF-8 text") from None
+        if not text.strip():
+            raise FatalError(f"{variable}_FILE, {path}, is empty")
+    return os.fsencode(text.strip())
