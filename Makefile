@@ -34,8 +34,8 @@ build/generated: .venv/.installed-dev
 	$(PROTOC) --python_out=$@ --pyi_out=$@ --grpc_python_out=$@ $(PUBLIC_PROTOS:%=raftcast/protos/%.proto)
 	$(PROTOC) --python_out=$@ --pyi_out=$@ $(INTERNAL_PROTOS:%=raftcast/protos/%.proto)
 
-bench: .venv/.installed
-	$(BIN)/python bench/watch.py
+bench: .venv/.installed-dev
+	$(BIN)/python bench/compare.py
 
 clean:
 	rm -rf .venv build *.egg-info

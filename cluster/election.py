@@ -26,6 +26,7 @@ class Election:
         self._engine, self._journal, self._links = engine, journal, links
         self._membership, self._clock, self._rng, self._tuning = membership, clock, rng, tuning
         self._leader_heard_at = self._poll_at = -math.inf
+        self._gave_way = False
         self._round = 0
         self._granted_at: dict[str, float] = {}
         self._counted_in_term: dict[str, int] = {}
@@ -72,8 +73,11 @@ class Election:
         if self.has_leader or theirs < own or not self._membership.may_vote:
             return
         self._links.send_now(peer, PeerMessage(pre_vote_grant=PreVoteGrant(round=request.round)))
-        # Two nodes that ask each other at once would split the vote, so one gives way.
-        if theirs > own or peer < self._membership.identity.node:
+        # Two nodes that ask each other at once would split the vote, so one gives way. Only
+        # once: a node that cannot hear our answer would ask for ever.
+        goes_first = theirs > own or peer < self._membership.identity.node
+        if goes_first and not self._gave_way:
+            self._gave_way = True
             self._abandon_round(self._tuning.pulse_seconds * self._rng.uniform(2, 4))
 
     def on_pre_vote_grant(self, peer: str, grant: PreVoteGrant) -> None:
@@ -103,7 +107,7 @@ class Election:
         self._engine.tick(campaign=True)
 
     def _wait_a_full_timeout(self) -> None:
-        tuning = self._tuning
+        tuning, self._gave_way = self._tuning, False
         self._abandon_round(
             self._rng.uniform(tuning.election_min_seconds, tuning.election_max_seconds)
         )

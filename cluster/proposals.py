@@ -10,6 +10,8 @@ from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
+from google.protobuf.message import DecodeError
+
 from raftcast.cluster.tuning import FORMAT_VERSION, MAX_ENTRY_BYTES, Tuning
 from raftcast.core.clock import Clock
 from raftcast.core.errors import LimitExceeded, RaftcastError, Unavailable
@@ -21,6 +23,14 @@ Done = Callable[[Sequence[Outcome] | RaftcastError], None]
 
 _COMMAND_OVERHEAD_BYTES = 8
 _ROOM_BYTES = MAX_ENTRY_BYTES - 128  # Less a batch's own fields.
+
+
+def is_batch(payload: bytes) -> bool:
+    """An entry that does not decode would stop every node, at every start."""
+    try:
+        return Batch.FromString(payload).format > 0
+    except DecodeError:
+        return False
 
 
 @dataclass(slots=True)

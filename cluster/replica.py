@@ -22,7 +22,7 @@ from raftcast.cluster.journal import Position
 from raftcast.cluster.links import Link, Links, Network
 from raftcast.cluster.log_time import LogTimeSource, Touch
 from raftcast.cluster.membership import Membership
-from raftcast.cluster.proposals import Done, Proposals
+from raftcast.cluster.proposals import Done, Proposals, is_batch
 from raftcast.cluster.replication import Follower
 from raftcast.cluster.snapshots import SnapshotReceiver, SnapshotSender
 from raftcast.cluster.store import Store
@@ -205,7 +205,7 @@ class Replica:
                 self._engine.follower_accepted(peer, message.append_reply.index)
             case "append_reply":
                 self._engine.follower_refused(peer, message.append_reply.index)
-            case "forward":
+            case "forward" if is_batch(message.forward):
                 self._append(message.forward)
             case "snapshot_reply":
                 self._sender.on_reply(peer, message.snapshot_reply)

@@ -1,6 +1,7 @@
 """The gRPC server: its options, health and reflection."""
 
 import asyncio
+import logging
 
 import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
@@ -30,8 +31,14 @@ _HEALTH_PERIOD_SECONDS = 0.05
 _STOP_GRACE_SECONDS = 1.0
 
 
+def _is_worth_logging(record: logging.LogRecord) -> bool:
+    """gRPC logs a traceback for each client that leaves during a write."""
+    return not (record.exc_info and isinstance(record.exc_info[1], grpc.aio.InternalError))
+
+
 async def serve_grpc(node: Node, address: Address) -> None:
     """Serve until cancelled."""
+    logging.getLogger("grpc._cython.cygrpc").addFilter(_is_worth_logging)
     server = grpc.aio.server(options=list(_OPTIONS.items()))
     services = GrpcApi(node).services()
     server.add_generic_rpc_handlers(

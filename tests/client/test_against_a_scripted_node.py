@@ -1,0 +1,210 @@
+"""How the SDK treats a node that misbehaves in ways that a real one is hard to bring to."""
+
+import asyncio
+import contextlib
+
+import grpc
+import pytest
+
+from raftcast.client import AsyncClient, Unavailable
+from raftcast.client._endpoints import backoff_seconds
+from raftcast.protos.session_pb2 import ServerFrame
+from raftcast.protos.session_pb2_grpc import add_SessionServiceServicer_to_server
+
+from support.real import DOC, until, versions
+
+
+class ScriptedNode:
+    """The test reads its requests and writes its responses."""
+
+    def __init__(self, **welcome):
+        self._welcome = {"epoch": "e", "keepalive_ms": 30_000} | welcome
+        self._requests, self._frames = asyncio.Queue(), asyncio.Queue()
+        self.streams = 0
+
+    async def __aenter__(self):
+        self._server = grpc.aio.server()
+        add_SessionServiceServicer_to_server(self, self._server)
+        self.address = f"127.0.0.1:{self._server.add_insecure_port('127.0.0.1:0')}"
+        await self._server.start()
+        return self
+
+    async def __aexit__(self, *exception):
+        await self._server.stop(None)
+
+    async def Connect(self, frames, context):  # noqa: N802
+        async def listen():
+            async for frame in frames:
+                if requests := [r for r in frame.requests if not r.HasField("credit")]:
+                    self._requests.put_nowait(requests)
+
+        self.streams += 1
+        listening = asyncio.create_task(listen())
+        try:
+            yield ServerFrame(welcome=self._welcome)
+            while frame := await self._frames.get():
+                yield frame
+        finally:
+            listening.cancel()
+
+    async def requests(self):
+        return await asyncio.wait_for(self._requests.get(), 20)
+
+    async def watch_request(self):
+        while not (request := (await self.requests())[-1]).HasField("watch"):
+            pass
+        return request
+
+    def respond(self, request, **response):
+        self._frames.put_nowait(ServerFrame(responses=[{"id": request.id} | response]))
+
+    def notify(self, request, **notice):
+        self.respond(request, watch=notice)
+
+    def send_versions(self, request, *numbers):
+        changes = [{"version": n, "changed": {"a": str(n)}} for n in numbers]
+        self.notify(request, changes={"changes": changes, "version": numbers[-1]})
+
+    def hang_up(self):
+        self._frames.put_nowait(None)
+
+    async def accept(self, subscription, version):
+        entering = asyncio.create_task(subscription.__aenter__())
+        request = await self.watch_request()
+        self.notify(request, watching={"version": version, "epoch": "e"})
+        if request.watch.snapshot:
+            self.notify(request, snapshot={"version": version, "data": {"a": "1"}, "last": True})
+        return await entering, request
+
+
+@pytest.fixture
+async def node():
+    async with ScriptedNode() as node:
+        yield node
+
+
+@pytest.fixture
+def errors():
+    return []
+
+
+@pytest.fixture
+async def client(node, errors):
+    async with AsyncClient(node.address, on_error=errors.append) as client:
+        yield client
+
+
+async def test_a_silent_node_is_given_up_on_though_it_answers_pings(node):
+    async with (
+        ScriptedNode(keepalive_ms=200) as silent,
+        AsyncClient([silent.address, node.address]) as client,
+    ):
+        await silent.accept(client.watch(*DOC), 7)
+        resumed = (await node.watch_request()).watch
+        assert (resumed.after_version, resumed.epoch) == (7, "e")
+
+
+async def test_repeats_are_dropped(node, client):
+    changes, request = await node.accept(client.watch(*DOC), 0)
+    node.send_versions(request, 1, 2)
+    node.send_versions(request, 2, 3)
+    assert await versions(changes, 3) == [1, 2, 3]
+
+
+@pytest.mark.parametrize("fault", ["gap", "disorder", "keepalive ahead"])
+async def test_a_gap_is_reported_and_fetched_again_never_passed_on(node, client, errors, fault):
+    changes, request = await node.accept(client.watch(*DOC), 0)
+    node.send_versions(request, 1)
+    if fault == "keepalive ahead":
+        node.notify(request, keepalive={"version": 3})
+    else:
+        node.send_versions(request, *([3] if fault == "gap" else [2, 3, 2]))
+    again = await node.watch_request()
+    assert again.watch.after_version == 1
+    node.send_versions(again, 2, 3)
+    assert await versions(changes, 3) == [1, 2, 3]
+    assert [error.code for error in errors] == ["ERR_INTERNAL"]
+
+
+@pytest.mark.parametrize("failure", ["ERR_INTERNAL", "ERR_UNAVAILABLE", "half a snapshot"])
+async def test_a_mirror_converges_although_its_reload_fails_once(node, client, failure):
+    """apolloconfig/agollo#164"""
+    mirror, request = await node.accept(client.mirror(*DOC), 1)
+    node.notify(request, snapshot_required={"version": 1})
+    reload = await node.watch_request()
+    if failure == "half a snapshot":
+        node.notify(reload, watching={"version": 8, "epoch": "e"})
+        node.notify(reload, snapshot={"version": 8, "data": {"partial": "1"}})
+        node.hang_up()
+    else:
+        node.respond(reload, error={"code": failure})
+    reload = await node.watch_request()
+    assert reload.watch.snapshot
+    assert (mirror.version, dict(mirror)) == (1, {"a": 1})
+    node.notify(reload, watching={"version": 9, "epoch": "e"})
+    node.notify(reload, snapshot={"version": 9, "data": {"b": "2"}, "last": True})
+    await mirror.wait_for(9)
+    assert dict(mirror) == {"b": 2}
+
+
+async def test_writes_to_a_document_wait_for_the_batch_before_and_keep_their_keys(node, client):
+    first = asyncio.gather(*(client.publish(*DOC, {"a": n}) for n in (0, 1)))
+    sent = await node.requests()
+    later = asyncio.create_task(client.publish(*DOC, {"a": 2}))
+    elsewhere = asyncio.create_task(client.publish("other", "prod", {"a": 3}))
+    (request,) = await node.requests()
+    assert request.publish.project == "other"
+    node.respond(request, publish={"version": 1})
+    await elsewhere
+    node.hang_up()
+    again = await node.requests()
+    assert [request.publish.set["a"] for request in again] == ["0", "1", "2"]
+    assert [request.publish for request in again[:2]] == [request.publish for request in sent]
+    for version, request in enumerate(again, 1):
+        node.respond(request, publish={"version": version})
+    assert [*await first, await later] == [1, 2, 3]
+
+
+async def test_a_write_that_timed_out_is_not_sent_again(node, client):
+    with pytest.raises(Unavailable, match="has not answered"):
+        await client.publish(*DOC, {"abandoned": 1}, timeout=1)
+    await node.requests()
+    writing = asyncio.create_task(client.publish(*DOC, {"wanted": 1}))
+    (request,) = await node.requests()
+    assert list(request.publish.set) == ["wanted"]
+    await client.close()
+    with pytest.raises(Unavailable, match="closed"):
+        await writing
+
+
+async def test_an_unread_watch_gets_no_new_credit_by_reconnecting(node, client):
+    changes, request = await node.accept(client.watch(*DOC), 0)
+    large = {"version": 1, "changed": {"a": f'"{"x" * 200_000}"'}}
+    node.notify(request, changes={"changes": [large], "version": 1})
+    node.hang_up()
+    await until(lambda: node.streams == 2)
+    reading = asyncio.create_task(client.get(*DOC))
+    (request,) = await node.requests()
+    node.respond(request, get={})
+    await reading
+    assert await versions(changes, 1) == [1]
+    assert (await node.watch_request()).watch.after_version == 1
+
+
+async def test_an_advertised_address_that_leads_to_another_cluster_is_not_used(errors):
+    async with ScriptedNode(epoch="other") as stranger, contextlib.AsyncExitStack() as stack:
+        async with ScriptedNode(endpoints=[stranger.address]) as home:
+            client = await stack.enter_async_context(
+                AsyncClient(home.address, on_error=errors.append)
+            )
+            await home.accept(client.watch(*DOC), 1)
+        with pytest.raises(Unavailable, match="another cluster"):
+            await client.publish(*DOC, {"a": 1}, timeout=1)
+        await until(lambda: errors)
+
+
+def test_backoff_grows_from_half_a_second_to_thirty_with_jitter():
+    waits = [[backoff_seconds(failures) for _ in range(100)] for failures in (0, 3, 1000)]
+    assert set(waits[0]) == {0.5}
+    assert 2 <= min(waits[1]) < max(waits[1]) <= 4
+    assert 15 <= min(waits[2]) < max(waits[2]) <= 30

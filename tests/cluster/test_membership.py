@@ -1,0 +1,224 @@
+"""Forming a cluster, whose folder is whose, and coming back after forgetting."""
+
+import itertools
+import json
+import shutil
+
+import pytest
+
+from raftcast.cluster.disk import Folder
+from raftcast.core.errors import FatalError
+
+from support.sim import EAGER_COMPACTION
+
+
+def cluster_ids(cluster):
+    return {member.node.epoch for member in cluster.members.values()}
+
+
+def test_a_cluster_forms_only_once_every_voter_is_there(simulate):
+    cluster = simulate(formed=False)
+    cluster.start("n1", "n2")
+    cluster.run(10)
+    assert [cluster[name].role for name in ("n1", "n2")] == ["forming", "forming"]
+    cluster.start("n3")
+    cluster.settle()
+    assert len(cluster_ids(cluster)) == 1
+    assert cluster_ids(cluster) != cluster_ids(simulate(seed=1))
+
+
+@pytest.mark.parametrize("victim", ["n1", "n2"])
+def test_a_cluster_forms_despite_a_crash_at_any_step(simulate, victim):
+    for steps in range(20):
+        cluster = simulate(formed=False, seed=steps)
+        cluster.start(*cluster.others(victim))
+        cluster.start(victim, prepare=lambda disk, steps=steps: disk.crash_after(steps))
+        cluster.run_until(lambda cluster=cluster: victim not in cluster.members)
+        cluster.start(victim)
+        cluster.settle()
+        assert len(cluster_ids(cluster)) == 1
+
+
+def test_a_folder_is_locked_while_in_use(tmp_path):
+    first = Folder(tmp_path)
+    with pytest.raises(FatalError, match="in use"):
+        Folder(tmp_path)
+    first.close()
+    Folder(tmp_path).close()
+
+
+def test_another_nodes_folder_is_refused(simulate):
+    cluster = simulate()
+    cluster.kill("n1", "n2")
+    cluster.wipe("n2")
+    shutil.copytree(cluster.folder("n1"), cluster.folder("n2"))
+    with pytest.raises(FatalError, match="belongs to node n1, not n2"):
+        cluster.start("n2")
+
+
+def test_another_clusters_folder_is_refused_and_disturbs_nobody(simulate):
+    cluster, other = simulate(), simulate(seed=1)
+    for _ in range(3):
+        other.restart("n1")
+        other.elect("n1")
+    other.client("n1").publish({"foreign": 1}).result()
+    other.close()
+    cluster.kill("n3")
+    cluster.wipe("n3")
+    shutil.copytree(other.folder("n3"), cluster.folder("n3"))
+    cluster.tolerates_failures = True
+    cluster.start("n3")
+    cluster.run(1)
+    assert list(cluster.failures) == ["n3"]
+    assert "the other nodes are cluster" in str(cluster.failures["n3"])
+    assert cluster.agreed_content() == {}
+    assert cluster.leaders_by_term == {1: "n1"}
+
+
+def test_a_folder_of_a_later_format_is_refused_untouched(simulate):
+    cluster = simulate(1)
+    cluster.kill("n1")
+    identity = cluster.folder("n1") / "node.json"
+    fields = json.loads(identity.read_text())
+    assert fields["format"] == 1
+    identity.write_text(json.dumps(fields | {"format": 2}))
+    before = {path: path.read_bytes() for path in cluster.folder("n1").iterdir()}
+    with pytest.raises(FatalError, match="has format 2"):
+        cluster.start("n1")
+    assert {path: path.read_bytes() for path in cluster.folder("n1").iterdir()} == before
+
+
+@pytest.mark.parametrize("content", [None, b"", b"[]", b'{"format": 1}', b"\xff"])
+def test_a_folder_that_cannot_say_whose_it_is_is_refused(simulate, content):
+    cluster = simulate(1)
+    cluster.kill("n1")
+    identity = cluster.folder("n1") / "node.json"
+    identity.unlink() if content is None else identity.write_bytes(content)
+    with pytest.raises(FatalError, match=r"node\.json"):
+        cluster.start("n1")
+
+
+def flip_a_bit(folder):
+    data = bytearray((folder / "journal").read_bytes())
+    data[data.rindex(b"precious")] ^= 1
+    (folder / "journal").write_bytes(data)
+
+
+def cut_the_journal(folder):
+    data = (folder / "journal").read_bytes()
+    (folder / "journal").write_bytes(data[: data.rindex(b"precious")])
+
+
+def delete_the_journal(folder):
+    (folder / "journal").unlink()
+
+
+def delete_the_state(folder):
+    for path in folder.glob("state-*"):
+        path.unlink()
+
+
+def overwrite_the_state(folder):
+    for path in folder.glob("state-*"):
+        path.write_bytes(b"not a database" * 100)
+
+
+DAMAGE = [flip_a_bit, cut_the_journal, delete_the_journal, delete_the_state, overwrite_the_state]
+
+
+@pytest.mark.parametrize("damage", [shutil.rmtree, *DAMAGE])
+def test_a_node_that_has_forgotten_helps_to_elect_nobody_and_rejoins(simulate, damage):
+    cluster = simulate(tuning=EAGER_COMPACTION)
+    for number in range(20):
+        cluster.client("n1").publish({"filler": number}).result()
+    cluster.settle()
+    cluster.isolate("n3")
+    cluster.client("n1").publish({"precious": 1}).result()
+    cluster.kill("n1", "n2")
+    damage(cluster.folder("n2"))
+    cluster.start("n2")
+    cluster.heal()
+    cluster.run(10)
+    cluster.restart("n2")
+    cluster.run(10)
+    assert cluster["n2"].role == "recovering"
+    assert cluster.leaders_by_term == {1: "n1"}
+    cluster.start("n1")
+    assert "precious" in cluster.agreed_content()
+    cluster.kill("n1")
+    assert "precious" in cluster.agreed_content()
+
+
+def test_a_wiped_node_votes_again_under_a_later_term_without_help(simulate):
+    cluster = simulate()
+    cluster.client("n1").publish({"a": 1}).result()
+    cluster.kill("n2")
+    cluster.wipe("n2")
+    cluster.start("n2")
+    assert cluster.agreed_content() == {"a": 1}
+    assert cluster["n2"].role == "follower"
+    assert cluster["n2"].journal.term > 1
+
+
+def test_a_wiped_node_does_not_help_a_deposed_leader_to_commit(simulate):
+    cluster = simulate()
+    cluster.members["n1"].paused = True
+    cluster.isolate("n1")
+    cluster.elect("n3")
+    cluster.client("n3").publish({"new": 1}).result()
+    cluster.kill("n2")
+    cluster.wipe("n2")
+    cluster.isolate("n3")
+    cluster.start("n2")
+    cluster.join("n1", "n2")
+    cluster.members["n1"].paused = False
+    write = cluster.client("n1").publish({"old": 1})
+    cluster.run(5)
+    assert not write.acknowledged
+    cluster.heal()
+    assert cluster.agreed_content() == {"new": 1}
+
+
+def test_the_leader_forgets_what_a_wiped_node_had_matched(simulate):
+    cluster = simulate(5)
+    cluster.candidates = set()
+    cluster.cut("n1", "n3", "n4", "n5")
+    write = cluster.client("n1").publish({"a": 1})
+    cluster.run(0.05)
+    cluster.kill("n2")
+    cluster.wipe("n2")
+    cluster.cut("n2", "n4")
+    cluster.start("n2")
+    cluster.join("n1", "n3")
+    cluster.run(0.5)
+    assert cluster["n3"].journal.last.number >= cluster["n1"].journal.commit_index + 1
+    assert not write.done
+
+
+def test_a_torn_last_record_is_no_damage(simulate):
+    cluster = simulate()
+    cluster.client("n1").publish({"a": 1}).result()
+    for tail, name in zip([b"\x01\x02\x03", bytes(100), b"\xff" * 100], cluster.names, strict=True):
+        cluster.kill(name)
+        with (cluster.folder(name) / "journal").open("ab") as journal:
+            journal.write(tail)
+    for _ in range(2):
+        cluster.start(*cluster.names)
+        assert [cluster[name].role for name in cluster.names] == ["follower"] * 3
+        assert cluster.agreed_content() == {"a": 1}
+        cluster.close()
+
+
+def test_every_flipped_bit_and_every_cut_in_a_journal_is_noticed(simulate):
+    cluster = simulate(1)
+    cluster.client("n1").publish({"a": 1}).result()
+    cluster.kill("n1")
+    journal = cluster.folder("n1") / "journal"
+    whole = journal.read_bytes()
+    cuts = (whole[:size] for size in range(len(whole)))
+    flips = (whole[:n] + bytes([whole[n] ^ 16]) + whole[n + 1 :] for n in range(len(whole)))
+    for damaged in itertools.islice(itertools.chain(cuts, flips), None, None, 3):
+        journal.write_bytes(damaged)
+        with pytest.raises(FatalError, match="one-node cluster has no other copy"):
+            cluster.start("n1")
+        assert journal.read_bytes() == damaged

@@ -1,0 +1,262 @@
+"""The raftcast command, as typed."""
+
+import asyncio
+import contextlib
+import json
+import os
+import re
+import signal
+import socket
+import subprocess
+
+import pytest
+
+from raftcast.cli import demo_story
+from raftcast.cli.local_cluster import check_ports, nodes_on_free_ports
+from raftcast.cli.main import app
+from raftcast.core.errors import FatalError
+
+from support.real import COMMAND, run_command, until
+
+
+@pytest.fixture
+def raftcast(shared):
+    def run(*arguments):
+        variables = os.environ | {"RAFTCAST_ENDPOINTS": ",".join(shared.endpoints())}
+        result = run_command(*arguments, env=variables)
+        assert (result.returncode, result.stderr) == (0, "")
+        return result.stdout
+
+    return run
+
+
+def assert_one_line(result, words):
+    assert result.returncode != 0
+    assert len(result.stderr.splitlines()) == 1, result.stderr
+    assert words in result.stderr
+
+
+@contextlib.contextmanager
+def running(*arguments, **options):
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen(
+        [COMMAND, *map(str, arguments)], text=True, **pipes, **options
+    ) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+@contextlib.contextmanager
+def dev_cluster(nodes, folder):
+    """Yields the dev process and its nodes' pids."""
+    port = nodes[0].grpc.port - 1
+    with running("dev", "--nodes", len(nodes), "--port", port, "--data-dir", folder) as dev:
+        pids = {}
+        for line in dev.stdout:
+            if row := re.fullmatch(r"(n\d) .* (\d+)\n", line):
+                pids[row[1]] = int(row[2])
+            if "raftcast publish" in line:
+                break
+        assert len(pids) == len(nodes), dev.stderr.read()
+        yield dev, pids
+
+
+def ports_are_free(nodes):
+    try:
+        check_ports(nodes)
+    except FatalError:
+        return False
+    return True
+
+
+def test_publish_get_history_and_rollback(raftcast, doc):
+    name = "/".join(doc)
+    typed = ["host=10.0.0.5", "pool:=20", "url=a=b:=c", "empty=", "big:=[12345678901234567890123]"]
+    assert (
+        raftcast("publish", name, *typed, "--token", "zoë", "-m", "first") == f"{name} version 1\n"
+    )
+    content = {
+        "host": "10.0.0.5",
+        "pool": 20,
+        "url": "a=b:=c",
+        "empty": "",
+        "big": [12345678901234567890123],
+    }
+    assert json.loads(raftcast("get", name, "--json"))["data"] == content
+    raftcast("publish", name, "--delete", "host", "--delete", "url", "--if-version", 1)
+    assert "  pool = 20\n" in raftcast("get", name)
+    assert "host" not in raftcast("get", name, "--stale")
+    assert json.loads(raftcast("rollback", name, 1, "--json")) == {"version": 3}
+    assert "zoë  first\n" in raftcast("history", name)
+    assert [change["deleted"] for change in json.loads(raftcast("history", name, "--json"))] == [
+        [],
+        ["host", "url"],
+        [],
+    ]
+
+
+def test_users_text_cannot_drive_the_terminal(raftcast, doc):
+    name, hostile = "/".join(doc), "\x1b[2J\x9b\u202e\n"
+    raftcast("publish", name, f"a={hostile}", "--comment", hostile)
+    printed = raftcast("history", name)
+    assert len(printed.splitlines()) == 2
+    assert printed.replace("\n", "").isprintable()
+    assert json.loads(raftcast("history", name, "--json"))[0]["comment"] == hostile
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["frobnicate"], "No such command"),
+        (["get", "a/b", "--nope"], "--nope"),
+        (["get"], "Missing argument"),
+        (["get", "shop"], "PROJECT/BRANCH"),
+        (["get", "a/b", "--endpoints", "nowhere"], "HOST:PORT"),
+        (["get", "a/\udcff"], "not valid Unicode"),
+        (["publish", "a/b", "key"], "KEY=TEXT"),
+        (["publish", "a/b", "key:=NaN"], "ERR_VALIDATION"),
+        (["publish", "a/b", "a=1", "a:=1"], "twice"),
+        (["publish", "a/b", "a=1", "--if-version", "7"], "ERR_CONFLICT"),
+        (["rollback", "a/b", "x"], "version"),
+        (["watch", "a/b", "--after", "9"], "ERR_VERSION_PRUNED"),
+        (["settings", "version-retain=-1"], "whole number"),
+        (["settings", "colour=1"], "no setting 'colour'"),
+        (["dev", "--nodes", "2"], "1, 3 or 5"),
+    ],
+)
+def test_a_mistake_gives_one_line(shared, arguments, words):
+    variables = os.environ | {"RAFTCAST_ENDPOINTS": shared.address("n1")}
+    assert_one_line(run_command(*arguments, env=variables), words)
+
+
+@pytest.mark.parametrize("command", [["get", "a/b"], ["watch", "a/b"], ["status"]])
+def test_an_unreachable_cluster_gives_one_line(command):
+    address = nodes_on_free_ports(1)[0].grpc
+    result = run_command(*command, "--endpoints", address, "--timeout", 1)
+    assert_one_line(result, f"{address}: Connection refused")
+
+
+@pytest.fixture
+def serve_variables(tmp_path):
+    (node,) = nodes_on_free_ports(1)
+    flags = {"ID": "n1", "PEERS": f"n1={node.raft}", "GRPC": node.grpc, "HTTP": node.http}
+    flags |= {"DATA_DIR": tmp_path / "data", "NO_AUTH": "1"}
+    return os.environ | {f"RAFTCAST_{flag}": str(value) for flag, value in flags.items()}
+
+
+@pytest.mark.parametrize(
+    ("changes", "words"),
+    [
+        ({"NO_AUTH": "0"}, "--no-auth"),
+        ({"ID": "n9"}, "not one of --peers"),
+        ({"PEERS": "n1=127.0.0.1:1,n2=127.0.0.1:2"}, "1, 3 or 5"),
+        ({"PEERS": "n1=127.0.0.1:1,n1=127.0.0.1:2,n3=127.0.0.1:3"}, "repeats"),
+        ({"GRPC": "0.0.0.0:1"}, "loopback"),
+        ({"RAFT": "0.0.0.0:1"}, "RAFTCAST_CLUSTER_SECRET"),
+        ({"CLUSTER_SECRET_FILE": os.devnull}, "is empty"),
+        ({"KEEPALIVE": "nan"}, "--keepalive"),
+        ({"WATCH_BUFFER": "-1"}, "--watch-buffer"),
+        ({"DATA_DIR": f"{os.devnull}/data"}, "storage error"),
+    ],
+)
+def test_a_bad_serve_setting_gives_one_line(serve_variables, changes, words):
+    variables = serve_variables | {f"RAFTCAST_{flag}": value for flag, value in changes.items()}
+    assert_one_line(run_command("serve", env=variables), words)
+
+
+@pytest.mark.parametrize("flag", ["GRPC", "HTTP", "PEERS"])
+def test_a_port_in_use_gives_one_line(serve_variables, flag):
+    port = int(serve_variables[f"RAFTCAST_{flag}"].rpartition(":")[2])
+    with socket.create_server(("127.0.0.1", port), reuse_port=True):
+        assert_one_line(
+            run_command("serve", env=serve_variables), f"{port}: Address already in use"
+        )
+
+
+def test_a_folder_in_use_or_of_another_node_gives_one_line(shared, serve_variables):
+    result = run_command("serve", "--data-dir", shared.data_dir / "n1", env=serve_variables)
+    assert_one_line(result, "in use by another process")
+    with running("serve", env=serve_variables) as node:
+        assert any("ready" in line for line in node.stderr)
+        node.terminate()
+        assert node.wait(10) == 0
+    peers = serve_variables["RAFTCAST_PEERS"].replace("n1", "n2")
+    result = run_command("serve", "--id", "n2", "--peers", peers, env=serve_variables)
+    assert_one_line(result, "belongs to node n1")
+
+
+def test_dev_runs_a_cluster_whose_watch_outlives_its_node_and_whose_data_is_kept(tmp_path):
+    nodes = nodes_on_free_ports(3)
+    on_n1, on_n2 = (["--endpoints", node.grpc] for node in nodes[:2])
+    with (
+        dev_cluster(nodes, tmp_path) as (dev, pids),
+        running("watch", "a/b", "--json", *on_n1) as watch,
+    ):
+        assert "after version 0" in watch.stderr.readline()
+        assert run_command("status", *on_n2).returncode == 0
+        run_command("publish", "a/b", "n:=1", *on_n2)
+        assert json.loads(watch.stdout.readline())["changed"] == {"n": 1}
+        os.kill(pids["n1"], signal.SIGKILL)
+        assert "n1 ended" in dev.stderr.readline()
+        run_command("publish", "a/b", "n:=2", *on_n2)
+        assert json.loads(watch.stdout.readline())["changed"] == {"n": 2}
+        run_command("settings", "version-retain=7", "version-retain-bytes=2MiB", *on_n2)
+
+        os.kill(pids["n3"], signal.SIGKILL)
+        assert "n3 ended" in dev.stderr.readline()
+        degraded = run_command("status", *on_n2)
+        assert (degraded.returncode, degraded.stdout.count("unreachable")) == (1, 2)
+        assert_one_line(run_command("dev", "--port", nodes[0].grpc.port - 1), "already in use")
+        assert sorted(dev.stderr.readline()[:10] for _ in range(2)) == ["n1 is back", "n3 is back"]
+
+        for process, code in ((watch, 130), (dev, 0)):
+            process.send_signal(signal.SIGINT)
+            assert process.wait(20) == code
+            assert "Traceback" not in process.stderr.read()
+        assert ports_are_free(nodes)
+
+    with dev_cluster(nodes, tmp_path):
+        assert json.loads(run_command("get", "a/b", "--json", *on_n1).stdout)["version"] == 2
+        assert (
+            run_command("settings", *on_n1).stdout
+            == "version-retain=7\nversion-retain-bytes=2097152\n"
+        )
+    asyncio.run(until(lambda: ports_are_free(nodes)))  # Although dev itself got SIGKILL.
+    result = run_command(
+        "dev", "--nodes", 1, "--port", nodes[0].grpc.port - 1, "--data-dir", tmp_path
+    )
+    assert_one_line(result, "voters are fixed")
+
+
+def test_the_demo_passes_and_shows_its_counts():
+    result = run_command("demo")
+    assert (result.returncode, result.stderr) == (0, "")
+    assert "Killed the leader" in result.stdout
+    assert result.stdout.count("ok  600 of 600") == 4
+
+
+WRITTEN = [(1, {"a": 1}), (2, {"b": 2})]
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        {"acknowledged": [(1, {"a": 1}), (3, {"b": 2})]},
+        {"seen": {"n1": WRITTEN[:1]}},
+        {"seen": {"n1": WRITTEN[::-1]}},
+        {"seen": {"n1": [*WRITTEN, WRITTEN[1]]}},
+        {"copies": {"n1": {"a": 1}}},
+        {},
+    ],
+)
+def test_the_demo_fails_if_a_count_is_wrong(monkeypatch, capsys, fault):
+    facts = {"acknowledged": WRITTEN, "seen": {"n1": WRITTEN}, "copies": {"n1": {"a": 1, "b": 2}}}
+
+    async def doctored(cluster):
+        return demo_story.count_checks(2, **facts | fault)
+
+    monkeypatch.setattr(demo_story, "run_story", doctored)
+    assert app(["demo"], standalone_mode=False) == (1 if fault else None)
+    assert ("WRONG" in capsys.readouterr().out) == bool(fault)

@@ -1,0 +1,118 @@
+"""Whatever arrives on the peer port without the secret is dropped, and disturbs nothing."""
+
+import asyncio
+import contextlib
+import pickle
+import random
+
+import pytest
+
+from raftcast.cli.serve import SECRET_VARIABLE
+from raftcast.cluster.handshake import Handshake, HandshakeError
+from raftcast.protos.peer_pb2 import Hello, PeerMessage
+
+from support.real import RealCluster, until
+
+VOTERS = ["n1", "n2", "n3"]
+
+
+def framed(*bodies):
+    return b"".join(len(body).to_bytes(4) + body for body in bodies)
+
+
+async def is_dropped(address, data):
+    reader, writer = await asyncio.open_connection(*address)
+    with contextlib.closing(writer), contextlib.suppress(ConnectionError):
+        writer.write(data)
+        await asyncio.wait_for(reader.read(), 20)
+    return True
+
+
+class CreatesFile:
+    def __init__(self, path):
+        self._path = str(path)
+
+    def __reduce__(self):
+        return open, (self._path, "w")
+
+
+async def test_garbage_is_dropped_and_the_cluster_does_not_notice(shared, client, doc, tmp_path):
+    hello = Hello(protocol=1, node="n1", voters=VOTERS).SerializeToString()
+    coup = PeerMessage(term=10**6, vote_request={"last_term": 10**6}).SerializeToString()
+    rng, a_pickle = random.Random(0), pickle.dumps(CreatesFile(tmp_path / "unpickled"))
+    garbage = [
+        b"GET / HTTP/1.1\r\n\r\n",
+        b"\xff" * 1_000_000,
+        framed(a_pickle, a_pickle),
+        framed(b"", b""),
+        framed(hello, coup, coup),
+        framed(hello)[:-1],
+        *(framed(rng.randbytes(rng.randrange(99)), rng.randbytes(32)) for _ in range(20)),
+    ]
+    term, log = await shared.metric("n3", "raftcast_raft_term"), shared.log_file("n3").read_text()
+    await asyncio.gather(*(is_dropped(shared.nodes["n3"].raft, data) for data in garbage))
+    await asyncio.gather(*(is_dropped(shared.nodes["n3"].raft, b"") for _ in range(100)))
+    assert await client.publish(*doc, {"a": 1}) == 1
+    assert await shared.metric("n3", "raftcast_raft_term") == term
+    assert len(shared.log_file("n3").read_text().removeprefix(log).splitlines()) == 1
+    assert not (tmp_path / "unpickled").exists()
+
+
+async def test_a_node_with_another_secret_is_kept_out_and_both_logs_say_why(tmp_path):
+    with RealCluster(tmp_path) as cluster:
+        cluster.start("n1")
+        cluster.environment[SECRET_VARIABLE] = "another secret"
+        cluster.start("n2")
+        await until(lambda: "same secret" in cluster.log_file("n1").read_text())
+        await until(lambda: "this cluster's secret" in cluster.log_file("n2").read_text())
+        assert await cluster.metric("n2", "raftcast_raft_peers_connected") == 0
+        assert "another secret" not in cluster.log_file("n2").read_text()
+
+
+async def test_a_node_with_another_clusters_folder_stops_and_says_so(launch):
+    cluster = await launch()
+    cluster.kill("n2")
+    identity = cluster.data_dir / "n2" / "node.json"
+    async with cluster.client() as client:
+        epoch = (await client.get("a", "b")).epoch
+        identity.write_text(identity.read_text().replace(epoch, "0" * 16))
+        cluster.start("n2")
+        assert await until(cluster.processes["n2"].poll) == 1
+        assert f"the other nodes are cluster {epoch}" in cluster.last_words("n2")
+        assert await client.publish("a", "b", {"a": 1}) == 1
+
+
+def shake(dialer, listener):
+    """Return the frames that the dialer sent."""
+    sent = [dialer.opening()]
+    sent.append(dialer.feed(listener.feed(sent[0])))
+    dialer.feed(listener.feed(sent[1]))
+    return sent
+
+
+def test_a_recorded_handshake_cannot_be_played_again():
+    def listener():
+        return Handshake(b"secret", "n2", VOTERS, "", None)
+
+    hello, proof = shake(Handshake(b"secret", "n1", VOTERS, "", "n2"), listener())
+    second = listener()
+    second.feed(hello)
+    with pytest.raises(HandshakeError, match="secret"):
+        second.feed(proof)
+
+
+def test_a_listener_cannot_pass_by_echoing_the_dialer():
+    dialer = Handshake(b"secret", "n1", VOTERS, "", "n2")
+    with pytest.raises(HandshakeError, match="secret"):
+        dialer.feed(dialer.feed(dialer.opening()))
+
+
+@pytest.mark.parametrize(
+    ("node", "voters", "words"),
+    [("n3", VOTERS, "it is node 'n3'"), ("n2", ["n1", "n2", "n4"], "voters")],
+)
+def test_the_right_secret_is_not_enough(node, voters, words):
+    dialer = Handshake(b"secret", "n1", VOTERS, "", "n2")
+    shake(dialer, Handshake(b"secret", node, voters, "", None))
+    with pytest.raises(HandshakeError, match=words):
+        dialer.peer()

@@ -1,0 +1,1 @@
+"""What the tests share: a simulated cluster, a real one, and ways to break both."""

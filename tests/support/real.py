@@ -1,0 +1,116 @@
+"""Real node processes, and ways to look at them and break them."""
+
+import asyncio
+import contextlib
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import aiohttp
+from prometheus_client.parser import text_string_to_metric_families
+
+from raftcast.cli.local_cluster import LocalCluster, nodes_on_free_ports
+from raftcast.client import AsyncClient
+
+COMMAND = str(Path(sys.executable).with_name("raftcast"))
+DOC = "shop", "prod"
+
+
+async def until(condition, seconds=30):
+    """Wait for a condition, which may be async, and return its value."""
+    deadline = time.monotonic() + seconds
+    while True:
+        value = condition()
+        if value := await value if asyncio.iscoroutine(value) else value:
+            return value
+        assert time.monotonic() < deadline, f"still waiting after {seconds} s"
+        await asyncio.sleep(0.01)
+
+
+async def take(changes, count):
+    async with asyncio.timeout(60):
+        return [await anext(changes) for _ in range(count)]
+
+
+async def versions(changes, count):
+    return [change.version for change in await take(changes, count)]
+
+
+async def publish_many(client, count, document=DOC, key="n", padding=0):
+    writes = (client.publish(*document, {key: [n, "x" * padding]}) for n in range(count))
+    return max(await asyncio.gather(*writes))
+
+
+def run_command(*arguments, **options):
+    return subprocess.run(
+        [COMMAND, *map(str, arguments)], capture_output=True, text=True, timeout=60, **options
+    )
+
+
+class RealCluster(LocalCluster):
+    def __init__(self, data_dir, size=3, flags=()):
+        super().__init__(nodes_on_free_ports(size), data_dir, flags)
+        self.detours = {}
+
+    def __exit__(self, *exception):
+        for process in self.processes.values():
+            process.kill()
+        super().__exit__(*exception)
+        for node in self.processes:
+            log = self.log_file(node).read_text()
+            assert "Traceback" not in log, log[-3000:]
+
+    def peer_addresses(self, seen_from):
+        direct = super().peer_addresses(seen_from)
+        return {peer: self.detours.get((seen_from, peer), direct[peer]) for peer in direct}
+
+    def address(self, node):
+        return str(self.nodes[node].grpc)
+
+    def others(self, node):
+        return [other for other in self.nodes if other != node]
+
+    def client(self, first=None, **options):
+        return AsyncClient(self.endpoints(first), **options)
+
+    def pinned_client(self, node, **options):
+        return AsyncClient(self.address(node), discover=False, **options)
+
+    async def restart(self, *nodes):
+        for node in nodes:
+            self.kill(node)
+        for node in nodes:
+            self.start(node)
+        await self.wait_until_ready(*nodes)
+
+    @contextlib.contextmanager
+    def suspended(self, node):
+        self.processes[node].send_signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            self.processes[node].send_signal(signal.SIGCONT)
+
+    async def leader(self):
+        async def find():
+            async with self.client() as client:
+                return next((n.id for n in await client.nodes() if n.role == "leader"), None)
+
+        return await until(find)
+
+    async def http(self, node, path):
+        async with aiohttp.request("GET", f"http://{self.nodes[node].http}{path}") as response:
+            return response.status, await response.text()
+
+    async def metric(self, node, name):
+        _, text = await self.http(node, "/metrics")
+        families = text_string_to_metric_families(text)
+        return sum(s.value for family in families for s in family.samples if s.name == name)
+
+    async def until_metric(self, node, name, value):
+        async def reached():
+            return await self.metric(node, name) == value
+
+        await until(reached)

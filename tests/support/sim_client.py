@@ -1,0 +1,132 @@
+"""A client of a simulated node. It stands where a transport would, and drives a real Session."""
+
+import itertools
+import json
+import math
+from collections import defaultdict
+
+from raftcast.core.errors import RaftcastError, error_from_code
+from raftcast.protos.session_pb2 import Request, Response
+from raftcast.protos.watch_pb2 import PublishRequest, WatchRequest
+from raftcast.server.session import Session
+
+DOCUMENT = {"project": "shop", "branch": "prod"}
+
+
+def publish_request(values, **fields):
+    texts = {key: json.dumps(value) for key, value in values.items()}
+    return Request(publish=PublishRequest(set=texts, **DOCUMENT | fields))
+
+
+class Call:
+    """The responses to one request, so far."""
+
+    def __init__(self, client, request_id):
+        self.client, self.id, self.responses = client, request_id, client.responses[request_id]
+
+    @property
+    def error(self):
+        if self.responses and self.responses[-1].HasField("error"):
+            return error_from_code(self.responses[-1].error.code, self.responses[-1].error.reason)
+        return None if self.responses else self.client.error
+
+    @property
+    def done(self):
+        return bool(self.responses or self.client.error)
+
+    @property
+    def acknowledged(self):
+        return self.done and not self.error
+
+    def result(self):
+        self.client.cluster.run_until(lambda: self.done)
+        if self.error:
+            raise self.error
+        return getattr(self.responses[0], self.responses[0].WhichOneof("kind"))
+
+    @property
+    def kinds(self):
+        return [response.watch.WhichOneof("kind") for response in self.responses]
+
+    @property
+    def changes(self):
+        return [change for response in self.responses for change in response.watch.changes.changes]
+
+    @property
+    def versions(self):
+        return [change.version for change in self.changes]
+
+    def grant(self, credit):
+        self.client.session.handle([Request(id=self.id, credit=credit)])
+
+
+class SimClient:
+    def __init__(self, cluster, member, author="tester", credit=math.inf):
+        self.cluster, self._member = cluster, member
+        self.session = Session(member.node, author, self._wake, credit)
+        self.responses, self.frames = defaultdict(list), []
+        self.error = None
+        self.write_seconds = 0
+        self._ids = itertools.count(1)
+        self._reading, self._write_is_blocked = True, False
+
+    def stop_reading(self):
+        """The next write is accepted, and then never finishes."""
+        self._reading = False
+
+    def resume_reading(self):
+        self._reading = True
+        if self._write_is_blocked:
+            self._write_is_blocked = False
+            self.session.connection.written()
+
+    def send(self, *requests):
+        for request in requests:
+            request.id = next(self._ids)
+        self.session.handle(requests)
+        return [Call(self, request.id) for request in requests]
+
+    def call(self, kind, **fields):
+        scope = {} if kind == "settings" else DOCUMENT
+        return self.send(Request(**{kind: scope | fields}))[0]
+
+    def publish(self, values, **fields):
+        return self.send(publish_request(values, **fields))[0]
+
+    def publish_many(self, count, key="n", padding=0):
+        """Publish that many versions, in full frames, and wait for them."""
+        for start in range(0, count, 500):
+            numbers = range(start, min(start + 500, count))
+            calls = self.send(*(publish_request({key: [n, "x" * padding]}) for n in numbers))
+            last = calls[-1].result()
+        return last.version
+
+    def watch(self, **fields):
+        """Returns once it is open, or refused."""
+        (call,) = self.send(Request(watch=WatchRequest(**DOCUMENT | fields)))
+        call.result()
+        return call
+
+    def content(self, **fields):
+        response = self.call("get", **fields).result()
+        return {key: json.loads(text) for key, text in response.data.items()}
+
+    def _wake(self):
+        self._member.call_later(0, self._write)
+
+    def _write(self):
+        try:
+            frame = self.session.connection.take_frame()
+        except RaftcastError as error:
+            self.error = error
+            return
+        self.frames.append(frame)
+        for request_id, kind, body in frame:
+            response = Response(id=request_id)
+            getattr(response, kind).SetInParent()
+            getattr(response, kind).MergeFromString(body)
+            self.responses[request_id].append(response)
+        if self._reading:
+            self._member.call_later(self.write_seconds, self.session.connection.written)
+        else:
+            self._write_is_blocked = True
