@@ -125,7 +125,7 @@ def _sync(descriptor: int) -> None:
     if hasattr(fcntl, "F_FULLFSYNC"):  # On macOS, fsync leaves the data in the drive's cache.
         fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
     else:
-        os.fsync(descriptor)
+        os.fdatasync(descriptor)
 
 
 _Jobs = queue.SimpleQueue[tuple[Callable[[], Any], Callable[[Any], None]]]

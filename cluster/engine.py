@@ -105,6 +105,8 @@ class Engine:
         self._journal, self._clock = journal, clock
         self._send, self._needs_snapshot = send, needs_snapshot
         self._nodes = {voter: _Node(voter, rank=rank) for rank, voter in enumerate(voters)}
+        self.hidden = set(voters) - {node}
+        self.is_alone = not self.hidden
         self._transport = Transport(None, None, [])
         self._transport.send = self._translate
         conf = SyncObjConf(
@@ -142,6 +144,9 @@ class Engine:
     def tick(self, *, campaign: bool = False) -> None:
         """Advance the commit index and send what is due. It campaigns only when told to."""
         self._set_clock()
+        # The journal may have been trimmed past what the library last "applied".
+        applied = self._raft.raftLastApplied
+        self._raft._SyncObj__raftLastApplied = max(applied, self._journal.first_index)
         self._raft._SyncObj__raftElectionDeadline = -math.inf if campaign else math.inf
         self._raft.doTick(0)
 
@@ -162,8 +167,10 @@ class Engine:
     def set_visible(self, peer: str, visible: bool) -> None:
         node = self._nodes[peer]
         if not visible:
+            self.hidden.add(peer)
             self._transport._onNodeDisconnected(node)
-        elif not self._raft.isNodeConnected(node):
+        elif peer in self.hidden:
+            self.hidden.remove(peer)
             self._transport._onNodeConnected(node)
             self._send_at_next_tick()
 

@@ -65,7 +65,8 @@ class Journal:
         return index <= self.last.number and self.entry(index).term == term
 
     def bytes_between(self, after: int, through: int) -> int:
-        start, end = (max(0, index - self.first_index) for index in (after, through))
+        first = self.first_index
+        start, end = max(0, after - first), through - first
         return self._running_bytes[end] - self._running_bytes[start] if end > start else 0
 
     def set_term(self, term: int, vote: str) -> None:

@@ -16,6 +16,8 @@ from raftcast.protos.log_pb2 import JournalRecord
 JOURNAL_FILE = "journal"
 MARK_FILE = "journal.mark"
 
+# Zeros written ahead. A sync that does not grow the file need not wait for the file system's log.
+_RESERVE_BYTES = 16_384
 _WORD = struct.Struct("<I")
 _SEQUENCE = struct.Struct("<Q")
 
@@ -45,7 +47,7 @@ def _unseal(data: bytes) -> Iterator[bytes]:
 class JournalFile:
     def __init__(self, disk: Disk) -> None:
         self._disk = disk
-        self._size = 0
+        self._end = self._file_size = 0
         marks = _unseal(self._read(MARK_FILE))
         self._sequence: int = next((_SEQUENCE.unpack(mark)[0] for mark in marks), 0)
 
@@ -66,13 +68,16 @@ class JournalFile:
         self._sequence += 1
         record.sequence = self._sequence
         data = _seal(record.SerializeToString())
+        offset = 0 if rewrite else self._end
+        self._end = offset + len(data)
+        if rewrite or self._end > self._file_size:
+            data += bytes(_RESERVE_BYTES)
+            self._file_size = offset + len(data)
         if rewrite:
             replace_file(self._disk, JOURNAL_FILE, data)
-            self._size = 0
         else:
-            self._disk.write(JOURNAL_FILE, self._size, data)
+            self._disk.write(JOURNAL_FILE, offset, data)
             self._disk.sync(JOURNAL_FILE)
-        self._size += len(data)
         self._disk.write(MARK_FILE, 0, _seal(_SEQUENCE.pack(self._sequence)))
 
     def _read(self, name: str) -> bytes:

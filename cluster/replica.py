@@ -96,7 +96,7 @@ class Replica:
         self.snapshots_installed = 0
         self.grpc_addresses = {node: grpc_address}
         self._step_is_due = False
-        self._logged_leader: tuple[str | None, int] | None = None
+        self._announced = (engine.leader, journal.term), self.ready
         machine.open(store.db)
         clock.call_later(0, self._on_pulse_timer)
         clock.call_later(tuning.state_commit_seconds, self._on_commit_timer)
@@ -161,28 +161,31 @@ class Replica:
         self._sender.stop(peer)
         if peer == self._engine.leader:
             self._election.lost_leader()
-        self.wake()
+        self._review()
 
     def receive(self, peer: str, message: PeerMessage) -> None:
-        self.wake()
-        if message.HasField("pulse"):
+        kind = message.WhichOneof("kind")
+        if kind == "pulse":
             self._note_pulse(peer, message)
         if not self.membership.shares_cluster(peer):
             return
         if message.term > self.journal.term:
             self._sender.stop_all()
             self._engine.adopt_term(peer, message.term)
-        self._update_visibility()
-        if message.HasField("pre_vote_request"):
+        if kind == "pre_vote_request":
             self._election.on_pre_vote_request(peer, message.pre_vote_request)
-        elif message.HasField("pre_vote_grant"):
+        elif kind == "pre_vote_grant":
             self._election.on_pre_vote_grant(peer, message.pre_vote_grant)
         elif message.term < self.journal.term:
             pass  # Nothing from an earlier term counts. Our next pulse tells its sender.
         elif self._engine.is_leader:
-            self._receive_as_leader(peer, message)
+            self._receive_as_leader(peer, kind, message)
         else:
-            self._receive_as_follower(peer, message)
+            self._receive_as_follower(peer, kind, message)
+        if kind in ("append", "append_reply", "forward"):
+            self.wake()
+        else:
+            self._review()
 
     def wake(self) -> None:
         if not self._step_is_due:
@@ -199,8 +202,8 @@ class Replica:
             self.grpc_addresses[peer] = pulse.grpc_address
             self._advance_membership()
 
-    def _receive_as_leader(self, peer: str, message: PeerMessage) -> None:
-        match message.WhichOneof("kind"):
+    def _receive_as_leader(self, peer: str, kind: str | None, message: PeerMessage) -> None:
+        match kind:
             case "append_reply" if message.append_reply.accepted:
                 self._engine.follower_accepted(peer, message.append_reply.index)
             case "append_reply":
@@ -215,8 +218,7 @@ class Replica:
                     self._sender.stop_all()
                     self._election.renew_term_for(peer)
 
-    def _receive_as_follower(self, peer: str, message: PeerMessage) -> None:
-        kind = message.WhichOneof("kind")
+    def _receive_as_follower(self, peer: str, kind: str | None, message: PeerMessage) -> None:
         if kind in ("append", "snapshot_part") or message.pulse.leading:
             if self._engine.leader != peer:
                 self._engine.follow(peer)
@@ -254,7 +256,27 @@ class Replica:
     # Steps
 
     def _step(self) -> None:
+        """Runs several times for each commit, so all that can wait is in `_review`."""
         self._step_is_due = False
+        if self._engine.is_leader:
+            if self._engine.hidden:
+                self._update_visibility()
+            self._engine.tick()
+        self._flush()  # Peers and the disk get on with their part while this node applies.
+        if self._applier.has_work:
+            self._touch.check()
+            self._applier.apply_some()
+            self._compactor.compact_if_due()
+            if self._applier.has_work:
+                self.wake()
+        self._send_batch()
+
+    def _flush(self) -> None:
+        self.journal.sync(self._disk, self._clock, self._on_synced)
+        self.links.release_synced()
+
+    def _review(self) -> None:
+        """Act on time passing, and on whatever is not plain replication."""
         self._touch.check()
         self._advance_membership()
         self._update_visibility()
@@ -263,20 +285,14 @@ class Replica:
         self._engine.tick()
         if not self._engine.is_leader:
             self._sender.stop_all()
-        self._applier.apply_some()
-        self._send_batch()
-        self._compactor.compact_if_due()
-        self.journal.sync(self._disk, self._clock, self._on_synced)
-        self.links.release_synced()
-        self._log_leader()
-        if self._applier.has_work:
-            self.wake()
+        self._announce_changes()
+        self.wake()
 
     def _on_pulse_timer(self) -> None:
         self._clock.call_later(self._tuning.pulse_seconds, self._on_pulse_timer)
         self._proposals.expire()
+        self._review()
         self._send_pulses()
-        self.wake()
 
     def _on_commit_timer(self) -> None:
         self._clock.call_later(self._tuning.state_commit_seconds, self._on_commit_timer)
@@ -284,8 +300,10 @@ class Replica:
 
     def _on_synced(self, seconds: float) -> None:
         self._listeners.synced(seconds)
-        self.links.release_synced()
-        self.wake()
+        self._flush()
+        engine = self._engine
+        if self._applier.has_work or (engine.is_leader and (engine.hidden or engine.is_alone)):
+            self.wake()
 
     def _send_batch(self) -> None:
         leader, term = self._engine.leader, self.journal.term
@@ -302,6 +320,7 @@ class Replica:
             batch.log_time_ms = self._log_time.take(term, self.store.log_time_ms)
         if self._engine.is_leader:
             self._append(batch.SerializeToString())
+            self._flush()
         else:
             self.links.send_now(leader, PeerMessage(forward=batch.SerializeToString()))
 
@@ -358,10 +377,14 @@ class Replica:
         else:
             log.warning("not ready: %s", OUT_OF_TOUCH)
             self._proposals.fail_all(OUT_OF_TOUCH)
+        self._announce_changes()
         self._listeners.touch_changed(in_touch)
 
-    def _log_leader(self) -> None:
-        current = self._engine.leader, self.journal.term
-        if current[0] is not None and current != self._logged_leader:
-            self._logged_leader = current
-            log.info("%s leads term %d", *current)
+    def _announce_changes(self) -> None:
+        """A status report should not be a pulse behind."""
+        leadership = self._engine.leader, self.journal.term
+        if (leadership, self.ready) != self._announced:
+            if leadership[0] is not None and leadership != self._announced[0]:
+                log.info("%s leads term %d", *leadership)
+            self._announced = leadership, self.ready
+            self._send_pulses()
