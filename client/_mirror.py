@@ -66,7 +66,7 @@ class Mirror(Subscription, Mapping[str, Any]):
             case "snapshot":
                 self._load(notice.snapshot)
             case "changes":
-                for change in self._advance(notice.changes):
+                for change in notice.changes.changes[self._advance(notice.changes) :]:
                     self._data.update(decode_values(change.changed))
                     for key in change.deleted:
                         self._data.pop(key, None)

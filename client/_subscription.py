@@ -3,7 +3,6 @@
 import abc
 import asyncio
 import time
-from collections.abc import Sequence
 from typing import Self
 
 from raftcast.client._endpoints import backoff_seconds
@@ -17,9 +16,9 @@ from raftcast.core.errors import (
     error_from_code,
 )
 from raftcast.protos.session_pb2 import Cancel, Request, Response
-from raftcast.protos.watch_pb2 import Change, Changes, WatchRequest, WatchResponse
+from raftcast.protos.watch_pb2 import Changes, WatchRequest, WatchResponse
 
-# Credit is granted in large steps, but often enough to show that a slow reader is still reading.
+# Credit is granted in large steps. Once it is used up, small ones show that we are still reading.
 _GRANT_BYTES = limits.CREDIT_BYTES // 2
 _GRANT_SECONDS = 0.25
 
@@ -31,7 +30,8 @@ class Subscription(abc.ABC):
         self._cursor: int | None = None
         self._cursor_epoch = ""
         self._route = 0
-        self._ungranted, self._granted_at = 0, 0.0
+        self._unread_bytes = self._ungranted = 0
+        self._granted_at = 0.0
         self._failures = 0
         self._retry: asyncio.TimerHandle | None = None
         self._error: RaftcastError | None = None
@@ -71,9 +71,6 @@ class Subscription(abc.ABC):
     @abc.abstractmethod
     def _on_pruned(self, error: VersionPruned) -> None: ...
 
-    def _unread_bytes(self) -> int:
-        return 0
-
     async def _next_progress(self) -> None:
         if self._error:
             raise self._error
@@ -82,7 +79,7 @@ class Subscription(abc.ABC):
 
     def _subscribe_if_needed(self) -> None:
         # A new subscription has new credit, so it waits until the old one's data is mostly read.
-        has_room = self._unread_bytes() < _GRANT_BYTES
+        has_room = self._unread_bytes < _GRANT_BYTES
         wanted = has_room and not self._is_closed and self._retry is None
         if wanted and self._link.channel and self._route not in self._link.routes:
             request = Request(id=self._link.route(self._on_response), watch=self._template)
@@ -91,19 +88,21 @@ class Subscription(abc.ABC):
                 request.watch.after_version = self._cursor
                 # Version 0 needs an epoch to be a cursor. Any other is checked by the node.
                 request.watch.epoch = self._cursor_epoch or self._link.epoch
-            self._route, self._ungranted = request.id, -self._unread_bytes()
+            self._route, self._ungranted = request.id, -self._unread_bytes
             self._link.send(lambda: [request])
 
     def _consumed(self, size: int) -> None:
         self._ungranted += size
         if self._route not in self._link.routes:
             self._subscribe_if_needed()
-        elif self._ungranted > 0:
-            now = time.monotonic()
-            if self._ungranted >= _GRANT_BYTES or now - self._granted_at >= _GRANT_SECONDS:
-                request = Request(id=self._route, credit=self._ungranted)
-                self._ungranted, self._granted_at = 0, now
-                self._link.send(lambda: [request])
+        elif self._ungranted >= _GRANT_BYTES or (
+            self._ungranted + self._unread_bytes >= limits.CREDIT_BYTES
+            and self._ungranted > 0
+            and time.monotonic() - self._granted_at >= _GRANT_SECONDS
+        ):
+            request = Request(id=self._route, credit=self._ungranted)
+            self._ungranted, self._granted_at = 0, time.monotonic()
+            self._link.send(lambda: [request])
 
     def _on_response(self, response: Response) -> None:
         try:
@@ -121,20 +120,20 @@ class Subscription(abc.ABC):
             self.fail(error)
         self._progress.set()
 
-    def _advance(self, changes: Changes) -> Sequence[Change]:
-        """Return the changes that are new, having checked their order."""
-        fresh, cursor = [], self._cursor or 0
-        for change in changes.changes:
-            if change.version > cursor:
-                if change.version != cursor + 1 and not self._template.prefix:
-                    raise InternalError(f"version {change.version} arrived after {cursor}")
-                fresh.append(change)
-                cursor = change.version
-            elif fresh:
-                raise InternalError(f"version {change.version} arrived after {cursor}")
+    def _advance(self, changes: Changes) -> int:
+        """Check the order of the changes, and return how many at their start are repeats."""
+        repeats, cursor = 0, self._cursor or 0
+        for position, change in enumerate(changes.changes):
+            version = change.version
+            if version == cursor + 1 or (version > cursor and self._template.prefix):
+                cursor = version
+            elif version <= cursor and position == repeats:
+                repeats += 1
+            else:
+                raise InternalError(f"version {version} arrived after {cursor}")
         self._move_cursor(cursor, changes.version)
         self._failures = 0
-        return fresh
+        return repeats
 
     def _move_cursor(self, received: int, announced: int) -> None:
         """Only a prefix lets a node say that it has sent versions which did not arrive."""

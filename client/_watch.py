@@ -1,6 +1,8 @@
 """A document's versions, in order, each once."""
 
 from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Self
 
 from raftcast.client._link import Link
@@ -8,6 +10,15 @@ from raftcast.client._models import Change
 from raftcast.client._subscription import Subscription
 from raftcast.core.errors import VersionPruned
 from raftcast.protos import watch_pb2
+
+
+@dataclass(slots=True)
+class _Run:
+    """Kept as it arrived: an object for each waiting change would keep the collector busy."""
+
+    changes: Sequence[watch_pb2.Change]
+    position: int
+    share: int  # Of the credit, for each change.
 
 
 class Watch(Subscription):
@@ -23,14 +34,14 @@ class Watch(Subscription):
     ) -> None:
         super().__init__(link, template, timeout)
         self._cursor, self._cursor_epoch = after_version, epoch
-        # Each with its share of the credit.
-        self._unread: deque[tuple[watch_pb2.Change, int]] = deque()
-        self._unread_size = 0
+        self._unread: deque[_Run] = deque()
 
     @property
     def version(self) -> int:
         """Everything up to this version has been read. With `epoch`, it resumes a later watch."""
-        return self._unread[0][0].version - 1 if self._unread else self._cursor or 0
+        if not self._unread:
+            return self._cursor or 0
+        return self._unread[0].changes[self._unread[0].position].version - 1
 
     @property
     def epoch(self) -> str:
@@ -46,23 +57,26 @@ class Watch(Subscription):
             if self._is_closed and not self._error:
                 raise StopAsyncIteration
             await self._next_progress()
-        change, size = self._unread.popleft()
-        self._unread_size -= size
-        self._consumed(size)
+        run = self._unread[0]
+        change = run.changes[run.position]
+        run.position += 1
+        if run.position == len(run.changes):
+            self._unread.popleft()
+        self._unread_bytes -= run.share
+        self._consumed(run.share)
         return Change(change)
-
-    def _unread_bytes(self) -> int:
-        return self._unread_size
 
     def _on_notice(self, notice: watch_pb2.WatchResponse, size: int) -> None:
         match notice.WhichOneof("kind"):
             case "watching":
                 self._cursor, self._cursor_epoch = notice.watching.version, notice.watching.epoch
                 self._is_open = True
-            case "changes" if changes := self._advance(notice.changes):
-                share, size = divmod(size, len(changes))
-                self._unread.extend([(change, share) for change in changes])
-                self._unread_size += share * len(changes)
+            case "changes":
+                changes, repeats = notice.changes.changes, self._advance(notice.changes)
+                if count := len(changes) - repeats:
+                    share, size = divmod(size, count)
+                    self._unread.append(_Run(changes, repeats, share))
+                    self._unread_bytes += share * count
             case "keepalive":
                 self._move_cursor(self._cursor or 0, notice.keepalive.version)
         self._consumed(size)  # After snapshot_required this resumes, if history allows.
