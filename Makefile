@@ -11,7 +11,7 @@ run: .venv/.installed
 	$(BIN)/raftcast dev
 
 test: .venv/.installed-dev
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses=2 --dist=worksteal
 
 lint: .venv/.installed-dev build/generated
 	$(BIN)/ruff check .

@@ -32,8 +32,8 @@ def check_ports(nodes: Sequence[LocalNode]) -> None:
             listen(purpose, address).close()
 
 
-def nodes_on_free_ports(count: int) -> list[LocalNode]:
-    for base_port in random.SystemRandom().sample(_SPARE_PORTS, _PORT_ATTEMPTS):
+def nodes_on_free_ports(count: int, base_ports: range = _SPARE_PORTS) -> list[LocalNode]:
+    for base_port in random.SystemRandom().sample(base_ports, _PORT_ATTEMPTS):
         with contextlib.suppress(FatalError):
             check_ports(nodes := local_nodes(count, base_port))
             return nodes

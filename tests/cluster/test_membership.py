@@ -200,8 +200,8 @@ def test_a_torn_last_record_is_no_damage(simulate):
     cluster.client("n1").publish({"a": 1}).result()
     for tail, name in zip([b"\x01\x02\x03", bytes(100), b"\xff" * 100], cluster.names, strict=True):
         cluster.kill(name)
-        with (cluster.folder(name) / "journal").open("ab") as journal:
-            journal.write(tail)
+        journal = cluster.folder(name) / "journal"
+        journal.write_bytes(journal.read_bytes().rstrip(b"\0") + tail)
     for _ in range(2):
         cluster.start(*cluster.names)
         assert [cluster[name].role for name in cluster.names] == ["follower"] * 3
@@ -214,7 +214,7 @@ def test_every_flipped_bit_and_every_cut_in_a_journal_is_noticed(simulate):
     cluster.client("n1").publish({"a": 1}).result()
     cluster.kill("n1")
     journal = cluster.folder("n1") / "journal"
-    whole = journal.read_bytes()
+    whole = journal.read_bytes().rstrip(b"\0")
     cuts = (whole[:size] for size in range(len(whole)))
     flips = (whole[:n] + bytes([whole[n] ^ 16]) + whole[n + 1 :] for n in range(len(whole)))
     for damaged in itertools.islice(itertools.chain(cuts, flips), None, None, 3):

@@ -12,11 +12,11 @@ import subprocess
 import pytest
 
 from raftcast.cli import demo_story
-from raftcast.cli.local_cluster import check_ports, nodes_on_free_ports
+from raftcast.cli.local_cluster import check_ports
 from raftcast.cli.main import app
 from raftcast.core.errors import FatalError
 
-from support.real import COMMAND, run_command, until
+from support.real import COMMAND, free_nodes, run_command, until
 
 
 @pytest.fixture
@@ -133,14 +133,14 @@ def test_a_mistake_gives_one_line(shared, arguments, words):
 
 @pytest.mark.parametrize("command", [["get", "a/b"], ["watch", "a/b"], ["status"]])
 def test_an_unreachable_cluster_gives_one_line(command):
-    address = nodes_on_free_ports(1)[0].grpc
+    address = free_nodes(1)[0].grpc
     result = run_command(*command, "--endpoints", address, "--timeout", 1)
     assert_one_line(result, f"{address}: Connection refused")
 
 
 @pytest.fixture
 def serve_variables(tmp_path):
-    (node,) = nodes_on_free_ports(1)
+    (node,) = free_nodes(1)
     flags = {"ID": "n1", "PEERS": f"n1={node.raft}", "GRPC": node.grpc, "HTTP": node.http}
     flags |= {"DATA_DIR": tmp_path / "data", "NO_AUTH": "1"}
     return os.environ | {f"RAFTCAST_{flag}": str(value) for flag, value in flags.items()}
@@ -188,7 +188,7 @@ def test_a_folder_in_use_or_of_another_node_gives_one_line(shared, serve_variabl
 
 
 def test_dev_runs_a_cluster_whose_watch_outlives_its_node_and_whose_data_is_kept(tmp_path):
-    nodes = nodes_on_free_ports(3)
+    nodes = free_nodes(3)
     on_n1, on_n2 = (["--endpoints", node.grpc] for node in nodes[:2])
     with (
         dev_cluster(nodes, tmp_path) as (dev, pids),

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import os
 import signal
 import subprocess
 import sys
@@ -11,11 +12,18 @@ from pathlib import Path
 import aiohttp
 from prometheus_client.parser import text_string_to_metric_families
 
+from raftcast.cli.layout import PORT_SPAN
 from raftcast.cli.local_cluster import LocalCluster, nodes_on_free_ports
 from raftcast.client import AsyncClient
 
 COMMAND = str(Path(sys.executable).with_name("raftcast"))
 DOC = "shop", "prod"
+
+
+def free_nodes(count):
+    """From a range of this test process's own, so that no other takes a killed node's ports."""
+    first = 10_000 + 1800 * int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+    return nodes_on_free_ports(count, range(first, first + 1800, PORT_SPAN))
 
 
 async def until(condition, seconds=30):
@@ -51,7 +59,7 @@ def run_command(*arguments, **options):
 
 class RealCluster(LocalCluster):
     def __init__(self, data_dir, size=3, flags=()):
-        super().__init__(nodes_on_free_ports(size), data_dir, flags)
+        super().__init__(free_nodes(size), data_dir, flags)
         self.detours = {}
 
     def __exit__(self, *exception):

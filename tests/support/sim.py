@@ -134,8 +134,7 @@ class SimCluster:
 
     def transmit(self, source, target, frame):
         message = PeerMessage.FromString(frame)
-        barred = message.HasField("pre_vote_request") and source not in self.candidates
-        if not barred and self.tamper(source, target, message) is not False:
+        if self.tamper(source, target, message) is not False:
             self.inject(source, target, message)
 
     def inject(self, source, target, message):
@@ -223,7 +222,9 @@ class SimCluster:
 
     def _deliver(self, source, target):
         _, frame = self.wires[source, target].popleft()
-        self[target].receive(source, PeerMessage.FromString(frame))
+        message = PeerMessage.FromString(frame)
+        if source in self.candidates or not message.HasField("pre_vote_request"):
+            self[target].receive(source, message)
 
     # Outcomes
 

@@ -84,6 +84,11 @@ class SimDisk(Folder):
         if name.endswith(("-wal", "-shm")):
             raise FileNotFoundError(name)
         durable = self._synced.get(name, data) or b""
-        if data.startswith(durable) and len(data) > len(durable):  # The rest may be torn.
-            return data[: rng.choice([len(durable), rng.randrange(len(durable), len(data))])]
-        return durable
+        if data == durable or rng.random() < 0.5:
+            return durable
+        # Torn: the unsynced bytes reached the disk only up to some point.
+        same = next(
+            (n for n, (a, b) in enumerate(zip(data, durable, strict=False)) if a != b), len(durable)
+        )
+        torn_at = rng.randint(same, max(same, len(data.rstrip(b"\0"))))
+        return data[:torn_at] + durable[torn_at:]
