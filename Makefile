@@ -1,16 +1,18 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt
-PUBLIC_PROTOS := watch cluster session
+PACKAGES := $(dir $(wildcard */__init__.py))
+PUBLIC_PROTOS := watch broker access cluster session
 INTERNAL_PROTOS := log peer
 PROTOC := $(BIN)/python -m grpc_tools.protoc -Iraftcast/protos=protos
 
-.PHONY: run test lint format protos build/generated bench clean
+.PHONY: run test lint format protos build/generated bench bench-rooms clean
 
 run: .venv/.installed
 	$(BIN)/raftcast dev
 
 test: .venv/.installed-dev
+	$(BIN)/python -m compileall -q $(PACKAGES) # The tests start hundreds of processes.
 	$(BIN)/pytest --numprocesses=2 --dist=worksteal
 
 lint: .venv/.installed-dev build/generated
@@ -36,6 +38,9 @@ build/generated: .venv/.installed-dev
 
 bench: .venv/.installed-dev
 	$(BIN)/python bench/compare.py
+
+bench-rooms: .venv/.installed
+	$(BIN)/python bench/rooms.py
 
 clean:
 	rm -rf .venv build *.egg-info

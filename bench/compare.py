@@ -16,6 +16,7 @@ from pathlib import Path
 os.environ.setdefault("GRPC_VERBOSITY", "NONE")
 os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
 
+from process_stats import cpu_seconds, resident_mib
 from systems import Etcd, Raftcast, Running, System
 
 from raftcast.cli.output import say, say_table
@@ -28,16 +29,6 @@ BURST_EVENTS = 1000
 WRITES_IN_FLIGHT = 64
 IDLE_SECONDS = 2
 TIME_LIMIT_SECONDS = 240
-
-
-def cpu_seconds(pids: list[int]) -> float:
-    stats = [Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split() for pid in pids]
-    return sum(int(fields[11]) + int(fields[12]) for fields in stats) / os.sysconf("SC_CLK_TCK")
-
-
-def resident_mib(pid: int) -> float:
-    pages = int(Path(f"/proc/{pid}/statm").read_text().split()[1])
-    return pages * os.sysconf("SC_PAGE_SIZE") / 2**20
 
 
 async def idle_memory(cluster: Running) -> dict[str, float]:

@@ -10,6 +10,7 @@ from raftcast.cli.options import (
     DEV_ENDPOINTS,
     TIMEOUT_SECONDS,
     Endpoints,
+    IdempotencyKey,
     Json,
     Timeout,
     Token,
@@ -56,10 +57,11 @@ def settings(
         list[str] | None,
         typer.Argument(
             metavar="NAME=N",
-            help="History kept for each document, such as version-retain=500 or "
-            "version-retain-bytes=64MiB. 0 keeps all.",
+            help="What is kept for each document or room, such as version-retain=500 or "
+            "room-retain-bytes=64MiB. 0 keeps all.",
         ),
     ] = None,
+    idempotency_key: IdempotencyKey = None,
     endpoints: Endpoints = DEV_ENDPOINTS,
     token: Token = None,
     timeout: Timeout = TIMEOUT_SECONDS,
@@ -71,5 +73,10 @@ def settings(
         if not (match := _ASSIGNMENT.fullmatch(assignment)):
             raise ValidationError(f"{quoted(assignment)} is not NAME=N, with N a whole number")
         changes[match["name"]] = int(match["number"]) * _UNITS[match["unit"]]
-    current = with_client(endpoints, token, timeout, lambda client: client.settings(changes))
+    current = with_client(
+        endpoints,
+        token,
+        timeout,
+        lambda client: client.settings(changes, idempotency_key=idempotency_key),
+    )
     say(*([as_json(current)] if json else [f"{name}={value}" for name, value in current.items()]))

@@ -12,6 +12,7 @@ from raftcast.cli.output import say
 from raftcast.client import AsyncClient, Watch
 
 DOCUMENT = "demo", "prod"
+ROOM, NOTE = "deploys", {"text": "read this when you are back"}
 WRITES_PER_NODE = 200
 _CATCH_UP_SECONDS = 15
 
@@ -29,6 +30,7 @@ def count_checks(
     acknowledged: list[Version],
     seen: Mapping[str, list[Version]],
     copies: Mapping[str, dict[str, Any]],
+    mail: list[Any],
 ) -> list[Check]:
     written = sorted(acknowledged, key=lambda version: version[0])
     numbered = sum(number == place for place, (number, _) in enumerate(written, 1))
@@ -42,12 +44,15 @@ def count_checks(
     checks.append(
         Check("nodes hold exactly what was written, the killed one too", whole, len(copies))
     )
+    what = "message waited for its offline member, across the leader's death"
+    checks.append(Check(what, int(NOTE in mail), max(1, len(mail))))
     return checks
 
 
 async def run_story(cluster: LocalCluster) -> list[Check]:
     say("Starting three nodes.")
     await cluster.start_all()
+    await _leave_a_note(cluster)
     total = WRITES_PER_NODE * len(cluster.nodes)
     acknowledged: list[Version] = []
     answered_at: list[float] = []
@@ -98,4 +103,29 @@ async def run_story(cluster: LocalCluster) -> list[Check]:
     for node, member in cluster.nodes.items():
         async with AsyncClient(str(member.grpc), discover=False) as client:
             copies[node] = (await client.get(*DOCUMENT)).data
-    return count_checks(total, acknowledged, seen, copies)
+    say(f"Bob comes back, on {killed}.")
+    return count_checks(total, acknowledged, seen, copies, await _collect_mail(cluster, killed))
+
+
+async def _leave_a_note(cluster: LocalCluster) -> None:
+    async with AsyncClient(cluster.endpoints(), token="bob") as bob, bob.subscribe(ROOM):
+        pass
+    async with AsyncClient(cluster.endpoints(), token="alice") as alice:
+        await alice.send(ROOM, NOTE)
+    say(f"Bob joined the room {ROOM} and went offline. Alice sent it a message.")
+
+
+async def _collect_mail(cluster: LocalCluster, node: str) -> list[Any]:
+    """All that Bob gets before a last message, which shows that nothing else is coming."""
+    mail = []
+    async with (
+        AsyncClient(cluster.endpoints(first=node), token="alice") as alice,
+        AsyncClient(cluster.endpoints(first=node), token="bob") as bob,
+        bob.subscribe(ROOM) as messages,
+    ):
+        last = await alice.send(ROOM, {"text": "that is all"})
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(_CATCH_UP_SECONDS):
+                while (message := await anext(messages)).seq != last.seq:
+                    mail.append(message.payload)
+    return mail

@@ -8,6 +8,7 @@ from raftcast.cli.options import (
     DEV_ENDPOINTS,
     TIMEOUT_SECONDS,
     Endpoints,
+    IdempotencyKey,
     Json,
     Timeout,
     Token,
@@ -29,9 +30,6 @@ IfVersion = Annotated[
 ]
 Epoch = Annotated[
     str | None, typer.Option(help="The epoch that the version number given belongs to.")
-]
-IdempotencyKey = Annotated[
-    str | None, typer.Option(help="Running it again with this key, within 10 minutes, is safe.")
 ]
 
 

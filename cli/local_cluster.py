@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Self
 
 from raftcast.cli.layout import PORT_SPAN, LocalNode, local_nodes
-from raftcast.cli.serve import SECRET_VARIABLE
+from raftcast.cli.serve import ROOT_TOKEN_VARIABLE, SECRET_VARIABLE
 from raftcast.core.addresses import Address
 from raftcast.core.errors import FatalError
 from raftcast.server.listening import listen
@@ -42,13 +42,21 @@ def nodes_on_free_ports(count: int, base_ports: range = _SPARE_PORTS) -> list[Lo
 
 class LocalCluster:
     def __init__(
-        self, nodes: Sequence[LocalNode], data_dir: Path, flags: Sequence[str] = ()
+        self,
+        nodes: Sequence[LocalNode],
+        data_dir: Path,
+        flags: Sequence[str] = (),
+        root_token: str | None = None,
     ) -> None:
         self.nodes = {node.id: node for node in nodes}
-        self.data_dir, self._flags = data_dir, flags
+        self.data_dir, self.root_token = data_dir, root_token
+        self._flags = flags if root_token else ["--no-auth", *flags]
         self.processes: dict[str, subprocess.Popen[bytes]] = {}
         inherited = {k: v for k, v in os.environ.items() if not k.startswith("RAFTCAST_")}
-        self.environment = inherited | {SECRET_VARIABLE: secrets.token_hex()}
+        self.environment = inherited | {
+            SECRET_VARIABLE: secrets.token_hex(),
+            ROOT_TOKEN_VARIABLE: root_token or "",
+        }
 
     def __enter__(self) -> Self:
         return self
@@ -82,7 +90,7 @@ class LocalCluster:
             self.kill(node)
         peers = ",".join(f"{id_}={address}" for id_, address in self.peer_addresses(node).items())
         # -P keeps the working directory, which is the user's, off the import path.
-        command = [sys.executable, "-P", "-m", "raftcast.cli", "serve", "--no-auth"]
+        command = [sys.executable, "-P", "-m", "raftcast.cli", "serve"]
         command += ["--id", node, "--peers", peers, f"--data-dir={self.data_dir / node}"]
         command += ["--grpc", str(self.nodes[node].grpc), "--http", str(self.nodes[node].http)]
         with self.log_file(node).open("ab" if node in self.processes else "wb") as log:

@@ -6,9 +6,9 @@ from collections.abc import Callable
 
 import typer
 
-from raftcast.cli import admin, demo, dev, documents, serve
+from raftcast.cli import admin, demo, dev, documents, rooms, serve, tokens
 from raftcast.cli.output import complain
-from raftcast.core.errors import FatalError, RaftcastError
+from raftcast.core.errors import FatalError, RaftcastError, Unavailable
 
 app = typer.Typer(
     help="Push changes to the programs that need them, and keep doing so when a machine dies.",
@@ -24,11 +24,13 @@ _PANELS: dict[str, list[Callable[..., None]]] = {
         documents.history,
         documents.rollback,
     ],
+    "Rooms": [rooms.send, rooms.listen, rooms.who],
     "Cluster": [admin.status, admin.settings],
 }
 for panel, commands in _PANELS.items():
     for command in commands:
         app.command(rich_help_panel=panel)(command)
+app.add_typer(tokens.app, name="token", rich_help_panel="Cluster")
 
 
 def main() -> None:
@@ -41,7 +43,9 @@ def main() -> None:
         complain(f"error: {error.format_message()}")
         sys.exit(error.exit_code)
     except RaftcastError as error:
-        complain(f"error: {error} [{error.code}]")
+        key = error.idempotency_key if isinstance(error, Unavailable) else None
+        advice = f"; it may have happened, so retry with --idempotency-key={key}" if key else ""
+        complain(f"error: {error}{advice} [{error.code}]")
     except (FatalError, OSError) as error:
         complain(f"error: {error}")
     sys.exit(1)

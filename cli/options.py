@@ -29,9 +29,12 @@ Endpoints = Annotated[
 ]
 Token = Annotated[
     str | None,
-    typer.Option(envvar="RAFTCAST_TOKEN", help="With --no-auth, the name to act under."),
+    typer.Option(envvar="RAFTCAST_TOKEN", help="Your token or, without authentication, your name."),
 ]
 Timeout = Annotated[float, typer.Option(metavar="SECONDS", help="How long to try for.")]
+IdempotencyKey = Annotated[
+    str | None, typer.Option(help="Running it again with this key, within 10 minutes, is safe.")
+]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 

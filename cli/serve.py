@@ -15,6 +15,9 @@ from raftcast.core.errors import FatalError, ValidationError
 from raftcast.core.names import quoted
 
 SECRET_VARIABLE = "RAFTCAST_CLUSTER_SECRET"
+ROOT_TOKEN_VARIABLE = "RAFTCAST_ROOT_TOKEN"
+_BEARER_TOKEN = re.compile(r"[A-Za-z0-9._~+/=-]{16,256}")  # What fits in a header as it is.
+_EVERY_INTERFACE = ("0.0.0.0", "::")
 _NODE_ID = re.compile(r"[A-Za-z0-9_.-]{1,64}")
 _SHORTEST_PERIOD_SECONDS, _LONGEST_PERIOD_SECONDS = 0.05, 86_400.0
 
@@ -30,7 +33,9 @@ def serve(
         str, _flag("peers", "ID=HOST:PORT,...", "Every voter's peer address, this one's too.")
     ],
     grpc: Annotated[str, _flag("grpc", "HOST:PORT", "Where to listen for gRPC.")],
-    http: Annotated[str, _flag("http", "HOST:PORT", "Where to serve health and metrics.")],
+    http: Annotated[
+        str, _flag("http", "HOST:PORT", "Where to serve WebSockets, health and metrics.")
+    ],
     data_dir: Annotated[Path, _flag("data-dir", "DIR", "This node's own folder.")],
     raft: Annotated[
         str | None, _flag("raft", "BIND:PORT", "Where to listen for peers, if not as in --peers.")
@@ -62,6 +67,8 @@ def serve(
     listeners = {"grpc": _address("grpc", grpc), "http": _address("http", http)}
     raft_address = _address("raft", raft) if raft else voters[node]
     advertised = _address("advertise-grpc", advertise_grpc or grpc)
+    if advertised.host in _EVERY_INTERFACE:
+        advertised = Address(voters[node].host, advertised.port)
     for flag, count in {
         "watch-buffer": watch_buffer,
         "watch-event-retain": watch_event_retain,
@@ -70,14 +77,13 @@ def serve(
             raise _bad(flag, "it must not be negative")
     periods = _seconds("slow-after", slow_after), _seconds("keepalive", keepalive)
 
-    if not no_auth:
-        raise FatalError("this release cannot authenticate clients: pass --no-auth")
+    root_token = None if no_auth else _read_root_token()
     for flag, address in listeners.items():
-        if not address.is_loopback:
+        if no_auth and not address.is_loopback:
             raise _bad(flag, f"with --no-auth it must be a loopback address, not {address}")
     secret = _read_secret(SECRET_VARIABLE)
-    if not secret and not raft_address.is_loopback:
-        raise FatalError(f"set {SECRET_VARIABLE} to listen for peers on {raft_address}")
+    if not secret and not (no_auth and raft_address.is_loopback):
+        raise FatalError(f"set {SECRET_VARIABLE}, the same on every node, to guard the peer port")
 
     from raftcast.delivery.table import Patience
     from raftcast.server.node import NodeSettings
@@ -87,13 +93,15 @@ def serve(
     patience = Patience(watch_buffer, *periods)
     run_node(
         ProcessSettings(
-            NodeSettings(node, list(voters), str(advertised), patience, watch_event_retain),
+            NodeSettings(
+                node, list(voters), str(advertised), patience, watch_event_retain, root_token
+            ),
             voters,
             raft_address,
             listeners["grpc"],
             listeners["http"],
             data_dir,
-            secret,
+            os.fsencode(secret),
             stop_with_stdin,
         )
     )
@@ -132,7 +140,19 @@ def _parse_peers(text: str) -> dict[str, Address]:
     return voters
 
 
-def _read_secret(variable: str) -> bytes:
+def _read_root_token() -> str:
+    token = _read_secret(ROOT_TOKEN_VARIABLE)
+    if not token:
+        raise FatalError(f"set {ROOT_TOKEN_VARIABLE}, the same on every node, or pass --no-auth")
+    if not _BEARER_TOKEN.fullmatch(token):
+        raise FatalError(
+            f"{ROOT_TOKEN_VARIABLE} must be 16 to 256 letters, digits and -._~+/=, "
+            "such as `openssl rand -hex 32` prints"
+        )
+    return token
+
+
+def _read_secret(variable: str) -> str:
     """White space around a secret is dropped, so that a file and a variable give the same."""
     text, path = os.environ.get(variable, ""), os.environ.get(f"{variable}_FILE")
     if text and path:
@@ -146,4 +166,4 @@ def _read_secret(variable: str) -> bytes:
             raise FatalError(f"{variable}_FILE, {path}, is not UTF-8 text") from None
         if not text.strip():
             raise FatalError(f"{variable}_FILE, {path}, is empty")
-    return os.fsencode(text.strip())
+    return text.strip()

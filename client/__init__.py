@@ -1,8 +1,10 @@
 """The Python SDK. Everything that a program needs is named here; the rest is private."""
 
 from raftcast.client._client import AsyncClient
+from raftcast.client._message import Message
+from raftcast.client._messages import Messages
 from raftcast.client._mirror import Mirror
-from raftcast.client._models import Change, NodeStatus, Snapshot
+from raftcast.client._models import Change, Gap, Member, NodeStatus, Receipt, Snapshot, Token
 from raftcast.client._watch import Watch
 from raftcast.core.errors import (
     Conflict,
@@ -22,13 +24,19 @@ __all__ = [
     "Change",
     "Conflict",
     "Forbidden",
+    "Gap",
     "InternalError",
     "LimitExceeded",
+    "Member",
+    "Message",
+    "Messages",
     "Mirror",
     "NodeStatus",
     "NotFound",
     "RaftcastError",
+    "Receipt",
     "Snapshot",
+    "Token",
     "Unauthenticated",
     "Unavailable",
     "ValidationError",

@@ -1,9 +1,11 @@
 """Requests that get one answer, sent again on each new stream until they do."""
 
 import asyncio
+import time
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from functools import partial
+from typing import NamedTuple
 
 from raftcast.client._link import REQUEST_OVERHEAD_BYTES, Link
 from raftcast.core import limits
@@ -13,6 +15,25 @@ from raftcast.protos.session_pb2 import Request, Response
 MAX_WAITING_CALLS = 100_000
 
 _Answer = asyncio.Future[Response | RaftcastError]
+
+
+class Deadline(NamedTuple):
+    """For a whole call, however many pages or nodes it takes."""
+
+    seconds: float
+    at: float
+
+    @classmethod
+    def after(cls, seconds: float) -> "Deadline":
+        return cls(seconds, time.monotonic() + seconds)
+
+    @property
+    def remaining(self) -> float:
+        return self.at - time.monotonic()
+
+
+def _depends_on_state(request: Request) -> bool:
+    return request.HasField("rollback") or request.publish.HasField("if_version")
 
 
 class _Lane:
@@ -60,6 +81,9 @@ class _Lane:
                 break
             request.id = self._link.route(partial(self._on_response, answer))
             batch.append(request)
+            # Refusals are not remembered, so on a retry it could succeed after those behind it.
+            if _depends_on_state(request):
+                break
         self._unanswered, self._is_scheduled = len(batch), False
         return batch
 
@@ -77,7 +101,7 @@ class Calls:
         self._lanes: dict[Hashable, _Lane] = {}
         self._waiting = 0
 
-    async def call(self, request: Request, timeout: float, order: Hashable = None) -> Response:
+    async def call(self, request: Request, deadline: Deadline, order: Hashable = None) -> Response:
         """Calls with the same `order`, unless it is None, take effect in the order made."""
         self._link.check_open()
         if request.ByteSize() + 2 * REQUEST_OVERHEAD_BYTES > limits.MAX_FRAME_BYTES:
@@ -88,10 +112,10 @@ class Calls:
         answer = lane.add(request)
         self._waiting += 1
         try:
-            async with asyncio.timeout(timeout):
+            async with asyncio.timeout(deadline.remaining):
                 response = await answer
         except TimeoutError:
-            raise self._link.timed_out(timeout) from None
+            raise self._link.timed_out(deadline.seconds) from None
         finally:
             self._waiting -= 1
             lane.remove(answer)

@@ -6,6 +6,7 @@ from typing import TypeVar
 
 import grpc
 
+from raftcast.client._calls import Deadline
 from raftcast.client._grpc import CONNECT_SECONDS, error_from_rpc, open_channel
 from raftcast.client._link import Link
 from raftcast.core.addresses import Address
@@ -43,12 +44,12 @@ def _nobody_answered(link: Link) -> Unavailable:
     return Unavailable(f"no node answered ({link.endpoints.explain_failures()})")
 
 
-async def stale_get(link: Link, request: GetRequest, timeout: float) -> GetResponse:
+async def stale_get(link: Link, request: GetRequest, deadline: Deadline) -> GetResponse:
     link.check_open()
 
     def call(channel: grpc.aio.Channel) -> Awaitable[GetResponse]:
         answer: Awaitable[GetResponse] = WatchServiceStub(channel).Get(
-            request, metadata=link.metadata, timeout=min(timeout, CONNECT_SECONDS)
+            request, metadata=link.metadata, timeout=min(deadline.remaining, CONNECT_SECONDS)
         )
         return answer
 
@@ -64,13 +65,15 @@ async def stale_get(link: Link, request: GetRequest, timeout: float) -> GetRespo
     raise _nobody_answered(link)
 
 
-async def best_status(link: Link, timeout: float) -> StatusResponse:
+async def best_status(link: Link, deadline: Deadline) -> StatusResponse:
     """The view of a node that is in touch with a quorum, or else of the one that sees the most."""
     link.check_open()
 
     def call(channel: grpc.aio.Channel) -> Awaitable[StatusResponse]:
         answer: Awaitable[StatusResponse] = ClusterServiceStub(channel).Status(
-            StatusRequest(), metadata=link.metadata, timeout=min(timeout, CONNECT_SECONDS)
+            StatusRequest(),
+            metadata=link.metadata,
+            timeout=min(deadline.remaining, CONNECT_SECONDS),
         )
         return answer
 

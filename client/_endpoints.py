@@ -21,9 +21,8 @@ def backoff_seconds(failures: int) -> float:
 class Endpoints:
     """Those that the user gave, in order, then those that the cluster advertises."""
 
-    def __init__(self, given: str | Iterable[str], discover: bool) -> None:
-        texts = given.split(",") if isinstance(given, str) else given
-        self._given = [Address.parse(text) for text in texts]
+    def __init__(self, given: Iterable[str], discover: bool) -> None:
+        self._given = [Address.parse(text) for text in given]
         if not self._given:
             raise ValidationError("at least one endpoint is needed")
         self._discover = discover

@@ -49,17 +49,17 @@ class Link:
     ) -> None:
         self.endpoints, self.metadata, self._on_error = endpoints, metadata, on_error
         self.channel: grpc.aio.Channel | None = None  # Set while connected.
-        self.epoch = ""
+        self.epoch = self.identity = ""
         self.routes: dict[int, Callable[[Response], None]] = {}
         self._exchanges: dict[int, Exchange] = {}  # By id(): a mirror is not hashable.
         self._ids = itertools.count(1)
         self._outbox: deque[Callable[[], list[Request]]] = deque()
         self._has_mail, self._has_new_work = asyncio.Event(), asyncio.Event()
         self._task: asyncio.Task[None] | None = None
-        self._closed = False
+        self.is_closed = False
 
     def check_open(self) -> None:
-        if self._closed:
+        if self.is_closed:
             raise RuntimeError("the client is closed")
 
     def attach(self, exchange: Exchange) -> None:
@@ -101,7 +101,7 @@ class Link:
         return Unavailable(f"no answer from the cluster in {seconds:g} s ({causes})")
 
     async def close(self) -> None:
-        self._closed = True
+        self.is_closed = True
         self._fail_all(Unavailable("the client was closed"))
         if self._task:
             self._task.cancel()
@@ -147,9 +147,9 @@ class Link:
                 welcome = (await _read(stream, CONNECT_SECONDS)).welcome
                 self.endpoints.on_welcome(endpoint, welcome)
                 connected_at = time.monotonic()
-                self.channel, self.epoch = channel, welcome.epoch
+                self.channel, self.epoch, self.identity = channel, welcome.epoch, welcome.identity
                 await self._exchange_frames(stream, 2 * welcome.keepalive_ms / 1000)
-            except Unavailable as error:
+            except (Unavailable, InternalError) as error:
                 log.debug("leaving %s: %s", endpoint, error)
                 self.endpoints.on_failure(endpoint, str(error))
             finally:

@@ -6,12 +6,12 @@ from typing import Any
 
 from raftcast.client._link import Link
 from raftcast.client._models import Snapshot, decode_values
-from raftcast.client._subscription import Subscription
-from raftcast.core.errors import NotFound, Unavailable, VersionPruned
+from raftcast.client._versions import VersionSubscription
+from raftcast.core.errors import NotFound, RaftcastError, Unavailable, VersionPruned
 from raftcast.protos.watch_pb2 import SnapshotChunk, WatchRequest, WatchResponse
 
 
-class Mirror(Subscription, Mapping[str, Any]):
+class Mirror(VersionSubscription, Mapping[str, Any]):
     """A read-only mapping that always shows one whole version, the last during an outage."""
 
     def __init__(
@@ -47,6 +47,12 @@ class Mirror(Subscription, Mapping[str, Any]):
         except TimeoutError:
             raise Unavailable(f"version {version} did not arrive in {seconds:g} s") from None
 
+    def fail(self, error: RaftcastError) -> None:
+        # Nobody iterates over a mirror, so nothing else would say that it has stopped.
+        if self._is_open and not self._link.is_closed:
+            self._link.report(type(error)(f"a mirror has stopped following changes: {error}"))
+        super().fail(error)
+
     def __getitem__(self, key: str) -> Any:
         return self._data[key]
 
@@ -59,7 +65,7 @@ class Mirror(Subscription, Mapping[str, Any]):
     def __repr__(self) -> str:
         return f"Mirror(version={self._version}, data={self._data!r})"
 
-    def _on_notice(self, notice: WatchResponse, size: int) -> None:
+    def _on_watch_notice(self, notice: WatchResponse, size: int) -> None:
         match notice.WhichOneof("kind"):
             case "watching":
                 self._cursor_epoch, self._loading = notice.watching.epoch, {}
@@ -82,16 +88,20 @@ class Mirror(Subscription, Mapping[str, Any]):
         self._loading.update(decode_values(chunk.data))
         if not chunk.last:
             return
-        if not (chunk.version or self._missing_ok or self._is_open):
+        if not (chunk.version or self._missing_ok):
             name = f"{self._template.project}/{self._template.branch}"
             raise NotFound(f"nothing has been published to {name}; missing_ok=True allows that")
         self._data, self._loading = self._loading, {}
         self._cursor, self._epoch = chunk.version, self._cursor_epoch
         self._is_open, self._failures = True, 0
 
-    def _on_pruned(self, error: VersionPruned) -> None:
-        if self._cursor is None:  # It was the reload that failed.
-            self._retry_later(error)
-        else:
+    def _on_error(self, error: RaftcastError) -> None:
+        if isinstance(error, VersionPruned) and self._cursor is not None:
             self._cursor = None
             self._subscribe_if_needed()
+        elif isinstance(error, VersionPruned | NotFound):
+            # The reload failed, or found a cluster that has come back blank. Old values are
+            # better than none.
+            self._retry_later(error)
+        else:
+            super()._on_error(error)

@@ -2,11 +2,17 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
-from datetime import UTC, datetime
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from raftcast.protos import watch_pb2
+from raftcast.core.errors import VersionPruned
+from raftcast.core.names import quoted
+from raftcast.protos import access_pb2, watch_pb2
+
+
+def from_unix_ms(milliseconds: int) -> datetime:
+    return datetime.fromtimestamp(milliseconds / 1000, UTC)
 
 
 def decode_values(texts: Mapping[str, str]) -> dict[str, Any]:
@@ -52,7 +58,7 @@ class Change:
     @property
     def time(self) -> datetime:
         """In UTC, by the clock of the node that took the write."""
-        return datetime.fromtimestamp(self._message.time_ms / 1000, UTC)
+        return from_unix_ms(self._message.time_ms)
 
     @property
     def comment(self) -> str:
@@ -83,3 +89,60 @@ class NodeStatus:
     commit_index: int
     applied_index: int
     lag: int
+
+
+@dataclass(frozen=True)
+class Receipt:
+    """`status` is accepted or duplicate, or else `seq` is 0 and the message reached nobody:
+    dropped_hop, dropped_trace or no_recipients.
+    """
+
+    status: str
+    seq: int
+
+
+@dataclass(frozen=True)
+class Member:
+    id: str
+    online: bool
+
+
+class Gap(VersionPruned):
+    """Given to `on_error`, never raised. `reason` is retention, epoch or online_only."""
+
+    def __init__(self, room: str, seq: int, reason: str) -> None:
+        super().__init__(room, seq, reason)
+        self.room, self.seq, self.reason = room, seq, reason
+
+    def __str__(self) -> str:
+        return f"messages up to seq {self.seq} in {quoted(self.room)} may be lost ({self.reason})"
+
+
+@dataclass(frozen=True)
+class Token:
+    """`secret` is what a client passes as its token. It is empty except when just made."""
+
+    id: str
+    identity: str
+    grants: list[str]
+    display_name: str
+    agent_type: str
+    created: datetime
+    expires: datetime | None
+    send_rate: tuple[int, timedelta] | None
+    secret: str = field(repr=False)
+
+
+def decode_token(info: access_pb2.TokenInfo, secret: str = "") -> Token:
+    rate = info.send_rate
+    return Token(
+        info.id,
+        info.identity,
+        list(info.grants),
+        info.display_name,
+        info.agent_type,
+        from_unix_ms(info.created_ms),
+        from_unix_ms(info.expires_ms) if info.expires_ms else None,
+        (rate.messages, timedelta(milliseconds=rate.period_ms)) if rate.messages else None,
+        secret,
+    )

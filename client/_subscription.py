@@ -1,4 +1,4 @@
-"""What `watch` and `mirror` share: a subscription that is reopened from its cursor until closed."""
+"""What every subscription shares: it is reopened from its cursor until it is closed."""
 
 import abc
 import asyncio
@@ -8,15 +8,8 @@ from typing import Self
 from raftcast.client._endpoints import backoff_seconds
 from raftcast.client._link import Link
 from raftcast.core import limits
-from raftcast.core.errors import (
-    InternalError,
-    LimitExceeded,
-    RaftcastError,
-    VersionPruned,
-    error_from_code,
-)
+from raftcast.core.errors import InternalError, LimitExceeded, RaftcastError, error_from_code
 from raftcast.protos.session_pb2 import Cancel, Request, Response
-from raftcast.protos.watch_pb2 import Changes, WatchRequest, WatchResponse
 
 # Credit is granted in large steps. Once it is used up, small ones show that we are still reading.
 _GRANT_BYTES = limits.CREDIT_BYTES // 2
@@ -24,11 +17,8 @@ _GRANT_SECONDS = 0.25
 
 
 class Subscription(abc.ABC):
-    def __init__(self, link: Link, template: WatchRequest, timeout: float) -> None:
-        self._link, self._template, self._timeout = link, template, timeout
-        # Everything up to this version has been received. None: there is no cursor yet.
-        self._cursor: int | None = None
-        self._cursor_epoch = ""
+    def __init__(self, link: Link, timeout: float) -> None:
+        self._link, self._timeout = link, timeout
         self._route = 0
         self._unread_bytes = self._ungranted = 0
         self._granted_at = 0.0
@@ -40,7 +30,7 @@ class Subscription(abc.ABC):
 
     async def __aenter__(self) -> Self:
         if self._is_used:
-            raise RuntimeError("a watch or mirror can be entered only once")
+            raise RuntimeError("a subscription can be entered only once")
         self._is_used = True
         self._link.attach(self)
         try:
@@ -65,11 +55,18 @@ class Subscription(abc.ABC):
         self._close()
 
     @abc.abstractmethod
-    def _on_notice(self, notice: WatchResponse, size: int) -> None:
-        """Take a notice, and see that `size` is passed to `_consumed` in the end."""
+    def _request(self) -> Request:
+        """What opens the subscription from its cursor."""
 
     @abc.abstractmethod
-    def _on_pruned(self, error: VersionPruned) -> None: ...
+    def _on_notice(self, response: Response) -> None:
+        """Take a notice, and see that its size is passed to `_consumed` in the end."""
+
+    def _on_error(self, error: RaftcastError) -> None:
+        if isinstance(error, InternalError | LimitExceeded):
+            self._retry_later(error)
+        else:
+            self.fail(error)
 
     async def _next_progress(self) -> None:
         if self._error:
@@ -77,18 +74,22 @@ class Subscription(abc.ABC):
         self._progress.clear()
         await self._progress.wait()
 
+    async def _wait_to_iterate(self) -> None:
+        """For an iterator with nothing to yield."""
+        if not self._is_used:
+            raise RuntimeError("enter the subscription with `async with` before reading it")
+        if self._is_closed and not self._error:
+            raise StopAsyncIteration
+        await self._next_progress()
+
     def _subscribe_if_needed(self) -> None:
         # A new subscription has new credit, so it waits until the old one's data is mostly read.
         has_room = self._unread_bytes < _GRANT_BYTES
         wanted = has_room and not self._is_closed and self._retry is None
         if wanted and self._link.channel and self._route not in self._link.routes:
-            request = Request(id=self._link.route(self._on_response), watch=self._template)
-            if self._cursor is not None:
-                request.watch.snapshot = False
-                request.watch.after_version = self._cursor
-                # Version 0 needs an epoch to be a cursor. Any other is checked by the node.
-                request.watch.epoch = self._cursor_epoch or self._link.epoch
-            self._route, self._ungranted = request.id, -self._unread_bytes
+            request = self._request()
+            request.id = self._route = self._link.route(self._on_response)
+            self._ungranted = -self._unread_bytes
             self._link.send(lambda: [request])
 
     def _consumed(self, size: int) -> None:
@@ -107,39 +108,15 @@ class Subscription(abc.ABC):
     def _on_response(self, response: Response) -> None:
         try:
             if response.HasField("error"):
-                del self._link.routes[self._route]
+                self._on_ended_by_node()
                 raise error_from_code(response.error.code, response.error.reason)
-            if response.watch.HasField("snapshot_required"):
-                del self._link.routes[self._route]
-            self._on_notice(response.watch, response.watch.ByteSize())
-        except VersionPruned as error:
-            self._on_pruned(error)
-        except (InternalError, LimitExceeded) as error:
-            self._retry_later(error)
+            self._on_notice(response)
         except RaftcastError as error:
-            self.fail(error)
+            self._on_error(error)
         self._progress.set()
 
-    def _advance(self, changes: Changes) -> int:
-        """Check the order of the changes, and return how many at their start are repeats."""
-        repeats, cursor = 0, self._cursor or 0
-        for position, change in enumerate(changes.changes):
-            version = change.version
-            if version == cursor + 1 or (version > cursor and self._template.prefix):
-                cursor = version
-            elif version <= cursor and position == repeats:
-                repeats += 1
-            else:
-                raise InternalError(f"version {version} arrived after {cursor}")
-        self._move_cursor(cursor, changes.version)
-        self._failures = 0
-        return repeats
-
-    def _move_cursor(self, received: int, announced: int) -> None:
-        """Only a prefix lets a node say that it has sent versions which did not arrive."""
-        if announced > received and not self._template.prefix:
-            raise InternalError(f"versions {received + 1} to {announced} did not arrive")
-        self._cursor = max(received, announced)
+    def _on_ended_by_node(self) -> None:
+        del self._link.routes[self._route]
 
     def _retry_later(self, error: RaftcastError) -> None:
         if not self._is_open:

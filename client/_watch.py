@@ -7,8 +7,7 @@ from typing import Self
 
 from raftcast.client._link import Link
 from raftcast.client._models import Change
-from raftcast.client._subscription import Subscription
-from raftcast.core.errors import VersionPruned
+from raftcast.client._versions import VersionSubscription
 from raftcast.protos import watch_pb2
 
 
@@ -21,7 +20,7 @@ class _Run:
     share: int  # Of the credit, for each change.
 
 
-class Watch(Subscription):
+class Watch(VersionSubscription):
     """Enter it with `async with`, then read it with `async for`."""
 
     def __init__(
@@ -51,12 +50,8 @@ class Watch(Subscription):
         return self
 
     async def __anext__(self) -> Change:
-        if not self._is_used:
-            raise RuntimeError("enter the watch first: async with client.watch(...) as events")
         while not self._unread:
-            if self._is_closed and not self._error:
-                raise StopAsyncIteration
-            await self._next_progress()
+            await self._wait_to_iterate()
         run = self._unread[0]
         change = run.changes[run.position]
         run.position += 1
@@ -66,7 +61,7 @@ class Watch(Subscription):
         self._consumed(run.share)
         return Change(change)
 
-    def _on_notice(self, notice: watch_pb2.WatchResponse, size: int) -> None:
+    def _on_watch_notice(self, notice: watch_pb2.WatchResponse, size: int) -> None:
         match notice.WhichOneof("kind"):
             case "watching":
                 self._cursor, self._cursor_epoch = notice.watching.version, notice.watching.epoch
@@ -80,6 +75,3 @@ class Watch(Subscription):
             case "keepalive":
                 self._move_cursor(self._cursor or 0, notice.keepalive.version)
         self._consumed(size)  # After snapshot_required this resumes, if history allows.
-
-    def _on_pruned(self, error: VersionPruned) -> None:
-        self.fail(error)

@@ -16,14 +16,14 @@ from raftcast.protos.log_pb2 import Batch
 class Machine(Protocol):
     """What the commands mean. It must decide alike on every node. If it raises, the node ends."""
 
-    def open(self, db: sqlite3.Connection) -> None:
+    def open(self, db: sqlite3.Connection, log_time_ms: int) -> None:
         """Use this database from now on: at start-up, and when a snapshot replaces the state."""
 
-    def apply(self, command: bytes, log_time_ms: int) -> Outcome:
+    def apply(self, command: bytes) -> Outcome:
         """A refusal is a result, and must leave the database untouched."""
 
     def pass_time(self, log_time_ms: int) -> None:
-        """Do a bounded amount of expiring and pruning."""
+        """Log time has advanced: do a bounded amount of expiring and pruning."""
 
     def announce(self) -> None:
         """Tell local subscribers of what has been applied since the last call."""
@@ -75,7 +75,7 @@ class Applier:
 
         outcomes: list[Outcome]
         if store.log_time_ms <= batch.deadline_ms:
-            outcomes = [self._machine.apply(each, store.log_time_ms) for each in batch.commands]
+            outcomes = [self._machine.apply(command) for command in batch.commands]
         else:  # Its sender has long given up, and its idempotency key may have expired.
             outcomes = [Unavailable("the write reached the log too late") for _ in batch.commands]
         store.applied = Position(entry.number, entry.term)

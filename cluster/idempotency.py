@@ -1,8 +1,10 @@
 """Remembers the results of keyed commands, so that a retry takes effect once."""
 
+import hashlib
 import sqlite3
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
+from raftcast.cluster.expiry import delete_expired
 from raftcast.core.errors import Conflict
 from raftcast.core.limits import IDEMPOTENCY_TTL_MS
 from raftcast.core.names import quoted
@@ -20,8 +22,14 @@ CREATE TABLE IF NOT EXISTS idempotency_keys (
 )
 """
 
-# For each step of log time: well above the number of commands that a node can apply in one.
-_EXPIRY_ROWS = 20_000
+
+def fingerprint(parts: Iterable[str | bytes]) -> bytes:
+    """A digest of a write's content. Protobuf's own encoding of a map is not repeatable."""
+    digest = hashlib.blake2b(digest_size=16)
+    for part in parts:
+        encoded = part.encode() if isinstance(part, str) else part
+        digest.update(len(encoded).to_bytes(4) + encoded)
+    return digest.digest()
 
 
 class IdempotencyKeys:
@@ -31,38 +39,35 @@ class IdempotencyKeys:
 
     def once(
         self,
-        scope: str,
         author: str,
-        key: str,
-        fingerprint: bytes,
+        digest: bytes,
         log_time_ms: int,
-        act: Callable[[], bytes],
+        scope: str,
+        key: str,
+        act: Callable[[], bytes | None],
+        on_repeat: bytes = b"",
     ) -> bytes:
-        """Return the key's first result, or `act`. A refusal raises, and is not remembered."""
+        """Return the key's first result followed by `on_repeat`, or else `act`.
+
+        A refusal raises, and is not remembered.
+        """
         if not key:
-            return act()
+            return act() or b""
         rows = self._db.execute(
             "SELECT fingerprint, result FROM idempotency_keys "
             "WHERE scope = ? AND author = ? AND key = ? AND expires_ms > ?",
             (scope, author, key, log_time_ms),
         ).fetchall()
         if rows:
-            if rows[0][0] != fingerprint:
+            if rows[0][0] != digest:
                 raise Conflict(f"idempotency key {quoted(key)} was used for other content")
-            return bytes(rows[0][1])
-        result = act()
+            return bytes(rows[0][1]) + on_repeat
+        result = act() or b""
         self._db.execute(
             "REPLACE INTO idempotency_keys VALUES (NULL, ?, ?, ?, ?, ?, ?)",
-            (scope, author, key, fingerprint, result, log_time_ms + IDEMPOTENCY_TTL_MS),
+            (scope, author, key, digest, result, log_time_ms + IDEMPOTENCY_TTL_MS),
         )
         return result
 
     def expire(self, log_time_ms: int) -> None:
-        oldest = self._db.execute(
-            "SELECT id, expires_ms FROM idempotency_keys ORDER BY id LIMIT 1"
-        ).fetchall()
-        if oldest and oldest[0][1] <= log_time_ms:
-            self._db.execute(
-                "DELETE FROM idempotency_keys WHERE id < ? AND expires_ms <= ?",
-                (oldest[0][0] + _EXPIRY_ROWS, log_time_ms),
-            )
+        delete_expired(self._db, "idempotency_keys", log_time_ms)

@@ -22,6 +22,7 @@ Outcome = bytes | RaftcastError
 Done = Callable[[Sequence[Outcome] | RaftcastError], None]
 
 _COMMAND_OVERHEAD_BYTES = 8
+_ROWS_PER_COMMAND = 10
 _ROOM_BYTES = MAX_ENTRY_BYTES - 128  # Less a batch's own fields.
 
 
@@ -40,6 +41,7 @@ class _Proposal:
     commands: Sequence[bytes]
     done: Done
     size: int
+    rows: int
     made_at: float
 
     @property
@@ -73,9 +75,9 @@ class Proposals:
     def waiting(self) -> bool:
         return bool(self._waiting)
 
-    def add(self, commands: Sequence[bytes], done: Done) -> None:
+    def add(self, commands: Sequence[bytes], done: Done, rows: int) -> None:
         size = sum(len(command) + _COMMAND_OVERHEAD_BYTES for command in commands)
-        proposal = _Proposal(commands, done, size, self._clock.now())
+        proposal = _Proposal(commands, done, size, rows, self._clock.now())
         if size > _ROOM_BYTES:
             raise LimitExceeded(f"a batch of writes is limited to {_ROOM_BYTES:,} bytes")
         if (
@@ -95,7 +97,7 @@ class Proposals:
         size = weight = 0
         while self._waiting:
             size += self._waiting[0].size
-            weight += self._waiting[0].weight
+            weight += self._waiting[0].weight + self._waiting[0].rows // _ROWS_PER_COMMAND
             if taken and (size > _ROOM_BYTES or weight > self._tuning.entry_commands):
                 break
             taken.append(self._waiting.popleft())

@@ -97,7 +97,7 @@ class Replica:
         self.grpc_addresses = {node: grpc_address}
         self._step_is_due = False
         self._announced = (engine.leader, journal.term), self.ready
-        machine.open(store.db)
+        machine.open(store.db, store.log_time_ms)
         clock.call_later(0, self._on_pulse_timer)
         clock.call_later(tuning.state_commit_seconds, self._on_commit_timer)
 
@@ -115,17 +115,18 @@ class Replica:
             return "leader"
         return "candidate" if self._engine.is_candidate else "follower"
 
-    def propose(self, commands: Sequence[bytes], done: Done) -> None:
+    def propose(self, commands: Sequence[bytes], done: Done, rows: int = 0) -> None:
         """Commit the commands in one entry, or raise a RaftcastError.
 
         With none, it is a read barrier: when `done` runs, the state includes every write that
-        was acknowledged anywhere before this call.
+        was acknowledged anywhere before this call. `rows` is what the commands add to the usual
+        cost of applying them, so that costly ones do not share an entry.
         """
         self._touch.check()
         # A node that is catching up can let a read wait. It cannot give a write its deadline.
         if not self.ready and (commands or not self._election.has_leader):
             raise Unavailable(OUT_OF_TOUCH)
-        self._proposals.add(commands, done)
+        self._proposals.add(commands, done, rows)
         self.wake()
 
     def pulse(self) -> Pulse:
@@ -368,7 +369,7 @@ class Replica:
             self.journal.reset(position)
         self._engine.skip_to(position.number)
         self.snapshots_installed += 1
-        self._machine.open(self.store.db)
+        self._machine.open(self.store.db, self.store.log_time_ms)
         self._proposals.doubt_flight("this node fell behind and skipped to a snapshot")
 
     def _on_touch_changed(self, in_touch: bool) -> None:

@@ -3,7 +3,16 @@
 import sqlite3
 from collections.abc import Mapping
 
-from raftcast.core.limits import DEFAULT_SETTINGS
+from raftcast.core.limits import DEFAULT_SETTINGS, MAX_NUMBER
+
+# Pruning is measured in rows, never in time, so that every node prunes exactly the same.
+# This much, for each face and step of log time, takes about 50 ms.
+CATCH_UP_WORK = 10_000
+_PAGE_BYTES = 4096
+
+
+def pruning_work(rows: int, size: int) -> int:
+    return 2 + rows + size // _PAGE_BYTES
 
 
 class Settings:
@@ -11,6 +20,10 @@ class Settings:
         self._db = db
         db.execute("CREATE TABLE IF NOT EXISTS settings (name TEXT PRIMARY KEY, value INTEGER)")
         self.values = DEFAULT_SETTINGS | dict(db.execute("SELECT * FROM settings").fetchall())
+
+    def bound(self, name: str) -> int:
+        """A setting of 0 means no bound."""
+        return self.values[name] or MAX_NUMBER
 
     def update(self, changes: Mapping[str, int]) -> None:
         self._db.executemany("REPLACE INTO settings VALUES (?, ?)", sorted(changes.items()))

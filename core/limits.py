@@ -3,25 +3,38 @@
 KIB = 1024
 MIB = 1024 * KIB
 GIB = 1024 * MIB
+DAY_SECONDS = 86_400
 
 # What a request may hold
 MAX_NAME_CHARS = 128
 MAX_KEY_BYTES = 512  # Also prefixes and idempotency keys.
 MAX_COMMENT_BYTES = 4 * KIB
-MAX_VALUE_BYTES = 256 * KIB
+MAX_VALUE_BYTES = 256 * KIB  # Also an envelope.
 MAX_VALUE_DEPTH = 64  # Within the recursion limits of common JSON parsers.
 MAX_CHANGE_BYTES = 1 * MIB  # A version travels whole, in one frame.
 MAX_DOCUMENT_KEYS = 100_000
 MAX_DOCUMENT_BYTES = 64 * MIB  # A mirror holds it all in memory.
+MAX_ROLLBACK_KEYS = 2 * MAX_DOCUMENT_KEYS  # It compares them in apply, without a pause.
 MAX_NUMBER = 2**63 - 1  # SQLite's largest integer.
 MAX_FRAME_BYTES = 2 * MIB
 MAX_FRAME_REQUESTS = 1024  # A frame's writes are applied without a pause.
+MAX_RECIPIENTS = 1000  # In `to`, and in `mentions`. Each costs a row.
+MAX_GRANTS = 64
+MAX_TOKENS = 100_000
+
+# Loops. Hops stop a chain, and the trace's budget stops one that branches.
+DEFAULT_HOPS = 32
+MAX_HOPS = 2**31 - 1
+MAX_TRACE_MESSAGES = 256
+TRACE_WINDOW_MS = 10 * 60_000
 
 # What a node holds for its clients
 MAX_SUBSCRIPTIONS = 100_000
 MAX_UNANSWERED_REQUESTS = 4 * MAX_FRAME_REQUESTS  # Beyond these, a connection is not read.
 MAX_UNANSWERED_BYTES = 2 * MAX_FRAME_BYTES
-RECENT_EVENTS_BYTES = 16 * MIB
+RECENT_EVENTS_BYTES = 16 * MIB  # For each face.
+RECENT_MESSAGES = 10_000
+HELLO_SECONDS = 10.0  # How long a WebSocket may stay without an identity.
 CREDIT_BYTES = 256 * KIB  # What a subscription may have sent but unread.
 
 # The size of answers. Each is passed by at most one value or version, so that all of them stay
@@ -48,4 +61,13 @@ DEFAULT_KEEPALIVE_SECONDS = 30.0  # Under the 60 s at which common proxies drop 
 # Replicated settings and their defaults. Apply reads them, so a default can never change.
 VERSION_RETAIN = "version-retain"
 VERSION_RETAIN_BYTES = "version-retain-bytes"
-DEFAULT_SETTINGS = {VERSION_RETAIN: 10_000, VERSION_RETAIN_BYTES: 1 * GIB}
+ROOM_RETAIN = "room-retain"
+ROOM_RETAIN_BYTES = "room-retain-bytes"
+ROOM_RETAIN_SECONDS = "room-retain-seconds"
+DEFAULT_SETTINGS = {
+    VERSION_RETAIN: 10_000,
+    VERSION_RETAIN_BYTES: 1 * GIB,
+    ROOM_RETAIN: 100_000,
+    ROOM_RETAIN_BYTES: 256 * MIB,
+    ROOM_RETAIN_SECONDS: 7 * DAY_SECONDS,
+}

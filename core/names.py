@@ -37,7 +37,7 @@ def check_name(what: str, name: str) -> None:
         raise ValidationError(
             f"{what} must be 1 to {limits.MAX_NAME_CHARS} characters long, not {len(name):,}"
         )
-    _check_printable(what, name)
+    check_printable(what, name)
 
 
 def check_document(project: str, branch: str) -> None:
@@ -52,17 +52,17 @@ def check_key(key: str) -> int:
     size = check_text("a key", key, limits.MAX_KEY_BYTES)
     if not size:
         raise ValidationError("a key must not be empty")
-    _check_printable("key", key)
+    check_printable("key", key)
     return size
 
 
-def check_number(what: str, number: object, least: int = 0) -> None:
+def check_number(what: str, number: object, least: int = 0, most: int = limits.MAX_NUMBER) -> None:
     if not isinstance(number, int) or isinstance(number, bool):
         raise ValidationError(f"{what} must be a whole number, not {type(number).__name__}")
-    if not least <= number <= limits.MAX_NUMBER:
-        raise ValidationError(f"{what} must be between {least} and {limits.MAX_NUMBER:,}")
+    if not least <= number <= most:
+        raise ValidationError(f"{what} must be between {least:,} and {most:,}")
 
 
-def _check_printable(what: str, text: str) -> None:
+def check_printable(what: str, text: str) -> None:
     if _CONTROL.search(text):
         raise ValidationError(f"{what} {quoted(text)} must not contain control characters")

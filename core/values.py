@@ -62,7 +62,7 @@ def encode_value(what: str, value: object) -> str:
         raise ValidationError(f"{what} cannot be JSON: {error}") from None
 
 
-def parse_value(what: str, text: str) -> Any:
+def parse_value(what: str, text: str, *, check_depth: bool = True) -> Any:
     """Parse only what every client will be able to read back, and read alike."""
     try:
         value = _STRICT.decode(text)
@@ -70,7 +70,7 @@ def parse_value(what: str, text: str) -> Any:
         raise _too_deep(what) from None
     except ValueError as error:
         raise ValidationError(f"{what} is not valid JSON: {error}") from None
-    if text.count("[") + text.count("{") > limits.MAX_VALUE_DEPTH:
+    if check_depth and text.count("[") + text.count("{") > limits.MAX_VALUE_DEPTH:
         _check_depth(what, value)
     if "\\u" in text:  # An escape can spell half of a surrogate pair.
         utf8_size(what, _COMPACT.encode(value))

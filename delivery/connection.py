@@ -16,17 +16,27 @@ from raftcast.delivery.table import SubscriptionTable
 
 # Counted for every item, so that a frame of tiny ones is also built quickly.
 _ITEM_WORK_BYTES = 256
+# A small answer can be slow to find, as in a document that is mostly deleted keys.
+_FILL_SECONDS = 0.01
 
 
 class Connection:
+    """`closed` is called once, whichever side ends it."""
+
     def __init__(
-        self, table: SubscriptionTable, pacer: Pacer, clock: Clock, wake: Callable[[], None]
+        self,
+        table: SubscriptionTable,
+        pacer: Pacer,
+        clock: Clock,
+        wake: Callable[[], None],
+        closed: Callable[[], None],
     ) -> None:
+        self._closed = closed
         self._table, self._pacer, self._clock, self._wake = table, pacer, clock, wake
         self.subscriptions: dict[int, Subscription] = {}
         self._due: OrderedDict[Subscription, None] = OrderedDict()
         self._answers: deque[Callable[[], Outgoing]] = deque()
-        self._is_queued = self._has_turn = False
+        self._is_queued = self._has_turn = self._owes_keepalive = False
         self.writing_since: float | None = None
         self.written_at = clock.now()
         self.error: RaftcastError | None = None
@@ -59,6 +69,11 @@ class Connection:
             self._answers.clear()
             self._pacer.release(self)
             self.start_turn()
+            self._closed()
+
+    def keep_alive(self) -> None:
+        self._owes_keepalive = True
+        self.request_turn()
 
     def enqueue(self, subscription: Subscription) -> None:
         self._due[subscription] = None
@@ -73,28 +88,37 @@ class Connection:
         self._is_queued, self._has_turn = False, True
         self._wake()
 
-    def take_frame(self) -> list[Outgoing]:
-        """An empty frame is a keepalive. Raises the error that closed the connection."""
+    def take_frame(self) -> list[Outgoing] | None:
+        """An empty frame is a keepalive, and None is nothing to write after all.
+
+        Raises the error that closed the connection.
+        """
         if self.error:
             raise self.error
         frame: list[Outgoing] = []
         # Each kind has its own allowance, so neither can starve the other.
-        work = 0
-        while self._answers and work < FRAME_FILL_BYTES:
+        work, deadline = 0, self._clock.now() + _FILL_SECONDS
+        while self._answers:
             frame.append(self._answers.popleft()())
             work += len(frame[-1].body) + _ITEM_WORK_BYTES
-        work = 0
-        while self._due and work < FRAME_FILL_BYTES:
+            if work >= FRAME_FILL_BYTES or self._clock.now() > deadline:
+                break
+        work, deadline = 0, self._clock.now() + _FILL_SECONDS
+        while self._due:
             subscription, _ = self._due.popitem(last=False)
             work += self._table.serve(subscription, frame) + _ITEM_WORK_BYTES
             if subscription.state is State.CLOSED:
                 self.unsubscribe(subscription.id)
-        self.writing_since = self._clock.now()
+            if work >= FRAME_FILL_BYTES or self._clock.now() > deadline:
+                break
+        if not frame and not self._owes_keepalive:
+            return None
+        self.writing_since = self.written_at = self._clock.now()
+        self._owes_keepalive = False
         return frame
 
     def written(self) -> None:
-        self.writing_since, self.written_at = None, self._clock.now()
-        self._has_turn = False
+        self.writing_since, self._has_turn = None, False
         self._pacer.release(self)
         if self._answers or self.error:
             self.start_turn()

@@ -22,8 +22,8 @@ class Hub:
         )
         clock.call_later(self._sweep_seconds, self._sweep)
 
-    def connect(self, wake: Callable[[], None]) -> Connection:
-        connection = Connection(self.table, self._pacer, self._clock, wake)
+    def connect(self, wake: Callable[[], None], closed: Callable[[], None]) -> Connection:
+        connection = Connection(self.table, self._pacer, self._clock, wake, closed)
         self.connections[connection] = None
         return connection
 
@@ -41,4 +41,4 @@ class Hub:
         quiet_before = self._clock.now() - self.patience.keepalive_seconds
         for connection in self.connections:
             if connection.written_at <= quiet_before:
-                connection.request_turn()
+                connection.keep_alive()

@@ -6,18 +6,22 @@
     STARVED -> DUE       the client granted credit
     any -> ENDING        it is too slow, its history is gone, or reading failed
     ENDING -> CLOSED     its last notice was sent, which needs no credit
-    any -> CLOSED        it was cancelled, or its connection closed
+    any -> CLOSED        its cursor came to an end, it was cancelled, or its connection closed
 
 Replay and live delivery are both "read from the cursor", so they cannot interleave.
 """
 
 import enum
+import logging
+import sqlite3
 from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
-from raftcast.core.errors import RaftcastError
+from raftcast.core.errors import InternalError, RaftcastError
 from raftcast.protos.session_pb2 import Error
+
+log = logging.getLogger(__name__)
 
 ERROR = "error"
 
@@ -30,9 +34,21 @@ class Outgoing(NamedTuple):
     body: bytes
 
 
-def refusal(request_id: int, error: RaftcastError) -> Outgoing:
+def as_client_error(error: Exception) -> RaftcastError:
+    """One request's fault must not become the node's."""
+    if isinstance(error, RaftcastError):
+        return error.with_traceback(None)
+    if isinstance(error, sqlite3.Error):
+        log.error("storage error while reading: %s", error)
+        return InternalError(f"storage error: {error}")
+    log.error("a request failed", exc_info=error)
+    return InternalError(f"the node failed with {type(error).__name__}")
+
+
+def refusal(request_id: int, error: Exception) -> Outgoing:
+    known = as_client_error(error)
     return Outgoing(
-        request_id, ERROR, Error(code=error.code, reason=str(error)).SerializeToString()
+        request_id, ERROR, Error(code=known.code, reason=str(known)).SerializeToString()
     )
 
 
@@ -41,6 +57,7 @@ class Reading(NamedTuple):
     events: int
     # What was read to make the notices. A filter can make it far more than their size.
     scanned_bytes: int
+    is_last: bool = False
 
 
 class HistoryGoneError(Exception):
@@ -55,6 +72,11 @@ class Cursor(Protocol):
 
     @property
     def topic(self) -> Hashable: ...
+
+    def attach(self) -> None:
+        """It has been registered. `detach` will follow, once."""
+
+    def detach(self) -> None: ...
 
     def published(self) -> int:
         """A count of the topic's events."""

@@ -1,23 +1,22 @@
 """Every subscription on this node, and every change of a subscription's state."""
 
-import logging
+from collections import Counter
 from collections.abc import Hashable
 from dataclasses import dataclass
 
 from raftcast.core import limits
 from raftcast.core.clock import Clock
-from raftcast.core.errors import InternalError, LimitExceeded
+from raftcast.core.errors import LimitExceeded
 from raftcast.delivery.subscription import (
     Carrier,
     Cursor,
     HistoryGoneError,
     Outgoing,
+    Reading,
     State,
     Subscription,
     refusal,
 )
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -38,7 +37,9 @@ class SubscriptionTable:
         self._all: dict[Subscription, None] = {}
         # Only those that have everything: an event costs nothing for one that is behind already.
         self._waiting: dict[Hashable, dict[Subscription, None]] = {}
-        self.events_sent = self.dropped = 0
+        # By the cursor's kind.
+        self.open, self.events_sent = Counter[str](), Counter[str]()
+        self.dropped = 0
 
     def __len__(self) -> int:
         return len(self._all)
@@ -52,12 +53,17 @@ class SubscriptionTable:
             subscription_id, cursor, carrier, credit, self._clock.now(), cursor.published()
         )
         self._all[subscription] = None
+        self.open[cursor.kind] += 1
+        cursor.attach()
         carrier.enqueue(subscription)
         return subscription
 
     def unregister(self, subscription: Subscription) -> None:
-        self._move(subscription, State.CLOSED)
-        self._all.pop(subscription, None)
+        if subscription.state is not State.CLOSED:
+            self._move(subscription, State.CLOSED)
+            del self._all[subscription]
+            self.open[subscription.cursor.kind] -= 1
+            subscription.cursor.detach()
 
     def wake(self, topic: Hashable) -> None:
         for subscription in self._waiting.pop(topic, ()):
@@ -83,8 +89,7 @@ class SubscriptionTable:
             except HistoryGoneError as gone:
                 self._drop(subscription, str(gone))
             except Exception as error:
-                log.exception("reading for a subscription failed")
-                self._end(subscription, refusal(subscription.id, InternalError(repr(error))))
+                self._end(subscription, refusal(subscription.id, error))
         if subscription.state is State.ENDING and subscription.last_notice:
             frame.append(subscription.last_notice)
             self.unregister(subscription)
@@ -113,18 +118,19 @@ class SubscriptionTable:
         return missed > self._patience.buffer_events
 
     def _read(self, subscription: Subscription, frame: list[Outgoing]) -> int:
-        cursor, now = subscription.cursor, self._clock.now()
-        if cursor.has_more():
-            notices, events, work = cursor.read()
-            self.events_sent += events
-        else:
-            notices, work = [cursor.keepalive()], 0
-        for notice in notices:
+        cursor = subscription.cursor
+        reading = cursor.read() if cursor.has_more() else Reading([cursor.keepalive()], 0, 0)
+        for notice in reading.notices:
             frame.append(Outgoing(subscription.id, cursor.kind, notice))
             subscription.credit -= len(notice)
-        subscription.note_activity(now)
-        self._settle(subscription)
-        return work
+        if reading.notices:
+            self.events_sent[cursor.kind] += reading.events
+            subscription.note_activity(self._clock.now())
+        if reading.is_last:
+            self.unregister(subscription)
+        else:
+            self._settle(subscription)
+        return reading.scanned_bytes
 
     def _settle(self, subscription: Subscription) -> None:
         if subscription.credit <= 0:

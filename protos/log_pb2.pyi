@@ -1,3 +1,5 @@
+from raftcast.protos import access_pb2 as _access_pb2
+from raftcast.protos import broker_pb2 as _broker_pb2
 from raftcast.protos import cluster_pb2 as _cluster_pb2
 from raftcast.protos import watch_pb2 as _watch_pb2
 from google.protobuf.internal import containers as _containers
@@ -47,17 +49,76 @@ class Batch(_message.Message):
     def __init__(self, format: _Optional[int] = ..., id: _Optional[bytes] = ..., deadline_ms: _Optional[int] = ..., log_time_ms: _Optional[int] = ..., commands: _Optional[_Iterable[bytes]] = ...) -> None: ...
 
 class Command(_message.Message):
-    __slots__ = ("author", "time_ms", "fingerprint", "publish", "rollback", "settings")
+    __slots__ = ("author", "time_ms", "fingerprint", "publish", "rollback", "settings", "send", "join", "leave", "ack", "create_token", "revoke_token", "auto_acks", "presence", "token_id", "unauthenticated")
     AUTHOR_FIELD_NUMBER: _ClassVar[int]
     TIME_MS_FIELD_NUMBER: _ClassVar[int]
     FINGERPRINT_FIELD_NUMBER: _ClassVar[int]
     PUBLISH_FIELD_NUMBER: _ClassVar[int]
     ROLLBACK_FIELD_NUMBER: _ClassVar[int]
     SETTINGS_FIELD_NUMBER: _ClassVar[int]
+    SEND_FIELD_NUMBER: _ClassVar[int]
+    JOIN_FIELD_NUMBER: _ClassVar[int]
+    LEAVE_FIELD_NUMBER: _ClassVar[int]
+    ACK_FIELD_NUMBER: _ClassVar[int]
+    CREATE_TOKEN_FIELD_NUMBER: _ClassVar[int]
+    REVOKE_TOKEN_FIELD_NUMBER: _ClassVar[int]
+    AUTO_ACKS_FIELD_NUMBER: _ClassVar[int]
+    PRESENCE_FIELD_NUMBER: _ClassVar[int]
+    TOKEN_ID_FIELD_NUMBER: _ClassVar[int]
+    UNAUTHENTICATED_FIELD_NUMBER: _ClassVar[int]
     author: str
     time_ms: int
     fingerprint: bytes
     publish: _watch_pb2.PublishRequest
     rollback: _watch_pb2.RollbackRequest
     settings: _cluster_pb2.SettingsRequest
-    def __init__(self, author: _Optional[str] = ..., time_ms: _Optional[int] = ..., fingerprint: _Optional[bytes] = ..., publish: _Optional[_Union[_watch_pb2.PublishRequest, _Mapping]] = ..., rollback: _Optional[_Union[_watch_pb2.RollbackRequest, _Mapping]] = ..., settings: _Optional[_Union[_cluster_pb2.SettingsRequest, _Mapping]] = ...) -> None: ...
+    send: _broker_pb2.Envelope
+    join: str
+    leave: _broker_pb2.LeaveRequest
+    ack: _broker_pb2.AckRequest
+    create_token: Token
+    revoke_token: _access_pb2.RevokeTokenRequest
+    auto_acks: Acknowledgements
+    presence: PresenceReport
+    token_id: str
+    unauthenticated: bool
+    def __init__(self, author: _Optional[str] = ..., time_ms: _Optional[int] = ..., fingerprint: _Optional[bytes] = ..., publish: _Optional[_Union[_watch_pb2.PublishRequest, _Mapping]] = ..., rollback: _Optional[_Union[_watch_pb2.RollbackRequest, _Mapping]] = ..., settings: _Optional[_Union[_cluster_pb2.SettingsRequest, _Mapping]] = ..., send: _Optional[_Union[_broker_pb2.Envelope, _Mapping]] = ..., join: _Optional[str] = ..., leave: _Optional[_Union[_broker_pb2.LeaveRequest, _Mapping]] = ..., ack: _Optional[_Union[_broker_pb2.AckRequest, _Mapping]] = ..., create_token: _Optional[_Union[Token, _Mapping]] = ..., revoke_token: _Optional[_Union[_access_pb2.RevokeTokenRequest, _Mapping]] = ..., auto_acks: _Optional[_Union[Acknowledgements, _Mapping]] = ..., presence: _Optional[_Union[PresenceReport, _Mapping]] = ..., token_id: _Optional[str] = ..., unauthenticated: _Optional[bool] = ...) -> None: ...
+
+class Token(_message.Message):
+    __slots__ = ("info", "sha256", "expires_log_ms")
+    INFO_FIELD_NUMBER: _ClassVar[int]
+    SHA256_FIELD_NUMBER: _ClassVar[int]
+    EXPIRES_LOG_MS_FIELD_NUMBER: _ClassVar[int]
+    info: _access_pb2.TokenInfo
+    sha256: bytes
+    expires_log_ms: int
+    def __init__(self, info: _Optional[_Union[_access_pb2.TokenInfo, _Mapping]] = ..., sha256: _Optional[bytes] = ..., expires_log_ms: _Optional[int] = ...) -> None: ...
+
+class Acknowledgements(_message.Message):
+    __slots__ = ("seats",)
+    class Seat(_message.Message):
+        __slots__ = ("room", "identity", "seq")
+        ROOM_FIELD_NUMBER: _ClassVar[int]
+        IDENTITY_FIELD_NUMBER: _ClassVar[int]
+        SEQ_FIELD_NUMBER: _ClassVar[int]
+        room: str
+        identity: str
+        seq: int
+        def __init__(self, room: _Optional[str] = ..., identity: _Optional[str] = ..., seq: _Optional[int] = ...) -> None: ...
+    SEATS_FIELD_NUMBER: _ClassVar[int]
+    seats: _containers.RepeatedCompositeFieldContainer[Acknowledgements.Seat]
+    def __init__(self, seats: _Optional[_Iterable[_Union[Acknowledgements.Seat, _Mapping]]] = ...) -> None: ...
+
+class PresenceReport(_message.Message):
+    __slots__ = ("node", "series", "number", "online", "offline")
+    NODE_FIELD_NUMBER: _ClassVar[int]
+    SERIES_FIELD_NUMBER: _ClassVar[int]
+    NUMBER_FIELD_NUMBER: _ClassVar[int]
+    ONLINE_FIELD_NUMBER: _ClassVar[int]
+    OFFLINE_FIELD_NUMBER: _ClassVar[int]
+    node: str
+    series: bytes
+    number: int
+    online: _containers.RepeatedScalarFieldContainer[str]
+    offline: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, node: _Optional[str] = ..., series: _Optional[bytes] = ..., number: _Optional[int] = ..., online: _Optional[_Iterable[str]] = ..., offline: _Optional[_Iterable[str]] = ...) -> None: ...

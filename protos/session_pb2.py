@@ -22,31 +22,33 @@ _runtime_version.ValidateProtobufRuntimeVersion(
 _sym_db = _symbol_database.Default()
 
 
+from raftcast.protos import access_pb2 as raftcast_dot_protos_dot_access__pb2
+from raftcast.protos import broker_pb2 as raftcast_dot_protos_dot_broker__pb2
 from raftcast.protos import cluster_pb2 as raftcast_dot_protos_dot_cluster__pb2
 from raftcast.protos import watch_pb2 as raftcast_dot_protos_dot_watch__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1draftcast/protos/session.proto\x12\x0braftcast.v1\x1a\x1draftcast/protos/cluster.proto\x1a\x1braftcast/protos/watch.proto\"5\n\x0b\x43lientFrame\x12&\n\x08requests\x18\x01 \x03(\x0b\x32\x14.raftcast.v1.Request\"\xee\x02\n\x07Request\x12\n\n\x02id\x18\x01 \x01(\x04\x12.\n\x07publish\x18\x02 \x01(\x0b\x32\x1b.raftcast.v1.PublishRequestH\x00\x12\x30\n\x08rollback\x18\x03 \x01(\x0b\x32\x1c.raftcast.v1.RollbackRequestH\x00\x12&\n\x03get\x18\x04 \x01(\x0b\x32\x17.raftcast.v1.GetRequestH\x00\x12.\n\x07history\x18\x05 \x01(\x0b\x32\x1b.raftcast.v1.HistoryRequestH\x00\x12\x30\n\x08settings\x18\x06 \x01(\x0b\x32\x1c.raftcast.v1.SettingsRequestH\x00\x12*\n\x05watch\x18\x07 \x01(\x0b\x32\x19.raftcast.v1.WatchRequestH\x00\x12\x10\n\x06\x63redit\x18\x08 \x01(\rH\x00\x12%\n\x06\x63\x61ncel\x18\t \x01(\x0b\x32\x13.raftcast.v1.CancelH\x00\x42\x06\n\x04kind\"\x08\n\x06\x43\x61ncel\"^\n\x0bServerFrame\x12%\n\x07welcome\x18\x01 \x01(\x0b\x32\x14.raftcast.v1.Welcome\x12(\n\tresponses\x18\x02 \x03(\x0b\x32\x15.raftcast.v1.Response\"O\n\x07Welcome\x12\x0c\n\x04node\x18\x01 \x01(\t\x12\r\n\x05\x65poch\x18\x02 \x01(\t\x12\x14\n\x0ckeepalive_ms\x18\x03 \x01(\r\x12\x11\n\tendpoints\x18\x04 \x03(\t\"\xae\x02\n\x08Response\x12\n\n\x02id\x18\x01 \x01(\x04\x12#\n\x05\x65rror\x18\x02 \x01(\x0b\x32\x12.raftcast.v1.ErrorH\x00\x12/\n\x07publish\x18\x03 \x01(\x0b\x32\x1c.raftcast.v1.PublishResponseH\x00\x12\'\n\x03get\x18\x04 \x01(\x0b\x32\x18.raftcast.v1.GetResponseH\x00\x12/\n\x07history\x18\x05 \x01(\x0b\x32\x1c.raftcast.v1.HistoryResponseH\x00\x12\x31\n\x08settings\x18\x06 \x01(\x0b\x32\x1d.raftcast.v1.SettingsResponseH\x00\x12+\n\x05watch\x18\x07 \x01(\x0b\x32\x1a.raftcast.v1.WatchResponseH\x00\x42\x06\n\x04kind\"%\n\x05\x45rror\x12\x0c\n\x04\x63ode\x18\x01 \x01(\t\x12\x0e\n\x06reason\x18\x02 \x01(\t2S\n\x0eSessionService\x12\x41\n\x07\x43onnect\x12\x18.raftcast.v1.ClientFrame\x1a\x18.raftcast.v1.ServerFrame(\x01\x30\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1draftcast/protos/session.proto\x12\x0braftcast.v1\x1a\x1craftcast/protos/access.proto\x1a\x1craftcast/protos/broker.proto\x1a\x1draftcast/protos/cluster.proto\x1a\x1braftcast/protos/watch.proto\"5\n\x0b\x43lientFrame\x12&\n\x08requests\x18\x01 \x03(\x0b\x32\x14.raftcast.v1.Request\"\x9f\x06\n\x07Request\x12\n\n\x02id\x18\x01 \x01(\x04\x12.\n\x07publish\x18\x02 \x01(\x0b\x32\x1b.raftcast.v1.PublishRequestH\x00\x12\x30\n\x08rollback\x18\x03 \x01(\x0b\x32\x1c.raftcast.v1.RollbackRequestH\x00\x12&\n\x03get\x18\x04 \x01(\x0b\x32\x17.raftcast.v1.GetRequestH\x00\x12.\n\x07history\x18\x05 \x01(\x0b\x32\x1b.raftcast.v1.HistoryRequestH\x00\x12\x30\n\x08settings\x18\x06 \x01(\x0b\x32\x1c.raftcast.v1.SettingsRequestH\x00\x12*\n\x05watch\x18\x07 \x01(\x0b\x32\x19.raftcast.v1.WatchRequestH\x00\x12\x10\n\x06\x63redit\x18\x08 \x01(\rH\x00\x12%\n\x06\x63\x61ncel\x18\t \x01(\x0b\x32\x13.raftcast.v1.CancelH\x00\x12,\n\x06status\x18\n \x01(\x0b\x32\x1a.raftcast.v1.StatusRequestH\x00\x12(\n\x04send\x18\x0b \x01(\x0b\x32\x18.raftcast.v1.SendRequestH\x00\x12\x32\n\tsubscribe\x18\x0c \x01(\x0b\x32\x1d.raftcast.v1.SubscribeRequestH\x00\x12&\n\x03\x61\x63k\x18\r \x01(\x0b\x32\x17.raftcast.v1.AckRequestH\x00\x12*\n\x05leave\x18\x0e \x01(\x0b\x32\x19.raftcast.v1.LeaveRequestH\x00\x12&\n\x03who\x18\x0f \x01(\x0b\x32\x17.raftcast.v1.WhoRequestH\x00\x12\x37\n\x0c\x63reate_token\x18\x10 \x01(\x0b\x32\x1f.raftcast.v1.CreateTokenRequestH\x00\x12\x35\n\x0blist_tokens\x18\x11 \x01(\x0b\x32\x1e.raftcast.v1.ListTokensRequestH\x00\x12\x37\n\x0crevoke_token\x18\x12 \x01(\x0b\x32\x1f.raftcast.v1.RevokeTokenRequestH\x00\x42\x06\n\x04kind\"\x08\n\x06\x43\x61ncel\"^\n\x0bServerFrame\x12%\n\x07welcome\x18\x01 \x01(\x0b\x32\x14.raftcast.v1.Welcome\x12(\n\tresponses\x18\x02 \x03(\x0b\x32\x15.raftcast.v1.Response\"a\n\x07Welcome\x12\x0c\n\x04node\x18\x01 \x01(\t\x12\r\n\x05\x65poch\x18\x02 \x01(\t\x12\x14\n\x0ckeepalive_ms\x18\x03 \x01(\r\x12\x11\n\tendpoints\x18\x04 \x03(\t\x12\x10\n\x08identity\x18\x05 \x01(\t\"\xe3\x05\n\x08Response\x12\n\n\x02id\x18\x01 \x01(\x04\x12#\n\x05\x65rror\x18\x02 \x01(\x0b\x32\x12.raftcast.v1.ErrorH\x00\x12/\n\x07publish\x18\x03 \x01(\x0b\x32\x1c.raftcast.v1.PublishResponseH\x00\x12\'\n\x03get\x18\x04 \x01(\x0b\x32\x18.raftcast.v1.GetResponseH\x00\x12/\n\x07history\x18\x05 \x01(\x0b\x32\x1c.raftcast.v1.HistoryResponseH\x00\x12\x31\n\x08settings\x18\x06 \x01(\x0b\x32\x1d.raftcast.v1.SettingsResponseH\x00\x12+\n\x05watch\x18\x07 \x01(\x0b\x32\x1a.raftcast.v1.WatchResponseH\x00\x12-\n\x06status\x18\x08 \x01(\x0b\x32\x1b.raftcast.v1.StatusResponseH\x00\x12$\n\x04send\x18\t \x01(\x0b\x32\x14.raftcast.v1.ReceiptH\x00\x12\x33\n\tsubscribe\x18\n \x01(\x0b\x32\x1e.raftcast.v1.SubscribeResponseH\x00\x12\'\n\x03\x61\x63k\x18\x0b \x01(\x0b\x32\x18.raftcast.v1.AckResponseH\x00\x12+\n\x05leave\x18\x0c \x01(\x0b\x32\x1a.raftcast.v1.LeaveResponseH\x00\x12\'\n\x03who\x18\r \x01(\x0b\x32\x18.raftcast.v1.WhoResponseH\x00\x12\x38\n\x0c\x63reate_token\x18\x0e \x01(\x0b\x32 .raftcast.v1.CreateTokenResponseH\x00\x12\x36\n\x0blist_tokens\x18\x0f \x01(\x0b\x32\x1f.raftcast.v1.ListTokensResponseH\x00\x12\x38\n\x0crevoke_token\x18\x10 \x01(\x0b\x32 .raftcast.v1.RevokeTokenResponseH\x00\x42\x06\n\x04kind\"%\n\x05\x45rror\x12\x0c\n\x04\x63ode\x18\x01 \x01(\t\x12\x0e\n\x06reason\x18\x02 \x01(\t2S\n\x0eSessionService\x12\x41\n\x07\x43onnect\x12\x18.raftcast.v1.ClientFrame\x1a\x18.raftcast.v1.ServerFrame(\x01\x30\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'raftcast.protos.session_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_CLIENTFRAME']._serialized_start=106
-  _globals['_CLIENTFRAME']._serialized_end=159
-  _globals['_REQUEST']._serialized_start=162
-  _globals['_REQUEST']._serialized_end=528
-  _globals['_CANCEL']._serialized_start=530
-  _globals['_CANCEL']._serialized_end=538
-  _globals['_SERVERFRAME']._serialized_start=540
-  _globals['_SERVERFRAME']._serialized_end=634
-  _globals['_WELCOME']._serialized_start=636
-  _globals['_WELCOME']._serialized_end=715
-  _globals['_RESPONSE']._serialized_start=718
-  _globals['_RESPONSE']._serialized_end=1020
-  _globals['_ERROR']._serialized_start=1022
-  _globals['_ERROR']._serialized_end=1059
-  _globals['_SESSIONSERVICE']._serialized_start=1061
-  _globals['_SESSIONSERVICE']._serialized_end=1144
+  _globals['_CLIENTFRAME']._serialized_start=166
+  _globals['_CLIENTFRAME']._serialized_end=219
+  _globals['_REQUEST']._serialized_start=222
+  _globals['_REQUEST']._serialized_end=1021
+  _globals['_CANCEL']._serialized_start=1023
+  _globals['_CANCEL']._serialized_end=1031
+  _globals['_SERVERFRAME']._serialized_start=1033
+  _globals['_SERVERFRAME']._serialized_end=1127
+  _globals['_WELCOME']._serialized_start=1129
+  _globals['_WELCOME']._serialized_end=1226
+  _globals['_RESPONSE']._serialized_start=1229
+  _globals['_RESPONSE']._serialized_end=1968
+  _globals['_ERROR']._serialized_start=1970
+  _globals['_ERROR']._serialized_end=2007
+  _globals['_SESSIONSERVICE']._serialized_start=2009
+  _globals['_SESSIONSERVICE']._serialized_end=2092
 # @@protoc_insertion_point(module_scope)

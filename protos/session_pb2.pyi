@@ -1,3 +1,5 @@
+from raftcast.protos import access_pb2 as _access_pb2
+from raftcast.protos import broker_pb2 as _broker_pb2
 from raftcast.protos import cluster_pb2 as _cluster_pb2
 from raftcast.protos import watch_pb2 as _watch_pb2
 from google.protobuf.internal import containers as _containers
@@ -15,7 +17,7 @@ class ClientFrame(_message.Message):
     def __init__(self, requests: _Optional[_Iterable[_Union[Request, _Mapping]]] = ...) -> None: ...
 
 class Request(_message.Message):
-    __slots__ = ("id", "publish", "rollback", "get", "history", "settings", "watch", "credit", "cancel")
+    __slots__ = ("id", "publish", "rollback", "get", "history", "settings", "watch", "credit", "cancel", "status", "send", "subscribe", "ack", "leave", "who", "create_token", "list_tokens", "revoke_token")
     ID_FIELD_NUMBER: _ClassVar[int]
     PUBLISH_FIELD_NUMBER: _ClassVar[int]
     ROLLBACK_FIELD_NUMBER: _ClassVar[int]
@@ -25,6 +27,15 @@ class Request(_message.Message):
     WATCH_FIELD_NUMBER: _ClassVar[int]
     CREDIT_FIELD_NUMBER: _ClassVar[int]
     CANCEL_FIELD_NUMBER: _ClassVar[int]
+    STATUS_FIELD_NUMBER: _ClassVar[int]
+    SEND_FIELD_NUMBER: _ClassVar[int]
+    SUBSCRIBE_FIELD_NUMBER: _ClassVar[int]
+    ACK_FIELD_NUMBER: _ClassVar[int]
+    LEAVE_FIELD_NUMBER: _ClassVar[int]
+    WHO_FIELD_NUMBER: _ClassVar[int]
+    CREATE_TOKEN_FIELD_NUMBER: _ClassVar[int]
+    LIST_TOKENS_FIELD_NUMBER: _ClassVar[int]
+    REVOKE_TOKEN_FIELD_NUMBER: _ClassVar[int]
     id: int
     publish: _watch_pb2.PublishRequest
     rollback: _watch_pb2.RollbackRequest
@@ -34,7 +45,16 @@ class Request(_message.Message):
     watch: _watch_pb2.WatchRequest
     credit: int
     cancel: Cancel
-    def __init__(self, id: _Optional[int] = ..., publish: _Optional[_Union[_watch_pb2.PublishRequest, _Mapping]] = ..., rollback: _Optional[_Union[_watch_pb2.RollbackRequest, _Mapping]] = ..., get: _Optional[_Union[_watch_pb2.GetRequest, _Mapping]] = ..., history: _Optional[_Union[_watch_pb2.HistoryRequest, _Mapping]] = ..., settings: _Optional[_Union[_cluster_pb2.SettingsRequest, _Mapping]] = ..., watch: _Optional[_Union[_watch_pb2.WatchRequest, _Mapping]] = ..., credit: _Optional[int] = ..., cancel: _Optional[_Union[Cancel, _Mapping]] = ...) -> None: ...
+    status: _cluster_pb2.StatusRequest
+    send: _broker_pb2.SendRequest
+    subscribe: _broker_pb2.SubscribeRequest
+    ack: _broker_pb2.AckRequest
+    leave: _broker_pb2.LeaveRequest
+    who: _broker_pb2.WhoRequest
+    create_token: _access_pb2.CreateTokenRequest
+    list_tokens: _access_pb2.ListTokensRequest
+    revoke_token: _access_pb2.RevokeTokenRequest
+    def __init__(self, id: _Optional[int] = ..., publish: _Optional[_Union[_watch_pb2.PublishRequest, _Mapping]] = ..., rollback: _Optional[_Union[_watch_pb2.RollbackRequest, _Mapping]] = ..., get: _Optional[_Union[_watch_pb2.GetRequest, _Mapping]] = ..., history: _Optional[_Union[_watch_pb2.HistoryRequest, _Mapping]] = ..., settings: _Optional[_Union[_cluster_pb2.SettingsRequest, _Mapping]] = ..., watch: _Optional[_Union[_watch_pb2.WatchRequest, _Mapping]] = ..., credit: _Optional[int] = ..., cancel: _Optional[_Union[Cancel, _Mapping]] = ..., status: _Optional[_Union[_cluster_pb2.StatusRequest, _Mapping]] = ..., send: _Optional[_Union[_broker_pb2.SendRequest, _Mapping]] = ..., subscribe: _Optional[_Union[_broker_pb2.SubscribeRequest, _Mapping]] = ..., ack: _Optional[_Union[_broker_pb2.AckRequest, _Mapping]] = ..., leave: _Optional[_Union[_broker_pb2.LeaveRequest, _Mapping]] = ..., who: _Optional[_Union[_broker_pb2.WhoRequest, _Mapping]] = ..., create_token: _Optional[_Union[_access_pb2.CreateTokenRequest, _Mapping]] = ..., list_tokens: _Optional[_Union[_access_pb2.ListTokensRequest, _Mapping]] = ..., revoke_token: _Optional[_Union[_access_pb2.RevokeTokenRequest, _Mapping]] = ...) -> None: ...
 
 class Cancel(_message.Message):
     __slots__ = ()
@@ -49,19 +69,21 @@ class ServerFrame(_message.Message):
     def __init__(self, welcome: _Optional[_Union[Welcome, _Mapping]] = ..., responses: _Optional[_Iterable[_Union[Response, _Mapping]]] = ...) -> None: ...
 
 class Welcome(_message.Message):
-    __slots__ = ("node", "epoch", "keepalive_ms", "endpoints")
+    __slots__ = ("node", "epoch", "keepalive_ms", "endpoints", "identity")
     NODE_FIELD_NUMBER: _ClassVar[int]
     EPOCH_FIELD_NUMBER: _ClassVar[int]
     KEEPALIVE_MS_FIELD_NUMBER: _ClassVar[int]
     ENDPOINTS_FIELD_NUMBER: _ClassVar[int]
+    IDENTITY_FIELD_NUMBER: _ClassVar[int]
     node: str
     epoch: str
     keepalive_ms: int
     endpoints: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, node: _Optional[str] = ..., epoch: _Optional[str] = ..., keepalive_ms: _Optional[int] = ..., endpoints: _Optional[_Iterable[str]] = ...) -> None: ...
+    identity: str
+    def __init__(self, node: _Optional[str] = ..., epoch: _Optional[str] = ..., keepalive_ms: _Optional[int] = ..., endpoints: _Optional[_Iterable[str]] = ..., identity: _Optional[str] = ...) -> None: ...
 
 class Response(_message.Message):
-    __slots__ = ("id", "error", "publish", "get", "history", "settings", "watch")
+    __slots__ = ("id", "error", "publish", "get", "history", "settings", "watch", "status", "send", "subscribe", "ack", "leave", "who", "create_token", "list_tokens", "revoke_token")
     ID_FIELD_NUMBER: _ClassVar[int]
     ERROR_FIELD_NUMBER: _ClassVar[int]
     PUBLISH_FIELD_NUMBER: _ClassVar[int]
@@ -69,6 +91,15 @@ class Response(_message.Message):
     HISTORY_FIELD_NUMBER: _ClassVar[int]
     SETTINGS_FIELD_NUMBER: _ClassVar[int]
     WATCH_FIELD_NUMBER: _ClassVar[int]
+    STATUS_FIELD_NUMBER: _ClassVar[int]
+    SEND_FIELD_NUMBER: _ClassVar[int]
+    SUBSCRIBE_FIELD_NUMBER: _ClassVar[int]
+    ACK_FIELD_NUMBER: _ClassVar[int]
+    LEAVE_FIELD_NUMBER: _ClassVar[int]
+    WHO_FIELD_NUMBER: _ClassVar[int]
+    CREATE_TOKEN_FIELD_NUMBER: _ClassVar[int]
+    LIST_TOKENS_FIELD_NUMBER: _ClassVar[int]
+    REVOKE_TOKEN_FIELD_NUMBER: _ClassVar[int]
     id: int
     error: Error
     publish: _watch_pb2.PublishResponse
@@ -76,7 +107,16 @@ class Response(_message.Message):
     history: _watch_pb2.HistoryResponse
     settings: _cluster_pb2.SettingsResponse
     watch: _watch_pb2.WatchResponse
-    def __init__(self, id: _Optional[int] = ..., error: _Optional[_Union[Error, _Mapping]] = ..., publish: _Optional[_Union[_watch_pb2.PublishResponse, _Mapping]] = ..., get: _Optional[_Union[_watch_pb2.GetResponse, _Mapping]] = ..., history: _Optional[_Union[_watch_pb2.HistoryResponse, _Mapping]] = ..., settings: _Optional[_Union[_cluster_pb2.SettingsResponse, _Mapping]] = ..., watch: _Optional[_Union[_watch_pb2.WatchResponse, _Mapping]] = ...) -> None: ...
+    status: _cluster_pb2.StatusResponse
+    send: _broker_pb2.Receipt
+    subscribe: _broker_pb2.SubscribeResponse
+    ack: _broker_pb2.AckResponse
+    leave: _broker_pb2.LeaveResponse
+    who: _broker_pb2.WhoResponse
+    create_token: _access_pb2.CreateTokenResponse
+    list_tokens: _access_pb2.ListTokensResponse
+    revoke_token: _access_pb2.RevokeTokenResponse
+    def __init__(self, id: _Optional[int] = ..., error: _Optional[_Union[Error, _Mapping]] = ..., publish: _Optional[_Union[_watch_pb2.PublishResponse, _Mapping]] = ..., get: _Optional[_Union[_watch_pb2.GetResponse, _Mapping]] = ..., history: _Optional[_Union[_watch_pb2.HistoryResponse, _Mapping]] = ..., settings: _Optional[_Union[_cluster_pb2.SettingsResponse, _Mapping]] = ..., watch: _Optional[_Union[_watch_pb2.WatchResponse, _Mapping]] = ..., status: _Optional[_Union[_cluster_pb2.StatusResponse, _Mapping]] = ..., send: _Optional[_Union[_broker_pb2.Receipt, _Mapping]] = ..., subscribe: _Optional[_Union[_broker_pb2.SubscribeResponse, _Mapping]] = ..., ack: _Optional[_Union[_broker_pb2.AckResponse, _Mapping]] = ..., leave: _Optional[_Union[_broker_pb2.LeaveResponse, _Mapping]] = ..., who: _Optional[_Union[_broker_pb2.WhoResponse, _Mapping]] = ..., create_token: _Optional[_Union[_access_pb2.CreateTokenResponse, _Mapping]] = ..., list_tokens: _Optional[_Union[_access_pb2.ListTokensResponse, _Mapping]] = ..., revoke_token: _Optional[_Union[_access_pb2.RevokeTokenResponse, _Mapping]] = ...) -> None: ...
 
 class Error(_message.Message):
     __slots__ = ("code", "reason")

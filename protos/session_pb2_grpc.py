@@ -45,7 +45,8 @@ class SessionServiceServicer:
     """Missing associated documentation comment in .proto file."""
 
     def Connect(self, request_iterator, context):
-        """Ends with ERR_UNAVAILABLE when the node stops or is out of touch with the cluster.
+        """Ends with ERR_UNAVAILABLE when the node stops or is out of touch with the cluster,
+        and with ERR_UNAUTHENTICATED when the token expires or is revoked.
         After the client closes its side, it ends once all requests and subscriptions have.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)

@@ -8,25 +8,25 @@ import asyncio
 import contextlib
 import math
 import urllib.parse
-from collections.abc import AsyncIterator, Awaitable, Callable
-from typing import Any
+from collections.abc import AsyncIterator
+from typing import Any, TypeAlias
 
 import grpc
 from google.protobuf.message import DecodeError, Message
 
 from raftcast.core import limits
-from raftcast.core.errors import ValidationError, error_from_code
-from raftcast.core.names import check_name
+from raftcast.core.errors import Unauthenticated, ValidationError, error_from_code
 from raftcast.core.wire import message_field, number_field
-from raftcast.delivery.subscription import ERROR, Outgoing
+from raftcast.delivery.subscription import ERROR, Outgoing, as_client_error
 from raftcast.protos.session_pb2 import ClientFrame, Error, Request, Response, ServerFrame
 from raftcast.server.grpc_errors import abort
+from raftcast.server.live_session import LiveSession, authenticate
 from raftcast.server.node import Node
-from raftcast.server.session import Session, as_client_error
+from raftcast.server.plans import Caller
 
 Context = grpc.aio.ServicerContext[bytes, bytes]
+Handler: TypeAlias = "grpc.RpcMethodHandler[bytes, bytes]"
 
-ANONYMOUS = "anonymous"
 _RESPONSE_FIELDS = {field.name: field.number for field in Response.DESCRIPTOR.fields}
 
 
@@ -38,17 +38,23 @@ def _parse(into: Message, data: bytes) -> None:
         raise ValidationError(f"the request is not a {name} whose text is UTF-8") from None
 
 
-def _author(context: Context) -> str:
-    """Without authentication, the token is the name claimed, percent-encoded."""
+def _secret(context: Context) -> str | None:
+    """Percent-encoding lets a name in any script be the token when there is no authentication."""
     for key, value in context.invocation_metadata() or ():
         if key == "authorization":
             scheme, _, token = str(value).partition(" ")
             if scheme.lower() != "bearer":
-                raise ValidationError("authorization must be 'Bearer TOKEN'")
-            name = urllib.parse.unquote(token.strip())
-            check_name("the name given as token", name)
-            return name
-    return ANONYMOUS
+                raise Unauthenticated("authorization must be 'Bearer TOKEN'")
+            return urllib.parse.unquote(token.strip())
+    return None
+
+
+def _request(kind: str, data: bytes) -> Request:
+    request = Request()
+    body = getattr(request, kind)
+    body.SetInParent()
+    _parse(body, data)
+    return request
 
 
 def _encode_frame(frame: list[Outgoing]) -> bytes:
@@ -69,41 +75,35 @@ def _body(outgoing: Outgoing) -> bytes:
     return outgoing.body
 
 
-class _Call:
-    def __init__(self, node: Node, context: Context, credit: float) -> None:
-        self._turn = asyncio.Event()
-        self.session = Session(node, _author(context), self._turn.set, credit)
-
-    def submit(self, kind: str, data: bytes) -> None:
-        request = Request()
-        body = getattr(request, kind)
-        body.SetInParent()
-        _parse(body, data)
-        self.session.handle([request])
-
-    async def next_frame(self) -> list[Outgoing]:
-        await self._turn.wait()
-        self._turn.clear()
-        return self.session.connection.take_frame()
-
-
 class GrpcApi:
     def __init__(self, node: Node) -> None:
         self._node = node
 
-    def services(self) -> dict[str, dict[str, "grpc.RpcMethodHandler[bytes, bytes]"]]:
-        unary = grpc.unary_unary_rpc_method_handler
+    def services(self) -> dict[str, dict[str, Handler]]:
+        unary, streaming = self._unary, self._streaming
         return {
             "raftcast.v1.WatchService": {
-                "Publish": unary(self._unary("publish")),
-                "Rollback": unary(self._unary("rollback")),
-                "Get": unary(self._unary("get")),
-                "History": unary(self._unary("history")),
-                "Watch": grpc.unary_stream_rpc_method_handler(self._watch),
+                "Publish": unary("publish"),
+                "Rollback": unary("rollback"),
+                "Get": unary("get"),
+                "History": unary("history"),
+                "Watch": streaming("watch"),
+            },
+            "raftcast.v1.BrokerService": {
+                "Send": unary("send"),
+                "Subscribe": streaming("subscribe"),
+                "Ack": unary("ack"),
+                "Leave": unary("leave"),
+                "Who": unary("who"),
+            },
+            "raftcast.v1.AccessService": {
+                "CreateToken": unary("create_token"),
+                "ListTokens": unary("list_tokens"),
+                "RevokeToken": unary("revoke_token"),
             },
             "raftcast.v1.ClusterService": {
-                "Status": unary(self._status),
-                "Settings": unary(self._unary("settings")),
+                "Status": unary("status"),
+                "Settings": unary("settings"),
             },
             "raftcast.v1.SessionService": {
                 "Connect": grpc.stream_stream_rpc_method_handler(self._connect),
@@ -111,60 +111,70 @@ class GrpcApi:
         }
 
     @contextlib.asynccontextmanager
-    async def _call(self, context: Context, credit: float = math.inf) -> AsyncIterator[_Call]:
+    async def _session(
+        self, context: Context, credit: float = math.inf
+    ) -> AsyncIterator[LiveSession]:
         try:
-            call = _Call(self._node, context, credit)
-            with contextlib.closing(call.session):
-                yield call
+            caller = Caller(self._node, await authenticate(self._node, _secret(context)))
+            with contextlib.closing(LiveSession(caller, credit)) as session:
+                yield session
         except grpc.aio.BaseError:
             raise  # The client is gone.
         except Exception as error:
             await abort(context, as_client_error(error))
 
-    async def _status(self, _data: bytes, _context: Context) -> bytes:
-        return self._node.status().SerializeToString()
-
-    def _unary(self, kind: str) -> Callable[[bytes, Context], Awaitable[bytes]]:
+    def _unary(self, kind: str) -> Handler:
         async def handle(data: bytes, context: Context) -> bytes:
-            async with self._call(context) as call:
-                call.submit(kind, data)
-                while not (frame := await call.next_frame()):
-                    call.session.connection.written()
-                return _body(frame[0])
+            answers: list[Outgoing] = []
 
-        return handle
+            async def keep(frame: list[Outgoing]) -> None:
+                answers.extend(frame)
 
-    async def _watch(self, data: bytes, context: Context) -> None:
-        async with self._call(context) as call:
-            call.submit("watch", data)
-            while call.session.connection.error or not call.session.is_idle:
-                for outgoing in await call.next_frame():
+            async with self._session(context) as session:
+                session.handle([_request(kind, data)])
+                await session.pump(keep, lambda: bool(answers))
+                return _body(answers[0])
+
+        return grpc.unary_unary_rpc_method_handler(handle)
+
+    def _streaming(self, kind: str) -> Handler:
+        async def handle(data: bytes, context: Context) -> None:
+            async def write(frame: list[Outgoing]) -> None:
+                for outgoing in frame:
                     await context.write(_body(outgoing))
-                call.session.connection.written()
+
+            async with self._session(context) as session:
+                session.show_as_online()
+                session.handle([_request(kind, data)])
+                await session.pump(write, lambda: session.is_idle)
+
+        return grpc.unary_stream_rpc_method_handler(handle)
 
     async def _connect(self, _requests: Any, context: Context) -> None:
-        async with self._call(context, limits.CREDIT_BYTES) as call:
-            await context.write(ServerFrame(welcome=self._node.welcome()).SerializeToString())
-            session, written = call.session, asyncio.Event()
-            reader = asyncio.create_task(self._read_frames(context, session, written))
+        async with self._session(context, limits.CREDIT_BYTES) as session:
+            welcome = self._node.welcome()
+            welcome.identity = session.identity
+            session.show_as_online()
+            await context.write(ServerFrame(welcome=welcome).SerializeToString())
+            reader = asyncio.create_task(_read_frames(context, session))
             try:
-                while session.connection.error or not (reader.done() and session.is_idle):
-                    await context.write(_encode_frame(await call.next_frame()))
-                    session.connection.written()
-                    written.set()
+                await session.pump(
+                    lambda frame: context.write(_encode_frame(frame)),
+                    lambda: reader.done() and session.is_idle,
+                )
             finally:
                 reader.cancel()
 
-    @staticmethod
-    async def _read_frames(context: Context, session: Session, written: asyncio.Event) -> None:
-        try:
-            while isinstance(data := await context.read(), bytes):
-                frame = ClientFrame()
-                _parse(frame, data)
-                session.handle(frame.requests)
-                while not session.has_room:
-                    written.clear()
-                    await written.wait()
-            session.connection.request_turn()  # So that the writer sees that the client is done.
-        except Exception as error:
-            session.close(as_client_error(error))
+
+async def _read_frames(context: Context, session: LiveSession) -> None:
+    try:
+        while isinstance(data := await context.read(), bytes):
+            frame = ClientFrame()
+            _parse(frame, data)
+            session.handle(frame.requests)
+            await session.wait_for_room()
+        session.connection.request_turn()  # So that the writer sees that the client is done.
+    except grpc.aio.BaseError:
+        session.close()
+    except Exception as error:
+        session.close(as_client_error(error))

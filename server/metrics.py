@@ -8,8 +8,10 @@ from prometheus_client.registry import Collector
 
 from raftcast.cluster.replica import Replica
 from raftcast.delivery.hub import Hub
+from raftcast.server.machine import StateMachine
 
 _BUCKETS = (0.00025, 0.0005, 0.001, 0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5)
+_DROP_REASONS = ("hop", "trace", "no_recipients", "rate", "retention")
 _ROLES = ("leader", "follower", "candidate", "forming", "recovering")
 
 
@@ -24,8 +26,8 @@ class Metrics:
             "raftcast_sync_seconds", "Writing and syncing the journal"
         )
 
-    def observe(self, replica: Replica, hub: Hub) -> None:
-        self._registry.register(_NodeCollector(replica, hub))
+    def observe(self, replica: Replica, hub: Hub, machine: StateMachine) -> None:
+        self._registry.register(_NodeCollector(replica, hub, machine))
 
     def render(self) -> bytes:
         return generate_latest(self._registry)
@@ -35,15 +37,19 @@ class Metrics:
 
 
 class _NodeCollector(Collector):
-    def __init__(self, replica: Replica, hub: Hub) -> None:
-        self._replica, self._hub = replica, hub
+    def __init__(self, replica: Replica, hub: Hub, machine: StateMachine) -> None:
+        self._replica, self._hub, self._machine = replica, hub, machine
 
     def collect(self) -> Iterator[Metric]:
         replica, hub, journal = self._replica, self._hub, self._replica.journal
+        sent, outcomes = hub.table.events_sent, self._machine.message_outcomes
+        waiting = self._machine.audience.rooms.waiting()
         for name, description, value in (
             ("ready", "1 if this node is in touch with a quorum", int(replica.ready)),
             ("client_connections", "Open client streams and calls", len(hub.connections)),
-            ("watch_conns", "Open watch subscriptions", len(hub.table)),
+            ("watch_conns", "Open watch subscriptions", hub.table.open["watch"]),
+            ("broker_subscriptions", "Open room subscriptions", hub.table.open["subscribe"]),
+            ("broker_waiting", "Stored messages times the recipients yet to acknowledge", waiting),
             ("raft_term", "The current term", journal.term),
             ("raft_commit_index", "The last entry known to be committed", journal.commit_index),
             ("raft_applied_index", "The last entry applied", replica.store.applied.number),
@@ -52,7 +58,9 @@ class _NodeCollector(Collector):
         ):
             yield GaugeMetricFamily(f"raftcast_{name}", description, value)
         for name, description, value in (
-            ("watch_events", "Versions sent to watchers", hub.table.events_sent),
+            ("watch_events", "Versions sent to watchers", sent["watch"]),
+            ("broker_accepted", "Messages accepted by the cluster", outcomes["accepted"]),
+            ("broker_delivered", "Messages sent to this node's subscribers", sent["subscribe"]),
             ("watch_dropped", "Watchers ended with snapshot_required", hub.table.dropped),
             ("raft_snapshots_installed", "Snapshots received", replica.snapshots_installed),
         ):
@@ -61,3 +69,9 @@ class _NodeCollector(Collector):
         for role in _ROLES:
             roles.add_metric([role], int(role == replica.role))
         yield roles
+        dropped = CounterMetricFamily(
+            "raftcast_broker_dropped", "Messages that the cluster dropped", labels=["reason"]
+        )
+        for reason in _DROP_REASONS:
+            dropped.add_metric([reason], outcomes[reason])
+        yield dropped

@@ -3,6 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from raftcast.access.gate import Gate
+from raftcast.broker.auto_acks import AutoAcks
+from raftcast.broker.presence import PresenceReporter
 from raftcast.cluster.replica import OUT_OF_TOUCH, Listeners, Replica, Surroundings
 from raftcast.core import limits
 from raftcast.core.errors import Unavailable
@@ -21,13 +24,15 @@ class NodeSettings:
     advertised_grpc: str
     patience: Patience = field(default_factory=Patience)
     recent_events: int = limits.DEFAULT_WATCH_EVENT_RETAIN
+    root_token: str | None = field(default=None, repr=False)  # None: no authentication.
 
 
 class Node:
     def __init__(self, settings: NodeSettings, surroundings: Surroundings) -> None:
-        self.id, self.clock = settings.id, surroundings.clock
+        self.id, self.clock, self.rng = settings.id, surroundings.clock, surroundings.rng
         self.hub = Hub(self.clock, settings.patience)
-        self.machine = StateMachine(self.hub.table, settings.recent_events)
+        self.gate = Gate(settings.root_token, self.clock)
+        self.machine = StateMachine(self.hub.table, self.gate, settings.recent_events)
         self.metrics = Metrics()
         listeners = Listeners(
             self._on_touch_changed,
@@ -42,7 +47,9 @@ class Node:
             surroundings,
             listeners,
         )
-        self.metrics.observe(self.replica, self.hub)
+        self.presence = PresenceReporter(self.id, self.replica.propose, self.clock, self.rng)
+        self.auto_acks = AutoAcks(self.replica.propose, self.clock)
+        self.metrics.observe(self.replica, self.hub, self.machine)
         self._stopping = False
 
     @property

@@ -25,7 +25,7 @@ from raftcast.cluster.tuning import Tuning
 from raftcast.core.addresses import Address
 from raftcast.core.errors import FatalError
 from raftcast.server.grpc_server import serve_grpc
-from raftcast.server.http_api import make_app
+from raftcast.server.http_api import is_worth_logging, make_app
 from raftcast.server.listening import listen
 from raftcast.server.node import Node, NodeSettings
 
@@ -110,6 +110,7 @@ async def _serve(settings: ProcessSettings) -> None:
         raise runtime.explain(error) or error from None
     log.info("peers on %s, gRPC on %s, HTTP on %s", settings.raft, settings.grpc, settings.http)
 
+    logging.getLogger("aiohttp.server").addFilter(is_worth_logging)
     http = web.AppRunner(make_app(node), access_log=None, shutdown_timeout=1)
     await http.setup()
     await web.SockSite(http, http_listener).start()

@@ -1,50 +1,38 @@
 """One client's requests, from any transport, on their way to the log and back."""
 
-import logging
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
 from raftcast.cluster.proposals import Outcome
 from raftcast.core import limits
-from raftcast.core.errors import (
-    InternalError,
-    LimitExceeded,
-    RaftcastError,
-    Unavailable,
-    ValidationError,
-)
+from raftcast.core.errors import LimitExceeded, RaftcastError, Unavailable, ValidationError
 from raftcast.delivery.subscription import Outgoing, refusal
 from raftcast.protos.session_pb2 import Request
-from raftcast.server.node import Node
-from raftcast.server.operations import Operation, Read, Subscribe, Write, prepare
+from raftcast.server.dispatch import prepare
+from raftcast.server.plans import Caller, Plan, Read, Subscribe, Write
 
-log = logging.getLogger(__name__)
-
-
-def as_client_error(error: Exception) -> RaftcastError:
-    """One request's fault must not become the node's."""
-    if isinstance(error, RaftcastError):
-        return error.with_traceback(None)
-    log.error("a request failed", exc_info=error)
-    return InternalError(repr(error))
+_ANSWER_KINDS = {"rollback": "publish"}  # The rest are answered under their own name.
 
 
 class _Ticket(NamedTuple):
     """A request's claim on its session's allowance, until it is answered."""
 
     id: int
+    kind: str
     size: int
 
 
 class Session:
     """`wake` tells the transport that `connection` has its turn to write."""
 
-    def __init__(self, node: Node, author: str, wake: Callable[[], None], credit: float) -> None:
-        self._node, self._author, self._credit = node, author, credit
-        self.connection = node.hub.connect(wake)
+    def __init__(self, caller: Caller, wake: Callable[[], None], credit: float) -> None:
+        self._caller, self._node, self._credit = caller, caller.node, credit
         self._opening: dict[int, _Ticket] = {}
         self._unanswered = self._unanswered_bytes = 0
+        self.identity, self._is_present = caller.principal.identity, False
+        self.connection = self._node.hub.connect(wake, self._on_closed)
+        self._node.gate.hold(caller.principal, self.close)
 
     @property
     def has_room(self) -> bool:
@@ -58,8 +46,17 @@ class Session:
     def is_idle(self) -> bool:
         return not self._unanswered and not self.connection.subscriptions
 
+    def show_as_online(self) -> None:
+        if not self._is_present and not self.connection.error:
+            self._is_present = True
+            self._node.presence.connected(self.identity)
+
     def close(self, error: RaftcastError | None = None) -> None:
         self._node.hub.close(self.connection, error or Unavailable("the connection was closed"))
+
+    def tell(self, outgoing: Outgoing) -> None:
+        """Send an answer of the transport's own making, within the same bounds as any other."""
+        self._answer(self._issue(outgoing.id, outgoing.kind, len(outgoing.body)), outgoing)
 
     def handle(self, requests: Sequence[Request]) -> None:
         """Take one frame. Its writes share an entry, which is also the barrier for its reads."""
@@ -67,17 +64,29 @@ class Session:
             return
         if len(requests) > limits.MAX_FRAME_REQUESTS:
             raise LimitExceeded(f"a frame is limited to {limits.MAX_FRAME_REQUESTS:,} requests")
+        if sum(request.HasField("rollback") for request in requests) > 1:
+            raise LimitExceeded("a frame is limited to one rollback")
         waiting = [pending for request in requests if (pending := self._admit(request))]
         if waiting:
-            commands = [each.command for _, each in waiting if isinstance(each, Write)]
+            commands = [
+                plan.command.SerializeToString()
+                for _, plan in waiting
+                if not isinstance(plan, Read) and plan.command
+            ]
+            rows = sum(plan.rows for _, plan in waiting if isinstance(plan, Write))
             try:
-                self._node.replica.propose(commands, partial(self._complete, waiting))
+                self._node.replica.propose(commands, partial(self._complete, waiting), rows)
             except RaftcastError as error:
                 self._complete(waiting, error)
 
-    def _admit(self, request: Request) -> tuple[_Ticket, Operation] | None:
+    def _on_closed(self) -> None:
+        self._node.gate.release(self._caller.principal, self.close)
+        if self._is_present:
+            self._node.presence.disconnected(self.identity)
+
+    def _admit(self, request: Request) -> tuple[_Ticket, Plan] | None:
         """Deal with the request now, or return what must wait for the log."""
-        match request.WhichOneof("kind"):
+        match kind := request.WhichOneof("kind") or "":
             case "credit":
                 self.connection.grant(request.id, request.credit)
                 return None
@@ -88,38 +97,44 @@ class Session:
         if request.id in self._opening or request.id in self.connection.subscriptions:
             raise ValidationError(f"request id {request.id} is that of an open subscription")
 
-        ticket = _Ticket(request.id, request.ByteSize())
-        self._unanswered += 1
-        self._unanswered_bytes += ticket.size
+        encoded = request.SerializeToString()
+        ticket = self._issue(request.id, _ANSWER_KINDS.get(kind, kind), len(encoded))
         try:
-            operation = prepare(self._node, self._author, request)
+            # A copy, because a part of a frame would keep the whole frame in memory.
+            plan = prepare(self._caller, Request.FromString(encoded))
         except Exception as error:
             self._refuse(ticket, error)
             return None
-        if isinstance(operation, Read) and operation.stale:
-            self._answer_read(ticket, operation)
+        if isinstance(plan, Read) and plan.stale:
+            self._answer_read(ticket, plan)
             return None
-        if isinstance(operation, Subscribe):
+        if isinstance(plan, Subscribe):
             self._opening[request.id] = ticket
-        return ticket, operation
+        return ticket, plan
 
     def _complete(
-        self, waiting: list[tuple[_Ticket, Operation]], result: Sequence[Outcome] | RaftcastError
+        self, waiting: list[tuple[_Ticket, Plan]], result: Sequence[Outcome] | RaftcastError
     ) -> None:
         if self.connection.error:
             return
         outcomes = iter(() if isinstance(result, RaftcastError) else result)
-        for ticket, operation in waiting:
-            if isinstance(operation, Subscribe) and not self._is_still_wanted(ticket):
+        for ticket, plan in waiting:
+            outcome: Outcome = b""
+            if isinstance(result, RaftcastError):
+                outcome = result
+            elif not isinstance(plan, Read) and plan.command:
+                outcome = next(outcomes)
+
+            if isinstance(plan, Subscribe) and not self._is_still_wanted(ticket):
                 self._settle(ticket)
-            elif isinstance(result, RaftcastError):
-                self._refuse(ticket, result)
-            elif isinstance(operation, Write):
-                self._answer_write(ticket, operation, next(outcomes))
-            elif isinstance(operation, Read):
-                self._answer_read(ticket, operation)
+            elif isinstance(outcome, RaftcastError):
+                self._refuse(ticket, outcome)
+            elif isinstance(plan, Write):
+                self._answer(ticket, Outgoing(ticket.id, ticket.kind, outcome + plan.extra_fields))
+            elif isinstance(plan, Read):
+                self._answer_read(ticket, plan)
             else:
-                self._subscribe(ticket, operation)
+                self._subscribe(ticket, plan)
 
     def _is_still_wanted(self, ticket: _Ticket) -> bool:
         wanted = self._opening.get(ticket.id) is ticket
@@ -129,32 +144,26 @@ class Session:
             self.connection.request_turn()  # The transport may be waiting for room.
         return wanted
 
-    def _subscribe(self, ticket: _Ticket, operation: Subscribe) -> None:
+    def _subscribe(self, ticket: _Ticket, plan: Subscribe) -> None:
         try:
-            self.connection.subscribe(ticket.id, operation.open(), self._credit)
+            self.connection.subscribe(ticket.id, plan.open(), self._credit)
         except Exception as error:
             self._refuse(ticket, error)
         else:
             self._settle(ticket)
 
-    def _answer_write(self, ticket: _Ticket, write: Write, outcome: Outcome) -> None:
-        if isinstance(outcome, RaftcastError):
-            self._refuse(ticket, outcome)
-        else:
-            self._answer(ticket, Outgoing(ticket.id, write.kind, outcome + write.extra_fields))
-
     def _answer_read(self, ticket: _Ticket, read: Read) -> None:
         def build() -> Outgoing:  # Not before its turn: a thousand pages must not wait in memory.
             self._settle(ticket)
             try:
-                return Outgoing(ticket.id, read.kind, read.answer())
+                return Outgoing(ticket.id, ticket.kind, read.answer())
             except Exception as error:
-                return refusal(ticket.id, as_client_error(error))
+                return refusal(ticket.id, error)
 
         self.connection.answer(build)
 
     def _refuse(self, ticket: _Ticket, error: Exception) -> None:
-        self._answer(ticket, refusal(ticket.id, as_client_error(error)))
+        self._answer(ticket, refusal(ticket.id, error))
 
     def _answer(self, ticket: _Ticket, outgoing: Outgoing) -> None:
         def build() -> Outgoing:
@@ -162,6 +171,11 @@ class Session:
             return outgoing
 
         self.connection.answer(build)
+
+    def _issue(self, request_id: int, kind: str, size: int) -> _Ticket:
+        self._unanswered += 1
+        self._unanswered_bytes += size
+        return _Ticket(request_id, kind, size)
 
     def _settle(self, ticket: _Ticket) -> None:
         self._unanswered -= 1

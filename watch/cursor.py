@@ -77,6 +77,12 @@ class WatchCursor:
                 f"version {self._version + 1} of {self.topic} has been pruned: load it again"
             )
 
+    def attach(self) -> None:
+        pass  # Its topic is all that is needed to wake it.
+
+    def detach(self) -> None:
+        pass
+
     def published(self) -> int:
         return self._feed.newest_version(self.topic)
 

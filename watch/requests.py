@@ -1,8 +1,6 @@
 """The checks on a request that need no state. They run before it reaches the log."""
 
-import hashlib
-from collections.abc import Iterable
-
+from raftcast.cluster.idempotency import fingerprint
 from raftcast.core import limits
 from raftcast.core.errors import LimitExceeded, ValidationError
 from raftcast.core.names import check_document, check_number, check_text
@@ -14,15 +12,6 @@ from raftcast.protos.watch_pb2 import (
     RollbackRequest,
     WatchRequest,
 )
-
-
-def fingerprint(parts: Iterable[str]) -> bytes:
-    """A digest of a write's content. Protobuf's own encoding of a map is not repeatable."""
-    digest = hashlib.blake2b(digest_size=16)
-    for part in parts:
-        encoded = part.encode()
-        digest.update(len(encoded).to_bytes(4) + encoded)
-    return digest.digest()
 
 
 def check_publish(request: PublishRequest) -> bytes:

@@ -1,20 +1,9 @@
-"""Prunes version chains, a bounded amount at a time.
+"""Prunes version chains, a bounded amount at a time."""
 
-Work is counted in rows, never in time, so that every node prunes exactly the same.
-"""
-
-from raftcast.cluster.settings import Settings
+from raftcast.cluster.settings import CATCH_UP_WORK, Settings, pruning_work
 from raftcast.core import limits
 from raftcast.protos.watch_pb2 import Change
 from raftcast.watch.tables import Document, Tables
-
-# For each step of log time: about 50 ms.
-_CATCH_UP_WORK = 10_000
-_PAGE_BYTES = 4096
-
-
-def _work(key_count: int, size: int) -> int:
-    return 2 + key_count + size // _PAGE_BYTES
 
 
 class Retention:
@@ -23,24 +12,21 @@ class Retention:
 
     def after_publish(self, document: Document, key_count: int, size: int) -> None:
         """Pruning more than was added keeps up, however fast versions come."""
-        self._prune(document, 4 * _work(key_count, size))
+        self._prune(document, 4 * pruning_work(key_count, size))
 
     def on_settings_changed(self) -> None:
         self._tables.mark_overdue(*self._bounds())
         self.catch_up()
 
     def catch_up(self) -> None:
-        allowance = _CATCH_UP_WORK
+        allowance = CATCH_UP_WORK
         while allowance > 0 and (document := self._tables.first_overdue()):
             allowance = self._prune(document, allowance) - 1
             self._tables.save(document)
 
     def _bounds(self) -> tuple[int, int]:
-        values = self._settings.values
-        return (
-            values[limits.VERSION_RETAIN] or limits.MAX_NUMBER,
-            values[limits.VERSION_RETAIN_BYTES] or limits.MAX_NUMBER,
-        )
+        bound = self._settings.bound
+        return bound(limits.VERSION_RETAIN), bound(limits.VERSION_RETAIN_BYTES)
 
     def _prune(self, document: Document, allowance: int) -> int:
         """Return what is left of the allowance. The newest version always stays."""
@@ -57,4 +43,4 @@ class Retention:
             unreadable = dict.fromkeys(sorted(change.changed), change.version - 1)
             unreadable |= dict.fromkeys(change.deleted, change.version)
             self._tables.drop_cells(document, unreadable)
-            allowance -= _work(len(unreadable), len(encoded))
+            allowance -= pruning_work(len(unreadable), len(encoded))

@@ -6,7 +6,7 @@ from a version on, so any retained version is read in key order without replayin
 
 import contextlib
 import sqlite3
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -48,17 +48,13 @@ WITH RECURSIVE keys(key) AS (
     FROM keys WHERE key IS NOT NULL
 )
 """
-_VALUE_AT = """(
-    SELECT value FROM cells WHERE document = :document AND key = keys.key AND version <= {}
-    ORDER BY version DESC LIMIT 1
-)"""
-_CONTENT = f"{_KEYS} SELECT key, {_VALUE_AT.format(':version')} FROM keys WHERE key IS NOT NULL"
-_DIFFERENCE = f"""{_KEYS}
-SELECT key, {_VALUE_AT.format(":version")}, {_VALUE_AT.format(":newest")} FROM keys
-WHERE EXISTS (
-    SELECT 1 FROM cells WHERE document = :document AND key = keys.key AND version > :version
+_VALUE_AT = (
+    "SELECT value FROM cells WHERE document = :document AND key = {key} AND version <= :version "
+    "ORDER BY version DESC LIMIT 1"
 )
-"""
+_CONTENT = f"{_KEYS} SELECT key, ({_VALUE_AT.format(key='keys.key')}) FROM keys WHERE key NOTNULL"
+_ALL_KEYS = f"{_KEYS} SELECT key FROM keys WHERE key NOTNULL LIMIT :count"
+_ONE_VALUE = _VALUE_AT.format(key=":key")
 
 _CACHED_DOCUMENTS = 20_000
 
@@ -207,15 +203,12 @@ class Tables:
                     size += len(value)
         return Page(data, None, size)
 
-    def difference(self, document: Document, version: int) -> Iterator[tuple[str, bytes | None]]:
-        """What to set, or with None to delete, to give the document an old version's content."""
-        bounds = {
-            "document": document.id,
-            "version": version,
-            "newest": document.version,
-            "start": "",
-        }
-        with contextlib.closing(self._db.execute(_DIFFERENCE, bounds)) as rows:
-            for key, old, current in rows:
-                if old != current:
-                    yield key, old
+    def keys(self, document: Document, count: int) -> list[str]:
+        """The first keys that it has, or had in any retained version."""
+        bounds = {"document": document.id, "start": "", "count": count}
+        return [key for (key,) in self._db.execute(_ALL_KEYS, bounds).fetchall()]
+
+    def value(self, document: Document, key: str, version: int) -> bytes | None:
+        bounds = {"document": document.id, "key": key, "version": version}
+        rows = self._db.execute(_ONE_VALUE, bounds).fetchall()
+        return rows[0][0] if rows else None

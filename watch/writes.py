@@ -10,6 +10,9 @@ from raftcast.protos.watch_pb2 import Change, PublishRequest, RollbackRequest
 from raftcast.watch.retention import Retention
 from raftcast.watch.tables import Document, Tables, document_name
 
+_SHORT_READ_VERSIONS = 10_000
+_SHORT_READ_BYTES = 2 * limits.MIB
+
 
 def require_version(document: Document, version: int) -> None:
     if version > document.version:
@@ -42,12 +45,31 @@ class Writes:
         require_version(document, request.version)
         values: dict[str, bytes | None] = {}
         size = 0
-        for key, value in self._tables.difference(document, request.version):
-            values[key] = value
-            size += len(key.encode()) + len(value or b"")
-            check_change_size(size)
+        for key in self._keys_that_may_differ(document, request.version):
+            value = self._tables.value(document, key, request.version)
+            if value != self._tables.value(document, key, document.version):
+                values[key] = value
+                size += len(key.encode()) + len(value or b"")
+                check_change_size(size)
         comment = request.comment or f"rollback to version {request.version}"
         return self._add_version(document, values, command, comment)
+
+    def _keys_that_may_differ(self, document: Document, version: int) -> list[str]:
+        """Those changed since, if that is a short read. Otherwise all that it ever had."""
+        later = self._tables.changes(
+            document, version + 1, _SHORT_READ_VERSIONS, _SHORT_READ_BYTES, newest_first=False
+        )
+        if len(later) == document.version - version:
+            changes = [Change.FromString(change) for _, change in later]
+            keys = sorted({key for change in changes for key in (*change.changed, *change.deleted)})
+        else:
+            keys = self._tables.keys(document, limits.MAX_ROLLBACK_KEYS + 1)
+        if len(keys) > limits.MAX_ROLLBACK_KEYS:
+            raise LimitExceeded(
+                f"a rollback is limited to comparing {limits.MAX_ROLLBACK_KEYS:,} keys, deleted "
+                "ones included: get that version, and publish what differs"
+            )
+        return keys
 
     def _document_if_current(self, request: PublishRequest | RollbackRequest) -> Document:
         document = self._tables.find(document_name(request.project, request.branch))

@@ -6,10 +6,11 @@ import contextlib
 import grpc
 import pytest
 
-from raftcast.client import AsyncClient, Unavailable
+from raftcast.client import AsyncClient, InternalError, Unavailable
 from raftcast.client._endpoints import backoff_seconds
 from raftcast.protos.session_pb2 import ServerFrame
 from raftcast.protos.session_pb2_grpc import add_SessionServiceServicer_to_server
+from raftcast.server.grpc_errors import abort
 
 from support.real import DOC, until, versions
 
@@ -42,8 +43,10 @@ class ScriptedNode:
         listening = asyncio.create_task(listen())
         try:
             yield ServerFrame(welcome=self._welcome)
-            while frame := await self._frames.get():
+            while isinstance(frame := await self._frames.get(), ServerFrame):
                 yield frame
+            if frame:
+                await abort(context, frame)
         finally:
             listening.cancel()
 
@@ -65,8 +68,8 @@ class ScriptedNode:
         changes = [{"version": n, "changed": {"a": str(n)}} for n in numbers]
         self.notify(request, changes={"changes": changes, "version": numbers[-1]})
 
-    def hang_up(self):
-        self._frames.put_nowait(None)
+    def hang_up(self, error=None):
+        self._frames.put_nowait(error)
 
     async def accept(self, subscription, version):
         entering = asyncio.create_task(subscription.__aenter__())
@@ -163,6 +166,34 @@ async def test_writes_to_a_document_wait_for_the_batch_before_and_keep_their_key
     for version, request in enumerate(again, 1):
         node.respond(request, publish={"version": version})
     assert [*await first, await later] == [1, 2, 3]
+
+
+async def test_nothing_follows_a_conditional_write_until_it_is_answered(node, client):
+    writes = client.publish(*DOC, {"a": 1}, if_version=1), client.publish(*DOC, {"a": 2})
+    outcomes = asyncio.gather(*writes, return_exceptions=True)
+    for response in ({"error": {"code": "ERR_CONFLICT"}}, {"publish": {"version": 1}}):
+        (request,) = await node.requests()
+        node.respond(request, **response)
+    refused, version = await outcomes
+    assert (refused.code, version) == ("ERR_CONFLICT", 1)
+
+
+async def test_a_mirror_keeps_its_values_when_the_cluster_comes_back_blank(node, client, errors):
+    mirror, request = await node.accept(client.mirror(*DOC), 5)
+    node.respond(request, error={"code": "ERR_VERSION_PRUNED"})
+    for version, data in ((0, {}), (1, {"b": "2"})):
+        reload = await node.watch_request()
+        assert dict(mirror) == {"a": 1}
+        node.notify(reload, watching={"version": version, "epoch": "new"})
+        node.notify(reload, snapshot={"version": version, "data": data, "last": True})
+    await until(lambda: mirror.epoch == "new")
+    assert (dict(mirror), [error.code for error in errors]) == ({"b": 2}, ["ERR_NOT_FOUND"])
+
+
+async def test_a_stream_that_ends_with_an_internal_error_is_opened_again(node, client):
+    await node.accept(client.mirror(*DOC), 5)
+    node.hang_up(InternalError("a fault"))
+    assert (await node.watch_request()).watch.after_version == 5
 
 
 async def test_a_write_that_timed_out_is_not_sent_again(node, client):

@@ -240,7 +240,9 @@ def test_no_crash_point_in_installing_a_snapshot_harms_the_follower(simulate):
             break
         cluster.start("n3")
         assert cluster["n3"].role == "follower"
+        had_switched = cluster.client("n3").content(stale=True) != {}
         assert set(cluster.agreed_content()) == set(numbered("old", 30))
+        assert cluster["n3"].snapshots_installed == (0 if had_switched else 1)
     assert steps >= 10
 
 
@@ -267,20 +269,15 @@ def test_a_write_that_vanishes_on_its_way_gets_an_answer(simulate):
 
 def test_a_write_hidden_inside_a_snapshot_gets_an_answer_and_is_not_repeated(simulate):
     cluster = simulate(tuning=EAGER_COMPACTION)
-    cluster.tamper = lambda source, target, message: (
-        target != "n3" or not message.HasField("append")
-    )
+    cluster.held.add(("n1", "n3"))
     write = cluster.client("n3").publish({"once": 1})
     cluster.run(0.01)
     cluster.isolate("n3")
-    cluster.kill("n1")
-    cluster.start("n1")
+    cluster.restart("n1")
     cluster.elect("n2")
     write_each(cluster, "n2", numbered("later", 30))
-    cluster.tamper = lambda source, target, message: True
-    cluster.join("n3", "n1")
-    cluster.heal()
-    cluster.settle()
+    cluster.join("n3", "n2")
+    cluster.run(1)
     assert cluster["n3"].snapshots_installed == 1
     assert isinstance(write.error, Unavailable)
     assert cluster.client("n2").call("get").result().version == 31
@@ -375,7 +372,7 @@ def test_the_largest_entries_replicate(simulate):
     author = "\N{GRINNING FACE}" * 128
     for _ in range(3):
         frame = [publish_request({"k": "\xff" * 333}) for _ in range(1024)]
-        assert cluster.client("n2", author=author).send(*frame)[-1].result()
+        assert cluster.client("n2", token=author).send(*frame)[-1].result()
     assert max(len(entry.payload) for entry in cluster["n1"].journal.entries) > 2.5 * 2**20
     cluster.heal()
     assert cluster.agreed_content() == {"k": "\xff" * 333}

@@ -7,7 +7,6 @@ import os
 import re
 import signal
 import socket
-import subprocess
 
 import pytest
 
@@ -16,7 +15,7 @@ from raftcast.cli.local_cluster import check_ports
 from raftcast.cli.main import app
 from raftcast.core.errors import FatalError
 
-from support.real import COMMAND, free_nodes, run_command, until
+from support.real import free_nodes, run_command, running, until
 
 
 @pytest.fixture
@@ -34,18 +33,6 @@ def assert_one_line(result, words):
     assert result.returncode != 0
     assert len(result.stderr.splitlines()) == 1, result.stderr
     assert words in result.stderr
-
-
-@contextlib.contextmanager
-def running(*arguments, **options):
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    with subprocess.Popen(
-        [COMMAND, *map(str, arguments)], text=True, **pipes, **options
-    ) as process:
-        try:
-            yield process
-        finally:
-            process.kill()
 
 
 @contextlib.contextmanager
@@ -123,6 +110,8 @@ def test_users_text_cannot_drive_the_terminal(raftcast, doc):
         (["watch", "a/b", "--after", "9"], "ERR_VERSION_PRUNED"),
         (["settings", "version-retain=-1"], "whole number"),
         (["settings", "colour=1"], "no setting 'colour'"),
+        (["send", "lobby", "{", "--raw"], "not valid JSON"),
+        (["token", "create", "a", "--grant", "admin", "--expires", "soon"], "--expires"),
         (["dev", "--nodes", "2"], "1, 3 or 5"),
     ],
 )
@@ -138,6 +127,13 @@ def test_an_unreachable_cluster_gives_one_line(command):
     assert_one_line(result, f"{address}: Connection refused")
 
 
+def test_a_write_with_no_answer_gives_the_key_to_retry_with():
+    result = run_command(
+        "publish", "a/b", "a=1", "--endpoints", free_nodes(1)[0].grpc, "--timeout", 0.5
+    )
+    assert_one_line(result, "it may have happened, so retry with --idempotency-key=")
+
+
 @pytest.fixture
 def serve_variables(tmp_path):
     (node,) = free_nodes(1)
@@ -149,7 +145,9 @@ def serve_variables(tmp_path):
 @pytest.mark.parametrize(
     ("changes", "words"),
     [
-        ({"NO_AUTH": "0"}, "--no-auth"),
+        ({"NO_AUTH": "0"}, "RAFTCAST_ROOT_TOKEN"),
+        ({"NO_AUTH": "0", "ROOT_TOKEN": "short"}, "16 to 256"),
+        ({"NO_AUTH": "0", "ROOT_TOKEN": "x" * 16}, "RAFTCAST_CLUSTER_SECRET"),
         ({"ID": "n9"}, "not one of --peers"),
         ({"PEERS": "n1=127.0.0.1:1,n2=127.0.0.1:2"}, "1, 3 or 5"),
         ({"PEERS": "n1=127.0.0.1:1,n1=127.0.0.1:2,n3=127.0.0.1:3"}, "repeats"),
@@ -220,8 +218,8 @@ def test_dev_runs_a_cluster_whose_watch_outlives_its_node_and_whose_data_is_kept
     with dev_cluster(nodes, tmp_path):
         assert json.loads(run_command("get", "a/b", "--json", *on_n1).stdout)["version"] == 2
         assert (
-            run_command("settings", *on_n1).stdout
-            == "version-retain=7\nversion-retain-bytes=2097152\n"
+            "version-retain=7\nversion-retain-bytes=2097152\n"
+            in run_command("settings", *on_n1).stdout
         )
     asyncio.run(until(lambda: ports_are_free(nodes)))  # Although dev itself got SIGKILL.
     result = run_command(
@@ -235,6 +233,7 @@ def test_the_demo_passes_and_shows_its_counts():
     assert (result.returncode, result.stderr) == (0, "")
     assert "Killed the leader" in result.stdout
     assert result.stdout.count("ok  600 of 600") == 4
+    assert re.search(r"ok +1 of 1 +message waited", result.stdout)
 
 
 WRITTEN = [(1, {"a": 1}), (2, {"b": 2})]
@@ -248,11 +247,15 @@ WRITTEN = [(1, {"a": 1}), (2, {"b": 2})]
         {"seen": {"n1": WRITTEN[::-1]}},
         {"seen": {"n1": [*WRITTEN, WRITTEN[1]]}},
         {"copies": {"n1": {"a": 1}}},
+        {"mail": []},
+        {"mail": [demo_story.NOTE] * 2},
         {},
     ],
 )
 def test_the_demo_fails_if_a_count_is_wrong(monkeypatch, capsys, fault):
     facts = {"acknowledged": WRITTEN, "seen": {"n1": WRITTEN}, "copies": {"n1": {"a": 1, "b": 2}}}
+
+    facts["mail"] = [demo_story.NOTE]
 
     async def doctored(cluster):
         return demo_story.count_checks(2, **facts | fault)

@@ -118,7 +118,10 @@ async def test_each_error_has_its_status_and_code(channel, names):
         (stub.Rollback(RollbackRequest(**names)), INVALID),
         (stub.Get(GetRequest(version=2**63, **names)), INVALID),
         (stub.Get(GetRequest(page_token="?", **names)), INVALID),
-        (stub.Get(GetRequest(**names), metadata=[("authorization", "Basic x")]), INVALID),
+        (
+            stub.Get(GetRequest(**names), metadata=[("authorization", "Basic x")]),
+            (grpc.StatusCode.UNAUTHENTICATED, "ERR_UNAUTHENTICATED"),
+        ),
         (stub.History(HistoryRequest(limit=1001, **names)), TOO_MUCH),
         (channel.unary_unary("/raftcast.v1.WatchService/Publish")(b"\x0a\x01\xff"), INVALID),
     ]:

@@ -13,6 +13,7 @@ from raftcast.client import (
     LimitExceeded,
     NotFound,
     Snapshot,
+    Unauthenticated,
     ValidationError,
 )
 
@@ -105,7 +106,7 @@ async def test_nodes_names_one_leader_and_every_address(shared, client):
 async def test_a_token_that_is_no_name_fails_every_call_at_once(shared, doc):
     async with shared.client(token="x" * 129) as client:
         for _ in range(2):
-            with pytest.raises(ValidationError, match="128 characters"):
+            with pytest.raises(Unauthenticated, match="128 characters"):
                 await client.get(*doc)
 
 
@@ -127,7 +128,7 @@ def nested(depth):
         ({"values": {"a": nested(65)}}, LimitExceeded, "64 levels"),
         ({"values": {"a": nested(100_000)}}, LimitExceeded, "64 levels"),
         ({"values": {"a": "x" * 5_000_000}}, LimitExceeded, "262,144"),
-        ({"delete": "abc"}, ValidationError, "list of keys"),
+        ({"delete": "abc"}, ValidationError, "list of strings"),
         ({"delete": ["a"], "if_version": -1}, ValidationError, "if_version"),
         ({"delete": ["a"], "timeout": 301}, ValidationError, "300 s"),
     ],

@@ -17,6 +17,7 @@ from raftcast.cli.local_cluster import LocalCluster, nodes_on_free_ports
 from raftcast.client import AsyncClient
 
 COMMAND = str(Path(sys.executable).with_name("raftcast"))
+ROOT_TOKEN = "the-root-token-of-the-tests"
 DOC = "shop", "prod"
 
 
@@ -57,9 +58,21 @@ def run_command(*arguments, **options):
     )
 
 
+@contextlib.contextmanager
+def running(*arguments, **options):
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen(
+        [COMMAND, *map(str, arguments)], text=True, **pipes, **options
+    ) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
 class RealCluster(LocalCluster):
-    def __init__(self, data_dir, size=3, flags=()):
-        super().__init__(free_nodes(size), data_dir, flags)
+    def __init__(self, data_dir, size=3, flags=(), root_token=None):
+        super().__init__(free_nodes(size), data_dir, flags, root_token)
         self.detours = {}
 
     def __exit__(self, *exception):
@@ -86,6 +99,17 @@ class RealCluster(LocalCluster):
     def pinned_client(self, node, **options):
         return AsyncClient(self.address(node), discover=False, **options)
 
+    async def mint(self, *names, grants=("room:*",), **options):
+        """Make a token for each name, and return their secrets by name."""
+        async with self.client(token=self.root_token) as root:
+            made = [
+                await root.create_token(
+                    name, grants, display_name=name.title(), agent_type="bot", **options
+                )
+                for name in names
+            ]
+        return {token.identity: token.secret for token in made}
+
     async def restart(self, *nodes):
         for node in nodes:
             self.kill(node)
@@ -103,7 +127,7 @@ class RealCluster(LocalCluster):
 
     async def leader(self):
         async def find():
-            async with self.client() as client:
+            async with self.client(token=self.root_token) as client:
                 return next((n.id for n in await client.nodes() if n.role == "leader"), None)
 
         return await until(find)

@@ -71,8 +71,9 @@ class SimCluster:
     def folder(self, name):
         return self.root / name
 
-    def client(self, name, **options):
-        return SimClient(self, self.members[name], **options)
+    def client(self, name, token=None, **options):
+        token = token or self.settings.get("root_token", "tester")
+        return SimClient(self, self.members[name], token, **options)
 
     # Processes
 

@@ -8,6 +8,7 @@ from collections import defaultdict
 from raftcast.core.errors import RaftcastError, error_from_code
 from raftcast.protos.session_pb2 import Request, Response
 from raftcast.protos.watch_pb2 import PublishRequest, WatchRequest
+from raftcast.server.plans import Caller
 from raftcast.server.session import Session
 
 DOCUMENT = {"project": "shop", "branch": "prod"}
@@ -56,14 +57,29 @@ class Call:
     def versions(self):
         return [change.version for change in self.changes]
 
+    @property
+    def envelopes(self):
+        return [e for response in self.responses for e in response.subscribe.messages.envelopes]
+
+    @property
+    def payloads(self):
+        return [json.loads(envelope.payload) for envelope in self.envelopes]
+
+    @property
+    def gaps(self):
+        notices = [response.subscribe for response in self.responses]
+        return [(notice.gap.reason, notice.gap.seq) for notice in notices if notice.HasField("gap")]
+
     def grant(self, credit):
         self.client.session.handle([Request(id=self.id, credit=credit)])
 
 
 class SimClient:
-    def __init__(self, cluster, member, author="tester", credit=math.inf):
+    def __init__(self, cluster, member, token, credit=math.inf):
         self.cluster, self._member = cluster, member
-        self.session = Session(member.node, author, self._wake, credit)
+        self.session = Session(
+            Caller(member.node, member.node.gate.identify(token)), self._wake, credit
+        )
         self.responses, self.frames = defaultdict(list), []
         self.error = None
         self.write_seconds = 0
@@ -87,7 +103,7 @@ class SimClient:
         return [Call(self, request.id) for request in requests]
 
     def call(self, kind, **fields):
-        scope = {} if kind == "settings" else DOCUMENT
+        scope = DOCUMENT if kind in ("publish", "rollback", "get", "history", "watch") else {}
         return self.send(Request(**{kind: scope | fields}))[0]
 
     def publish(self, values, **fields):
@@ -107,6 +123,22 @@ class SimClient:
         call.result()
         return call
 
+    def say(self, payload, to=None, **fields):
+        envelope = {
+            "room_id": "lobby",
+            "idempotency_key": self.cluster.rng.randbytes(8).hex(),
+            "sender": {},
+            "payload": json.dumps(payload),
+            "to": None if to is None else {"names": to},
+        }
+        return self.call("send", envelope=envelope | fields)
+
+    def subscribe(self, room="lobby", **fields):
+        """Returns once it is open, or refused."""
+        call = self.call("subscribe", room=room, **fields)
+        call.result()
+        return call
+
     def content(self, **fields):
         response = self.call("get", **fields).result()
         return {key: json.loads(text) for key, text in response.data.items()}
@@ -119,6 +151,9 @@ class SimClient:
             frame = self.session.connection.take_frame()
         except RaftcastError as error:
             self.error = error
+            return
+        if frame is None:
+            self.session.connection.written()
             return
         self.frames.append(frame)
         for request_id, kind, body in frame:

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from raftcast.core import limits
 from raftcast.core.errors import Conflict, LimitExceeded, NotFound, ValidationError, VersionPruned
+from raftcast.protos.session_pb2 import Request
 
 from support.sim import EAGER_COMPACTION, SimCluster
 
@@ -40,7 +41,7 @@ def test_a_document_is_empty_at_version_0_until_its_first_publish(client):
 
 
 def test_a_version_records_what_changed_who_changed_it_when_and_why(cluster):
-    client = cluster.client("n1", author="Zoë")
+    client = cluster.client("n1", token="Zoë")
     client.publish({"a": 1, "b": 2}).result()
     client.publish({"c": 3}, delete=["a", "never there"], comment="tidy").result()
     change = client.call("history").result().changes[0]
@@ -93,7 +94,7 @@ def test_a_key_used_for_other_content_is_a_conflict(client):
 
 def test_a_key_belongs_to_one_author_and_one_document(cluster, client):
     client.publish({"a": 1}, idempotency_key="k").result()
-    other = cluster.client("n1", author="other")
+    other = cluster.client("n1", token="other")
     assert other.publish({"a": 2}, idempotency_key="k").result().version == 2
     client.publish({"a": 3}, idempotency_key="k", branch="dev").result()
     assert client.content(branch="dev") == {"a": 3}
@@ -232,6 +233,35 @@ def test_a_rollback_too_large_for_one_version_is_refused(client):
     with pytest.raises(LimitExceeded, match="one version may change"):
         client.call("rollback", version=5).result()
     assert client.call("rollback", version=4).result().version == 7
+
+
+def test_a_rollback_compares_only_the_keys_changed_since_or_refuses(client, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_ROLLBACK_KEYS", 10)
+    client.publish({"a": 1}).result()
+    client.publish({f"churn{number}": 0 for number in range(20)}).result()
+    client.publish({"a": 2}).result()
+    assert client.call("rollback", version=2).result().version == 4
+    with pytest.raises(LimitExceeded, match="comparing 10 keys"):
+        client.call("rollback", version=1).result()
+
+
+def test_a_rollback_over_much_history_walks_the_keys_instead(client):
+    client.publish({"a": 1, "gone": 1}).result()
+    client.publish({"new": 1}, delete=["gone"]).result()
+    for _ in range(2):
+        client.publish_many(10, key="a", padding=200_000)
+    client.call("rollback", version=1).result()
+    assert client.content() == {"a": 1, "gone": 1}
+
+
+def test_rollbacks_share_neither_an_entry_nor_a_frame(cluster, client):
+    client.publish({"a": 1}).result()
+    before = cluster["n1"].journal.last.number
+    for call in [client.call("rollback", version=1) for _ in range(3)]:
+        call.result()
+    assert cluster["n1"].journal.last.number == before + 3
+    with pytest.raises(LimitExceeded, match="one rollback"):
+        client.send(Request(rollback={}), Request(rollback={}))
 
 
 KEYS = st.sampled_from(["a", "ab", "b", "é", "\U0001f600", "\uffff"])

@@ -13,6 +13,7 @@ from raftcast.core.errors import (
     VersionPruned,
 )
 from raftcast.delivery.pacer import WRITES_IN_FLIGHT
+from raftcast.delivery.subscription import Outgoing
 from raftcast.delivery.table import Patience
 from raftcast.protos.session_pb2 import Cancel, Request
 from raftcast.watch.recent import RecentEvents
@@ -342,6 +343,20 @@ def test_a_client_that_never_reads_is_not_read_and_its_answers_are_not_built(sim
         cluster.run(0.01)
     assert not client.session.has_room
     assert [len(frame) for frame in client.frames] == [2]
+
+
+def test_answers_that_are_slow_to_find_do_not_share_a_frame(simulate):
+    cluster = simulate(1)
+    client = cluster.client("n1")
+
+    def take_6_ms():
+        cluster.time += 0.006
+        return Outgoing(0, "get", b"")
+
+    for _ in range(6):
+        client.session.connection.answer(take_6_ms)
+    cluster.run(1)
+    assert [len(frame) for frame in client.frames] == [2, 2, 2]
 
 
 def test_cancelling_and_closing_empty_the_table(simulate):

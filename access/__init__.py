@@ -1,0 +1,1 @@
+"""Identities, their tokens and what they are granted."""

@@ -1,0 +1,112 @@
+"""Turns a token into an identity, and closes its connections when the token ends."""
+
+import hmac
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from raftcast.access.grants import ADMIN, Need, allows
+from raftcast.access.tokens import ROOT, Tokens, has_expired, hash_secret, token_id
+from raftcast.core.clock import Clock
+from raftcast.core.credentials import is_secret
+from raftcast.core.errors import Forbidden, RaftcastError, Unauthenticated, ValidationError
+from raftcast.core.names import check_name
+from raftcast.protos.log_pb2 import Token
+
+ANONYMOUS = "anonymous"
+_EXPIRY_CHECK_SECONDS = 0.5
+
+Close = Callable[[RaftcastError], None]
+
+
+@dataclass(frozen=True, slots=True)
+class Principal:
+    identity: str
+    display_name: str
+    agent_type: str = ""
+    grants: Sequence[str] = (ADMIN,)
+    token: Token | None = None  # None for the root token, and without authentication.
+
+    def require(self, need: Need) -> None:
+        if not allows(self.grants, need):
+            raise Forbidden(f"the token of {self.identity} lacks the grant {need}")
+
+
+class UnknownTokenError(Unauthenticated):
+    """It may be so new that this node has yet to apply it."""
+
+
+class Gate:
+    """With no `root_token` nobody is authenticated: a token is the name claimed."""
+
+    def __init__(self, root_token: str | None, clock: Clock) -> None:
+        self._root_hash = hash_secret(root_token) if root_token else None
+        self._clock = clock
+        self._log_time_ms = 0
+        self._holders: dict[str, tuple[Token, dict[Close, None]]] = {}
+        self.tokens: Tokens
+        clock.call_later(_EXPIRY_CHECK_SECONDS, self._close_expired)
+
+    @property
+    def is_open(self) -> bool:
+        return self._root_hash is None
+
+    def open(self, tokens: Tokens) -> None:
+        self.tokens = tokens
+        for id_ in [id_ for id_ in self._holders if not tokens.find(id_)]:  # Inside a snapshot.
+            self.on_revoked(id_)
+
+    def pass_time(self, log_time_ms: int) -> None:
+        self._log_time_ms = log_time_ms
+
+    def identify(self, secret: str | None) -> Principal:
+        if self._root_hash is None:
+            return _claimed(ANONYMOUS if secret is None else secret)
+        if not secret:
+            raise Unauthenticated("a token is needed")
+        digest = hash_secret(secret)
+        if hmac.compare_digest(digest, self._root_hash):
+            return Principal(ROOT, ROOT)
+        if not is_secret(secret):
+            raise Unauthenticated("the token is not valid")
+        token = self.tokens.find(token_id(digest))
+        if token is None or not hmac.compare_digest(digest, token.sha256):
+            raise UnknownTokenError("the token is not valid, or was revoked")
+        if self._has_expired(token):
+            raise Unauthenticated("the token has expired")
+        info = token.info
+        return Principal(info.identity, info.display_name, info.agent_type, [*info.grants], token)
+
+    def hold(self, principal: Principal, close: Close) -> None:
+        if token := principal.token:
+            self._holders.setdefault(token.info.id, (token, {}))[1][close] = None
+
+    def release(self, principal: Principal, close: Close) -> None:
+        if principal.token and (held := self._holders.get(principal.token.info.id)):
+            held[1].pop(close, None)
+            if not held[1]:
+                del self._holders[principal.token.info.id]
+
+    def on_revoked(self, id_: str, reason: str = "the token was revoked") -> None:
+        if held := self._holders.pop(id_, None):
+            for close in held[1]:
+                close(Unauthenticated(reason))
+
+    def _has_expired(self, token: Token) -> bool:
+        # Log time stands still while the cluster is down, which must not prolong a token.
+        by_wall_clock = 0 < token.info.expires_ms <= self._clock.unix_ms()
+        return by_wall_clock or has_expired(token, self._log_time_ms)
+
+    def _close_expired(self) -> None:
+        self._clock.call_later(_EXPIRY_CHECK_SECONDS, self._close_expired)
+        for id_ in [id_ for id_, (token, _) in self._holders.items() if self._has_expired(token)]:
+            self.on_revoked(id_, "the token has expired")
+
+
+def _claimed(name: str) -> Principal:
+    if is_secret(name):  # It would be stored and shown as the author.
+        raise Unauthenticated("this cluster has no authentication: give a name, not a real token")
+    try:
+        check_name("the name given as token", name)
+    except ValidationError as error:
+        raise Unauthenticated(str(error)) from None
+    return Principal(name, name)

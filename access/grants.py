@@ -1,0 +1,71 @@
+"""What a token allows."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from raftcast.core import limits
+from raftcast.core.errors import LimitExceeded, ValidationError
+from raftcast.core.names import check_printable, quoted
+
+ADMIN, READ, WRITE, ROOM = "admin", "read", "write", "room"
+
+
+class Need(NamedTuple):
+    """What a request must be granted."""
+
+    action: str
+    name: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.action}:{self.name}" if self.name else self.action
+
+
+ANY_TOKEN = Need("")
+
+
+def glob_matches(glob: str, name: str) -> bool:
+    """Only `*` is special. Unlike a regular expression, this never backtracks."""
+    first, *rest = glob.split("*")
+    if not rest:
+        return name == glob
+    *middle, last = rest
+    start, end = len(first), len(name) - len(last)
+    if start > end or not name.startswith(first) or not name.endswith(last):
+        return False
+    for part in middle:
+        if (found := name.find(part, start, end)) < 0:
+            return False
+        start = found + len(part)
+    return True
+
+
+def allows(grants: Iterable[str], need: Need) -> bool:
+    if need == ANY_TOKEN:
+        return True
+    for grant in grants:
+        action, _, glob = grant.partition(":")
+        covers = action == need.action or (action, need.action) == (WRITE, READ)
+        # An admin could make itself any token, so refusing it anything would protect nothing.
+        if grant == ADMIN or (covers and glob_matches(glob, need.name)):
+            return True
+    return False
+
+
+def check_grants(grants: list[str]) -> None:
+    if not grants:
+        raise ValidationError("a token needs at least one grant")
+    if len(grants) > limits.MAX_GRANTS:
+        raise LimitExceeded(f"a token is limited to {limits.MAX_GRANTS} grants")
+    for grant in grants:
+        action, _, glob = grant.partition(":")
+        check_printable("grant", grant)
+        if grant != ADMIN and (action not in (READ, WRITE, ROOM) or not glob):
+            raise ValidationError(
+                f"grant {quoted(grant)} is not read:GLOB, write:GLOB, room:GLOB or admin"
+            )
+        if len(glob) > 2 * limits.MAX_NAME_CHARS + 1:
+            raise ValidationError(f"grant {quoted(grant)} is longer than any name")
+        if action in (READ, WRITE) and "/" not in glob and "*" not in glob:
+            raise ValidationError(
+                f"grant {quoted(grant)} matches no document: they are named PROJECT/BRANCH"
+            )

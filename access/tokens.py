@@ -1,0 +1,169 @@
+"""The replicated table of tokens. It holds their hashes, never their secrets."""
+
+import hashlib
+import sqlite3
+from collections.abc import Callable
+
+from raftcast.access.grants import ROOM, Need, allows, check_grants
+from raftcast.core import limits
+from raftcast.core.credentials import is_secret
+from raftcast.core.errors import Conflict, LimitExceeded, NotFound, Unauthenticated, ValidationError
+from raftcast.core.names import check_name, check_number
+from raftcast.protos.access_pb2 import CreateTokenRequest, ListTokensResponse, TokenInfo
+from raftcast.protos.log_pb2 import Token
+
+ROOT = "root"
+
+_SCHEMA = (
+    """CREATE TABLE IF NOT EXISTS tokens (
+        id TEXT PRIMARY KEY,
+        identity TEXT NOT NULL,
+        expires_log_ms INTEGER,
+        token BLOB NOT NULL,
+        rate_debt_until_ms REAL NOT NULL  -- The log time by which its sends so far are paid for.
+    )""",
+    "CREATE INDEX IF NOT EXISTS tokens_by_identity ON tokens (identity)",
+    "CREATE INDEX IF NOT EXISTS tokens_by_expiry ON tokens (expires_log_ms)",
+)
+
+_ID_BYTES = 8
+_CACHED_TOKENS = 20_000
+_PAGE_TOKENS = 1000
+# An expired token stays a while, so that its holder is told what happened to it.
+_EXPIRED_KEPT_MS = 7 * limits.DAY_SECONDS * 1000
+_PURGE_ROWS = 1000
+_LONGEST_LIFE_MS = 100 * 365 * limits.DAY_SECONDS * 1000
+
+
+def hash_secret(secret: str) -> bytes:
+    # A secret is 256 random bits, so a fast hash without salt is enough.
+    return hashlib.sha256(secret.encode()).digest()
+
+
+def token_id(digest: bytes) -> str:
+    return digest[:_ID_BYTES].hex()
+
+
+def has_expired(token: Token, log_time_ms: int) -> bool:
+    return 0 < token.expires_log_ms <= log_time_ms
+
+
+def draft_token(request: CreateTokenRequest, secret: str, unix_ms: int) -> Token:
+    """Check the request, and make what goes into the log."""
+    check_name("identity", request.identity)
+    if request.identity == ROOT:
+        raise ValidationError(f"the identity {ROOT!r} belongs to the root token")
+    check_name("display name", request.display_name or request.identity)
+    check_name("agent type", request.agent_type or request.identity)
+    check_grants(list(request.grants))
+    check_number("the time to expiry, in ms,", request.expires_in_ms, most=_LONGEST_LIFE_MS)
+    rate = request.send_rate if request.HasField("send_rate") else None
+    if rate and not (rate.messages and rate.period_ms >= 1000):
+        raise ValidationError("a send rate needs at least one message and a period of a second")
+    if not is_secret(secret):
+        raise ValidationError("a secret is 'rct_' and 43 random URL-safe characters")
+    digest = hash_secret(secret)
+    info = TokenInfo(
+        id=token_id(digest),
+        identity=request.identity,
+        grants=request.grants,
+        display_name=request.display_name or request.identity,
+        agent_type=request.agent_type,
+        created_ms=unix_ms,
+        expires_ms=unix_ms + request.expires_in_ms if request.expires_in_ms else 0,
+        send_rate=rate,
+    )
+    return Token(info=info, sha256=digest)
+
+
+class Tokens:
+    """`revoked` gets the id of each token that is removed."""
+
+    def __init__(self, db: sqlite3.Connection, revoked: Callable[[str], None]) -> None:
+        self._db, self._revoked = db, revoked
+        for statement in _SCHEMA:
+            db.execute(statement)
+        ((self._count,),) = db.execute("SELECT count(*) FROM tokens").fetchall()
+        self._cache: dict[str, Token] = {}
+
+    def find(self, id_: str) -> Token | None:
+        if id_ not in self._cache:
+            rows = self._db.execute("SELECT token FROM tokens WHERE id = ?", (id_,)).fetchall()
+            if not rows:
+                return None
+            if len(self._cache) >= _CACHED_TOKENS:
+                self._cache.clear()
+            self._cache[id_] = Token.FromString(rows[0][0])
+        return self._cache[id_]
+
+    def page(self, after_id: str) -> ListTokensResponse:
+        query = "SELECT token FROM tokens WHERE id > ? ORDER BY id LIMIT ?"
+        response, size = ListTokensResponse(), 0
+        for (encoded,) in self._db.execute(query, (after_id, _PAGE_TOKENS + 1)).fetchall():
+            if size > limits.PAGE_BYTES or len(response.tokens) == _PAGE_TOKENS:
+                response.more = True
+                break
+            response.tokens.append(Token.FromString(encoded).info)
+            size += len(encoded)
+        return response
+
+    # For apply
+
+    def create(self, token: Token, log_time_ms: int) -> TokenInfo:
+        if self._count >= limits.MAX_TOKENS:
+            raise LimitExceeded(f"a cluster is limited to {limits.MAX_TOKENS:,} tokens")
+        info = token.info
+        if self.find(info.id):
+            raise Conflict("there is a token with that secret already")
+        if info.expires_ms:
+            token.expires_log_ms = log_time_ms + info.expires_ms - info.created_ms
+        self._db.execute(
+            "INSERT INTO tokens VALUES (?, ?, ?, ?, 0)",
+            (info.id, info.identity, token.expires_log_ms or None, token.SerializeToString()),
+        )
+        self._count += 1
+        return info
+
+    def revoke(self, id_: str) -> None:
+        if not self._db.execute("DELETE FROM tokens WHERE id = ?", (id_,)).rowcount:
+            raise NotFound(f"there is no token with id {id_}")
+        self._count -= 1
+        self._cache.pop(id_, None)
+        self._revoked(id_)
+
+    def purge_expired(self, log_time_ms: int) -> None:
+        query = "SELECT id FROM tokens WHERE expires_log_ms < ? ORDER BY expires_log_ms, id LIMIT ?"
+        for (id_,) in self._db.execute(
+            query, (log_time_ms - _EXPIRED_KEPT_MS, _PURGE_ROWS)
+        ).fetchall():
+            self.revoke(id_)
+
+    def require_live(self, id_: str, log_time_ms: int) -> Token:
+        """The node that took a write may not have known of a revocation that comes before it."""
+        token = self.find(id_)
+        if token is None or has_expired(token, log_time_ms):
+            raise Unauthenticated("the token has expired" if token else "the token was revoked")
+        return token
+
+    def may_use_room(self, identity: str, room: str, log_time_ms: int) -> bool:
+        rows = self._db.execute("SELECT id FROM tokens WHERE identity = ?", (identity,)).fetchall()
+        return identity == ROOT or any(
+            not has_expired(token, log_time_ms) and allows(token.info.grants, Need(ROOM, room))
+            for token in filter(None, (self.find(id_) for (id_,) in rows))
+        )
+
+    def charge_send(self, token: Token, log_time_ms: int) -> None:
+        """Count one message against the token's rate, over all nodes, or refuse it."""
+        if not token.info.HasField("send_rate"):
+            return
+        rate, id_ = token.info.send_rate, token.info.id
+        query = "SELECT rate_debt_until_ms FROM tokens WHERE id = ?"
+        ((debt_until,),) = self._db.execute(query, (id_,)).fetchall()
+        cost = rate.period_ms / rate.messages
+        debt_until = max(debt_until, log_time_ms) + cost
+        if debt_until - log_time_ms > rate.period_ms + cost / 1000:  # The margin covers rounding.
+            raise LimitExceeded(
+                f"this token's send rate is {rate.messages:,} messages "
+                f"in {rate.period_ms / 1000:g} s"
+            )
+        self._db.execute("UPDATE tokens SET rate_debt_until_ms = ? WHERE id = ?", (debt_until, id_))

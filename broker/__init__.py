@@ -1,0 +1,1 @@
+"""Rooms: their rules, tables and subscriptions."""

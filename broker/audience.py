@@ -1,0 +1,84 @@
+"""This node's subscribers, indexed so that a message wakes only those it may be for."""
+
+from collections.abc import Callable, Hashable, Iterable
+from typing import Protocol
+
+from raftcast.broker.mailbox import Mailbox
+from raftcast.broker.recent import RecentMessage, RecentMessages, encode_for_run
+from raftcast.broker.rooms import Room, Rooms
+
+
+class Listener(Hashable, Protocol):
+    def notice(self, room: str, news_after: int) -> bool:
+        """There may be something new in that room after that seq. Return whether it cares."""
+
+    def notice_all(self) -> None: ...
+
+
+class ListenerIndex:
+    def __init__(self) -> None:
+        self._listeners: dict[str, dict[Listener, None]] = {}
+
+    def add(self, key: str, listener: Listener) -> None:
+        self._listeners.setdefault(key, {})[listener] = None
+
+    def remove(self, key: str, listener: Listener) -> None:
+        listeners = self._listeners.get(key, {})
+        listeners.pop(listener, None)
+        if not listeners:
+            self._listeners.pop(key, None)
+
+    def get(self, key: str) -> Iterable[Listener]:
+        return self._listeners.get(key, ())
+
+    def all(self) -> list[Listener]:
+        return [listener for listeners in self._listeners.values() for listener in listeners]
+
+
+class Audience:
+    """Also holds what cursors read from, since a snapshot replaces all of that."""
+
+    def __init__(self, wake: Callable[[Hashable], None]) -> None:
+        self._wake = wake
+        self.by_room, self.by_identity = ListenerIndex(), ListenerIndex()
+        self._broadcast_rooms: dict[str, None] = {}
+        self._news_after: dict[str, int] = {}
+        self._changed_seats: dict[tuple[str, str], None] = {}
+        self.rooms: Rooms
+        self.mailbox: Mailbox
+        self.recent: RecentMessages
+
+    def open(self, rooms: Rooms, mailbox: Mailbox) -> None:
+        self.rooms, self.mailbox, self.recent = rooms, mailbox, RecentMessages()
+        for listener in self.by_identity.all():
+            listener.notice_all()
+            self._wake(listener)
+
+    def on_message(
+        self, room: Room, sender: str, named: list[str], online_only: bool, envelope: bytes
+    ) -> None:
+        message = RecentMessage(sender, frozenset(named), online_only, encode_for_run(envelope))
+        self.recent.add(room, message)
+        self._news_after.setdefault(room.name, room.last_seq - 1)
+        for identity in named:
+            self.on_seat_changed(room.name, identity)
+        if not named:
+            self._broadcast_rooms[room.name] = None
+
+    def on_seat_changed(self, room: str, identity: str) -> None:
+        self._changed_seats[room, identity] = None
+
+    def announce(self) -> None:
+        for room, identity in self._changed_seats:
+            self._tell(self.by_identity.get(identity), room)
+        for room in self._broadcast_rooms:
+            self._tell(self.by_room.get(room), room)
+        self._changed_seats.clear()
+        self._broadcast_rooms.clear()
+        self._news_after.clear()
+
+    def _tell(self, listeners: Iterable[Listener], room: str) -> None:
+        news_after = self._news_after.get(room, 0)
+        for listener in listeners:
+            if listener.notice(room, news_after):
+                self._wake(listener)

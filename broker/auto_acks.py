@@ -1,0 +1,49 @@
+"""Acknowledges for clients whose messages count as received once written."""
+
+import itertools
+from collections.abc import Callable, Sequence
+
+from raftcast.cluster.proposals import Done, Outcome
+from raftcast.core.clock import Clock
+from raftcast.core.errors import RaftcastError
+from raftcast.protos.log_pb2 import Acknowledgements, Command
+
+_BATCH_SEATS = 500  # About 20 ms to apply.
+_RETRY_SECONDS = 0.5
+
+
+class AutoAcks:
+    """One batch is in flight, and only the newest seq for each seat waits behind it."""
+
+    def __init__(self, propose: Callable[[Sequence[bytes], Done], None], clock: Clock) -> None:
+        self._propose, self._clock = propose, clock
+        self._waiting: dict[tuple[str, str], int] = {}
+        self._is_busy = False
+
+    def add(self, room: str, identity: str, seq: int) -> None:
+        self._waiting[room, identity] = max(seq, self._waiting.get((room, identity), 0))
+        if not self._is_busy:
+            self._send()
+
+    def _send(self) -> None:
+        seats = list(itertools.islice(self._waiting, _BATCH_SEATS))
+        batch = {seat: self._waiting.pop(seat) for seat in seats}
+        self._is_busy = bool(batch)
+        if not batch:
+            return
+
+        def done(result: Sequence[Outcome] | RaftcastError) -> None:
+            if isinstance(result, RaftcastError):
+                for (room, identity), seq in batch.items():
+                    self.add(room, identity, seq)
+                self._clock.call_later(_RETRY_SECONDS, self._send)
+            else:
+                self._send()
+
+        acks = Acknowledgements()
+        for (room, identity), seq in batch.items():
+            acks.seats.add(room=room, identity=identity, seq=seq)
+        try:
+            self._propose([Command(auto_acks=acks).SerializeToString()], done)
+        except RaftcastError as error:
+            done(error)

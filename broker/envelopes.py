@@ -1,0 +1,84 @@
+"""What an envelope may hold, on every transport, and what the node writes into it."""
+
+import random
+
+from google.protobuf.unknown_fields import UnknownFieldSet
+
+from raftcast.cluster.idempotency import fingerprint
+from raftcast.core import limits
+from raftcast.core.errors import LimitExceeded, ValidationError
+from raftcast.core.names import check_name, check_number, check_text, quoted
+from raftcast.core.values import parse_value
+from raftcast.protos.broker_pb2 import Envelope, Sender, SendRequest
+
+STORE_IF_OFFLINE, ONLINE_ONLY = "store_if_offline", "online_only"
+
+_LATEST_TIMESTAMP_MS = 253_402_300_799_999  # The end of the year 9999.
+
+
+def check_send(request: SendRequest) -> bytes:
+    """Return the fingerprint of what the client sent."""
+    envelope = request.envelope
+    for part in (request, envelope, envelope.to, envelope.sender):
+        if len(unknown := UnknownFieldSet(part)):
+            raise ValidationError(f"{part.DESCRIPTOR.name} has no field {unknown[0].field_number}")
+    if not envelope.HasField("sender"):
+        raise ValidationError("the envelope needs 'from' (in protobuf, 'sender'), an object")
+    check_name("roomId", envelope.room_id)
+    if request.HasField("topic") and request.topic != envelope.room_id:
+        raise ValidationError(
+            f"topic {quoted(request.topic)} differs from roomId {quoted(envelope.room_id)}"
+        )
+    if not envelope.idempotency_key:
+        raise ValidationError("idempotencyKey must be a non-empty string")
+    labels = {
+        "messageId": envelope.message_id,
+        "traceId": envelope.trace_id,
+        "kind": envelope.kind,
+    }
+    unfingerprinted = {
+        "idempotencyKey": envelope.idempotency_key,
+        "sessionId": envelope.sender.session_id,  # A retry may come from a new session.
+    }
+    for name, text in (labels | unfingerprinted).items():
+        check_text(name, text, limits.MAX_KEY_BYTES)
+    if envelope.delivery_mode not in ("", STORE_IF_OFFLINE, ONLINE_ONLY):
+        raise ValidationError(f"deliveryMode must be {STORE_IF_OFFLINE} or {ONLINE_ONLY}")
+    check_number("timestamp", envelope.timestamp, most=_LATEST_TIMESTAMP_MS)
+    _check_content(envelope)
+    content = Envelope()
+    content.CopyFrom(envelope)
+    for name in ("sender", "seq"):
+        content.ClearField(name)
+    return fingerprint([content.SerializeToString(deterministic=True)])
+
+
+def _check_content(envelope: Envelope) -> None:
+    # What the node fills in does not count, so a received envelope can always be sent again.
+    size = len(envelope.payload.encode()) + len(envelope.ack.encode())
+    for field, names in (("to", envelope.to.names), ("mentions", envelope.mentions)):
+        if len(names) > limits.MAX_RECIPIENTS:
+            raise LimitExceeded(f"'{field}' is limited to {limits.MAX_RECIPIENTS:,} names")
+        for name in names:
+            check_name(f"a name in '{field}'", name)
+            size += len(name.encode())
+    if size > limits.MAX_VALUE_BYTES:
+        raise LimitExceeded(
+            f"the envelope is {size:,} bytes; the limit is {limits.MAX_VALUE_BYTES:,}"
+        )
+    if envelope.HasField("payload"):
+        parse_value("payload", envelope.payload)
+    if envelope.HasField("ack"):
+        parse_value("ack", envelope.ack)
+
+
+def stamp(envelope: Envelope, sender: Sender, unix_ms: int, rng: random.Random) -> None:
+    """Fill in all but the seq. `sender` comes from the token, whatever the client wrote."""
+    sender.session_id = envelope.sender.session_id
+    envelope.sender.CopyFrom(sender)
+    envelope.message_id = envelope.message_id or rng.randbytes(16).hex()
+    envelope.trace_id = envelope.trace_id or rng.randbytes(16).hex()
+    envelope.timestamp = envelope.timestamp or unix_ms
+    envelope.delivery_mode = envelope.delivery_mode or STORE_IF_OFFLINE
+    if not envelope.HasField("hop"):
+        envelope.hop = limits.DEFAULT_HOPS

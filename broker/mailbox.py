@@ -1,0 +1,118 @@
+"""Stored messages.
+
+Each is stored once. A broadcast gets one more row whatever the size of its room, and a direct
+message one for each recipient. A backlog is read through those rows, so it never looks at what
+was sent to others.
+"""
+
+import sqlite3
+from collections.abc import Iterable, Iterator
+
+from raftcast.broker.rooms import Room, Seat
+from raftcast.protos.broker_pb2 import Envelope
+
+_SCHEMA = (
+    """CREATE TABLE IF NOT EXISTS messages (
+        room INTEGER NOT NULL,
+        seq INTEGER NOT NULL,
+        log_time_ms INTEGER NOT NULL,
+        envelope BLOB NOT NULL,
+        UNIQUE (room, seq)
+    )""",
+    """CREATE TABLE IF NOT EXISTS broadcasts (
+        room INTEGER NOT NULL,
+        seq INTEGER NOT NULL,
+        sender TEXT NOT NULL,
+        waiting INTEGER NOT NULL,  -- Recipients yet to acknowledge it.
+        PRIMARY KEY (room, seq)
+    ) WITHOUT ROWID""",
+    """CREATE TABLE IF NOT EXISTS directs (
+        room INTEGER NOT NULL,
+        identity TEXT NOT NULL,
+        seq INTEGER NOT NULL,
+        PRIMARY KEY (room, identity, seq)
+    ) WITHOUT ROWID""",
+)
+
+_BROADCASTS_OWED = "room = ? AND sender != ? AND seq > ? AND seq <= ?"
+_DIRECTS_OWED = "room = ? AND identity = ? AND seq > ? AND seq <= ?"
+
+
+def direct_recipients(envelope: Envelope) -> list[str]:
+    return sorted(set(envelope.to.names) - {envelope.sender.agent_id})
+
+
+class Mailbox:
+    def __init__(self, db: sqlite3.Connection) -> None:
+        self._db = db
+        for statement in _SCHEMA:
+            db.execute(statement)
+
+    def store(self, room: Room, encoded: bytes, log_time_ms: int) -> None:
+        """Store the room's newest message."""
+        row = room.id, room.last_seq, log_time_ms, encoded
+        self._db.execute("INSERT INTO messages VALUES (?, ?, ?, ?)", row)
+        room.stored_messages += 1
+        room.stored_bytes += len(encoded)
+        if room.oldest_ms is None:
+            room.oldest_ms = log_time_ms
+
+    def owe_to_room(self, room: Room, sender: str, recipients: int) -> None:
+        row = room.id, room.last_seq, sender, recipients
+        self._db.execute("INSERT INTO broadcasts VALUES (?, ?, ?, ?)", row)
+        room.waiting += recipients
+
+    def owe_to(self, room: Room, identities: Iterable[str]) -> None:
+        rows = [(room.id, identity, room.last_seq) for identity in identities]
+        self._db.executemany("INSERT INTO directs VALUES (?, ?, ?)", rows)
+        room.waiting += len(rows)
+
+    def owed_seqs(self, room: Room, seat: Seat, after: int, through: int, count: int) -> list[int]:
+        query = f"SELECT seq FROM directs WHERE {_DIRECTS_OWED} ORDER BY seq LIMIT ?"
+        rows = self._db.execute(query, (room.id, seat.identity, after, through, count)).fetchall()
+        if seat.joined_after is not None:
+            query = f"SELECT seq FROM broadcasts WHERE {_BROADCASTS_OWED} ORDER BY seq LIMIT ?"
+            bounds = room.id, seat.identity, max(after, seat.joined_after), through, count
+            rows += self._db.execute(query, bounds).fetchall()
+        return sorted(seq for (seq,) in rows)[:count]
+
+    def envelopes(self, room: Room, seqs: Iterable[int]) -> Iterator[tuple[int, bytes]]:
+        query = "SELECT envelope FROM messages WHERE room = ? AND seq = ?"
+        for seq in seqs:
+            ((encoded,),) = self._db.execute(query, (room.id, seq)).fetchall()
+            yield seq, encoded
+
+    def release_broadcasts(self, room: Room, seat: Seat, through: int) -> None:
+        """The seat waits for its broadcasts up to there no longer."""
+        if seat.joined_after is not None:
+            room.waiting -= self._db.execute(
+                f"UPDATE broadcasts SET waiting = waiting - 1 WHERE {_BROADCASTS_OWED}",
+                (room.id, seat.identity, max(seat.acked, seat.joined_after), through),
+            ).rowcount
+
+    def release_directs(self, room: Room, seat: Seat, through: int) -> None:
+        if seat.last_direct > seat.acked:
+            query = f"SELECT count(*) FROM directs WHERE {_DIRECTS_OWED}"
+            bounds = room.id, seat.identity, seat.acked, through
+            room.waiting -= self._db.execute(query, bounds).fetchall()[0][0]
+
+    def pop_oldest(self, room: Room) -> Envelope:
+        oldest = "SELECT {} FROM messages WHERE room = ? ORDER BY seq LIMIT 1"
+        ((seq, encoded),) = self._db.execute(oldest.format("seq, envelope"), (room.id,)).fetchall()
+        self._db.execute("DELETE FROM messages WHERE room = ? AND seq = ?", (room.id, seq))
+        room.stored_messages -= 1
+        room.stored_bytes -= len(encoded)
+        rows = self._db.execute(oldest.format("log_time_ms"), (room.id,)).fetchall()
+        room.oldest_ms = rows[0][0] if rows else None
+        return Envelope.FromString(encoded)
+
+    def forget_broadcast(self, room: Room, seq: int) -> int:
+        """Return how many had yet to acknowledge it."""
+        where = "FROM broadcasts WHERE room = ? AND seq = ?"
+        ((waiting,),) = self._db.execute(f"SELECT waiting {where}", (room.id, seq)).fetchall()
+        self._db.execute(f"DELETE {where}", (room.id, seq))
+        return int(waiting)
+
+    def forget_direct(self, room: Room, identity: str, seq: int) -> None:
+        query = "DELETE FROM directs WHERE room = ? AND identity = ? AND seq = ?"
+        self._db.execute(query, (room.id, identity, seq))

@@ -1,0 +1,97 @@
+"""How far a subscriber has got in one room, and what comes next.
+
+Messages from before it subscribed come from the tables. Later ones come from memory, or from the
+tables again if it has fallen behind what memory holds. Only memory has online_only messages, so
+passing over any in the tables is reported as a gap.
+"""
+
+from dataclasses import dataclass
+
+from raftcast.broker.audience import Audience
+from raftcast.broker.recent import Tail, encode_for_run
+from raftcast.broker.rooms import Room, Seat
+from raftcast.core import limits
+from raftcast.core.wire import message_field
+from raftcast.delivery.subscription import Reading
+from raftcast.protos.broker_pb2 import Gap, SubscribeResponse
+
+_RUN_MESSAGES = 256
+_SCAN_MESSAGES = 2048
+_SCANNED_MESSAGE_BYTES = 8  # What passing over a message counts for, against a frame's work.
+
+
+def gap_notice(room: str, seq: int, reason: str) -> bytes:
+    return SubscribeResponse(gap=Gap(room=room, seq=seq, reason=reason)).SerializeToString()
+
+
+def _as_reading(run: list[bytes], scanned_bytes: int) -> Reading:
+    notices = [message_field(SubscribeResponse.MESSAGES_FIELD_NUMBER, b"".join(run))] if run else []
+    return Reading(notices, len(run), scanned_bytes)
+
+
+@dataclass(slots=True)
+class Place:
+    """On a WebSocket, whose events name no subscription, all subscriptions share one per room."""
+
+    seq: int  # All that is owed up to here has been sent.
+    live_after: int = 0  # online_only messages after this are owed.
+    missed_online_seq: int = 0  # A gap to report, once `seq` has reached it.
+    followers: int = 0
+    # It has had everything, and has been followed since. Nothing that it was not told of is owed.
+    is_idle: bool = False
+
+    def wake(self, news_after: int) -> None:
+        """Pass over others' direct messages, without reading them."""
+        if self.is_idle:
+            self.seq, self.is_idle = max(self.seq, news_after), False
+
+    def read(self, source: Audience, room: Room, seat: Seat, through: int) -> Reading:
+        """Advance by a bounded amount towards `through`."""
+        if 0 < self.missed_online_seq <= self.seq:
+            notice = gap_notice(room.name, self.missed_online_seq, "online_only")
+            self.missed_online_seq = 0
+            return Reading([notice], 0, 0)
+        if self.seq >= through:
+            return Reading([], 0, 0)
+        tail = source.recent.tail(room)
+        tables_through = min(through, max(tail.first_seq - 1, self.live_after))
+        if self.seq >= tables_through:
+            return self._read_memory(tail, seat, through)
+
+        forgotten = min(tail.last_forgotten_online_seq, seat.last_online_only(room), through)
+        if self.followers and forgotten > max(self.seq, self.live_after):
+            self.missed_online_seq = forgotten
+        if seat.last_lost(room) > self.seq:
+            self.seq = min(seat.last_lost(room), tables_through)
+            return Reading([gap_notice(room.name, self.seq, "retention")], 0, 0)
+        return self._read_tables(source, room, seat, tables_through)
+
+    def has_more(self, through: int) -> bool:
+        return self.seq < through or 0 < self.missed_online_seq <= self.seq
+
+    def _read_tables(self, source: Audience, room: Room, seat: Seat, through: int) -> Reading:
+        seqs = source.mailbox.owed_seqs(room, seat, self.seq, through, _RUN_MESSAGES)
+        run: list[bytes] = []
+        size, reached = 0, through if len(seqs) < _RUN_MESSAGES else seqs[-1]
+        for seq, envelope in source.mailbox.envelopes(room, seqs):
+            run.append(encode_for_run(envelope))
+            size += len(envelope)
+            if size >= limits.RUN_BYTES:
+                reached = seq
+                break
+        self.seq = reached  # Only now, so that a storage error skips nothing.
+        return _as_reading(run, size)
+
+    def _read_memory(self, tail: Tail, seat: Seat, through: int) -> Reading:
+        identity, start = seat.identity, self.seq
+        joined_after = through if seat.joined_after is None else seat.joined_after
+        run: list[bytes] = []
+        size = 0
+        for self.seq in range(start + 1, min(through, start + _SCAN_MESSAGES) + 1):
+            sender, named, _, encoded = tail.messages[self.seq]
+            if identity in named if named else sender != identity and self.seq > joined_after:
+                run.append(encoded)
+                size += len(encoded)
+                if size >= limits.RUN_BYTES:
+                    break
+        return _as_reading(run, size + _SCANNED_MESSAGE_BYTES * (self.seq - start))

@@ -1,0 +1,70 @@
+"""The newest messages of all rooms, in memory. It is the only place for online_only ones."""
+
+from collections import deque
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from raftcast.broker.rooms import Room
+from raftcast.core import limits
+from raftcast.core.wire import message_field
+from raftcast.protos.broker_pb2 import Messages
+
+
+def encode_for_run(envelope: bytes) -> bytes:
+    return message_field(Messages.ENVELOPES_FIELD_NUMBER, envelope)
+
+
+class RecentMessage(NamedTuple):
+    sender: str
+    named: frozenset[str]  # Empty for a broadcast.
+    online_only: bool
+    encoded: bytes
+
+
+@dataclass(slots=True)
+class Tail:
+    """A room's messages from `first_seq` to its newest, with none missing."""
+
+    room: str
+    first_seq: int
+    last_forgotten_online_seq: int
+    messages: dict[int, RecentMessage] = field(default_factory=dict)
+
+
+class RecentMessages:
+    def __init__(self) -> None:
+        self._tails: dict[str, Tail] = {}
+        self._arrivals: deque[Tail] = deque()
+        self._size = 0
+
+    def tail(self, room: Room) -> Tail:
+        return self._tails.get(room.name) or Tail(
+            room.name, room.last_seq + 1, room.last_online_seq
+        )
+
+    def add(self, room: Room, message: RecentMessage) -> None:
+        """`message` has the room's last seq, and `last_online_seq` does not count it yet."""
+        if room.name not in self._tails:
+            self._tails[room.name] = Tail(room.name, room.last_seq, room.last_online_seq)
+        tail = self._tails[room.name]
+        tail.messages[room.last_seq] = message
+        self._arrivals.append(tail)
+        self._size += _weight(message)
+        while (
+            len(self._arrivals) > limits.RECENT_MESSAGES or self._size > limits.RECENT_EVENTS_BYTES
+        ):
+            self._forget_oldest()
+
+    def _forget_oldest(self) -> None:
+        tail = self._arrivals.popleft()
+        message = tail.messages.pop(tail.first_seq)
+        if message.online_only:
+            tail.last_forgotten_online_seq = tail.first_seq
+        tail.first_seq += 1
+        self._size -= _weight(message)
+        if not tail.messages:
+            del self._tails[tail.room]
+
+
+def _weight(message: RecentMessage) -> int:
+    return len(message.encoded) + 100 * len(message.named)  # A name in a set takes about that.

@@ -1,0 +1,63 @@
+"""Prunes rooms, a bounded amount at a time, and notes who has lost what."""
+
+from collections import Counter
+
+from raftcast.broker.mailbox import Mailbox, direct_recipients
+from raftcast.broker.rooms import Room, Rooms
+from raftcast.cluster.settings import CATCH_UP_WORK, Settings, pruning_work
+from raftcast.core import limits
+
+
+class RoomRetention:
+    def __init__(
+        self, rooms: Rooms, mailbox: Mailbox, settings: Settings, outcomes: Counter[str]
+    ) -> None:
+        self._rooms, self._mailbox, self._settings = rooms, mailbox, settings
+        self._outcomes = outcomes
+
+    def after_send(self, room: Room, rows: int, size: int, log_time_ms: int) -> None:
+        self._prune(room, 4 * pruning_work(rows, size), log_time_ms)
+
+    def on_settings_changed(self, log_time_ms: int) -> None:
+        self._rooms.mark_overdue(
+            self._settings.bound(limits.ROOM_RETAIN), self._settings.bound(limits.ROOM_RETAIN_BYTES)
+        )
+        self.catch_up(log_time_ms)
+
+    def catch_up(self, log_time_ms: int) -> None:
+        allowance = CATCH_UP_WORK
+        while allowance > 0 and (room := self._rooms.first_to_prune(self._cutoff(log_time_ms))):
+            allowance = self._prune(room, allowance, log_time_ms) - 1
+            self._rooms.save(room)
+
+    def _cutoff(self, log_time_ms: int) -> int:
+        return max(0, log_time_ms - 1000 * self._settings.bound(limits.ROOM_RETAIN_SECONDS))
+
+    def _prune(self, room: Room, allowance: int, log_time_ms: int) -> int:
+        """Return what is left of the allowance. Only age takes the newest message."""
+        bound, cutoff = self._settings.bound, self._cutoff(log_time_ms)
+        while True:
+            room.overdue = room.stored_messages > 1 and (
+                room.stored_messages > bound(limits.ROOM_RETAIN)
+                or room.stored_bytes > bound(limits.ROOM_RETAIN_BYTES)
+            )
+            too_old = room.oldest_ms is not None and room.oldest_ms < cutoff
+            if not (room.overdue or too_old) or allowance <= 0:
+                return allowance
+            allowance -= self._drop_oldest(room)
+
+    def _drop_oldest(self, room: Room) -> int:
+        envelope = self._mailbox.pop_oldest(room)
+        seq, recipients, unread = envelope.seq, direct_recipients(envelope), 0
+        if not envelope.HasField("to"):
+            unread = self._mailbox.forget_broadcast(room, seq)
+            room.last_lost_broadcast = room.last_lost_broadcast.after(seq, envelope.sender.agent_id)
+        for identity in recipients:
+            self._mailbox.forget_direct(room, identity, seq)
+            seat = self._rooms.seat(room.name, identity)
+            seat.last_lost_direct = seq
+            self._rooms.save_seat(seat)
+            unread += seat.acked < seq
+        room.waiting -= unread
+        self._outcomes["retention"] += unread > 0
+        return pruning_work(2 + 3 * len(recipients), envelope.ByteSize())

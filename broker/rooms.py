@@ -1,0 +1,188 @@
+"""Rooms and the places of identities in them: the small state that every message consults."""
+
+import json
+import sqlite3
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+_SCHEMA = (
+    """CREATE TABLE IF NOT EXISTS rooms (
+        id INTEGER PRIMARY KEY,
+        name TEXT NOT NULL UNIQUE,
+        last_seq INTEGER NOT NULL,
+        last_online_seq INTEGER NOT NULL,
+        members INTEGER NOT NULL,
+        stored_messages INTEGER NOT NULL,
+        stored_bytes INTEGER NOT NULL,
+        waiting INTEGER NOT NULL,
+        oldest_ms INTEGER,  -- The log time of its oldest stored message.
+        overdue INTEGER NOT NULL,  -- Holds more than it may.
+        marks TEXT NOT NULL
+    )""",
+    "CREATE INDEX IF NOT EXISTS rooms_by_age ON rooms (oldest_ms) WHERE oldest_ms NOTNULL",
+    "CREATE INDEX IF NOT EXISTS overdue_rooms ON rooms (id) WHERE overdue",
+    """CREATE TABLE IF NOT EXISTS seats (
+        room TEXT NOT NULL,
+        identity TEXT NOT NULL,
+        joined_after INTEGER,
+        joins INTEGER NOT NULL,
+        acked INTEGER NOT NULL,
+        last_direct INTEGER NOT NULL,
+        last_online_direct INTEGER NOT NULL,
+        last_lost_direct INTEGER NOT NULL,
+        PRIMARY KEY (room, identity)
+    ) WITHOUT ROWID""",
+    "CREATE INDEX IF NOT EXISTS seats_by_identity ON seats (identity, room)",
+)
+
+_CACHED_ROWS = 50_000
+
+
+class Mark(NamedTuple):
+    """The last broadcast of some sort, as any reader sees it: nobody is owed their own."""
+
+    seq: int = 0
+    sender: str = ""
+    seq_by_another: int = 0
+
+    def after(self, seq: int, sender: str) -> "Mark":
+        return Mark(seq, sender, self.seq_by_another if sender == self.sender else self.seq)
+
+    def seen_by(self, identity: str) -> int:
+        return self.seq_by_another if identity == self.sender else self.seq
+
+
+@dataclass(slots=True)
+class Room:
+    id: int | None  # None until it is saved.
+    name: str
+    last_seq: int = 0
+    last_online_seq: int = 0
+    members: int = 0
+    stored_messages: int = 0
+    stored_bytes: int = 0
+    waiting: int = 0  # Stored messages, counted once for each recipient yet to acknowledge.
+    oldest_ms: int | None = None
+    overdue: bool = False
+    last_broadcast: Mark = field(default_factory=Mark)
+    last_online_broadcast: Mark = field(default_factory=Mark)
+    last_lost_broadcast: Mark = field(default_factory=Mark)
+
+
+@dataclass(slots=True)
+class Seat:
+    """An identity that has joined a room, or has been sent a direct message in it."""
+
+    room: str
+    identity: str
+    joined_after: int | None = None  # It is owed the broadcasts after this seq. None: no member.
+    joins: int = 0
+    acked: int = 0
+    last_direct: int = 0
+    last_online_direct: int = 0
+    last_lost_direct: int = 0
+
+    def last_online_only(self, room: Room) -> int:
+        return max(self.last_online_direct, self._if_owed(room.last_online_broadcast))
+
+    def last_lost(self, room: Room) -> int:
+        """The last message for this identity that retention has taken."""
+        return max(self.last_lost_direct, self._if_owed(room.last_lost_broadcast))
+
+    def _if_owed(self, mark: Mark) -> int:
+        seq = mark.seen_by(self.identity)
+        return seq if self.joined_after is not None and seq > self.joined_after else 0
+
+
+class Rooms:
+    def __init__(self, db: sqlite3.Connection) -> None:
+        self._db = db
+        for statement in _SCHEMA:
+            db.execute(statement)
+        self._rooms: dict[str, Room] = {}
+        self._seats: dict[tuple[str, str], Seat] = {}
+
+    def find(self, name: str) -> Room:
+        if (room := self._rooms.get(name)) is None:
+            if len(self._rooms) >= _CACHED_ROWS:
+                self._rooms.clear()
+            room = Room(None, name)
+            for *columns, marks in self._select("SELECT * FROM rooms WHERE name = ?", name):
+                columns += [Mark(*mark) for mark in json.loads(marks)]
+                room = Room(*columns)
+            self._rooms[name] = room
+        return room
+
+    def save(self, room: Room) -> None:
+        marks = room.last_broadcast, room.last_online_broadcast, room.last_lost_broadcast
+        room.id = self._db.execute(
+            "REPLACE INTO rooms VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            (
+                room.id,
+                room.name,
+                room.last_seq,
+                room.last_online_seq,
+                room.members,
+                room.stored_messages,
+                room.stored_bytes,
+                room.waiting,
+                room.oldest_ms,
+                room.overdue,
+                json.dumps(marks),
+            ),
+        ).lastrowid
+
+    def seat(self, room: str, identity: str) -> Seat:
+        if (seat := self._seats.get((room, identity))) is None:
+            if len(self._seats) >= _CACHED_ROWS:
+                self._seats.clear()
+            rows = self._select(
+                "SELECT * FROM seats WHERE room = ? AND identity = ?", room, identity
+            )
+            seat = self._seats[room, identity] = Seat(*rows[0]) if rows else Seat(room, identity)
+        return seat
+
+    def save_seat(self, seat: Seat) -> None:
+        self._db.execute(
+            "REPLACE INTO seats VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+            (
+                seat.room,
+                seat.identity,
+                seat.joined_after,
+                seat.joins,
+                seat.acked,
+                seat.last_direct,
+                seat.last_online_direct,
+                seat.last_lost_direct,
+            ),
+        )
+
+    def rooms_of(self, identity: str) -> list[str]:
+        query = "SELECT room FROM seats WHERE identity = ? ORDER BY room"
+        return [room for (room,) in self._select(query, identity)]
+
+    def members(self, room: str, after: str, count: int) -> list[str]:
+        query = (
+            "SELECT identity FROM seats WHERE room = ? AND identity > ? AND joined_after NOTNULL "
+            "ORDER BY identity LIMIT ?"
+        )
+        return [identity for (identity,) in self._select(query, room, after, count)]
+
+    def waiting(self) -> int:
+        return int(self._select("SELECT total(waiting) FROM rooms WHERE oldest_ms NOTNULL")[0][0])
+
+    def mark_overdue(self, max_messages: int, max_bytes: int) -> None:
+        self._db.execute(
+            "UPDATE rooms SET overdue = 1 WHERE stored_messages > ? OR stored_bytes > ?",
+            (max_messages, max_bytes),
+        )
+        self._rooms.clear()
+
+    def first_to_prune(self, older_than_ms: int) -> Room | None:
+        rows = self._select("SELECT name FROM rooms WHERE overdue ORDER BY id LIMIT 1")
+        by_age = "SELECT name FROM rooms WHERE oldest_ms < ? ORDER BY oldest_ms, id LIMIT 1"
+        rows = rows or self._select(by_age, older_than_ms)
+        return self.find(rows[0][0]) if rows else None
+
+    def _select(self, query: str, *values: object) -> list[Any]:
+        return self._db.execute(query, values).fetchall()

@@ -1,0 +1,127 @@
+"""The commands that send to and listen in rooms."""
+
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from raftcast.cli.options import (
+    DEV_ENDPOINTS,
+    TIMEOUT_SECONDS,
+    Endpoints,
+    IdempotencyKey,
+    Json,
+    Timeout,
+    Token,
+    with_client,
+)
+from raftcast.cli.output import as_json, complain, say, say_table
+from raftcast.core.values import parse_value
+
+if TYPE_CHECKING:
+    from raftcast.client import AsyncClient, Message
+
+Room = Annotated[str, typer.Argument(metavar="ROOM")]
+
+
+def send(
+    room: Room,
+    text: Annotated[str, typer.Argument(metavar="TEXT", help='Sent as {"text": TEXT}.')],
+    to: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Only to this identity. Repeatable.")
+    ] = None,
+    mention: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Repeatable.")] = None,
+    raw: Annotated[
+        bool, typer.Option("--raw", help="TEXT is JSON, and the whole payload.")
+    ] = False,
+    online_only: Annotated[
+        bool, typer.Option("--online-only", help="Do not keep it for those who are away.")
+    ] = False,
+    idempotency_key: IdempotencyKey = None,
+    endpoints: Endpoints = DEV_ENDPOINTS,
+    token: Token = None,
+    timeout: Timeout = TIMEOUT_SECONDS,
+    json: Json = False,
+) -> None:
+    """Send a message to a room. Exits with 1 if it reaches nobody."""
+    payload = parse_value("TEXT", text) if raw else {"text": text}
+    receipt = with_client(
+        endpoints,
+        token,
+        timeout,
+        lambda client: client.send(
+            room,
+            payload,
+            to=to or None,
+            mentions=mention or (),
+            delivery_mode="online_only" if online_only else "store_if_offline",
+            idempotency_key=idempotency_key,
+        ),
+    )
+    if json:
+        say(as_json({"status": receipt.status, "seq": receipt.seq}))
+    elif receipt.seq:
+        say(f"{room} #{receipt.seq} {receipt.status}")
+    else:
+        why = "nobody else is named" if to else f"nobody else has joined {room}"
+        complain(f"{receipt.status}: {why}, and a sender never gets its own message")
+    if not receipt.seq:
+        raise typer.Exit(1)
+
+
+def listen(
+    room: Annotated[
+        str | None, typer.Argument(metavar="ROOM", help="Joins it. Without: all of your rooms.")
+    ] = None,
+    ack: Annotated[
+        bool, typer.Option("--ack", help="Acknowledge what is printed, so it comes no more.")
+    ] = False,
+    endpoints: Endpoints = DEV_ENDPOINTS,
+    token: Token = None,
+    timeout: Timeout = TIMEOUT_SECONDS,
+    json: Json = False,
+) -> None:
+    """Print waiting messages, then new ones, until interrupted."""
+    listening = False
+
+    async def follow(client: "AsyncClient") -> None:
+        nonlocal listening
+        async with client.subscribe(room, auto_ack=ack) as messages:
+            listening = True
+            complain(f"listening in {room or 'all of your rooms'}")
+            async for message in messages:
+                say(as_json(_message_fields(message)) if json else _message_line(message))
+        complain(f"this identity has left {room}")
+
+    with_client(endpoints, token, timeout, follow, wants_warnings=lambda: listening)
+
+
+def who(
+    room: Room,
+    endpoints: Endpoints = DEV_ENDPOINTS,
+    token: Token = None,
+    timeout: Timeout = TIMEOUT_SECONDS,
+    json: Json = False,
+) -> None:
+    """List a room's members, and which are online."""
+    members = with_client(endpoints, token, timeout, lambda client: client.who(room))
+    if json:
+        say(as_json([{"id": member.id, "online": member.online} for member in members]))
+    elif members:
+        say_table([(member.id, "online" if member.online else "offline") for member in members])
+    else:
+        complain(f"nobody has joined {room}")
+
+
+def _message_line(message: "Message") -> str:
+    payload = message.payload
+    is_text = isinstance(payload, dict) and list(payload) == ["text"]
+    body = payload["text"] if is_text and isinstance(payload["text"], str) else as_json(payload)
+    audience = f" to {', '.join(message.to)}" if message.to else ""
+    note = " (mentions you)" if message.mentioned else ""
+    return f"{message.room} #{message.seq} {message.sender}{audience}{note}: {body}"
+
+
+def _message_fields(message: "Message") -> dict[str, Any]:
+    names = "room", "seq", "sender", "payload", "to", "mentions", "mentioned", "kind", "hop"
+    fields = {name: getattr(message, name) for name in (*names, "message_id", "trace_id")}
+    return fields | {"time": message.time.isoformat(timespec="milliseconds")}

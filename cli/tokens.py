@@ -1,0 +1,143 @@
+"""The commands that make, list and revoke tokens."""
+
+import re
+from datetime import UTC, datetime, timedelta
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from raftcast.cli.options import (
+    DEV_ENDPOINTS,
+    TIMEOUT_SECONDS,
+    Endpoints,
+    IdempotencyKey,
+    Json,
+    Timeout,
+    Token,
+    with_client,
+)
+from raftcast.cli.output import as_json, complain, say, say_table
+from raftcast.core import limits
+
+if TYPE_CHECKING:
+    from raftcast import client
+
+app = typer.Typer(help="Make, list and revoke tokens. These need the admin grant.")
+
+_UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": limits.DAY_SECONDS}
+_DURATION = re.compile(r"(?P<count>[1-9][0-9]{0,5})?(?P<unit>[smhd])")
+
+
+@app.command()
+def create(
+    name: Annotated[str, typer.Argument(metavar="NAME", help="The identity that will hold it.")],
+    grant: Annotated[
+        list[str], typer.Option(help="read:GLOB, write:GLOB, room:GLOB or admin. Repeatable.")
+    ],
+    display_name: Annotated[str | None, typer.Option(help="Stamped on its messages.")] = None,
+    agent_type: Annotated[str | None, typer.Option(help="Stamped on its messages.")] = None,
+    expires: Annotated[
+        str | None, typer.Option(metavar="DURATION", help="Such as 90s, 15m, 12h or 30d.")
+    ] = None,
+    send_rate: Annotated[
+        str | None, typer.Option(metavar="N/PERIOD", help="Such as 5/s, 60/m or 100/10m.")
+    ] = None,
+    endpoints: Endpoints = DEV_ENDPOINTS,
+    token: Token = None,
+    timeout: Timeout = TIMEOUT_SECONDS,
+    json: Json = False,
+) -> None:
+    """Make a token, and print it alone. It cannot be shown again."""
+    expires_in = None if expires is None else _duration("expires", expires)
+    rate = None if send_rate is None else _rate(send_rate)
+    made = with_client(
+        endpoints,
+        token,
+        timeout,
+        lambda admin: admin.create_token(
+            name,
+            grant,
+            display_name=display_name,
+            agent_type=agent_type,
+            expires_in=expires_in,
+            send_rate=rate,
+        ),
+    )
+    if json:
+        say(as_json(_token_fields(made) | {"secret": made.secret}))
+    else:
+        complain(f"made token {made.id} for {made.identity}")
+        say(made.secret)
+
+
+@app.command("list")
+def list_(
+    endpoints: Endpoints = DEV_ENDPOINTS,
+    token: Token = None,
+    timeout: Timeout = TIMEOUT_SECONDS,
+    json: Json = False,
+) -> None:
+    """List the tokens, without their secrets."""
+    tokens = with_client(endpoints, token, timeout, lambda admin: admin.list_tokens())
+    if json:
+        say(as_json([_token_fields(each) for each in tokens]))
+    else:
+        rows = [
+            (each.id, each.identity, _expiry(each), _rate_text(each) or "-", " ".join(each.grants))
+            for each in tokens
+        ]
+        say_table([("ID", "IDENTITY", "EXPIRES", "SEND RATE", "GRANTS"), *rows])
+
+
+@app.command()
+def revoke(
+    token_id: Annotated[str, typer.Argument(metavar="ID", help="As `token list` shows it.")],
+    idempotency_key: IdempotencyKey = None,
+    endpoints: Endpoints = DEV_ENDPOINTS,
+    token: Token = None,
+    timeout: Timeout = TIMEOUT_SECONDS,
+    json: Json = False,
+) -> None:
+    """Remove a token, and end its open streams."""
+    with_client(
+        endpoints,
+        token,
+        timeout,
+        lambda admin: admin.revoke_token(token_id, idempotency_key=idempotency_key),
+    )
+    say(as_json({"revoked": token_id}) if json else f"revoked token {token_id}")
+
+
+def _duration(flag: str, text: str) -> timedelta:
+    if not (match := _DURATION.fullmatch(text)):
+        raise typer.BadParameter("write a time such as 90s, 15m or 30d", param_hint=f"'--{flag}'")
+    return timedelta(seconds=int(match["count"] or 1) * _UNIT_SECONDS[match["unit"]])
+
+
+def _rate(text: str) -> tuple[int, timedelta]:
+    if not (match := re.fullmatch(r"([0-9]{1,9})/(.*)", text)):
+        raise typer.BadParameter("write a rate such as 5/s or 60/m", param_hint="'--send-rate'")
+    return int(match[1]), _duration("send-rate", match[2])
+
+
+def _rate_text(token: "client.Token") -> str | None:
+    if not token.send_rate:
+        return None
+    return f"{token.send_rate[0]}/{token.send_rate[1].total_seconds():.0f}s"
+
+
+def _expiry(token: "client.Token") -> str:
+    if not token.expires:
+        return "never"
+    return (
+        "expired" if token.expires <= datetime.now(UTC) else f"{token.expires:%Y-%m-%d %H:%M:%S}Z"
+    )
+
+
+def _token_fields(token: "client.Token") -> dict[str, Any]:
+    names = "id", "identity", "grants", "display_name", "agent_type"
+    return {name: getattr(token, name) for name in names} | {
+        "created": token.created.isoformat(timespec="seconds"),
+        "expires": token.expires and token.expires.isoformat(timespec="seconds"),
+        "send_rate": _rate_text(token),
+    }

@@ -1,0 +1,44 @@
+"""Acknowledges in the background, so that a reader never waits a commit for each message."""
+
+import asyncio
+
+from raftcast.client._calls import Calls, Deadline
+from raftcast.client._link import Link
+from raftcast.core.errors import RaftcastError
+from raftcast.protos.broker_pb2 import AckRequest
+from raftcast.protos.session_pb2 import Request
+
+
+class Acks:
+    """One round is in flight, and only the newest seq for each room waits for the next."""
+
+    def __init__(self, link: Link, calls: Calls, timeout: float) -> None:
+        self._link, self._calls, self._timeout = link, calls, timeout
+        self._waiting: dict[tuple[str, str], int] = {}
+        self._last_round: asyncio.Task[None] | None = None
+
+    def add(self, room: str, epoch: str, seq: int) -> None:
+        if not self._waiting:
+            self._last_round = asyncio.create_task(self._send_after(self._last_round))
+        self._waiting[room, epoch] = max(seq, self._waiting.get((room, epoch), 0))
+
+    async def flush(self, seconds: float) -> None:
+        if self._last_round:
+            await asyncio.wait([self._last_round], timeout=seconds)
+
+    async def _send_after(self, earlier: asyncio.Task[None] | None) -> None:
+        if earlier and not earlier.done():
+            await asyncio.wait([earlier])
+        batch, self._waiting = self._waiting, {}
+        requests = (
+            AckRequest(room=room, epoch=epoch, seq=seq) for (room, epoch), seq in batch.items()
+        )
+        await asyncio.gather(*map(self._send, requests))
+
+    async def _send(self, request: AckRequest) -> None:
+        try:
+            if not self._link.is_closed:
+                await self._calls.call(Request(ack=request), Deadline.after(self._timeout))
+        except RaftcastError as error:  # The messages will come again.
+            if not self._link.is_closed:
+                self._link.report(error)

@@ -1,0 +1,101 @@
+"""The client's calls about the cluster and its tokens."""
+
+import dataclasses
+from collections.abc import Iterable, Mapping
+from datetime import timedelta
+
+from raftcast.client._base import BaseClient, list_of_texts, optional_text
+from raftcast.client._direct import best_status
+from raftcast.client._models import NodeStatus, Token, decode_token
+from raftcast.core.credentials import new_secret
+from raftcast.core.errors import ValidationError
+from raftcast.core.names import check_name, check_number
+from raftcast.protos.access_pb2 import CreateTokenRequest, ListTokensRequest, RevokeTokenRequest
+from raftcast.protos.cluster_pb2 import SettingsRequest
+from raftcast.protos.session_pb2 import Request
+
+_UINT32 = 2**32 - 1
+
+
+class AdminCalls(BaseClient):
+    async def settings(
+        self,
+        changes: Mapping[str, int] | None = None,
+        *,
+        idempotency_key: str | None = None,
+        timeout: float | None = None,
+    ) -> dict[str, int]:
+        """Change any of the cluster's settings, and return them all."""
+        if not isinstance(changes, Mapping | None):
+            raise ValidationError(f"changes must be a mapping, not {type(changes).__name__}")
+        for name, value in (changes or {}).items():
+            check_number(optional_text("a setting's name", name), value)
+        if changes:
+            key = self._idempotency_key(idempotency_key)
+            request = Request(settings=SettingsRequest(set=changes, idempotency_key=key))
+            response = await self._write(request, "settings", key, timeout)
+        else:
+            request = Request(settings=SettingsRequest())
+            response = await self._calls.call(request, self._deadline(timeout))
+        return dict(sorted(response.settings.settings.items()))
+
+    async def nodes(self, *, timeout: float | None = None) -> list[NodeStatus]:
+        """Describe every voter. It needs one reachable node, but no quorum."""
+        names = [field.name for field in dataclasses.fields(NodeStatus)]
+        status = await best_status(self._link, self._deadline(timeout))
+        return [NodeStatus(*(getattr(node, name) for name in names)) for node in status.nodes]
+
+    async def create_token(
+        self,
+        identity: str,
+        grants: Iterable[str],
+        *,
+        display_name: str | None = None,
+        agent_type: str | None = None,
+        expires_in: timedelta | None = None,
+        send_rate: tuple[int, timedelta] | None = None,
+        timeout: float | None = None,
+    ) -> Token:
+        """Make a token. Only this answer has its `secret`. `send_rate` is (messages, period)."""
+        check_name("identity", identity)
+        request = CreateTokenRequest(
+            identity=identity,
+            grants=list_of_texts("grants", grants),
+            display_name=optional_text("display_name", display_name),
+            agent_type=optional_text("agent_type", agent_type),
+            secret=new_secret(),  # Chosen here, so that a retry makes no second token.
+        )
+        if expires_in is not None:
+            request.expires_in_ms = _milliseconds("expires_in", expires_in, 2**53)
+        if send_rate is not None:
+            messages, period = send_rate
+            check_number("a send rate's messages", messages, 1, _UINT32)
+            request.send_rate.messages = messages
+            request.send_rate.period_ms = _milliseconds("a send rate's period", period, _UINT32)
+        response = await self._calls.call(Request(create_token=request), self._deadline(timeout))
+        return decode_token(response.create_token.token, response.create_token.secret)
+
+    async def list_tokens(self, *, timeout: float | None = None) -> list[Token]:
+        deadline, request = self._deadline(timeout), ListTokensRequest()
+        tokens: list[Token] = []
+        while True:
+            page = (await self._calls.call(Request(list_tokens=request), deadline)).list_tokens
+            tokens += map(decode_token, page.tokens)
+            if not page.more:
+                return sorted(tokens, key=lambda token: (token.identity, token.created))
+            request.after_id = tokens[-1].id
+
+    async def revoke_token(
+        self, token_id: str, *, idempotency_key: str | None = None, timeout: float | None = None
+    ) -> None:
+        """Remove a token, and end its open streams on every node."""
+        key = self._idempotency_key(idempotency_key)
+        request = RevokeTokenRequest(id=optional_text("the id", token_id), idempotency_key=key)
+        await self._write(Request(revoke_token=request), None, key, timeout)
+
+
+def _milliseconds(what: str, duration: timedelta, most: int) -> int:
+    if not isinstance(duration, timedelta):
+        raise ValidationError(f"{what} must be a timedelta, not {type(duration).__name__}")
+    check_number(f"{what}, in ms,", count := duration // timedelta(milliseconds=1), 1, most)
+    return count

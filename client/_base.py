@@ -1,0 +1,80 @@
+"""What all of the client's calls share."""
+
+import itertools
+import secrets
+import urllib.parse
+from collections.abc import Callable, Hashable, Iterable
+
+from raftcast.client._acks import Acks
+from raftcast.client._calls import Calls, Deadline
+from raftcast.client._endpoints import Endpoints
+from raftcast.client._link import Link
+from raftcast.core import limits
+from raftcast.core.errors import RaftcastError, Unavailable, ValidationError
+from raftcast.core.names import check_text
+from raftcast.protos.session_pb2 import Request, Response
+
+DEFAULT_TIMEOUT_SECONDS = 30.0
+
+
+def optional_text(what: str, text: str | None, max_bytes: int = limits.MAX_KEY_BYTES) -> str:
+    check_text(what, text := "" if text is None else text, max_bytes)
+    return text
+
+
+def list_of_texts(what: str, texts: Iterable[str]) -> list[str]:
+    if isinstance(texts, str) or not isinstance(texts, Iterable):
+        raise ValidationError(f"{what} must be a list of strings, not {type(texts).__name__}")
+    listed = list(texts)
+    for text in listed:
+        check_text(f"each item of {what}", text, limits.MAX_VALUE_BYTES)
+    return listed
+
+
+class BaseClient:
+    def __init__(
+        self,
+        endpoints: str | Iterable[str],
+        *,
+        token: str | None = None,
+        timeout: float = DEFAULT_TIMEOUT_SECONDS,
+        discover: bool = True,
+        on_error: Callable[[RaftcastError], None] | None = None,
+    ) -> None:
+        self._timeout = _checked_timeout(timeout)
+        token = optional_text("the token", token).strip()
+        metadata = (("authorization", f"Bearer {urllib.parse.quote(token)}"),) if token else ()
+        listed = endpoints.split(",") if isinstance(endpoints, str) else endpoints
+        self._link = Link(
+            Endpoints(list_of_texts("endpoints", listed), discover), metadata, on_error
+        )
+        self._calls = Calls(self._link)
+        self._acks = Acks(self._link, self._calls, self._timeout)
+        # Rising keys are cheaper for the nodes to index than random ones.
+        prefix = secrets.token_urlsafe(12)
+        self._keys = (f"{prefix}-{number:08x}" for number in itertools.count())
+
+    def _seconds(self, timeout: float | None) -> float:
+        return self._timeout if timeout is None else _checked_timeout(timeout)
+
+    def _deadline(self, timeout: float | None) -> Deadline:
+        return Deadline.after(self._seconds(timeout))
+
+    def _idempotency_key(self, given: str | None) -> str:
+        return optional_text("the idempotency key", given) or next(self._keys)
+
+    async def _write(
+        self, request: Request, order: Hashable, key: str, timeout: float | None
+    ) -> Response:
+        try:
+            return await self._calls.call(request, self._deadline(timeout), order)
+        except Unavailable as error:
+            error.idempotency_key = key
+            raise
+
+
+def _checked_timeout(seconds: float) -> float:
+    # A retry any later might find its idempotency key expired, and take effect twice.
+    if not isinstance(seconds, int | float) or not 0 < seconds <= limits.MAX_RETRY_SECONDS:
+        raise ValidationError(f"timeout must be above 0 and at most {limits.MAX_RETRY_SECONDS} s")
+    return seconds

@@ -1,0 +1,15 @@
+"""The form of a token's secret, which the SDK and the node both make."""
+
+import re
+import secrets
+
+_PREFIX = "rct_"
+_SECRET = re.compile(rf"{_PREFIX}[A-Za-z0-9_-]{{43}}")
+
+
+def new_secret() -> str:
+    return _PREFIX + secrets.token_urlsafe(32)
+
+
+def is_secret(text: str) -> bool:
+    return _SECRET.fullmatch(text) is not None

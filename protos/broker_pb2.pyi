@@ -1,0 +1,201 @@
+from google.protobuf.internal import containers as _containers
+from google.protobuf import descriptor as _descriptor
+from google.protobuf import message as _message
+from collections.abc import Iterable as _Iterable, Mapping as _Mapping
+from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
+
+DESCRIPTOR: _descriptor.FileDescriptor
+
+class Envelope(_message.Message):
+    __slots__ = ("room_id", "idempotency_key", "sender", "message_id", "trace_id", "kind", "payload", "timestamp", "delivery_mode", "to", "mentions", "hop", "ack", "seq")
+    ROOM_ID_FIELD_NUMBER: _ClassVar[int]
+    IDEMPOTENCY_KEY_FIELD_NUMBER: _ClassVar[int]
+    SENDER_FIELD_NUMBER: _ClassVar[int]
+    MESSAGE_ID_FIELD_NUMBER: _ClassVar[int]
+    TRACE_ID_FIELD_NUMBER: _ClassVar[int]
+    KIND_FIELD_NUMBER: _ClassVar[int]
+    PAYLOAD_FIELD_NUMBER: _ClassVar[int]
+    TIMESTAMP_FIELD_NUMBER: _ClassVar[int]
+    DELIVERY_MODE_FIELD_NUMBER: _ClassVar[int]
+    TO_FIELD_NUMBER: _ClassVar[int]
+    MENTIONS_FIELD_NUMBER: _ClassVar[int]
+    HOP_FIELD_NUMBER: _ClassVar[int]
+    ACK_FIELD_NUMBER: _ClassVar[int]
+    SEQ_FIELD_NUMBER: _ClassVar[int]
+    room_id: str
+    idempotency_key: str
+    sender: Sender
+    message_id: str
+    trace_id: str
+    kind: str
+    payload: str
+    timestamp: int
+    delivery_mode: str
+    to: Recipients
+    mentions: _containers.RepeatedScalarFieldContainer[str]
+    hop: int
+    ack: str
+    seq: int
+    def __init__(self, room_id: _Optional[str] = ..., idempotency_key: _Optional[str] = ..., sender: _Optional[_Union[Sender, _Mapping]] = ..., message_id: _Optional[str] = ..., trace_id: _Optional[str] = ..., kind: _Optional[str] = ..., payload: _Optional[str] = ..., timestamp: _Optional[int] = ..., delivery_mode: _Optional[str] = ..., to: _Optional[_Union[Recipients, _Mapping]] = ..., mentions: _Optional[_Iterable[str]] = ..., hop: _Optional[int] = ..., ack: _Optional[str] = ..., seq: _Optional[int] = ...) -> None: ...
+
+class Sender(_message.Message):
+    __slots__ = ("agent_id", "name", "agent_type", "session_id")
+    AGENT_ID_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    AGENT_TYPE_FIELD_NUMBER: _ClassVar[int]
+    SESSION_ID_FIELD_NUMBER: _ClassVar[int]
+    agent_id: str
+    name: str
+    agent_type: str
+    session_id: str
+    def __init__(self, agent_id: _Optional[str] = ..., name: _Optional[str] = ..., agent_type: _Optional[str] = ..., session_id: _Optional[str] = ...) -> None: ...
+
+class Recipients(_message.Message):
+    __slots__ = ("names",)
+    NAMES_FIELD_NUMBER: _ClassVar[int]
+    names: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, names: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class SendRequest(_message.Message):
+    __slots__ = ("envelope", "topic")
+    ENVELOPE_FIELD_NUMBER: _ClassVar[int]
+    TOPIC_FIELD_NUMBER: _ClassVar[int]
+    envelope: Envelope
+    topic: str
+    def __init__(self, envelope: _Optional[_Union[Envelope, _Mapping]] = ..., topic: _Optional[str] = ...) -> None: ...
+
+class Receipt(_message.Message):
+    __slots__ = ("status", "seq")
+    STATUS_FIELD_NUMBER: _ClassVar[int]
+    SEQ_FIELD_NUMBER: _ClassVar[int]
+    status: str
+    seq: int
+    def __init__(self, status: _Optional[str] = ..., seq: _Optional[int] = ...) -> None: ...
+
+class SubscribeRequest(_message.Message):
+    __slots__ = ("room", "after_seq", "epoch", "after_seqs", "no_join", "backlog_only")
+    class AfterSeqsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: int
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[int] = ...) -> None: ...
+    ROOM_FIELD_NUMBER: _ClassVar[int]
+    AFTER_SEQ_FIELD_NUMBER: _ClassVar[int]
+    EPOCH_FIELD_NUMBER: _ClassVar[int]
+    AFTER_SEQS_FIELD_NUMBER: _ClassVar[int]
+    NO_JOIN_FIELD_NUMBER: _ClassVar[int]
+    BACKLOG_ONLY_FIELD_NUMBER: _ClassVar[int]
+    room: str
+    after_seq: int
+    epoch: str
+    after_seqs: _containers.ScalarMap[str, int]
+    no_join: bool
+    backlog_only: bool
+    def __init__(self, room: _Optional[str] = ..., after_seq: _Optional[int] = ..., epoch: _Optional[str] = ..., after_seqs: _Optional[_Mapping[str, int]] = ..., no_join: _Optional[bool] = ..., backlog_only: _Optional[bool] = ...) -> None: ...
+
+class SubscribeResponse(_message.Message):
+    __slots__ = ("subscribed", "messages", "gap", "keepalive", "left")
+    SUBSCRIBED_FIELD_NUMBER: _ClassVar[int]
+    MESSAGES_FIELD_NUMBER: _ClassVar[int]
+    GAP_FIELD_NUMBER: _ClassVar[int]
+    KEEPALIVE_FIELD_NUMBER: _ClassVar[int]
+    LEFT_FIELD_NUMBER: _ClassVar[int]
+    subscribed: Subscribed
+    messages: Messages
+    gap: Gap
+    keepalive: RoomKeepalive
+    left: Left
+    def __init__(self, subscribed: _Optional[_Union[Subscribed, _Mapping]] = ..., messages: _Optional[_Union[Messages, _Mapping]] = ..., gap: _Optional[_Union[Gap, _Mapping]] = ..., keepalive: _Optional[_Union[RoomKeepalive, _Mapping]] = ..., left: _Optional[_Union[Left, _Mapping]] = ...) -> None: ...
+
+class Subscribed(_message.Message):
+    __slots__ = ("epoch", "keepalive_ms", "after_seqs")
+    class AfterSeqsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: int
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[int] = ...) -> None: ...
+    EPOCH_FIELD_NUMBER: _ClassVar[int]
+    KEEPALIVE_MS_FIELD_NUMBER: _ClassVar[int]
+    AFTER_SEQS_FIELD_NUMBER: _ClassVar[int]
+    epoch: str
+    keepalive_ms: int
+    after_seqs: _containers.ScalarMap[str, int]
+    def __init__(self, epoch: _Optional[str] = ..., keepalive_ms: _Optional[int] = ..., after_seqs: _Optional[_Mapping[str, int]] = ...) -> None: ...
+
+class Messages(_message.Message):
+    __slots__ = ("envelopes",)
+    ENVELOPES_FIELD_NUMBER: _ClassVar[int]
+    envelopes: _containers.RepeatedCompositeFieldContainer[Envelope]
+    def __init__(self, envelopes: _Optional[_Iterable[_Union[Envelope, _Mapping]]] = ...) -> None: ...
+
+class Gap(_message.Message):
+    __slots__ = ("room", "seq", "reason")
+    ROOM_FIELD_NUMBER: _ClassVar[int]
+    SEQ_FIELD_NUMBER: _ClassVar[int]
+    REASON_FIELD_NUMBER: _ClassVar[int]
+    room: str
+    seq: int
+    reason: str
+    def __init__(self, room: _Optional[str] = ..., seq: _Optional[int] = ..., reason: _Optional[str] = ...) -> None: ...
+
+class RoomKeepalive(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class Left(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class AckRequest(_message.Message):
+    __slots__ = ("room", "seq", "epoch")
+    ROOM_FIELD_NUMBER: _ClassVar[int]
+    SEQ_FIELD_NUMBER: _ClassVar[int]
+    EPOCH_FIELD_NUMBER: _ClassVar[int]
+    room: str
+    seq: int
+    epoch: str
+    def __init__(self, room: _Optional[str] = ..., seq: _Optional[int] = ..., epoch: _Optional[str] = ...) -> None: ...
+
+class AckResponse(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class LeaveRequest(_message.Message):
+    __slots__ = ("room", "idempotency_key")
+    ROOM_FIELD_NUMBER: _ClassVar[int]
+    IDEMPOTENCY_KEY_FIELD_NUMBER: _ClassVar[int]
+    room: str
+    idempotency_key: str
+    def __init__(self, room: _Optional[str] = ..., idempotency_key: _Optional[str] = ...) -> None: ...
+
+class LeaveResponse(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class WhoRequest(_message.Message):
+    __slots__ = ("room", "after_id")
+    ROOM_FIELD_NUMBER: _ClassVar[int]
+    AFTER_ID_FIELD_NUMBER: _ClassVar[int]
+    room: str
+    after_id: str
+    def __init__(self, room: _Optional[str] = ..., after_id: _Optional[str] = ...) -> None: ...
+
+class WhoResponse(_message.Message):
+    __slots__ = ("members", "more")
+    MEMBERS_FIELD_NUMBER: _ClassVar[int]
+    MORE_FIELD_NUMBER: _ClassVar[int]
+    members: _containers.RepeatedCompositeFieldContainer[Member]
+    more: bool
+    def __init__(self, members: _Optional[_Iterable[_Union[Member, _Mapping]]] = ..., more: _Optional[bool] = ...) -> None: ...
+
+class Member(_message.Message):
+    __slots__ = ("id", "online")
+    ID_FIELD_NUMBER: _ClassVar[int]
+    ONLINE_FIELD_NUMBER: _ClassVar[int]
+    id: str
+    online: bool
+    def __init__(self, id: _Optional[str] = ..., online: _Optional[bool] = ...) -> None: ...

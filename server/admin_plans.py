@@ -1,0 +1,60 @@
+"""The requests about the cluster and its tokens."""
+
+import re
+
+from raftcast.access.grants import ADMIN, ANY_TOKEN, Need
+from raftcast.access.tokens import draft_token
+from raftcast.cluster.idempotency import fingerprint
+from raftcast.core import limits
+from raftcast.core.credentials import new_secret
+from raftcast.core.errors import ValidationError
+from raftcast.core.names import check_number, check_text, quoted
+from raftcast.protos.access_pb2 import (
+    CreateTokenRequest,
+    CreateTokenResponse,
+    ListTokensRequest,
+    RevokeTokenRequest,
+)
+from raftcast.protos.cluster_pb2 import SettingsRequest, StatusRequest
+from raftcast.protos.log_pb2 import Command
+from raftcast.server.plans import Caller, Read, Write
+
+_TOKEN_ID = re.compile(r"[0-9a-f]{16}")
+
+
+def status(caller: Caller, _request: StatusRequest) -> Read:
+    return Read(ANY_TOKEN, lambda: caller.node.status().SerializeToString(), stale=True)
+
+
+def settings(caller: Caller, request: SettingsRequest) -> Read | Write:
+    if not request.set:
+        return Read(ANY_TOKEN, caller.node.machine.read_settings)
+    check_text("the idempotency key", request.idempotency_key, limits.MAX_KEY_BYTES)
+    for name, value in request.set.items():
+        if name not in limits.DEFAULT_SETTINGS:
+            known = ", ".join(limits.DEFAULT_SETTINGS)
+            raise ValidationError(f"there is no setting {quoted(name)}; there are {known}")
+        check_number(name, value)
+    digest = fingerprint(f"{name}={value}" for name, value in sorted(request.set.items()))
+    return Write(Need(ADMIN), Command(settings=request, fingerprint=digest))
+
+
+def create_token(caller: Caller, request: CreateTokenRequest) -> Write:
+    secret = request.secret or new_secret()
+    token = draft_token(request, secret, caller.node.clock.unix_ms())
+    digest = fingerprint([request.SerializeToString(deterministic=True)])
+    # The secret goes back in the answer, and never into the log.
+    extra_fields = CreateTokenResponse(secret=secret).SerializeToString()
+    return Write(Need(ADMIN), Command(create_token=token, fingerprint=digest), extra_fields)
+
+
+def list_tokens(caller: Caller, request: ListTokensRequest) -> Read:
+    machine = caller.node.machine
+    return Read(Need(ADMIN), lambda: machine.tokens.page(request.after_id).SerializeToString())
+
+
+def revoke_token(_caller: Caller, request: RevokeTokenRequest) -> Write:
+    if not _TOKEN_ID.fullmatch(request.id):  # Not quoted: it may be a secret, given by mistake.
+        raise ValidationError("a token's id is 16 hexadecimal digits, as the list of tokens shows")
+    check_text("the idempotency key", request.idempotency_key, limits.MAX_KEY_BYTES)
+    return Write(Need(ADMIN), Command(revoke_token=request, fingerprint=fingerprint([request.id])))

@@ -1,0 +1,58 @@
+"""How a checked request is carried out. Every plan has to say what grant it needs."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from raftcast.access.gate import Principal
+from raftcast.access.grants import Need
+from raftcast.broker.place import Place
+from raftcast.core.errors import Conflict
+from raftcast.core.names import quoted
+from raftcast.delivery.subscription import Cursor
+from raftcast.protos.log_pb2 import Command
+from raftcast.server.node import Node
+
+
+@dataclass(slots=True)
+class Write:
+    """Goes through the log. Its answer is apply's result, then `extra_fields`."""
+
+    need: Need
+    command: Command
+    extra_fields: bytes = b""
+    rows: int = 0  # At most how many keys or recipients it takes apply through.
+
+
+@dataclass(slots=True)
+class Read:
+    """Answered from this node's state, after a barrier unless it is `stale`."""
+
+    need: Need
+    answer: Callable[[], bytes]
+    stale: bool = False
+
+
+@dataclass(slots=True)
+class Subscribe:
+    """Opened once its command has been applied or, with none, after a barrier."""
+
+    need: Need
+    open: Callable[[], Cursor]
+    command: Command | None = None
+
+
+Plan = Write | Read | Subscribe
+
+
+@dataclass(frozen=True, slots=True)
+class Caller:
+    node: Node
+    principal: Principal
+    # Set where all of a connection's subscriptions share their places in rooms.
+    places: dict[str, Place] | None = None
+
+    def require_epoch(self, expected: str) -> None:
+        # A cluster's epoch never changes, so apply need not know it.
+        epoch = self.node.epoch
+        if epoch and expected not in ("", epoch):
+            raise Conflict(f"the cluster's epoch is {epoch}, not {quoted(expected)}")

@@ -1,0 +1,197 @@
+"""One WebSocket after its hello: which frame asks for what, and what each answer is called."""
+
+import itertools
+from dataclasses import dataclass
+from typing import Any
+
+from raftcast.core.errors import RaftcastError, ValidationError
+from raftcast.core.fields import Fields
+from raftcast.core.names import quoted
+from raftcast.delivery.subscription import ERROR, Outgoing
+from raftcast.protos.broker_pb2 import LeaveRequest, Receipt, SubscribeRequest, SubscribeResponse
+from raftcast.protos.session_pb2 import Cancel, Error, Request
+from raftcast.server import ws_requests
+from raftcast.server.plans import Caller
+from raftcast.server.session import Session
+from raftcast.server.ws_frames import KEEPALIVE, RoomFrames, frame, room_frames, watch_frames
+from raftcast.server.ws_requests import FrameId, Hello
+
+_READY_MADE = "frame"
+_CONFIRMATIONS = {"ack": "acked", "leave": "left"}
+_ALL_ROOMS = ("topic", None)
+
+# What a subscription is to: ("topic", room), or ("project", project, "branch", branch).
+_Subject = tuple[str | None, ...]
+
+
+def error_frame(error: RaftcastError, frame_id: FrameId) -> bytes:
+    return frame("error", {"id": frame_id, "code": error.code, "reason": str(error)})
+
+
+@dataclass(slots=True)
+class _Asked:
+    """A request that is not over. Its id is echoed in its first answer only."""
+
+    frame_id: FrameId
+    subject: _Subject
+    is_backlog: bool = False
+
+    def fields(self) -> dict[str, Any]:
+        frame_id, self.frame_id = self.frame_id, None
+        names = map(str, self.subject[::2])
+        return {"id": frame_id} | dict(zip(names, self.subject[1::2], strict=True))
+
+
+class Conversation:
+    def __init__(self, caller: Caller, session: Session, hello: Hello) -> None:
+        self._caller, self._session, self._manual_ack = caller, session, hello.manual_ack
+        self._ids = itertools.count(1)
+        self._asked: dict[int, _Asked] = {}
+        self._subscriptions: dict[_Subject, int] = {}
+        self._sent_seqs: dict[str, int] = {}
+        if not hello.skip_backlog:
+            backlog = Request(subscribe=SubscribeRequest(backlog_only=True))
+            self._ask(backlog, _Asked(None, (), is_backlog=True))
+
+    # From the client
+
+    def receive(self, data: str | bytes) -> None:
+        frame_id: FrameId = None
+        try:
+            fields, frame_id = ws_requests.read_frame(data)
+            self._act(fields, frame_id)
+        except RaftcastError as error:
+            self._tell(error_frame(error, frame_id))
+
+    def _act(self, fields: Fields, frame_id: FrameId) -> None:
+        request, subject = self._translate(frame_type := fields.required_text("type"), fields)
+        fields.finish()  # A `to` outside the envelope must not go unnoticed.
+        asked = _Asked(frame_id, subject)
+        if frame_type in ("subscribe", "watch", "unsubscribe", "unwatch"):
+            self._cancel(subject)
+        if frame_type in ("subscribe", "watch"):
+            self._subscriptions[subject] = self._ask(request, asked)
+        elif frame_type in ("unsubscribe", "unwatch"):
+            self._forget_places(subject)
+            if frame_id is not None:
+                self._tell(frame(f"{frame_type.removesuffix('e')}ed", asked.fields()))
+        else:
+            self._ask(request, asked)
+
+    def _translate(self, frame_type: str, fields: Fields) -> tuple[Request, _Subject]:
+        match frame_type:
+            case "publish":
+                return Request(send=ws_requests.publish(fields)), ()
+            case "ack":
+                ack = ws_requests.ack(fields)
+                if ack.seq > (sent := self._sent_seqs.get(ack.room, 0)):
+                    raise ValidationError(f"seq {ack.seq} is beyond what was sent here: {sent}")
+                return Request(ack=ack), ("topic", ack.room)
+            case "subscribe":
+                subscribe = ws_requests.subscribe(fields)
+                room = subscribe.room if subscribe.HasField("room") else None
+                return Request(subscribe=subscribe), ("topic", room)
+            case "unsubscribe":
+                return Request(), ("topic", fields.text("topic"))
+            case "leave":
+                room = fields.required_text("topic")
+                return Request(leave=LeaveRequest(room=room)), ("topic", room)
+            case "watch" | "unwatch":
+                watch = ws_requests.watch(fields)
+                return Request(watch=watch), ("project", watch.project, "branch", watch.branch)
+            case "hello":
+                raise ValidationError("this connection has said hello already")
+        raise ValidationError(f"there is no frame of type {quoted(frame_type)}")
+
+    def _ask(self, request: Request, asked: _Asked) -> int:
+        request.id = next(self._ids)
+        self._asked[request.id] = asked
+        self._session.handle([request])
+        return request.id
+
+    def _cancel(self, subject: _Subject) -> None:
+        if request_id := self._subscriptions.pop(subject, None):
+            del self._asked[request_id]
+            self._session.handle([Request(id=request_id, cancel=Cancel())])
+
+    def _forget_places(self, subject: _Subject) -> None:
+        """So that the next subscribe starts from the acknowledged position again."""
+        places = self._caller.places or {}
+        for room in list(places) if subject == _ALL_ROOMS else [subject[1]]:
+            if subject[0] == "topic" and room in places and not places[room].followers:
+                del places[room]
+
+    def _tell(self, text: bytes) -> None:
+        self._session.tell(Outgoing(0, _READY_MADE, text))
+
+    # To the client
+
+    def render(self, outgoing: list[Outgoing]) -> tuple[list[bytes], list[RoomFrames]]:
+        """Return the frames to write, and what to pass to `written` afterwards."""
+        frames: list[bytes] = []
+        deliveries: list[RoomFrames] = []
+        for request_id, kind, body in outgoing:
+            if kind == _READY_MADE:
+                frames.append(body)
+            elif request_id not in self._asked:
+                pass  # Cancelled.
+            elif kind == "watch":
+                frames += self._render_watch(request_id, body)
+            elif kind != "subscribe":
+                frames += self._render_answer(self._end(request_id), kind, body)
+            elif isinstance(notice := room_frames(body), RoomFrames):
+                self._note_sent(notice.room, notice.last_seq)
+                frames += notice.frames
+                deliveries.append(notice)
+            else:
+                frames += self._render_room_notice(request_id, notice)
+        return frames if outgoing else [KEEPALIVE], deliveries
+
+    def written(self, deliveries: list[RoomFrames]) -> None:
+        caller = self._caller
+        for _, room, seq, needs_ack in deliveries:
+            if needs_ack and not self._manual_ack:
+                caller.node.auto_acks.add(room, caller.principal.identity, seq)
+
+    def _render_answer(self, asked: _Asked, kind: str, body: bytes) -> list[bytes]:
+        if kind == ERROR:
+            error = Error.FromString(body)
+            return [frame("error", asked.fields() | {"code": error.code, "reason": error.reason})]
+        if asked.frame_id is None:
+            return []
+        if kind == "send":
+            receipt = Receipt.FromString(body)
+            return [
+                frame("receipt", asked.fields() | {"status": receipt.status, "seq": receipt.seq})
+            ]
+        return [frame(_CONFIRMATIONS[kind], asked.fields())]
+
+    def _render_watch(self, request_id: int, body: bytes) -> list[bytes]:
+        fields = self._asked[request_id].fields()
+        frames, is_last = watch_frames(body, fields["project"], fields["branch"], fields["id"])
+        if is_last:
+            self._end(request_id)
+        return frames
+
+    def _render_room_notice(self, request_id: int, notice: SubscribeResponse) -> list[bytes]:
+        asked = self._asked[request_id]
+        if notice.HasField("left"):
+            return [frame("unsubscribed", self._end(request_id).fields() | {"reason": "left"})]
+        if asked.is_backlog:
+            return []
+        if not notice.HasField("subscribed"):
+            return [frame("keepalive", asked.fields())]
+        fields, seqs = asked.fields(), dict(notice.subscribed.after_seqs)
+        for room, seq in seqs.items():
+            self._note_sent(room, seq)
+        after = seqs.get(fields["topic"], seqs)
+        return [frame("subscribed", fields | {"afterSeq": after, "epoch": notice.subscribed.epoch})]
+
+    def _note_sent(self, room: str, seq: int) -> None:
+        self._sent_seqs[room] = max(seq, self._sent_seqs.get(room, 0))
+
+    def _end(self, request_id: int) -> _Asked:
+        asked = self._asked.pop(request_id)
+        if self._subscriptions.get(asked.subject) == request_id:
+            del self._subscriptions[asked.subject]
+        return asked

@@ -1,0 +1,277 @@
+"""Rooms on the simulated cluster."""
+
+import pytest
+
+from raftcast.core import limits
+from raftcast.core.errors import Conflict
+
+from support.sim import EAGER_COMPACTION
+
+
+@pytest.fixture
+def cluster(simulate):
+    return simulate(1)
+
+
+def join(cluster, *names):
+    for name in names:
+        client = cluster.client("n1", token=name)
+        client.subscribe()
+        client.session.close()
+
+
+def backlog(cluster, name, node="n1", **fields):
+    inbox = cluster.client(node, token=name).subscribe(**fields)
+    cluster.run(0.1)
+    return inbox
+
+
+def say_all(client, payloads, **fields):
+    for call in [client.say(payload, **fields) for payload in payloads]:
+        call.result()
+
+
+def configure(cluster, **values):
+    changes = {name.replace("_", "-"): value for name, value in values.items()}
+    cluster.client("n1").call("settings", set=changes).result()
+
+
+def test_a_broadcast_is_owed_only_to_those_who_had_joined(cluster):
+    alice = cluster.client("n1", token="alice")
+    assert alice.say("to an empty room").result().status == "no_recipients"
+    join(cluster, "bob")
+    alice.say("early").result()
+    join(cluster, "carol")
+    alice.say("late").result()
+    assert backlog(cluster, "bob").payloads == ["early", "late"]
+    assert backlog(cluster, "carol", after_seq=0).payloads == ["late"]
+
+
+def test_a_key_used_for_another_message_is_a_conflict(cluster):
+    alice = cluster.client("n1", token="alice")
+    alice.say("one", to=["bob"], idempotency_key="k").result()
+    for other in (
+        alice.say("two", to=["bob"], idempotency_key="k"),
+        alice.say("one", idempotency_key="k"),
+    ):
+        with pytest.raises(Conflict):
+            other.result()
+
+
+@pytest.mark.parametrize("committed", [False, True])
+def test_a_retry_across_a_dead_leader_and_a_snapshot_makes_one_message(simulate, committed):
+    """nats-io/nats-server#6415"""
+    cluster = simulate(tuning=EAGER_COMPACTION)
+
+    def send(node):
+        return cluster.client(node, token="alice").say("once", to=["bob"], idempotency_key="k")
+
+    before = cluster["n1"].journal.last.number
+    send("n1")
+    cluster.run_until(lambda: cluster["n2" if committed else "n1"].journal.last.number > before)
+    cluster.kill("n1", power_cut=True)
+    assert send("n2").result().status == ("duplicate" if committed else "accepted")
+    for number in range(30):
+        cluster.client("n2").publish({"a": number}).result()
+    cluster.start("n1")
+    cluster.settle()
+    assert cluster["n1"].snapshots_installed == 1
+    assert (send("n1").result().status, backlog(cluster, "bob").payloads) == ("duplicate", ["once"])
+
+
+def test_a_trace_has_a_budget_over_all_rooms_which_comes_back_in_ten_minutes(cluster):
+    alice = cluster.client("n1", token="alice")
+    say_all(alice, range(limits.MAX_TRACE_MESSAGES), to=["bob"], trace_id="t")
+    assert (
+        alice.say(0, to=["bob"], trace_id="t", room_id="other").result().status == "dropped_trace"
+    )
+    assert alice.say(0, to=["bob"], trace_id="u").result().status == "accepted"
+    cluster.run(601)
+    assert cluster.tables("n1")["traces"] == []
+    assert alice.say(0, to=["bob"], trace_id="t").result().status == "accepted"
+
+
+def test_online_only_reaches_current_subscribers_in_order_and_is_not_stored(cluster):
+    join(cluster, "carol")
+    alice, bob = cluster.client("n1", token="alice"), cluster.client("n1", token="bob").subscribe()
+    alice.say("stored 1")
+    alice.say("fleeting", delivery_mode="online_only")
+    alice.say("stored 2").result()
+    carol = backlog(cluster, "carol")
+    assert bob.payloads == ["stored 1", "fleeting", "stored 2"]
+    assert (carol.payloads, carol.gaps) == (["stored 1", "stored 2"], [])
+    assert len(cluster.tables("n1")["messages"]) == 2
+
+
+def test_a_resume_is_told_of_online_only_messages_for_it_and_of_no_others(cluster):
+    join(cluster, "alice", "bob", "carol")
+    cluster.client("n1", token="alice").say("typing", delivery_mode="online_only").result()
+    cluster.client("n1", token="alice").say(
+        "psst", to=["bob"], delivery_mode="online_only"
+    ).result()
+    gaps = {name: backlog(cluster, name, after_seq=0).gaps for name in ("alice", "bob", "carol")}
+    assert gaps == {"alice": [], "bob": [("online_only", 2)], "carol": [("online_only", 1)]}
+
+
+def test_a_stalled_subscriber_loses_only_online_only_messages_and_is_told(cluster, monkeypatch):
+    monkeypatch.setattr(limits, "RECENT_MESSAGES", 10)
+    alice, bob = cluster.client("n1", token="alice"), cluster.client("n1", token="bob", credit=1)
+    inbox = bob.subscribe()
+    alice.say("fleeting", delivery_mode="online_only")
+    say_all(alice, range(2000))
+    alice.say("still in memory", delivery_mode="online_only")
+    cluster.run(20)
+    inbox.grant(10**9)
+    cluster.run(0.1)
+    assert (inbox.payloads, inbox.gaps) == ([*range(2000), "still in memory"], [("online_only", 1)])
+
+
+def test_subscribers_catch_up_from_a_snapshot_new_rooms_and_leaves_included(simulate):
+    cluster = simulate(tuning=EAGER_COMPACTION)
+    bob, leaver = cluster.client("n3", token="bob"), cluster.client("n3", token="carol").subscribe()
+    one, everything = bob.subscribe(), bob.subscribe(room=None)
+    cluster.isolate("n3")
+    alice = cluster.client("n1", token="alice")
+    alice.say("fleeting", delivery_mode="online_only")
+    cluster.client("n1", token="carol").call("leave", room="lobby")
+    for number in range(30):
+        alice.say(number).result()
+    alice.say("elsewhere", room_id="new", to=["bob"]).result()
+    cluster.heal()
+    cluster.run(0.5)
+    assert cluster["n3"].snapshots_installed == 1
+    assert (one.payloads, one.gaps) == (list(range(30)), [("online_only", 1)])
+    assert sorted(everything.payloads, key=str) == sorted([*range(30), "elsewhere"], key=str)
+    assert leaver.responses[-1].subscribe.HasField("left")
+
+
+def test_retention_tells_only_those_who_lost_something(cluster):
+    join(cluster, "alice", "reader", "absent")
+    configure(cluster, room_retain=2)
+    alice = cluster.client("n1", token="alice")
+    alice.say("broadcast").result()
+    cluster.client("n1", token="reader").call("ack", room="lobby", seq=1)
+    join(cluster, "latecomer")
+    alice.say("direct", to=["stranger"])
+    say_all(alice, ["kept 1", "kept 2"], to=["other"])
+    names = "alice", "reader", "absent", "latecomer", "stranger"
+    gaps = {name: backlog(cluster, name).gaps for name in names}
+    assert gaps == {name: [] for name in names} | {
+        "absent": [("retention", 1)],
+        "stranger": [("retention", 2)],
+    }
+
+
+@pytest.mark.parametrize(
+    ("setting", "kept"),
+    [({"room_retain_bytes": 2500}, 2), ({"room_retain_seconds": 5}, 0), ({"room_retain": 1}, 1)],
+)
+def test_each_retention_setting_also_prunes_a_quiet_room(cluster, setting, kept):
+    say_all(cluster.client("n1", token="alice"), ["x" * 1000] * 5, to=["bob"])
+    configure(cluster, **setting)
+    cluster.run(6)
+    inbox = backlog(cluster, "bob")
+    assert (len(inbox.payloads), inbox.gaps) == (kept, [("retention", 5 - kept)])
+    assert len(cluster.tables("n1")["directs"]) == kept
+
+
+def test_a_live_subscriber_loses_nothing_to_a_burst_beyond_retention(cluster):
+    configure(cluster, room_retain=2)
+    inbox = cluster.client("n1", token="bob").subscribe()
+    say_all(cluster.client("n1", token="alice"), range(100))
+    cluster.run(0.1)
+    assert (inbox.payloads, inbox.gaps) == (list(range(100)), [])
+
+
+def steps_of_sqlite(cluster, action):
+    steps = []
+    cluster["n1"].store.db.set_progress_handler(lambda: steps.append(1), 1)
+    action()
+    cluster["n1"].store.db.set_progress_handler(None, 1)
+    return len(steps)
+
+
+def test_a_broadcast_takes_the_same_work_in_a_large_room(simulate):
+    def work(members):
+        cluster = simulate(1)
+        for call in [
+            cluster.client("n1", token=f"m{n}").call("subscribe", room="lobby")
+            for n in range(members)
+        ]:
+            call.client.cluster.run_until(lambda call=call: call.done)
+            call.client.session.close()
+        cluster.run_until(lambda: cluster["n1"].store.log_time_ms > 1000)
+        return steps_of_sqlite(cluster, lambda: cluster.client("n1").say("hello").result())
+
+    assert work(500) == work(2)
+
+
+def test_a_backlog_takes_the_same_work_beside_others_direct_messages(simulate):
+    def work(others):
+        cluster = simulate(1)
+        alice = cluster.client("n1", token="alice")
+        for number in range(3):
+            say_all(alice, [0] * others, to=["carol"])
+            alice.say(number, to=["bob"]).result()
+        cluster.run_until(lambda: cluster["n1"].store.log_time_ms > 1000)
+        return steps_of_sqlite(cluster, lambda: backlog(cluster, "bob"))
+
+    assert work(500) == work(1)
+
+
+def online(cluster, node="n1"):
+    members = cluster.client(node).call("who", room="lobby").result().members
+    return [member.id for member in members if member.online]
+
+
+def connect(cluster, node, name):
+    client = cluster.client(node, token=name)
+    client.session.show_as_online()
+    client.subscribe()
+    return client
+
+
+def test_an_identity_is_online_until_its_last_connection_closes(simulate):
+    cluster = simulate()
+    connections = [connect(cluster, node, "bob") for node in ("n2", "n2", "n3")]
+    cluster.run(30)
+    for connection in connections:
+        assert online(cluster) == ["bob"]
+        connection.session.close()
+        cluster.run(0.01)
+    assert online(cluster) == []
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_frozen_leaders_connections_stop_counting_within_10_s(simulate, seed):
+    cluster = simulate(seed=seed)
+    connect(cluster, "n1", "bob")
+    connect(cluster, "n2", "carol")
+    cluster.run(2 + seed * 0.4)
+    cluster.members["n1"].paused = True
+    cluster.run(9.9)
+    assert online(cluster, "n3") == ["carol"]
+
+
+def test_a_lost_presence_report_is_made_good(simulate):
+    cluster = simulate()
+    bob = connect(cluster, "n2", "bob")
+    connect(cluster, "n2", "carol")
+    cluster.held.add(("n2", "n1"))
+    bob.session.close()
+    cluster.run(0.01)
+    cluster.cut("n1", "n2")
+    cluster.heal()
+    cluster.run(2.5)
+    assert online(cluster) == ["carol"]
+
+
+def test_an_automatic_acknowledgement_that_fails_is_made_again(simulate):
+    cluster = simulate()
+    cluster.client("n1", token="alice").say("hello", to=["bob"]).result()
+    cluster.isolate("n2")
+    cluster.members["n2"].node.auto_acks.add("lobby", "bob", 1)
+    cluster.run(10)
+    cluster.heal()
+    cluster.run(1)
+    assert backlog(cluster, "bob").payloads == []
