@@ -18,6 +18,7 @@ from raftcast.cluster.data_folder import open_data_folder
 from raftcast.cluster.disk import Disk
 from raftcast.cluster.election import Election
 from raftcast.cluster.engine import Engine
+from raftcast.cluster.flow_control import FlowControl
 from raftcast.cluster.journal import Position
 from raftcast.cluster.links import Link, Links, Network
 from raftcast.cluster.log_time import LogTimeSource, Touch
@@ -85,7 +86,10 @@ class Replica:
         self._receiver = SnapshotReceiver(
             store, disk, journal, links, self._on_installed, self._follower.acknowledge, self.wake
         )
-        self._compactor = Compactor(journal, store, tuning, self._needed_index, self.wake)
+        self._flow = FlowControl(
+            engine, journal, store, links, self.membership, self._sender, clock, tuning
+        )
+        self._compactor = Compactor(journal, store, tuning, self._flow.needed_index, self.wake)
         self._proposals = Proposals(clock, rng, tuning, listeners.committed)
         self._log_time = LogTimeSource(clock, tuning)
         self._touch = Touch(clock, tuning, self._on_touch_changed)
@@ -137,8 +141,8 @@ class Replica:
             folder_id=identity.folder_id,
             founders=identity.founders,
             role=self.role,
-            leading=self._engine.is_leader and not self._disk_is_stalled(),
-            accepting=self._is_accepting(),
+            leading=self._engine.is_leader and not self._flow.disk_is_stalled,
+            accepting=self._flow.is_accepting,
             recovery_term=self.membership.recovery_term,
             ready=self.ready,
             commit_index=self.journal.commit_index,
@@ -225,9 +229,9 @@ class Replica:
                 self._engine.follow(peer)
             self._election.heard_leader()
         match kind:
-            case "append" if self._is_accepting():
+            case "append" if self._flow.is_accepting:
                 self._follower.on_append(peer, message.append)
-            case "snapshot_part" if self._is_accepting():
+            case "snapshot_part" if self._flow.is_accepting:
                 self._receiver.on_part(peer, message.snapshot_part)
             case "snapshot_part":
                 self._receiver.end(peer, message.snapshot_part)
@@ -261,7 +265,7 @@ class Replica:
         self._step_is_due = False
         if self._engine.is_leader:
             if self._engine.hidden:
-                self._update_visibility()
+                self._flow.update_visibility()
             self._engine.tick()
         self._flush()  # Peers and the disk get on with their part while this node applies.
         if self._applier.has_work:
@@ -280,8 +284,8 @@ class Replica:
         """Act on time passing, and on whatever is not plain replication."""
         self._touch.check()
         self._advance_membership()
-        self._update_visibility()
-        if not self._disk_is_stalled():
+        self._flow.update_visibility()
+        if not self._flow.disk_is_stalled:
             self._election.poll_if_due()
         self._engine.tick()
         if not self._engine.is_leader:
@@ -333,36 +337,6 @@ class Replica:
     def _advance_membership(self) -> None:
         if self.membership.advance():
             self._send_pulses()
-
-    def _update_visibility(self) -> None:
-        """PySyncObj has no flow control, so it sees only the peers that can take more."""
-        for peer in self.membership.peers:
-            link = self.links.up.get(peer)
-            self._engine.set_visible(
-                peer,
-                bool(link and link.pulse and link.pulse.accepting)
-                and self.membership.shares_cluster(peer)
-                and not self.links.congested(peer)
-                and not self._sender.occupies(peer),
-            )
-
-    def _disk_is_stalled(self) -> bool:
-        since = self.journal.syncing_since
-        return since is not None and self._clock.now() - since > self._tuning.disk_stall_seconds
-
-    def _is_accepting(self) -> bool:
-        journal = self.journal
-        unsynced = journal.bytes_between(journal.synced_index, journal.last.number)
-        unapplied = journal.bytes_between(self.store.applied.number, journal.commit_index)
-        return (
-            self.membership.may_acknowledge
-            and unsynced + unapplied < self._tuning.backlog_bytes
-            and not self._disk_is_stalled()
-        )
-
-    def _needed_index(self) -> int:
-        followers = self.links.up if self._engine.is_leader else ()
-        return min(map(self._engine.matched_index, followers), default=self.journal.last.number)
 
     def _on_installed(self, position: Position) -> None:
         if not self.journal.holds(*position):

@@ -19,6 +19,7 @@ from raftcast.server.ws_requests import FrameId, Hello
 
 CLOSE_UNAUTHENTICATED = 4401
 _PING_SECONDS = 60.0  # Frees the socket of a client whose machine has vanished.
+_HELLO_CHARS = 4 * limits.KIB
 _CLOSE_SECONDS = 2.0
 
 
@@ -57,6 +58,8 @@ class _Client:
                 while True:
                     data, self._hello_id = await self._receive(), None
                     try:
+                        if len(data) > _HELLO_CHARS:  # A stranger is not worth much parsing.
+                            raise Unauthenticated("the first frame must be a hello, under 4 KiB")
                         fields, self._hello_id = ws_requests.read_frame(data)
                         if fields.text("type") != "hello":
                             raise Unauthenticated("the first frame must be a hello")

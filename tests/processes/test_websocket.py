@@ -51,6 +51,8 @@ async def test_a_bad_token_gets_auth_error_and_4401(secured, fields):
 async def test_nothing_works_before_hello_and_a_socket_without_one_is_closed(secured, room):
     async with Socket(secured, "n1") as silent, Socket(secured, "n1") as busy:
         assert (await busy.ask("subscribe", topic=room))["code"] == "ERR_UNAUTHENTICATED"
+        await busy.put("hello", token="x" * 5000)
+        assert "4 KiB" in (await busy.get())["reason"]
         for socket in (silent, busy):
             assert await socket.get() == {
                 "type": "auth_error",
