@@ -13,6 +13,8 @@ from raftcast.core.errors import LimitExceeded, RaftcastError, error_from_code
 from raftcast.protos.session_pb2 import Request, Response
 
 MAX_WAITING_CALLS = 100_000
+# Keys and recipients. Nodes apply a batch without a pause, and this many take about 0.1 s.
+_BATCH_ROWS = 5000
 
 _Answer = asyncio.Future[Response | RaftcastError]
 
@@ -32,7 +34,14 @@ class Deadline(NamedTuple):
         return self.at - time.monotonic()
 
 
-def _depends_on_state(request: Request) -> bool:
+def _rows(request: Request) -> int:
+    if request.HasField("publish"):
+        return len(request.publish.set) + len(request.publish.delete)
+    return len(request.send.envelope.to.names)
+
+
+def _may_succeed_on_retry(request: Request) -> bool:
+    """Refusals are not remembered, so such a write could overtake those behind it."""
     return request.HasField("rollback") or request.publish.HasField("if_version")
 
 
@@ -72,7 +81,7 @@ class _Lane:
 
     def _take_batch(self) -> list[Request]:
         batch: list[Request] = []
-        size = 0
+        size = rows = 0
         for answer, request in self._calls.items():
             if answer.done():
                 continue
@@ -81,8 +90,8 @@ class _Lane:
                 break
             request.id = self._link.route(partial(self._on_response, answer))
             batch.append(request)
-            # Refusals are not remembered, so on a retry it could succeed after those behind it.
-            if _depends_on_state(request):
+            rows += _rows(request)
+            if rows >= _BATCH_ROWS or _may_succeed_on_retry(request):
                 break
         self._unanswered, self._is_scheduled = len(batch), False
         return batch

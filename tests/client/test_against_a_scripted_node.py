@@ -168,6 +168,16 @@ async def test_writes_to_a_document_wait_for_the_batch_before_and_keep_their_key
     assert [*await first, await later] == [1, 2, 3]
 
 
+async def test_a_batch_stops_before_it_would_keep_the_nodes_busy(node, client):
+    values = dict.fromkeys(map(str, range(3000)), 0)
+    writes = asyncio.gather(*(client.publish(*DOC, values) for _ in range(3)))
+    for size in (2, 1):
+        assert len(batch := await node.requests()) == size
+        for request in batch:
+            node.respond(request, publish={"version": 1})
+    await writes
+
+
 async def test_nothing_follows_a_conditional_write_until_it_is_answered(node, client):
     writes = client.publish(*DOC, {"a": 1}, if_version=1), client.publish(*DOC, {"a": 2})
     outcomes = asyncio.gather(*writes, return_exceptions=True)
