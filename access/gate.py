@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from raftcast.access.grants import ADMIN, Need, allows
 from raftcast.access.tokens import ROOT, Tokens, has_expired, hash_secret, token_id
 from raftcast.core.clock import Clock
-from raftcast.core.credentials import is_secret
+from raftcast.core.credentials import SECRET_PREFIX, is_secret
 from raftcast.core.errors import Forbidden, RaftcastError, Unauthenticated, ValidationError
 from raftcast.core.names import check_name
 from raftcast.protos.log_pb2 import Token
@@ -103,7 +103,7 @@ class Gate:
 
 
 def _claimed(name: str) -> Principal:
-    if is_secret(name):  # It would be stored and shown as the author.
+    if name.startswith(SECRET_PREFIX):  # It would be stored and shown as the author.
         raise Unauthenticated("this cluster has no authentication: give a name, not a real token")
     try:
         check_name("the name given as token", name)

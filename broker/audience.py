@@ -18,15 +18,17 @@ class Listener(Hashable, Protocol):
 class ListenerIndex:
     def __init__(self) -> None:
         self._listeners: dict[str, dict[Listener, None]] = {}
+        self.size = 0
 
     def add(self, key: str, listener: Listener) -> None:
+        self.size += 1
         self._listeners.setdefault(key, {})[listener] = None
 
     def remove(self, key: str, listener: Listener) -> None:
-        listeners = self._listeners.get(key, {})
-        listeners.pop(listener, None)
-        if not listeners:
-            self._listeners.pop(key, None)
+        self.size -= 1
+        del self._listeners[key][listener]
+        if not self._listeners[key]:
+            del self._listeners[key]
 
     def get(self, key: str) -> Iterable[Listener]:
         return self._listeners.get(key, ())
@@ -61,12 +63,13 @@ class Audience:
         self.recent.add(room, message)
         self._news_after.setdefault(room.name, room.last_seq - 1)
         for identity in named:
-            self.on_seat_changed(room.name, identity)
+            self.on_seat_changed(room, identity)
         if not named:
             self._broadcast_rooms[room.name] = None
 
-    def on_seat_changed(self, room: str, identity: str) -> None:
-        self._changed_seats[room, identity] = None
+    def on_seat_changed(self, room: Room, identity: str) -> None:
+        self._news_after.setdefault(room.name, room.last_seq)
+        self._changed_seats[room.name, identity] = None
 
     def announce(self) -> None:
         for room, identity in self._changed_seats:
@@ -78,7 +81,7 @@ class Audience:
         self._news_after.clear()
 
     def _tell(self, listeners: Iterable[Listener], room: str) -> None:
-        news_after = self._news_after.get(room, 0)
+        news_after = self._news_after[room]
         for listener in listeners:
             if listener.notice(room, news_after):
                 self._wake(listener)

@@ -30,6 +30,7 @@ _SCHEMA = (
         room INTEGER NOT NULL,
         identity TEXT NOT NULL,
         seq INTEGER NOT NULL,
+        serial INTEGER NOT NULL,
         PRIMARY KEY (room, identity, seq)
     ) WITHOUT ROWID""",
 )
@@ -62,9 +63,9 @@ class Mailbox:
         self._db.execute("INSERT INTO broadcasts VALUES (?, ?, ?, ?)", row)
         room.waiting += recipients
 
-    def owe_to(self, room: Room, identities: Iterable[str]) -> None:
-        rows = [(room.id, identity, room.last_seq) for identity in identities]
-        self._db.executemany("INSERT INTO directs VALUES (?, ?, ?)", rows)
+    def owe_to(self, room: Room, identities: Iterable[str], serial: int) -> None:
+        rows = [(room.id, identity, room.last_seq, serial) for identity in identities]
+        self._db.executemany("INSERT INTO directs VALUES (?, ?, ?, ?)", rows)
         room.waiting += len(rows)
 
     def owed_seqs(self, room: Room, seat: Seat, after: int, through: int, count: int) -> list[int]:
@@ -75,6 +76,12 @@ class Mailbox:
             bounds = room.id, seat.identity, max(after, seat.joined_after), through, count
             rows += self._db.execute(query, bounds).fetchall()
         return sorted(seq for (seq,) in rows)[:count]
+
+    def position_at(self, room: Room, seat: Seat, serial: int) -> int:
+        """Where a seat that was inactive at that serial stood, whatever it acknowledged since."""
+        query = "SELECT min(seq) - 1 FROM directs WHERE room = ? AND identity = ? AND serial > ?"
+        ((before_mail,),) = self._db.execute(query, (room.id, seat.identity, serial)).fetchall()
+        return min(seq for seq in (seat.acked, seat.joined_after, before_mail) if seq is not None)
 
     def envelopes(self, room: Room, seqs: Iterable[int]) -> Iterator[tuple[int, bytes]]:
         query = "SELECT envelope FROM messages WHERE room = ? AND seq = ?"

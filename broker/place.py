@@ -59,8 +59,11 @@ class Place:
             return self._read_memory(tail, seat, through)
 
         forgotten = min(tail.last_forgotten_online_seq, seat.last_online_only(room), through)
-        if self.followers and forgotten > max(self.seq, self.live_after):
+        is_missed = self.followers and forgotten > max(self.seq, self.live_after)
+        if is_missed and not self.missed_online_seq:
             self.missed_online_seq = forgotten
+        if self.seq < self.missed_online_seq < tables_through:  # The gap goes in its place.
+            tables_through = self.missed_online_seq
         if seat.last_lost(room) > self.seq:
             self.seq = min(seat.last_lost(room), tables_through)
             return Reading([gap_notice(room.name, self.seq, "retention")], 0, 0)

@@ -30,6 +30,8 @@ _SCHEMA = (
         last_direct INTEGER NOT NULL,
         last_online_direct INTEGER NOT NULL,
         last_lost_direct INTEGER NOT NULL,
+        last_stored_direct INTEGER NOT NULL,
+        direct_serial INTEGER NOT NULL,
         PRIMARY KEY (room, identity)
     ) WITHOUT ROWID""",
     "CREATE INDEX IF NOT EXISTS seats_by_identity ON seats (identity, room)",
@@ -81,6 +83,8 @@ class Seat:
     last_direct: int = 0
     last_online_direct: int = 0
     last_lost_direct: int = 0
+    last_stored_direct: int = 0
+    direct_serial: int = 0  # Of its last direct message, among those of all rooms.
 
     def last_online_only(self, room: Room) -> int:
         return max(self.last_online_direct, self._if_owed(room.last_online_broadcast))
@@ -101,6 +105,7 @@ class Rooms:
             db.execute(statement)
         self._rooms: dict[str, Room] = {}
         self._seats: dict[tuple[str, str], Seat] = {}
+        self.direct_serial: int = self._select("SELECT max(direct_serial) FROM seats")[0][0] or 0
 
     def find(self, name: str) -> Room:
         if (room := self._rooms.get(name)) is None:
@@ -144,7 +149,7 @@ class Rooms:
 
     def save_seat(self, seat: Seat) -> None:
         self._db.execute(
-            "REPLACE INTO seats VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+            "REPLACE INTO seats VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             (
                 seat.room,
                 seat.identity,
@@ -154,12 +159,18 @@ class Rooms:
                 seat.last_direct,
                 seat.last_online_direct,
                 seat.last_lost_direct,
+                seat.last_stored_direct,
+                seat.direct_serial,
             ),
         )
 
-    def rooms_of(self, identity: str) -> list[str]:
-        query = "SELECT room FROM seats WHERE identity = ? ORDER BY room"
-        return [room for (room,) in self._select(query, identity)]
+    def active_rooms(self, identity: str, after_serial: int) -> list[str]:
+        """Where it is a member, has mail waiting, or has had mail after that serial."""
+        query = (
+            "SELECT room FROM seats WHERE identity = ? AND (joined_after NOTNULL "
+            "OR last_stored_direct > acked OR direct_serial > ?) ORDER BY room"
+        )
+        return [room for (room,) in self._select(query, identity, after_serial)]
 
     def members(self, room: str, after: str, count: int) -> list[str]:
         query = (

@@ -96,11 +96,14 @@ class Rules:
         encoded = envelope.SerializeToString()
         self._audience.on_message(room, sender, named, online_only, encoded)
 
+        self._rooms.direct_serial += bool(named)
         for identity in named:
             seat = self._rooms.seat(room.name, identity)
-            seat.last_direct = seq
+            seat.last_direct, seat.direct_serial = seq, self._rooms.direct_serial
             if online_only:
                 seat.last_online_direct = seq
+            else:
+                seat.last_stored_direct = seq
             self._rooms.save_seat(seat)
         if not named:
             room.last_broadcast = room.last_broadcast.after(seq, sender)
@@ -111,7 +114,7 @@ class Rules:
         else:
             self._mailbox.store(room, encoded, log_time_ms)
             if named:
-                self._mailbox.owe_to(room, named)
+                self._mailbox.owe_to(room, named, self._rooms.direct_serial)
             else:
                 self._mailbox.owe_to_room(room, sender, recipients)
             self._retention.after_send(room, 2 + 3 * len(named), len(encoded), log_time_ms)
@@ -124,7 +127,7 @@ class Rules:
             room.members += 1
             self._rooms.save(room)
             self._rooms.save_seat(seat)
-            self._audience.on_seat_changed(room_name, identity)
+            self._audience.on_seat_changed(room, identity)
 
     def leave(self, room_name: str, identity: str) -> None:
         room, seat = self._rooms.find(room_name), self._rooms.seat(room_name, identity)
@@ -134,7 +137,7 @@ class Rules:
             room.members -= 1
             self._rooms.save(room)
             self._rooms.save_seat(seat)
-            self._audience.on_seat_changed(room_name, identity)
+            self._audience.on_seat_changed(room, identity)
 
     def acknowledge_written(self, room_name: str, identity: str, seq: int) -> None:
         """One of a node's many, none of which may keep the others from being applied."""

@@ -147,7 +147,7 @@ def _read_root_token() -> str:
     if not _BEARER_TOKEN.fullmatch(token):
         raise FatalError(
             f"{ROOT_TOKEN_VARIABLE} must be 16 to 256 letters, digits and -._~+/=, "
-            "such as `openssl rand -hex 32` prints"
+            "such as rct_$(openssl rand -hex 32)"
         )
     return token
 

@@ -7,14 +7,13 @@ from collections.abc import Callable, Hashable
 from functools import partial
 from typing import NamedTuple
 
-from raftcast.client._link import REQUEST_OVERHEAD_BYTES, Link
+from raftcast.client._link import Link
 from raftcast.core import limits
 from raftcast.core.errors import LimitExceeded, RaftcastError, error_from_code
+from raftcast.core.frames import FrameLoad, fits_in_a_frame
 from raftcast.protos.session_pb2 import Request, Response
 
 MAX_WAITING_CALLS = 100_000
-# Keys and recipients. Nodes apply a batch without a pause, and this many take about 0.1 s.
-_BATCH_ROWS = 5000
 
 _Answer = asyncio.Future[Response | RaftcastError]
 
@@ -32,12 +31,6 @@ class Deadline(NamedTuple):
     @property
     def remaining(self) -> float:
         return self.at - time.monotonic()
-
-
-def _rows(request: Request) -> int:
-    if request.HasField("publish"):
-        return len(request.publish.set) + len(request.publish.delete)
-    return len(request.send.envelope.to.names)
 
 
 def _may_succeed_on_retry(request: Request) -> bool:
@@ -81,17 +74,16 @@ class _Lane:
 
     def _take_batch(self) -> list[Request]:
         batch: list[Request] = []
-        size = rows = 0
+        load = FrameLoad()
         for answer, request in self._calls.items():
             if answer.done():
                 continue
-            size += request.ByteSize() + 2 * REQUEST_OVERHEAD_BYTES
-            if batch and (size > limits.MAX_FRAME_BYTES or len(batch) == limits.MAX_FRAME_REQUESTS):
+            load.add([request])
+            if not load.fits():
                 break
             request.id = self._link.route(partial(self._on_response, answer))
             batch.append(request)
-            rows += _rows(request)
-            if rows >= _BATCH_ROWS or _may_succeed_on_retry(request):
+            if _may_succeed_on_retry(request):
                 break
         self._unanswered, self._is_scheduled = len(batch), False
         return batch
@@ -113,7 +105,7 @@ class Calls:
     async def call(self, request: Request, deadline: Deadline, order: Hashable = None) -> Response:
         """Calls with the same `order`, unless it is None, take effect in the order made."""
         self._link.check_open()
-        if request.ByteSize() + 2 * REQUEST_OVERHEAD_BYTES > limits.MAX_FRAME_BYTES:
+        if not fits_in_a_frame(request):
             raise LimitExceeded(f"a request is limited to {limits.MAX_FRAME_BYTES:,} bytes encoded")
         if self._waiting >= MAX_WAITING_CALLS:
             raise LimitExceeded(f"a client is limited to {MAX_WAITING_CALLS:,} calls at once")

@@ -16,9 +16,9 @@ import grpc
 
 from raftcast.client._endpoints import SHORTEST_BACKOFF_SECONDS, Endpoints, backoff_seconds
 from raftcast.client._grpc import CONNECT_SECONDS, Metadata, error_from_rpc, open_channel
-from raftcast.core import limits
 from raftcast.core.addresses import Address
 from raftcast.core.errors import InternalError, RaftcastError, Unavailable
+from raftcast.core.frames import FrameLoad
 from raftcast.protos.session_pb2 import ClientFrame, Request, Response, ServerFrame
 from raftcast.protos.session_pb2_grpc import SessionServiceStub
 
@@ -26,8 +26,6 @@ log = logging.getLogger("raftcast.client")
 
 Stream = grpc.aio.StreamStreamCall[ClientFrame, ServerFrame]
 
-# What a request costs in a frame beyond its own size: its id, a tag and a length.
-REQUEST_OVERHEAD_BYTES = 16
 # A stream that lasted this long was a success, after which the backoff starts afresh.
 _SETTLED_SECONDS = 1.0
 
@@ -184,12 +182,11 @@ class Link:
 
     def _take_requests(self) -> list[Request]:
         requests: list[Request] = []
-        size = 0
+        load = FrameLoad()
         while self._outbox:
             group = self._outbox.popleft()()
-            size += sum(request.ByteSize() + REQUEST_OVERHEAD_BYTES for request in group)
-            too_many = len(requests) + len(group) > limits.MAX_FRAME_REQUESTS
-            if requests and (too_many or size > limits.MAX_FRAME_BYTES):
+            load.add(group)
+            if requests and not load.fits():
                 self._outbox.appendleft(group.copy)
                 self._has_mail.set()
                 break

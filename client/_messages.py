@@ -34,7 +34,7 @@ class Messages(Subscription):
     ) -> None:
         super().__init__(link, timeout)
         self._client, self._acks, self._first_request = client, acks, first_request
-        self._epoch = ""
+        self._epoch, self._resume_mark = "", 0
         # Our own cursors, not the acknowledged ones, which another connection may have moved.
         self._received: dict[str, int] = {}
         self._unread: deque[_Unread] = deque()
@@ -84,6 +84,7 @@ class Messages(Subscription):
             request.after_seq, request.no_join = self._received[request.room], True
         else:
             request.after_seqs.update(self._received)
+            request.resume_mark = self._resume_mark
         return Request(subscribe=request)
 
     def _on_notice(self, response: Response) -> None:
@@ -93,6 +94,7 @@ class Messages(Subscription):
             case "subscribed":
                 self._epoch, self._is_open = notice.subscribed.epoch, True
                 self._received = dict(notice.subscribed.after_seqs)
+                self._resume_mark = notice.subscribed.resume_mark
             case "messages":
                 self._failures = 0
                 fresh += [e for e in notice.messages.envelopes if self._advance(e.room_id, e.seq)]

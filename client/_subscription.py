@@ -9,6 +9,7 @@ from raftcast.client._endpoints import backoff_seconds
 from raftcast.client._link import Link
 from raftcast.core import limits
 from raftcast.core.errors import InternalError, LimitExceeded, RaftcastError, error_from_code
+from raftcast.core.frames import fits_in_a_frame
 from raftcast.protos.session_pb2 import Cancel, Request, Response
 
 # Credit is granted in large steps. Once it is used up, small ones show that we are still reading.
@@ -88,6 +89,9 @@ class Subscription(abc.ABC):
         wanted = has_room and not self._is_closed and self._retry is None
         if wanted and self._link.channel and self._route not in self._link.routes:
             request = self._request()
+            if not fits_in_a_frame(request):
+                self.fail(LimitExceeded("the cursors of a subscription must fit in one frame"))
+                return
             request.id = self._route = self._link.route(self._on_response)
             self._ungranted = -self._unread_bytes
             self._link.send(lambda: [request])

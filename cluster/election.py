@@ -42,6 +42,10 @@ class Election:
         self._leader_heard_at = self._clock.now()
         self._wait_a_full_timeout()
 
+    def restart_timeout(self) -> None:
+        if self._leader_heard_at > -math.inf:
+            self.heard_leader()
+
     def lost_leader(self) -> None:
         """Its connection closed or it said so, which tells sooner than its silence would."""
         if self._leader_heard_at > -math.inf:

@@ -99,7 +99,7 @@ class Replica:
 
         self.snapshots_installed = 0
         self.grpc_addresses = {node: grpc_address}
-        self._step_is_due = False
+        self._step_is_due, self._awake_at = False, clock.now()
         self._announced = (engine.leader, journal.term), self.ready
         machine.open(store.db, store.log_time_ms)
         clock.call_later(0, self._on_pulse_timer)
@@ -263,6 +263,7 @@ class Replica:
     def _step(self) -> None:
         """Runs several times for each commit, so all that can wait is in `_review`."""
         self._step_is_due = False
+        self._excuse_silence_if_stalled()
         if self._engine.is_leader:
             if self._engine.hidden:
                 self._flow.update_visibility()
@@ -282,6 +283,7 @@ class Replica:
 
     def _review(self) -> None:
         """Act on time passing, and on whatever is not plain replication."""
+        self._excuse_silence_if_stalled()
         self._touch.check()
         self._advance_membership()
         self._flow.update_visibility()
@@ -292,6 +294,15 @@ class Replica:
             self._sender.stop_all()
         self._announce_changes()
         self.wake()
+
+    def _excuse_silence_if_stalled(self) -> None:
+        """A large entry stalls every node at once. Time spent not listening is not silence."""
+        now, before = self._clock.now(), self._awake_at
+        self._awake_at = now
+        if now - before > self._tuning.election_min_seconds / 2:
+            self._election.restart_timeout()
+            for peer in self.links.pulses() if self._engine.is_leader else ():
+                self._engine.follower_is_alive(peer)
 
     def _on_pulse_timer(self) -> None:
         self._clock.call_later(self._tuning.pulse_seconds, self._on_pulse_timer)

@@ -3,12 +3,12 @@
 import re
 import secrets
 
-_PREFIX = "rct_"
-_SECRET = re.compile(rf"{_PREFIX}[A-Za-z0-9_-]{{43}}")
+SECRET_PREFIX = "rct_"
+_SECRET = re.compile(rf"{SECRET_PREFIX}[A-Za-z0-9_-]{{43}}")
 
 
 def new_secret() -> str:
-    return _PREFIX + secrets.token_urlsafe(32)
+    return SECRET_PREFIX + secrets.token_urlsafe(32)
 
 
 def is_secret(text: str) -> bool:

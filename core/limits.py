@@ -17,7 +17,9 @@ MAX_DOCUMENT_BYTES = 64 * MIB  # A mirror holds it all in memory.
 MAX_ROLLBACK_KEYS = 2 * MAX_DOCUMENT_KEYS  # It compares them in apply, without a pause.
 MAX_NUMBER = 2**63 - 1  # SQLite's largest integer.
 MAX_FRAME_BYTES = 2 * MIB
-MAX_FRAME_REQUESTS = 1024  # A frame's writes are applied without a pause.
+# A frame's writes are applied without a pause. Each of these bounds that to about 0.1 s.
+MAX_FRAME_REQUESTS = 1024
+MAX_FRAME_ROWS = 10_000
 MAX_RECIPIENTS = 1000  # In `to`, and in `mentions`. Each costs a row.
 MAX_GRANTS = 64
 MAX_TOKENS = 100_000
@@ -30,6 +32,7 @@ TRACE_WINDOW_MS = 10 * 60_000
 
 # What a node holds for its clients
 MAX_SUBSCRIPTIONS = 100_000
+MAX_FOLLOWED_ROOMS = 500_000  # A subscription to all rooms holds a place in each.
 MAX_UNANSWERED_REQUESTS = 4 * MAX_FRAME_REQUESTS  # Beyond these, a connection is not read.
 MAX_UNANSWERED_BYTES = 2 * MAX_FRAME_BYTES
 RECENT_EVENTS_BYTES = 16 * MIB  # For each face.

@@ -52,9 +52,9 @@ class SubscriptionTable:
         subscription = Subscription(
             subscription_id, cursor, carrier, credit, self._clock.now(), cursor.published()
         )
+        cursor.attach()
         self._all[subscription] = None
         self.open[cursor.kind] += 1
-        cursor.attach()
         carrier.enqueue(subscription)
         return subscription
 

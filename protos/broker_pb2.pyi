@@ -73,7 +73,7 @@ class Receipt(_message.Message):
     def __init__(self, status: _Optional[str] = ..., seq: _Optional[int] = ...) -> None: ...
 
 class SubscribeRequest(_message.Message):
-    __slots__ = ("room", "after_seq", "epoch", "after_seqs", "no_join", "backlog_only")
+    __slots__ = ("room", "after_seq", "epoch", "after_seqs", "no_join", "backlog_only", "resume_mark")
     class AfterSeqsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -87,13 +87,15 @@ class SubscribeRequest(_message.Message):
     AFTER_SEQS_FIELD_NUMBER: _ClassVar[int]
     NO_JOIN_FIELD_NUMBER: _ClassVar[int]
     BACKLOG_ONLY_FIELD_NUMBER: _ClassVar[int]
+    RESUME_MARK_FIELD_NUMBER: _ClassVar[int]
     room: str
     after_seq: int
     epoch: str
     after_seqs: _containers.ScalarMap[str, int]
     no_join: bool
     backlog_only: bool
-    def __init__(self, room: _Optional[str] = ..., after_seq: _Optional[int] = ..., epoch: _Optional[str] = ..., after_seqs: _Optional[_Mapping[str, int]] = ..., no_join: _Optional[bool] = ..., backlog_only: _Optional[bool] = ...) -> None: ...
+    resume_mark: int
+    def __init__(self, room: _Optional[str] = ..., after_seq: _Optional[int] = ..., epoch: _Optional[str] = ..., after_seqs: _Optional[_Mapping[str, int]] = ..., no_join: _Optional[bool] = ..., backlog_only: _Optional[bool] = ..., resume_mark: _Optional[int] = ...) -> None: ...
 
 class SubscribeResponse(_message.Message):
     __slots__ = ("subscribed", "messages", "gap", "keepalive", "left")
@@ -110,7 +112,7 @@ class SubscribeResponse(_message.Message):
     def __init__(self, subscribed: _Optional[_Union[Subscribed, _Mapping]] = ..., messages: _Optional[_Union[Messages, _Mapping]] = ..., gap: _Optional[_Union[Gap, _Mapping]] = ..., keepalive: _Optional[_Union[RoomKeepalive, _Mapping]] = ..., left: _Optional[_Union[Left, _Mapping]] = ...) -> None: ...
 
 class Subscribed(_message.Message):
-    __slots__ = ("epoch", "keepalive_ms", "after_seqs")
+    __slots__ = ("epoch", "keepalive_ms", "after_seqs", "resume_mark")
     class AfterSeqsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -121,10 +123,12 @@ class Subscribed(_message.Message):
     EPOCH_FIELD_NUMBER: _ClassVar[int]
     KEEPALIVE_MS_FIELD_NUMBER: _ClassVar[int]
     AFTER_SEQS_FIELD_NUMBER: _ClassVar[int]
+    RESUME_MARK_FIELD_NUMBER: _ClassVar[int]
     epoch: str
     keepalive_ms: int
     after_seqs: _containers.ScalarMap[str, int]
-    def __init__(self, epoch: _Optional[str] = ..., keepalive_ms: _Optional[int] = ..., after_seqs: _Optional[_Mapping[str, int]] = ...) -> None: ...
+    resume_mark: int
+    def __init__(self, epoch: _Optional[str] = ..., keepalive_ms: _Optional[int] = ..., after_seqs: _Optional[_Mapping[str, int]] = ..., resume_mark: _Optional[int] = ...) -> None: ...
 
 class Messages(_message.Message):
     __slots__ = ("envelopes",)

@@ -28,9 +28,7 @@ def send(caller: Caller, request: SendRequest) -> Write:
         agent_id=principal.identity, name=principal.display_name, agent_type=principal.agent_type
     )
     envelopes.stamp(command.send, sender, node.clock.unix_ms(), node.rng)
-    return Write(
-        Need(ROOM, request.envelope.room_id), command, rows=3 * len(request.envelope.to.names)
-    )
+    return Write(Need(ROOM, request.envelope.room_id), command)
 
 
 def subscribe(caller: Caller, request: SubscribeRequest) -> Subscribe:

@@ -20,7 +20,6 @@ class Write:
     need: Need
     command: Command
     extra_fields: bytes = b""
-    rows: int = 0  # At most how many keys or recipients it takes apply through.
 
 
 @dataclass(slots=True)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from raftcast.cluster.proposals import Outcome
 from raftcast.core import limits
 from raftcast.core.errors import LimitExceeded, RaftcastError, Unavailable, ValidationError
+from raftcast.core.frames import FrameLoad
 from raftcast.delivery.subscription import Outgoing, refusal
 from raftcast.protos.session_pb2 import Request
 from raftcast.server.dispatch import prepare
@@ -62,10 +63,10 @@ class Session:
         """Take one frame. Its writes share an entry, which is also the barrier for its reads."""
         if self.connection.error:
             return
-        if len(requests) > limits.MAX_FRAME_REQUESTS:
-            raise LimitExceeded(f"a frame is limited to {limits.MAX_FRAME_REQUESTS:,} requests")
-        if sum(request.HasField("rollback") for request in requests) > 1:
-            raise LimitExceeded("a frame is limited to one rollback")
+        load = FrameLoad()
+        load.add(requests)
+        if excess := load.excess():
+            raise LimitExceeded(excess)
         waiting = [pending for request in requests if (pending := self._admit(request))]
         if waiting:
             commands = [
@@ -73,9 +74,8 @@ class Session:
                 for _, plan in waiting
                 if not isinstance(plan, Read) and plan.command
             ]
-            rows = sum(plan.rows for _, plan in waiting if isinstance(plan, Write))
             try:
-                self._node.replica.propose(commands, partial(self._complete, waiting), rows)
+                self._node.replica.propose(commands, partial(self._complete, waiting), load.rows)
             except RaftcastError as error:
                 self._complete(waiting, error)
 

@@ -1,7 +1,6 @@
 """The requests about documents."""
 
 from raftcast.access.grants import READ, WRITE, Need
-from raftcast.core import limits
 from raftcast.core.errors import Unavailable
 from raftcast.protos.log_pb2 import Command
 from raftcast.protos.watch_pb2 import (
@@ -20,14 +19,13 @@ from raftcast.watch.tables import document_name
 
 def publish(caller: Caller, request: PublishRequest) -> Write:
     digest = requests.check_publish(request)
-    rows = len(request.set) + len(request.delete)
-    return _new_version(caller, request, Command(publish=request, fingerprint=digest), rows)
+    return _new_version(caller, request, Command(publish=request, fingerprint=digest))
 
 
 def rollback(caller: Caller, request: RollbackRequest) -> Write:
     digest = requests.check_rollback(request)
     command = Command(rollback=request, fingerprint=digest)
-    return _new_version(caller, request, command, limits.MAX_ROLLBACK_KEYS)
+    return _new_version(caller, request, command)
 
 
 def get(caller: Caller, request: GetRequest) -> Read:
@@ -64,8 +62,8 @@ def _to_read(request: GetRequest | HistoryRequest | WatchRequest) -> Need:
 
 
 def _new_version(
-    caller: Caller, request: PublishRequest | RollbackRequest, command: Command, rows: int
+    caller: Caller, request: PublishRequest | RollbackRequest, command: Command
 ) -> Write:
     caller.require_epoch(request.epoch)
     need = Need(WRITE, document_name(request.project, request.branch))
-    return Write(need, command, PublishResponse(epoch=caller.node.epoch).SerializeToString(), rows)
+    return Write(need, command, PublishResponse(epoch=caller.node.epoch).SerializeToString())

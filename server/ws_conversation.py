@@ -47,7 +47,8 @@ class Conversation:
         self._caller, self._session, self._manual_ack = caller, session, hello.manual_ack
         self._ids = itertools.count(1)
         self._asked: dict[int, _Asked] = {}
-        self._subscriptions: dict[_Subject, int] = {}
+        self._subscriptions: dict[_Subject, list[int]] = {}  # Oldest first.
+        self._replaced: list[int] = []
         self._sent_seqs: dict[str, int] = {}
         if not hello.skip_backlog:
             backlog = Request(subscribe=SubscribeRequest(backlog_only=True))
@@ -67,10 +68,11 @@ class Conversation:
         request, subject = self._translate(frame_type := fields.required_text("type"), fields)
         fields.finish()  # A `to` outside the envelope must not go unnoticed.
         asked = _Asked(frame_id, subject)
-        if frame_type in ("subscribe", "watch", "unsubscribe", "unwatch"):
-            self._cancel(subject)
+        # A second subscribe ends the first only once it is open, so that nothing falls between.
+        if frame_type in ("watch", "unsubscribe", "unwatch"):
+            self._cancel(self._subscriptions.get(subject, []))
         if frame_type in ("subscribe", "watch"):
-            self._subscriptions[subject] = self._ask(request, asked)
+            self._subscriptions.setdefault(subject, []).append(self._ask(request, asked))
         elif frame_type in ("unsubscribe", "unwatch"):
             self._forget_places(subject)
             if frame_id is not None:
@@ -109,9 +111,9 @@ class Conversation:
         self._session.handle([request])
         return request.id
 
-    def _cancel(self, subject: _Subject) -> None:
-        if request_id := self._subscriptions.pop(subject, None):
-            del self._asked[request_id]
+    def _cancel(self, request_ids: list[int]) -> None:
+        for request_id in [each for each in request_ids if each in self._asked]:
+            self._end(request_id)
             self._session.handle([Request(id=request_id, cancel=Cancel())])
 
     def _forget_places(self, subject: _Subject) -> None:
@@ -145,6 +147,8 @@ class Conversation:
                 deliveries.append(notice)
             else:
                 frames += self._render_room_notice(request_id, notice)
+        self._cancel(self._replaced)  # Not sooner: this frame may hold their last events.
+        self._replaced.clear()
         return frames if outgoing else [KEEPALIVE], deliveries
 
     def written(self, deliveries: list[RoomFrames]) -> None:
@@ -181,6 +185,8 @@ class Conversation:
             return []
         if not notice.HasField("subscribed"):
             return [frame("keepalive", asked.fields())]
+        siblings = self._subscriptions[asked.subject]
+        self._replaced += siblings[: siblings.index(request_id)]
         fields, seqs = asked.fields(), dict(notice.subscribed.after_seqs)
         for room, seq in seqs.items():
             self._note_sent(room, seq)
@@ -192,6 +198,8 @@ class Conversation:
 
     def _end(self, request_id: int) -> _Asked:
         asked = self._asked.pop(request_id)
-        if self._subscriptions.get(asked.subject) == request_id:
-            del self._subscriptions[asked.subject]
+        if request_id in (siblings := self._subscriptions.get(asked.subject, [])):
+            siblings.remove(request_id)
+            if not siblings:
+                del self._subscriptions[asked.subject]
         return asked

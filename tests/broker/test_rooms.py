@@ -3,7 +3,8 @@
 import pytest
 
 from raftcast.core import limits
-from raftcast.core.errors import Conflict
+from raftcast.core.errors import Conflict, LimitExceeded
+from raftcast.protos.session_pb2 import Request
 
 from support.sim import EAGER_COMPACTION
 
@@ -181,6 +182,55 @@ def test_a_live_subscriber_loses_nothing_to_a_burst_beyond_retention(cluster):
     say_all(cluster.client("n1", token="alice"), range(100))
     cluster.run(0.1)
     assert (inbox.payloads, inbox.gaps) == (list(range(100)), [])
+
+
+def test_a_gap_for_online_only_messages_comes_in_its_place(cluster):
+    alice = cluster.client("n1", token="alice")
+    for mode in ("", "online_only", ""):
+        alice.say(mode, to=["bob"], delivery_mode=mode).result()
+    notices = [
+        r.subscribe.WhichOneof("kind") for r in backlog(cluster, "bob", after_seq=0).responses
+    ]
+    assert notices == ["subscribed", "messages", "gap", "messages"]
+
+
+def test_a_room_with_nothing_owed_is_not_followed_and_is_found_again_without_its_past(cluster):
+    alice, bob = cluster.client("n1", token="alice"), cluster.client("n1", token="bob")
+    alice.say("old", to=["bob"]).result()
+    bob.call("ack", room="lobby", seq=1).result()
+    live = backlog(cluster, "bob", room=None)
+    opening = live.responses[0].subscribe.subscribed
+    assert opening.after_seqs == {}
+    bob.subscribe()
+    bob.call("leave", room="lobby").result()
+    alice.say("new", to=["bob"]).result()
+    bob.call("ack", room="lobby", seq=2).result()
+    resume = {"room": None, "epoch": opening.epoch}
+    assert backlog(cluster, "bob", resume_mark=opening.resume_mark, **resume).payloads == ["new"]
+    assert backlog(cluster, "bob", **resume).payloads == []
+    assert live.payloads == ["new"]
+
+
+def test_a_node_stops_at_its_limit_of_followed_rooms(cluster, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_FOLLOWED_ROOMS", 5)
+    for room in "abc":
+        cluster.client("n1").say("hello", room_id=room, to=["bob"]).result()
+    first = backlog(cluster, "bob", room=None)
+    with pytest.raises(LimitExceeded, match="5 rooms"):
+        backlog(cluster, "bob", room=None)
+    first.client.session.close()
+    assert len(backlog(cluster, "bob", room=None).payloads) == 3
+
+
+def test_a_frame_with_too_many_recipients_is_refused(cluster):
+    envelope = {
+        "room_id": "a",
+        "idempotency_key": "k",
+        "sender": {},
+        "to": {"names": ["bob"] * 1000},
+    }
+    with pytest.raises(LimitExceeded, match="10,000 keys"):
+        cluster.client("n1").send(*(Request(send={"envelope": envelope}) for _ in range(5)))
 
 
 def steps_of_sqlite(cluster, action):

@@ -169,13 +169,22 @@ async def test_writes_to_a_document_wait_for_the_batch_before_and_keep_their_key
 
 
 async def test_a_batch_stops_before_it_would_keep_the_nodes_busy(node, client):
-    values = dict.fromkeys(map(str, range(3000)), 0)
+    values = dict.fromkeys(map(str, range(6000)), 0)
     writes = asyncio.gather(*(client.publish(*DOC, values) for _ in range(3)))
     for size in (2, 1):
-        assert len(batch := await node.requests()) == size
+        batch = await node.requests()
+        assert len(batch) == size
         for request in batch:
             node.respond(request, publish={"version": 1})
     await writes
+
+
+async def test_rollbacks_of_two_documents_go_in_separate_frames(node, client):
+    rollbacks = asyncio.gather(*(client.rollback("shop", branch, 1) for branch in "ab"))
+    for _ in range(2):
+        (request,) = await node.requests()
+        node.respond(request, publish={"version": 2})
+    assert await rollbacks == [2, 2]
 
 
 async def test_nothing_follows_a_conditional_write_until_it_is_answered(node, client):

@@ -157,6 +157,18 @@ def test_a_slow_disk_does_not_stall_heartbeats(simulate):
     assert cluster.leaders_by_term == {1: "n1"}
 
 
+def test_a_stall_of_all_nodes_at_once_causes_no_election(simulate):
+    cluster = simulate()
+    for member in cluster.members.values():
+        member.paused = True
+    cluster.run(2.4)
+    for name in ("n3", "n2", "n1"):
+        cluster.members[name].paused = False
+        cluster.run(0.05)
+    cluster.run(3)
+    assert (cluster["n1"].role, cluster.leaders_by_term) == ("leader", {1: "n1"})
+
+
 def test_a_leader_whose_disk_hangs_is_replaced(simulate):
     cluster = simulate()
     cluster.members["n1"].disk.stalled.add(Lane.JOURNAL)

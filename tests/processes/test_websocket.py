@@ -202,6 +202,20 @@ async def test_overlapping_subscriptions_on_one_socket_send_nothing_twice(secure
         assert await payloads(socket, 2) == ["through the other", "while unsubscribed"]
 
 
+async def test_subscribing_again_loses_no_live_message_and_a_refusal_ends_nothing(alice, bob, room):
+    async def chatter():
+        for number in range(100):
+            await alice.send(room, number, delivery_mode="online_only")
+
+    await bob.ask("subscribe", topic=room)
+    sending = asyncio.create_task(chatter())
+    while not sending.done():
+        await bob.ask("subscribe", topic=room)
+    assert (await bob.ask("subscribe", topic=room, afterSeq=-1))["type"] == "error"
+    await alice.send(room, "last")
+    assert await payloads(bob, 101) == [*range(100), "last"]
+
+
 async def test_a_socket_cannot_acknowledge_what_is_waiting_but_was_not_sent(alice, bob, room):
     await alice.send(room, "waiting", to=["bob"])
     assert "beyond" in (await bob.ask("ack", topic=room, seq=1))["reason"]
