@@ -78,11 +78,11 @@ def serve(
     periods = _seconds("slow-after", slow_after), _seconds("keepalive", keepalive)
 
     root_token = None if no_auth else _read_root_token()
-    for flag, address in listeners.items():
+    for flag, address in (listeners | {"raft" if raft else "peers": raft_address}).items():
         if no_auth and not address.is_loopback:
             raise _bad(flag, f"with --no-auth it must be a loopback address, not {address}")
     secret = _read_secret(SECRET_VARIABLE)
-    if not secret and not (no_auth and raft_address.is_loopback):
+    if not secret and not no_auth:
         raise FatalError(f"set {SECRET_VARIABLE}, the same on every node, to guard the peer port")
 
     from raftcast.delivery.table import Patience

@@ -152,7 +152,7 @@ def serve_variables(tmp_path):
         ({"PEERS": "n1=127.0.0.1:1,n2=127.0.0.1:2"}, "1, 3 or 5"),
         ({"PEERS": "n1=127.0.0.1:1,n1=127.0.0.1:2,n3=127.0.0.1:3"}, "repeats"),
         ({"GRPC": "0.0.0.0:1"}, "loopback"),
-        ({"RAFT": "0.0.0.0:1"}, "RAFTCAST_CLUSTER_SECRET"),
+        ({"RAFT": "0.0.0.0:1"}, "loopback"),
         ({"CLUSTER_SECRET_FILE": os.devnull}, "is empty"),
         ({"KEEPALIVE": "nan"}, "--keepalive"),
         ({"WATCH_BUFFER": "-1"}, "--watch-buffer"),
