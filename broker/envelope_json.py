@@ -1,11 +1,10 @@
 """Envelopes by their JSON names. Only types are checked here; envelopes.py checks the rest."""
 
-import json
 from typing import Any
 
 from raftcast.core.fields import Fields
 from raftcast.core.limits import MAX_HOPS
-from raftcast.core.values import encode_value
+from raftcast.core.values import encode_object, encode_value
 from raftcast.protos.broker_pb2 import Envelope
 
 _TEXTS = {
@@ -59,7 +58,5 @@ def envelope_to_json(envelope: Envelope) -> str:
     if envelope.mentions:
         fields["mentions"] = list(envelope.mentions)
     fields |= {"seq": envelope.seq, "timestamp": envelope.timestamp, "hop": envelope.hop}
-    # These are JSON text already, and parsing them could round a number.
     present = filter(envelope.HasField, _ANY_JSON)
-    verbatim = [f', "{name}": {getattr(envelope, name)}' for name in present]
-    return json.dumps(fields, ensure_ascii=False)[:-1] + "".join(verbatim) + "}"
+    return encode_object(fields, {name: getattr(envelope, name) for name in present})

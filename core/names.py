@@ -56,6 +56,10 @@ def check_key(key: str) -> int:
     return size
 
 
+def check_idempotency_key(key: str) -> None:
+    check_text("the idempotency key", key, limits.MAX_KEY_BYTES)
+
+
 def check_number(what: str, number: object, least: int = 0, most: int = limits.MAX_NUMBER) -> None:
     if not isinstance(number, int) or isinstance(number, bool):
         raise ValidationError(f"{what} must be a whole number, not {type(number).__name__}")

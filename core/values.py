@@ -30,6 +30,7 @@ _STRICT = json.JSONDecoder(
     parse_float=_finite, parse_constant=_finite, object_pairs_hook=_unambiguous
 )
 _COMPACT = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":"))
+_SPACED = json.JSONEncoder(ensure_ascii=False)
 
 
 def _too_deep(what: str) -> LimitExceeded:
@@ -60,6 +61,13 @@ def encode_value(what: str, value: object) -> str:
         raise _too_deep(what) from None
     except (TypeError, ValueError) as error:
         raise ValidationError(f"{what} cannot be JSON: {error}") from None
+
+
+def encode_object(fields: Mapping[str, object], verbatim: Mapping[str, str]) -> str:
+    """`verbatim` members are JSON text already, and parsing them could round a number."""
+    members = [_SPACED.encode(fields)[1:-1]] if fields else []
+    members += [f"{_SPACED.encode(name)}: {text}" for name, text in verbatim.items()]
+    return "{" + ", ".join(members) + "}"
 
 
 def parse_value(what: str, text: str, *, check_depth: bool = True) -> Any:

@@ -8,7 +8,7 @@ from raftcast.cluster.idempotency import fingerprint
 from raftcast.core import limits
 from raftcast.core.credentials import new_secret
 from raftcast.core.errors import ValidationError
-from raftcast.core.names import check_number, check_text, quoted
+from raftcast.core.names import check_idempotency_key, check_number, quoted
 from raftcast.protos.access_pb2 import (
     CreateTokenRequest,
     CreateTokenResponse,
@@ -29,7 +29,7 @@ def status(caller: Caller, _request: StatusRequest) -> Read:
 def settings(caller: Caller, request: SettingsRequest) -> Read | Write:
     if not request.set:
         return Read(ANY_TOKEN, caller.node.machine.read_settings)
-    check_text("the idempotency key", request.idempotency_key, limits.MAX_KEY_BYTES)
+    check_idempotency_key(request.idempotency_key)
     for name, value in request.set.items():
         if name not in limits.DEFAULT_SETTINGS:
             known = ", ".join(limits.DEFAULT_SETTINGS)
@@ -56,5 +56,5 @@ def list_tokens(caller: Caller, request: ListTokensRequest) -> Read:
 def revoke_token(_caller: Caller, request: RevokeTokenRequest) -> Write:
     if not _TOKEN_ID.fullmatch(request.id):  # Not quoted: it may be a secret, given by mistake.
         raise ValidationError("a token's id is 16 hexadecimal digits, as the list of tokens shows")
-    check_text("the idempotency key", request.idempotency_key, limits.MAX_KEY_BYTES)
+    check_idempotency_key(request.idempotency_key)
     return Write(Need(ADMIN), Command(revoke_token=request, fingerprint=fingerprint([request.id])))

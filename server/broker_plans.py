@@ -3,8 +3,7 @@
 from raftcast.access.grants import ANY_TOKEN, ROOM, Need, allows
 from raftcast.broker import envelopes
 from raftcast.broker.cursor import RoomCursor, Subscriber, check_subscribe
-from raftcast.core import limits
-from raftcast.core.names import check_name, check_number, check_text
+from raftcast.core.names import check_idempotency_key, check_name, check_number
 from raftcast.protos.broker_pb2 import (
     AckRequest,
     LeaveRequest,
@@ -60,7 +59,7 @@ def ack(caller: Caller, request: AckRequest) -> Write:
 
 
 def leave(_caller: Caller, request: LeaveRequest) -> Write:
-    check_text("the idempotency key", request.idempotency_key, limits.MAX_KEY_BYTES)
+    check_idempotency_key(request.idempotency_key)
     return Write(_to_use(request.room), Command(leave=request))
 
 

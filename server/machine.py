@@ -2,7 +2,6 @@
 
 import sqlite3
 from collections import Counter
-from collections.abc import Callable
 from functools import partial
 
 from raftcast.access.gate import Gate
@@ -31,6 +30,14 @@ from raftcast.watch.writes import Writes
 
 # Appended to a stored receipt. Of two values for one field, protobuf keeps the later.
 _AS_DUPLICATE = Receipt(status=DUPLICATE).SerializeToString()
+
+
+def _document_scope(request: PublishRequest | RollbackRequest) -> str:
+    return f"document {document_name(request.project, request.branch)}"
+
+
+def _published(version: int) -> bytes:
+    return PublishResponse(version=version).SerializeToString()
 
 
 class StateMachine:
@@ -70,7 +77,7 @@ class StateMachine:
         except Dropped as dropped:
             return Receipt(status=str(dropped)).SerializeToString()
         except RaftcastError as refusal:
-            return refusal.with_traceback(None)  # Its frames may hold a database cursor open.
+            return refusal
 
     def pass_time(self, log_time_ms: int) -> None:
         self.log_time_ms = log_time_ms
@@ -99,9 +106,11 @@ class StateMachine:
         once = partial(self._keys.once, author, command.fingerprint, now)
         match command.WhichOneof("kind"):
             case "publish":
-                return self._new_version(command, command.publish, self._writes.publish)
+                scope, key = _document_scope(command.publish), command.publish.idempotency_key
+                return once(scope, key, lambda: _published(self._writes.publish(command)))
             case "rollback":
-                return self._new_version(command, command.rollback, self._writes.rollback)
+                scope, key = _document_scope(command.rollback), command.rollback.idempotency_key
+                return once(scope, key, lambda: _published(self._writes.rollback(command)))
             case "settings":
                 key = command.settings.idempotency_key
                 return once("settings", key, lambda: self._change_settings(command))
@@ -129,21 +138,6 @@ class StateMachine:
             case _:
                 raise FatalError("the log holds a command from a later release: upgrade this node")
         return None
-
-    def _new_version(
-        self,
-        command: Command,
-        request: PublishRequest | RollbackRequest,
-        write: Callable[[Command], int],
-    ) -> bytes:
-        return self._keys.once(
-            command.author,
-            command.fingerprint,
-            self.log_time_ms,
-            f"document {document_name(request.project, request.branch)}",
-            request.idempotency_key,
-            lambda: PublishResponse(version=write(command)).SerializeToString(),
-        )
 
     def _change_settings(self, command: Command) -> bytes:
         self._settings.update(command.settings.set)

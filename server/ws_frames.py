@@ -4,31 +4,29 @@ Subscribers in step get the same notice one after another, so each is converted 
 """
 
 import functools
-import json
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from raftcast.broker.envelope_json import envelope_to_json
 from raftcast.broker.envelopes import ONLINE_ONLY
+from raftcast.core.values import encode_object
 from raftcast.protos.broker_pb2 import SubscribeResponse
 from raftcast.protos.watch_pb2 import WatchResponse
 
 _SHARED_NOTICES = 8
-_to_json = json.JSONEncoder(ensure_ascii=False).encode
 
 
 def frame(frame_type: str, fields: Mapping[str, Any], **verbatim: str) -> bytes:
     """Fields that are None are left out. `verbatim` ones are JSON text already."""
     present = {name: value for name, value in fields.items() if value is not None}
-    tail = "".join(f', "{name}": {text}' for name, text in verbatim.items())
-    return f"{_to_json({'type': frame_type} | present)[:-1]}{tail}}}".encode()
+    return encode_object({"type": frame_type} | present, verbatim).encode()
 
 
 KEEPALIVE = frame("keepalive", {})
 
 
 def _values(texts: Mapping[str, str]) -> str:
-    return "{" + ", ".join(f"{_to_json(key)}: {texts[key]}" for key in sorted(texts)) + "}"
+    return encode_object({}, {key: texts[key] for key in sorted(texts)})
 
 
 class WatchFrames(NamedTuple):

@@ -3,7 +3,7 @@
 from raftcast.cluster.idempotency import fingerprint
 from raftcast.core import limits
 from raftcast.core.errors import LimitExceeded, ValidationError
-from raftcast.core.names import check_document, check_number, check_text
+from raftcast.core.names import check_document, check_idempotency_key, check_number, check_text
 from raftcast.core.values import check_change, parse_value, value_of
 from raftcast.protos.watch_pb2 import (
     GetRequest,
@@ -62,4 +62,4 @@ def _check_write(request: PublishRequest | RollbackRequest) -> None:
     check_document(request.project, request.branch)
     check_number("if_version", request.if_version)
     check_text("the comment", request.comment, limits.MAX_COMMENT_BYTES)
-    check_text("the idempotency key", request.idempotency_key, limits.MAX_KEY_BYTES)
+    check_idempotency_key(request.idempotency_key)
