@@ -8,6 +8,7 @@ import typer
 
 from raftcast.cli.layout import DEFAULT_BASE_PORT, DEFAULT_NODES, local_nodes
 from raftcast.cli.output import complain
+from raftcast.cli.secret_files import read_secret
 
 if TYPE_CHECKING:
     from raftcast.client import AsyncClient
@@ -17,6 +18,7 @@ T = TypeVar("T")
 DEV_ENDPOINTS = ",".join(str(node.grpc) for node in local_nodes(DEFAULT_NODES, DEFAULT_BASE_PORT))
 # Long enough for an election, and short enough for a person who forgot to start the cluster.
 TIMEOUT_SECONDS = 5.0
+TOKEN_VARIABLE = "RAFTCAST_TOKEN"
 
 Endpoints = Annotated[
     str,
@@ -29,7 +31,7 @@ Endpoints = Annotated[
 ]
 Token = Annotated[
     str | None,
-    typer.Option(envvar="RAFTCAST_TOKEN", help="Your token or, without authentication, your name."),
+    typer.Option(envvar=TOKEN_VARIABLE, help="Your token or, without authentication, your name."),
 ]
 Timeout = Annotated[float, typer.Option(metavar="SECONDS", help="How long to try for.")]
 IdempotencyKey = Annotated[
@@ -46,6 +48,8 @@ def with_client(
     wants_warnings: Callable[[], bool] = lambda: False,
 ) -> T:
     from raftcast.client import AsyncClient, RaftcastError
+
+    token = read_secret(TOKEN_VARIABLE) if token is None else token
 
     def warn(error: RaftcastError) -> None:
         if wants_warnings():

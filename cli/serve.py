@@ -9,6 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from raftcast.cli.layout import CLUSTER_SIZES
+from raftcast.cli.secret_files import read_secret
 from raftcast.core import limits
 from raftcast.core.addresses import Address
 from raftcast.core.errors import FatalError, ValidationError
@@ -46,6 +47,9 @@ def serve(
     no_auth: Annotated[
         bool, _flag("no-auth", None, "Trust every client. Allowed on loopback only.")
     ] = False,
+    create_secrets: Annotated[
+        bool, _flag("create-secrets", None, "Make the secrets' _FILE files if they are missing.")
+    ] = False,
     watch_buffer: Annotated[
         int, _flag("watch-buffer", "N", "Events that a stalled watcher may miss.")
     ] = limits.DEFAULT_WATCH_BUFFER_EVENTS,
@@ -77,11 +81,11 @@ def serve(
             raise _bad(flag, "it must not be negative")
     periods = _seconds("slow-after", slow_after), _seconds("keepalive", keepalive)
 
-    root_token = None if no_auth else _read_root_token()
+    root_token = None if no_auth else _read_root_token(create_secrets)
     for flag, address in (listeners | {"raft" if raft else "peers": raft_address}).items():
         if no_auth and not address.is_loopback:
             raise _bad(flag, f"with --no-auth it must be a loopback address, not {address}")
-    secret = _read_secret(SECRET_VARIABLE)
+    secret = read_secret(SECRET_VARIABLE, create=create_secrets)
     if not secret and not no_auth:
         raise FatalError(f"set {SECRET_VARIABLE}, the same on every node, to guard the peer port")
 
@@ -140,8 +144,8 @@ def _parse_peers(text: str) -> dict[str, Address]:
     return voters
 
 
-def _read_root_token() -> str:
-    token = _read_secret(ROOT_TOKEN_VARIABLE)
+def _read_root_token(create: bool) -> str:
+    token = read_secret(ROOT_TOKEN_VARIABLE, create=create)
     if not token:
         raise FatalError(f"set {ROOT_TOKEN_VARIABLE}, the same on every node, or pass --no-auth")
     if not _BEARER_TOKEN.fullmatch(token):
@@ -150,20 +154,3 @@ def _read_root_token() -> str:
             "such as rct_$(openssl rand -hex 32)"
         )
     return token
-
-
-def _read_secret(variable: str) -> str:
-    """White space around a secret is dropped, so that a file and a variable give the same."""
-    text, path = os.environ.get(variable, ""), os.environ.get(f"{variable}_FILE")
-    if text and path:
-        raise FatalError(f"set {variable} or {variable}_FILE, not both")
-    if path:
-        try:
-            text = Path(path).read_text("utf-8-sig")
-        except OSError as error:
-            raise FatalError(f"cannot read {variable}_FILE, {path}: {error.strerror}") from None
-        except UnicodeDecodeError:  # Its own message would quote a byte of the secret.
-            raise FatalError(f"{variable}_FILE, {path}, is not UTF-8 text") from None
-        if not text.strip():
-            raise FatalError(f"{variable}_FILE, {path}, is empty")
-    return text.strip()

@@ -83,11 +83,7 @@ class Folder:
     def sync_names(self) -> None:
         for path in (self.path, self.path.parent):  # The folder itself may be new.
             if os.access(path, os.R_OK):
-                descriptor = os.open(path, os.O_RDONLY)
-                try:
-                    _sync(descriptor)
-                finally:
-                    os.close(descriptor)
+                sync_folder(path)
 
     def rename(self, old: str, new: str) -> None:
         self._release(old)
@@ -119,6 +115,14 @@ class Folder:
     def _release(self, name: str) -> None:
         if name in self._descriptors:
             os.close(self._descriptors.pop(name))
+
+
+def sync_folder(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        _sync(descriptor)
+    finally:
+        os.close(descriptor)
 
 
 def _sync(descriptor: int) -> None:

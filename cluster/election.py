@@ -63,13 +63,16 @@ class Election:
                 self._links.send_now(peer, PeerMessage(pre_vote_request=request))
         self._campaign_if_granted()
 
+    def campaign(self) -> None:
+        self._leader_heard_at = -math.inf
+        self._wait_a_full_timeout()
+        self._engine.tick(campaign=True)
+
     def renew_term_for(self, peer: str) -> None:
         """As leader, win a later term, which a recovering peer needs before it may vote."""
-        pulses = self._links.pulses().values()
-        voting = 1 + sum(p.accepting and not p.HasField("recovery_term") for p in pulses)
-        if voting >= self._membership.majority:
+        if 1 + len(self._membership.able_voters()) >= self._membership.majority:
             self._engine.adopt_term(peer, self._journal.term + 1)
-            self._campaign()
+            self.campaign()
 
     def on_pre_vote_request(self, peer: str, request: PreVoteRequest) -> None:
         own = self._journal.last.term, self._journal.last.number
@@ -103,12 +106,7 @@ class Election:
     def _campaign_if_granted(self) -> None:
         recently = self._clock.now() - self._tuning.election_min_seconds
         if 1 + sum(at > recently for at in self._granted_at.values()) >= self._membership.majority:
-            self._campaign()
-
-    def _campaign(self) -> None:
-        self._leader_heard_at = -math.inf
-        self._wait_a_full_timeout()
-        self._engine.tick(campaign=True)
+            self.campaign()
 
     def _wait_a_full_timeout(self) -> None:
         tuning, self._gave_way = self._tuning, False

@@ -73,6 +73,11 @@ class Membership:
         link, own = self._links.up.get(peer), self.identity.cluster_id
         return bool(own and link and link.pulse and link.pulse.cluster_id == own)
 
+    def able_voters(self) -> list[str]:
+        """The peers that could take part in an election now, and stay for its term."""
+        pulses = self._links.pulses().items()
+        return [peer for peer, pulse in pulses if pulse.electable and pulse.accepting]
+
     def advance(self) -> bool:
         """Move on if the peers' pulses or the log allow it. Return whether the standing changed."""
         before = self.identity.standing

@@ -75,6 +75,11 @@ class Proposals:
     def waiting(self) -> bool:
         return bool(self._waiting)
 
+    @property
+    def is_empty(self) -> bool:
+        """Nobody is waiting for an outcome."""
+        return not self._weight
+
     def add(self, commands: Sequence[bytes], done: Done, rows: int) -> None:
         size = sum(len(command) + _COMMAND_OVERHEAD_BYTES for command in commands)
         proposal = _Proposal(commands, done, size, rows, self._clock.now())

@@ -19,6 +19,7 @@ from raftcast.cluster.disk import Disk
 from raftcast.cluster.election import Election
 from raftcast.cluster.engine import Engine
 from raftcast.cluster.flow_control import FlowControl
+from raftcast.cluster.handover import Handover
 from raftcast.cluster.journal import Position
 from raftcast.cluster.links import Link, Links, Network
 from raftcast.cluster.log_time import LogTimeSource, Touch
@@ -36,6 +37,7 @@ from raftcast.protos.peer_pb2 import PeerMessage, Pulse
 log = logging.getLogger(__name__)
 
 OUT_OF_TOUCH = "this node is out of touch with a quorum"
+STOPPING = "this node is stopping"
 
 
 @dataclass(frozen=True)
@@ -81,6 +83,7 @@ class Replica:
             node, identity.voters, journal, clock, tuning, self._send, self._send_snapshot
         )
         self._election = Election(engine, journal, links, self.membership, clock, rng, tuning)
+        self._handover = Handover(engine, journal, links, self.membership)
         self._follower = Follower(engine, journal, links)
         self._sender = SnapshotSender(store, disk, links, rng, tuning, self.wake)
         self._receiver = SnapshotReceiver(
@@ -126,12 +129,28 @@ class Replica:
         was acknowledged anywhere before this call. `rows` is what the commands add to the usual
         cost of applying them, so that costly ones do not share an entry.
         """
+        if self.is_leaving:
+            raise Unavailable(STOPPING)
         self._touch.check()
         # A node that is catching up can let a read wait. It cannot give a write its deadline.
         if not self.ready and (commands or not self._election.has_leader):
             raise Unavailable(OUT_OF_TOUCH)
         self._proposals.add(commands, done, rows)
         self.wake()
+
+    def leave(self) -> None:
+        """Take no more proposals, finish those in hand, and let another node lead."""
+        self._handover.is_wanted = True
+        self._send_pulses()
+        self._review()
+
+    @property
+    def is_leaving(self) -> bool:
+        return self._handover.is_wanted
+
+    @property
+    def has_left(self) -> bool:
+        return self.is_leaving and self._proposals.is_empty and self._handover.is_over
 
     def pulse(self) -> Pulse:
         identity, applied = self.membership.identity, self.store.applied.number
@@ -144,7 +163,8 @@ class Replica:
             leading=self._engine.is_leader and not self._flow.disk_is_stalled,
             accepting=self._flow.is_accepting,
             recovery_term=self.membership.recovery_term,
-            ready=self.ready,
+            electable=self._is_electable,
+            ready=self.ready and not self.is_leaving,
             commit_index=self.journal.commit_index,
             applied_index=applied,
             lag=max([self.journal.commit_index, *reported]) - applied,
@@ -199,6 +219,10 @@ class Replica:
 
     # Messages
 
+    @property
+    def _is_electable(self) -> bool:
+        return self.membership.may_vote and not self.is_leaving
+
     def _note_pulse(self, peer: str, message: PeerMessage) -> None:
         link, pulse = self.links.up[peer], message.pulse
         admitted = self.membership.admits(peer, pulse.cluster_id)
@@ -239,6 +263,8 @@ class Replica:
                 self._election.on_vote_request(peer, message.vote_request)
             case "vote_grant":
                 self._election.on_vote_grant(peer)
+            case "take_over" if peer == self._engine.leader and self._is_electable:
+                self._election.campaign()
             case "pulse" if peer == self._engine.leader and not message.pulse.leading:
                 self._election.lost_leader()
 
@@ -268,6 +294,7 @@ class Replica:
             if self._engine.hidden:
                 self._flow.update_visibility()
             self._engine.tick()
+            self._handover.advance()
         self._flush()  # Peers and the disk get on with their part while this node applies.
         if self._applier.has_work:
             self._touch.check()
@@ -287,7 +314,7 @@ class Replica:
         self._touch.check()
         self._advance_membership()
         self._flow.update_visibility()
-        if not self._flow.disk_is_stalled:
+        if not self._flow.disk_is_stalled and not self.is_leaving:
             self._election.poll_if_due()
         self._engine.tick()
         if not self._engine.is_leader:
@@ -342,7 +369,8 @@ class Replica:
 
     def _append(self, payload: bytes) -> None:
         # Each node has one batch in flight, so only batches that timed out can pile up.
-        if self.journal.last.number - self.journal.commit_index < self._tuning.uncommitted_entries:
+        uncommitted = self.journal.last.number - self.journal.commit_index
+        if uncommitted < self._tuning.uncommitted_entries and not self._handover.holds_appends:
             self._engine.append(payload)
 
     def _advance_membership(self) -> None:

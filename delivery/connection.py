@@ -41,6 +41,10 @@ class Connection:
         self.written_at = clock.now()
         self.error: RaftcastError | None = None
 
+    @property
+    def owes_answers(self) -> bool:
+        return bool(self._answers)
+
     def answer(self, build: Callable[[], Outgoing]) -> None:
         """Answers do not wait for the pacer: a publisher must not queue behind its audience."""
         self._answers.append(build)

@@ -1,12 +1,12 @@
 """A whole node without its sockets, so that a simulation runs the very code that serves."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from raftcast.access.gate import Gate
 from raftcast.broker.auto_acks import AutoAcks
 from raftcast.broker.presence import PresenceReporter
-from raftcast.cluster.replica import OUT_OF_TOUCH, Listeners, Replica, Surroundings
+from raftcast.cluster.replica import OUT_OF_TOUCH, STOPPING, Listeners, Replica, Surroundings
 from raftcast.core import limits
 from raftcast.core.errors import Unavailable
 from raftcast.delivery.hub import Hub
@@ -15,6 +15,10 @@ from raftcast.protos.cluster_pb2 import StatusResponse
 from raftcast.protos.session_pb2 import Welcome
 from raftcast.server.machine import StateMachine
 from raftcast.server.metrics import Metrics
+
+# Time for an election and for the requests in hand. It usually takes a few milliseconds.
+_LEAVE_SECONDS = 2.0
+_LEAVE_POLL_SECONDS = 0.002
 
 
 @dataclass(frozen=True)
@@ -50,15 +54,14 @@ class Node:
         self.presence = PresenceReporter(self.id, self.replica.propose, self.clock, self.rng)
         self.auto_acks = AutoAcks(self.replica.propose, self.clock)
         self.metrics.observe(self.replica, self.hub, self.machine)
-        self._stopping = False
 
     @property
     def epoch(self) -> str:
         return self.replica.membership.identity.cluster_id
 
     def why_not_ready(self) -> str | None:
-        if self._stopping:
-            return "this node is stopping"
+        if self.replica.is_leaving:
+            return STOPPING
         if not self.epoch:
             return "the cluster has not formed: it needs every voter for its first start"
         return None if self.replica.ready else OUT_OF_TOUCH
@@ -88,10 +91,23 @@ class Node:
                 status.lag = pulse.lag
         return response
 
-    def stop(self) -> None:
-        """Send clients elsewhere. Nothing needs saving: a stop is no different from a crash."""
-        self._stopping = True
-        self.hub.close_all(Unavailable("this node is stopping"))
+    def stop(self, done: Callable[[], None]) -> None:
+        """Hand leadership over, answer the requests in hand, and send clients elsewhere.
+
+        Nothing needs saving: to the data, a stop is no different from a crash.
+        """
+        deadline = self.clock.now() + _LEAVE_SECONDS
+
+        def finish_if_due() -> None:
+            is_due = self.replica.has_left and not any(c.owes_answers for c in self.hub.connections)
+            if is_due or self.clock.now() > deadline:
+                self.hub.close_all(Unavailable(STOPPING))
+                done()
+            else:
+                self.clock.call_later(_LEAVE_POLL_SECONDS, finish_if_due)
+
+        self.replica.leave()
+        finish_if_due()
 
     def _on_touch_changed(self, in_touch: bool) -> None:
         if not in_touch:

@@ -10,6 +10,7 @@ import resource
 import signal
 import sqlite3
 import sys
+import threading
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -32,6 +33,7 @@ from raftcast.server.node import Node, NodeSettings
 log = logging.getLogger(__name__)
 
 _MAX_OPEN_FILES = 1 << 20
+_EXIT_SECONDS = 4.5
 
 
 @dataclass(frozen=True)
@@ -122,12 +124,22 @@ async def _serve(settings: ProcessSettings) -> None:
                 tasks.create_task(serve_grpc(node, settings.grpc)),
             ]
             await stop.wait()
-            log.info("stopping")
-            node.stop()
+            await _leave(node, runtime)
             for server in servers:
                 server.cancel()
     finally:
         await http.cleanup()
+
+
+async def _leave(node: Node, runtime: _Runtime) -> None:
+    log.info("stopping")
+    # Neither a hung disk nor a client that will not let go may keep the process.
+    last_resort = threading.Timer(_EXIT_SECONDS, os._exit, [0])
+    last_resort.daemon = True
+    last_resort.start()
+    has_left = asyncio.Event()
+    runtime.guard(lambda: node.stop(has_left.set))
+    await has_left.wait()
 
 
 def _stop_event(with_stdin: bool) -> asyncio.Event:

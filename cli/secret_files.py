@@ -1,0 +1,43 @@
+"""Secrets, from a variable or from the file that its _FILE twin names."""
+
+import contextlib
+import os
+import tempfile
+from pathlib import Path
+
+from raftcast.core.credentials import new_secret
+from raftcast.core.errors import FatalError
+
+
+def read_secret(variable: str, *, create: bool = False) -> str:
+    """White space around a secret is dropped, so that a file and a variable give the same."""
+    text, path = os.environ.get(variable, ""), os.environ.get(f"{variable}_FILE")
+    if text and path:
+        raise FatalError(f"set {variable} or {variable}_FILE, not both")
+    if path:
+        if create and not os.path.exists(path):
+            _create(variable, Path(path))
+        try:
+            text = Path(path).read_text("utf-8-sig")
+        except OSError as error:
+            raise FatalError(f"cannot read {variable}_FILE, {path}: {error.strerror}") from None
+        except UnicodeDecodeError:  # Its own message would quote a byte of the secret.
+            raise FatalError(f"{variable}_FILE, {path}, is not UTF-8 text") from None
+        if not text.strip():
+            raise FatalError(f"{variable}_FILE, {path}, is empty")
+    return text.strip()
+
+
+def _create(variable: str, path: Path) -> None:
+    """Nodes that share the folder race to do this. The first link wins, and is whole."""
+    from raftcast.cluster.disk import sync_folder
+
+    try:
+        with tempfile.NamedTemporaryFile("w", dir=path.parent) as draft:
+            print(new_secret(), file=draft, flush=True)
+            os.fsync(draft.fileno())
+            with contextlib.suppress(FileExistsError):
+                os.link(draft.name, path)
+        sync_folder(path.parent)
+    except OSError as error:
+        raise FatalError(f"cannot create {variable}_FILE, {path}: {error.strerror}") from None
