@@ -6,7 +6,7 @@ PUBLIC_PROTOS := watch broker access cluster session
 INTERNAL_PROTOS := log peer
 PROTOC := $(BIN)/python -m grpc_tools.protoc -Iraftcast/protos=protos
 
-.PHONY: run test lint format protos build/generated bench bench-rooms clean
+.PHONY: run test simulate chaos safeguards test-compose lint format protos build/generated bench bench-rooms clean
 
 run: .venv/.installed
 	$(BIN)/raftcast dev
@@ -14,6 +14,19 @@ run: .venv/.installed
 test: .venv/.installed-dev
 	$(BIN)/python -m compileall -q $(PACKAGES) # The tests start hundreds of processes.
 	$(BIN)/pytest --numprocesses=2 --dist=worksteal
+
+simulate: .venv/.installed-dev
+	SEEDS=$(or $(SEEDS),0-1999) $(BIN)/pytest --numprocesses=auto --quiet tests/simulation/test_seeds.py
+
+chaos: .venv/.installed-dev
+	$(BIN)/python -m compileall -q $(PACKAGES)
+	$(BIN)/pytest -m long --quiet -rfEP tests/chaos
+
+safeguards: .venv/.installed-dev
+	$(BIN)/pytest -m long --numprocesses=2 --verbose tests/safeguards
+
+test-compose: .venv/.installed-dev
+	$(BIN)/pytest -m long --verbose -rfEs tests/compose
 
 lint: .venv/.installed-dev build/generated
 	$(BIN)/ruff check .

@@ -53,6 +53,8 @@ def open_data_folder(
 
     if not journal.holds(*store.applied):  # As after a crash while installing a snapshot.
         journal.reset(store.applied)
+    if journal.term < journal.last.term:  # PySyncObj would assume this term, and not tell us.
+        journal.set_term(journal.last.term, "")
     journal.commit_index = max(journal.commit_index, store.applied.number)
     journal.sync_now()
     return DataFolder(identity, journal, store)

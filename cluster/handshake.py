@@ -13,15 +13,12 @@ from collections.abc import Sequence
 
 from google.protobuf.message import DecodeError
 
+from raftcast.cluster.framing import ProtocolError
 from raftcast.core.names import quoted
 from raftcast.protos.peer_pb2 import Hello
 
 PROTOCOL = 1
 MAX_HANDSHAKE_FRAME_BYTES = 4096
-
-
-class HandshakeError(Exception):
-    pass
 
 
 class Handshake:
@@ -52,7 +49,7 @@ class Handshake:
             self._received = frame
             return self._proof(of_dialer=True) if is_dialer else self._sent
         if not hmac.compare_digest(frame, self._proof(of_dialer=not is_dialer)):
-            raise HandshakeError("it does not have this cluster's secret")
+            raise ProtocolError("it does not have this cluster's secret")
         self.proven = True
         return None if is_dialer else self._proof(of_dialer=False)
 
@@ -61,14 +58,14 @@ class Handshake:
         try:
             hello = Hello.FromString(self._received or b"")
         except DecodeError:
-            raise HandshakeError("it does not speak the peer protocol") from None
+            raise ProtocolError("it does not speak the peer protocol") from None
         if hello.protocol != PROTOCOL:
-            raise HandshakeError(f"it speaks peer protocol {hello.protocol}, not {PROTOCOL}")
+            raise ProtocolError(f"it speaks peer protocol {hello.protocol}, not {PROTOCOL}")
         if list(hello.voters) != list(self._own.voters):
-            raise HandshakeError(f"its voters are {quoted(','.join(hello.voters))}")
+            raise ProtocolError(f"its voters are {quoted(','.join(hello.voters))}")
         callers = [voter for voter in self._own.voters if dials(voter, self._own.node)]
         if hello.node not in ([self._dialed] if self._dialed else callers):
-            raise HandshakeError(f"it is node {quoted(hello.node)}: check --peers on both")
+            raise ProtocolError(f"it is node {quoted(hello.node)}: check --peers on both")
         return hello
 
     def _proof(self, *, of_dialer: bool) -> bytes:

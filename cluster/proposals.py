@@ -27,9 +27,9 @@ _ROOM_BYTES = MAX_ENTRY_BYTES - 128  # Less a batch's own fields.
 
 
 def is_batch(payload: bytes) -> bool:
-    """An entry that does not decode would stop every node, at every start."""
+    """An entry that this release cannot read would stop every node, at every start."""
     try:
-        return Batch.FromString(payload).format > 0
+        return 0 < Batch.FromString(payload).format <= FORMAT_VERSION
     except DecodeError:
         return False
 

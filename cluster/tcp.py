@@ -1,7 +1,4 @@
-"""The real network between nodes: one authenticated TCP connection for each pair.
-
-A frame is a four-byte length and that many bytes.
-"""
+"""The real network between nodes: one authenticated TCP connection for each pair."""
 
 import asyncio
 import contextlib
@@ -13,7 +10,8 @@ from typing import cast
 
 from google.protobuf.message import DecodeError
 
-from raftcast.cluster.handshake import MAX_HANDSHAKE_FRAME_BYTES, Handshake, HandshakeError, dials
+from raftcast.cluster.framing import FrameReader, ProtocolError, framed
+from raftcast.cluster.handshake import MAX_HANDSHAKE_FRAME_BYTES, Handshake, dials
 from raftcast.cluster.replica import Replica
 from raftcast.cluster.tuning import MAX_PEER_FRAME_BYTES
 from raftcast.core.addresses import Address
@@ -21,7 +19,6 @@ from raftcast.protos.peer_pb2 import PeerMessage
 
 log = logging.getLogger(__name__)
 
-_LENGTH_BYTES = 4
 _REDIAL_SECONDS = 0.1
 _DIAL_TIMEOUT_SECONDS = 2.0
 # Peers pulse ten times a second. This also bounds a handshake.
@@ -102,7 +99,7 @@ class TcpNetwork:
 
     def establish(self, connection: "_Connection", peer: str, cluster_id: str) -> None:
         if not self.replica.membership.admits(peer, cluster_id):
-            raise HandshakeError(f"{peer} belongs to another cluster")
+            raise ProtocolError(f"{peer} belongs to another cluster")
         if previous := self._links.get(peer):
             previous.transport.abort()
             self.end(previous)
@@ -130,7 +127,7 @@ class TcpNetwork:
 class _Connection(asyncio.Protocol):
     def __init__(self, network: TcpNetwork, dialed: str | None) -> None:
         self._network, self.dialed = network, dialed
-        self._buffer = bytearray()
+        self._reader = FrameReader()
         self.peer: str | None = None
         self.silent_rounds = 0
         self.closed = asyncio.Event()
@@ -153,14 +150,14 @@ class _Connection(asyncio.Protocol):
         self._network.replica.wake()
 
     def data_received(self, data: bytes) -> None:
-        self._buffer += data
+        self._reader.feed(data)
         if self.peer:
             self.silent_rounds = 0
         self._network.guard(self._read_frames)
 
     def send(self, frame: bytes) -> None:
         if not self.transport.is_closing():
-            self.transport.write(len(frame).to_bytes(_LENGTH_BYTES) + frame)
+            self.transport.write(framed(frame))
 
     def _read_frames(self) -> None:
         try:
@@ -169,29 +166,19 @@ class _Connection(asyncio.Protocol):
                     self._network.replica.receive(self.peer, self._decode(frame))
                 else:
                     self._shake(frame)
-        except HandshakeError as error:
+        except ProtocolError as error:
             self._network.complain(self.dialed, self._caller, str(error))
             self.transport.close()
 
     def _take_frame(self) -> bytes | None:
-        if len(self._buffer) < _LENGTH_BYTES:
-            return None
-        size = int.from_bytes(self._buffer[:_LENGTH_BYTES])
-        if size > (MAX_PEER_FRAME_BYTES if self.peer else MAX_HANDSHAKE_FRAME_BYTES):
-            raise HandshakeError("it does not speak the peer protocol: a frame is too large")
-        end = _LENGTH_BYTES + size
-        if len(self._buffer) < end:
-            return None
-        frame = bytes(self._buffer[_LENGTH_BYTES:end])
-        del self._buffer[:end]
-        return frame
+        return self._reader.take(MAX_PEER_FRAME_BYTES if self.peer else MAX_HANDSHAKE_FRAME_BYTES)
 
     @staticmethod
     def _decode(frame: bytes) -> PeerMessage:
         try:
             return PeerMessage.FromString(frame)
         except DecodeError:
-            raise HandshakeError("it sent a frame that is not a peer message") from None
+            raise ProtocolError("it sent a frame that is not a peer message") from None
 
     def _shake(self, frame: bytes) -> None:
         if answer := self._handshake.feed(frame):

@@ -16,6 +16,9 @@ soft_limit, hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)
 resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft_limit, min(hard_limit, 8192)), hard_limit))
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+hypothesis.settings.register_profile(
+    "thorough", hypothesis.settings.get_profile("seeded"), max_examples=5000
+)
 hypothesis.settings.load_profile("seeded")
 
 

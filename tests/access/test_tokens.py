@@ -42,7 +42,7 @@ def test_only_the_star_is_special():
 
 
 async def test_a_token_that_a_lagging_node_has_yet_to_see_waits_for_a_barrier(cluster):
-    cluster.held.add(("n1", "n3"))
+    cluster.network.held.add(("n1", "n3"))
     made = create(cluster)
     attempt = asyncio.create_task(authenticate(cluster.members["n3"].node, made.secret))
     await asyncio.sleep(0)
@@ -55,7 +55,7 @@ async def test_a_token_that_a_lagging_node_has_yet_to_see_waits_for_a_barrier(cl
 def test_a_write_taken_by_a_node_that_had_not_heard_of_the_revocation_is_refused(cluster):
     made = create(cluster)
     cluster.settle()
-    cluster.held.add(("n1", "n3"))
+    cluster.network.held.add(("n1", "n3"))
     revoke(cluster, made).result()
     write = cluster.client("n3", token=made.secret).publish({"a": 1})
     cluster.run(0.1)

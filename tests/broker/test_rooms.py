@@ -307,7 +307,7 @@ def test_a_lost_presence_report_is_made_good(simulate):
     cluster = simulate()
     bob = connect(cluster, "n2", "bob")
     connect(cluster, "n2", "carol")
-    cluster.held.add(("n2", "n1"))
+    cluster.network.held.add(("n2", "n1"))
     bob.session.close()
     cluster.run(0.01)
     cluster.cut("n1", "n2")

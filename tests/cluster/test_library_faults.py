@@ -3,6 +3,7 @@
 import itertools
 import pickle
 import sqlite3
+from dataclasses import replace
 
 import pytest
 
@@ -63,12 +64,12 @@ def test_nothing_is_acknowledged_or_delivered_before_a_majority_has_synced(simul
 def test_a_vote_survives_a_power_cut_at_the_moment_it_is_sent(simulate):
     cluster = simulate()
     cluster.candidates = set()
-    grants = cluster.record("vote_grant")
+    grants = cluster.network.record("vote_grant")
     request = PeerMessage(term=9, vote_request=VoteRequest(last_index=999, last_term=8))
-    cluster.inject("n1", "n2", request)
+    cluster.network.inject("n1", "n2", request)
     cluster.run_until(lambda: grants)
     cluster.restart("n2", power_cut=True)
-    cluster.inject("n3", "n2", request)
+    cluster.network.inject("n3", "n2", request)
     cluster.run(1)
     assert [(source, target) for source, target, _ in grants] == [("n2", "n1")]
 
@@ -102,12 +103,12 @@ def test_no_crash_point_in_compaction_loses_a_write(simulate):
 def test_an_append_that_comes_again_deletes_nothing(simulate):
     cluster = simulate()
     cluster.isolate("n3")
-    appends = cluster.record("append")
+    appends = cluster.network.record("append")
     write_each(cluster, "n1", ["first", "second"])
     first = next(message for _, _, message in appends if message.append.entries)
-    cluster.wires["n1", "n2"].clear()
-    cluster.inject("n1", "n2", first)
-    cluster.run_until(lambda: not cluster.wires["n1", "n2"])
+    cluster.network.wires["n1", "n2"].clear()
+    cluster.network.inject("n1", "n2", first)
+    cluster.run_until(lambda: not cluster.network.wires["n1", "n2"])
     cluster.kill("n1")
     cluster.heal()
     assert set(cluster.agreed_content()) == {"first", "second"}
@@ -122,7 +123,7 @@ def test_a_deposed_leader_never_delivers_its_uncommitted_write(simulate, tuning)
     watch = cluster.client("n1").watch()
     ghost = depose_n1_with_an_uncommitted_write(cluster)
     write_each(cluster, "n2", numbered("real", 30))
-    cluster.tamper = lambda source, target, message: not message.HasField("forward")
+    cluster.network.tamper = lambda source, target, message: not message.HasField("forward")
     cluster.heal()
     cluster.run_until(lambda: len(watch.versions) == 30)
     assert [list(change.changed) for change in watch.changes] == [[k] for k in numbered("real", 30)]
@@ -135,12 +136,12 @@ def test_a_commit_index_reaches_no_further_than_the_entries_that_came_with_it(si
     agreed = cluster["n1"].journal.last
     depose_n1_with_an_uncommitted_write(cluster)
     write_each(cluster, "n2", numbered("real", 3))
-    cluster.tamper = lambda source, target, message: not message.HasField("append")
+    cluster.network.tamper = lambda source, target, message: not message.HasField("append")
     cluster.heal()
     heartbeat = PeerMessage(term=cluster["n2"].journal.term)
     heartbeat.append.previous_index, heartbeat.append.previous_term = agreed[1:]
     heartbeat.append.commit_index = cluster["n2"].journal.commit_index
-    cluster.inject("n2", "n1", heartbeat)
+    cluster.network.inject("n2", "n1", heartbeat)
     cluster.run(0.1)
     assert cluster.client("n1").content(stale=True) == {}
 
@@ -153,12 +154,12 @@ def test_a_reply_from_an_earlier_term_commits_nothing(simulate):
     old_term = cluster["n1"].journal.term
     cluster.restart("n1")
     cluster.elect("n1")
-    cluster.tamper = lambda source, target, message: not message.HasField("append")
+    cluster.network.tamper = lambda source, target, message: not message.HasField("append")
     write = cluster.client("n1").publish({"alone": 1})
     cluster.run(0.1)
     late = PeerMessage(term=old_term)
     late.append_reply.accepted, late.append_reply.index = True, cluster["n1"].journal.last.number
-    cluster.inject("n2", "n1", late)
+    cluster.network.inject("n2", "n1", late)
     cluster.run(0.5)
     assert not write.done
 
@@ -168,10 +169,10 @@ def test_a_vote_that_arrives_twice_counts_once(simulate):
 
     def repeat_one_vote_and_lose_the_rest(source, target, message):
         if message.HasField("vote_grant") and source == "n3":
-            cluster.inject(source, target, message)
+            cluster.network.inject(source, target, message)
         return not message.HasField("vote_grant") or source == "n3"
 
-    cluster.tamper, cluster.candidates = repeat_one_vote_and_lose_the_rest, {"n2"}
+    cluster.network.tamper, cluster.candidates = repeat_one_vote_and_lose_the_rest, {"n2"}
     cluster.kill("n1")
     cluster.run(0.9)
     assert cluster["n2"].role == "candidate"
@@ -198,8 +199,8 @@ def test_a_snapshot_that_arrives_damaged_is_not_acknowledged_and_comes_again(sim
             spoiled.append(part.transfer)
             part.data = bytes([part.data[0] ^ 1]) + part.data[1:]
 
-    cluster.tamper = spoil_one_part
-    parts, replies = cluster.record("snapshot_part"), cluster.record("append_reply")
+    cluster.network.tamper = spoil_one_part
+    parts, replies = cluster.network.record("snapshot_part"), cluster.network.record("append_reply")
     cluster.heal()
     cluster.run_until(lambda: spoiled)
     if fault == "lost connection":
@@ -214,13 +215,13 @@ def test_a_snapshot_that_arrives_damaged_is_not_acknowledged_and_comes_again(sim
 def test_a_stale_snapshot_does_not_replace_a_longer_log(simulate):
     cluster = simulate(tuning=EAGER_COMPACTION)
     leave_n3_behind_the_log(cluster)
-    parts = cluster.record("snapshot_part")
+    parts = cluster.network.record("snapshot_part")
     cluster.heal()
     cluster.settle()
     cluster.isolate("n2")
     write_each(cluster, "n1", ["new"])
     for _, _, message in list(parts):
-        cluster.inject("n1", "n3", message)
+        cluster.network.inject("n1", "n3", message)
         cluster.run(0.01)
     assert cluster["n3"].snapshots_installed == 1
     cluster.kill("n1")
@@ -251,7 +252,7 @@ def test_no_crash_point_in_installing_a_snapshot_harms_the_follower(simulate):
 
 def test_a_write_forwarded_over_a_link_that_breaks_gets_an_answer(simulate):
     cluster = simulate()
-    cluster.held.add(("n2", "n1"))
+    cluster.network.held.add(("n2", "n1"))
     write = cluster.client("n2").publish({"a": 1})
     cluster.run(0.01)
     cluster.cut("n1", "n2")
@@ -262,14 +263,14 @@ def test_a_write_forwarded_over_a_link_that_breaks_gets_an_answer(simulate):
 
 def test_a_write_that_vanishes_on_its_way_gets_an_answer(simulate):
     cluster = simulate()
-    cluster.tamper = lambda source, target, message: not message.HasField("forward")
+    cluster.network.tamper = lambda source, target, message: not message.HasField("forward")
     with pytest.raises(Unavailable, match="no quorum answered"):
         cluster.client("n2").publish({"a": 1}).result()
 
 
 def test_a_write_hidden_inside_a_snapshot_gets_an_answer_and_is_not_repeated(simulate):
     cluster = simulate(tuning=EAGER_COMPACTION)
-    cluster.held.add(("n1", "n3"))
+    cluster.network.held.add(("n1", "n3"))
     write = cluster.client("n3").publish({"once": 1})
     cluster.run(0.01)
     cluster.isolate("n3")
@@ -287,18 +288,18 @@ def test_a_batch_of_an_earlier_process_does_not_answer_this_one(simulate):
     cluster = simulate()
 
     def restart_and_lose_a_write(key):
-        cluster.tamper = lambda source, target, message: True
+        cluster.network.tamper = lambda source, target, message: True
         cluster.restart("n2")
         cluster.settle()
-        cluster.tamper = lambda source, target, message: not message.HasField("forward")
-        forwards = cluster.record("forward")
+        cluster.network.tamper = lambda source, target, message: not message.HasField("forward")
+        forwards = cluster.network.record("forward")
         write = cluster.client("n2").publish({key: 1})
         cluster.run_until(lambda: forwards)
         return write, forwards[0][2]
 
     _, delayed = restart_and_lose_a_write("before")
     write, _ = restart_and_lose_a_write("after")
-    cluster.inject("n2", "n1", delayed)
+    cluster.network.inject("n2", "n1", delayed)
     cluster.run(0.5)
     assert cluster.client("n1").content() == {"before": 1}
     assert not write.done
@@ -331,7 +332,7 @@ def test_an_entry_is_applied_once_whether_or_not_the_state_was_saved(simulate):
 @pytest.mark.parametrize("step", ["write", "sync", "rename", "connect"])
 def test_a_storage_error_ends_the_node_and_the_others_carry_on(simulate, step):
     cluster = simulate(tuning=EAGER_COMPACTION)
-    cluster.tolerates_failures = True
+    cluster.tolerated = (Exception,)
 
     def fail(attempted, name):
         if attempted == step:
@@ -346,9 +347,27 @@ def test_a_storage_error_ends_the_node_and_the_others_carry_on(simulate, step):
     assert len(cluster.agreed_content()) == 30
 
 
+@pytest.mark.parametrize("victim", ["n1", "n3"], ids=["sender", "receiver"])
+def test_a_disk_that_fills_at_any_step_of_a_snapshot_ends_only_its_node(simulate, victim):
+    for steps in itertools.count(step=2):
+        cluster = simulate(tuning=replace(EAGER_COMPACTION, snapshot_part_bytes=2**16), seed=steps)
+        leave_n3_behind_the_log(cluster)
+        cluster.tolerated = (OSError,)
+        cluster.members[victim].disk.fail_after(steps, OSError("the disk is full"))
+        cluster.heal()
+        cluster.run(0.05)
+        if not cluster.failures:
+            break
+        assert list(cluster.failures) == [victim]
+        write_each(cluster, "n2", ["meanwhile"])
+        cluster.start(victim)
+        assert set(cluster.agreed_content()) == {*numbered("old", 30), "meanwhile"}
+    assert steps >= 4
+
+
 def test_a_database_error_in_apply_ends_the_node(simulate):
     cluster = simulate()
-    cluster.tolerates_failures = True
+    cluster.tolerated = (Exception,)
     cluster["n2"].store.db.execute("PRAGMA max_page_count=1")
     cluster.client("n1").publish({"large": "x" * 200_000}).result()
     cluster.run(0.1)
@@ -389,9 +408,9 @@ def test_no_entry_is_ever_unpickled_or_names_a_method(simulate, monkeypatch):
     cluster.heal()
     cluster.restart("n2")
     assert len(cluster.agreed_content()) == 30
-    cluster.tolerates_failures = True
+    cluster.tolerated = (Exception,)
     a_library_command = b"\x00" + pickle.dumps((0, ()), 2)
-    cluster.inject(
+    cluster.network.inject(
         "n2", "n1", PeerMessage(term=cluster["n1"].journal.term, forward=a_library_command)
     )
     cluster.run(0.1)
@@ -425,7 +444,7 @@ def test_a_divergent_follower_far_behind_goes_straight_back_to_its_commit_index(
     write_each(cluster, "n2", numbered("real", 20))
     cluster.restart("n2")
     cluster.elect("n3")
-    replies = cluster.record("append_reply")
+    replies = cluster.network.record("append_reply")
     cluster.heal()
     assert set(cluster.agreed_content()) == set(numbered("real", 20))
     refusals = [m.append_reply for s, _, m in replies if s == "n1" and not m.append_reply.accepted]
@@ -440,7 +459,7 @@ def test_a_leader_that_is_copying_a_snapshot_sends_nothing_more_and_keeps_commit
     disk.stalled.add(Lane.BULK)
     cluster.heal()
     cluster.run_until(lambda: disk.jobs[Lane.BULK])
-    appends = cluster.record("append")
+    appends = cluster.network.record("append")
     write_each(cluster, "n1", numbered("meanwhile", 20))
     cluster.run(2)
     assert [message for _, target, message in appends if target == "n3"] == []

@@ -8,6 +8,7 @@ import pytest
 
 from raftcast.cluster.disk import Folder
 from raftcast.core.errors import FatalError
+from raftcast.protos.peer_pb2 import PeerMessage
 
 from support.sim import EAGER_COMPACTION
 
@@ -66,7 +67,7 @@ def test_another_clusters_folder_is_refused_and_disturbs_nobody(simulate):
     cluster.kill("n3")
     cluster.wipe("n3")
     shutil.copytree(other.folder("n3"), cluster.folder("n3"))
-    cluster.tolerates_failures = True
+    cluster.tolerated = (Exception,)
     cluster.start("n3")
     cluster.run(1)
     assert list(cluster.failures) == ["n3"]
@@ -147,6 +148,29 @@ def test_a_node_that_has_forgotten_helps_to_elect_nobody_and_rejoins(simulate, d
     assert "precious" in cluster.agreed_content()
     cluster.kill("n1")
     assert "precious" in cluster.agreed_content()
+
+
+def test_a_recovering_node_refuses_a_vote_even_without_a_pre_vote(simulate):
+    cluster = simulate()
+    cluster.kill("n1", "n2")
+    cluster.wipe("n2")
+    cluster.start("n2")
+    cluster.run(1)
+    grants = cluster.network.record("vote_grant")
+    cluster.network.inject("n3", "n2", PeerMessage(term=2, vote_request={"last_term": 1}))
+    cluster.run(1)
+    assert cluster["n2"].journal.term == 2
+    assert not grants
+
+
+def test_a_node_whose_state_is_of_the_current_term_rejoins_without_its_journal(simulate):
+    cluster = simulate()
+    cluster.client("n1").publish({"a": 1}).result()
+    cluster.run(2 * cluster.tuning.state_commit_seconds)
+    cluster.kill("n2")
+    delete_the_journal(cluster.folder("n2"))
+    cluster.start("n2")
+    assert cluster.agreed_content() == {"a": 1}
 
 
 def test_a_wiped_node_votes_again_under_a_later_term_without_help(simulate):

@@ -9,7 +9,6 @@ from raftcast.cluster.tuning import Tuning
 from raftcast.core import limits
 from raftcast.core.errors import FatalError, Unavailable
 from raftcast.protos.log_pb2 import Batch
-from raftcast.protos.peer_pb2 import PeerMessage
 
 from support.sim import EAGER_COMPACTION
 from support.sim_client import publish_request
@@ -17,7 +16,7 @@ from support.sim_client import publish_request
 
 def test_a_read_on_a_lagging_follower_waits_for_the_write_before_it(simulate):
     cluster = simulate()
-    cluster.held.add(("n1", "n3"))
+    cluster.network.held.add(("n1", "n3"))
     cluster.client("n1").publish({"a": 1}).result()
     reader = cluster.client("n3")
     read = reader.call("get")
@@ -81,12 +80,12 @@ def test_a_write_in_flight_when_the_leader_dies_commits_once(simulate, reached_a
 
 def test_a_write_that_reaches_the_log_after_its_deadline_is_skipped(simulate):
     cluster = simulate()
-    cluster.tamper = lambda source, target, message: not message.HasField("forward")
-    forwards = cluster.record("forward")
+    cluster.network.tamper = lambda source, target, message: not message.HasField("forward")
+    forwards = cluster.network.record("forward")
     cluster.client("n2").publish({"abandoned": 1})
     cluster.run(limits.COMMAND_DEADLINE_MS / 1000 + 1)
-    cluster.tamper = lambda source, target, message: True
-    cluster.inject("n2", "n1", forwards[0][2])
+    cluster.network.tamper = lambda source, target, message: True
+    cluster.network.inject("n2", "n1", forwards[0][2])
     cluster.run(0.1)
     assert any(b"abandoned" in entry.payload for entry in cluster["n3"].journal.entries)
     assert cluster.agreed_content() == {}
@@ -142,7 +141,7 @@ def test_a_closed_connection_elects_a_leader_without_waiting_for_a_timeout(simul
 
 def test_a_leader_that_hears_nobody_steps_down_and_is_replaced(simulate):
     cluster = simulate()
-    cluster.held |= {("n2", "n1"), ("n3", "n1")}
+    cluster.network.held |= {("n2", "n1"), ("n3", "n1")}
     cluster.run_until(lambda: len(cluster.leaders_by_term) == 2, seconds=5)
     assert cluster["n1"].role != "leader"
 
@@ -240,6 +239,25 @@ def test_writes_during_a_slow_snapshot_do_not_call_for_another(simulate):
 )
 def test_an_entry_from_a_later_release_stops_the_node_and_says_why(simulate, batch):
     cluster = simulate()
-    cluster.inject("n2", "n1", PeerMessage(term=1, forward=batch.SerializeToString()))
+    cluster["n1"]._append(batch.SerializeToString())  # As a leader of that release would.
+    cluster["n1"].wake()
     with pytest.raises(FatalError, match="upgrade this node"):
         cluster.run(0.1)
+
+
+@pytest.mark.parametrize("days", [-400, 400])
+def test_a_wall_clock_that_jumps_expires_nothing_and_causes_no_election(simulate, days):
+    cluster = simulate()
+    cluster.client("n1", "bob").subscribe().client.session.close()
+    first = cluster.client("n1").say("kept", idempotency_key="key").result()
+    log_time_ms = cluster["n1"].store.log_time_ms
+    for member in cluster.members.values():
+        member.wall_clock_ms += days * 86_400_000
+    cluster.run(3)
+    assert cluster["n1"].store.log_time_ms - log_time_ms < 4000
+    again = cluster.client("n2").say("kept", idempotency_key="key").result()
+    assert (again.status, again.seq) == ("duplicate", first.seq)
+    inbox = cluster.client("n3", "bob").subscribe()
+    cluster.run(0.1)
+    assert inbox.payloads == ["kept"]
+    assert cluster.leaders_by_term == {1: "n1"}

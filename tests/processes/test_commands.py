@@ -15,7 +15,7 @@ from raftcast.cli.local_cluster import check_ports
 from raftcast.cli.main import app
 from raftcast.core.errors import FatalError
 
-from support.real import free_nodes, run_command, running, until
+from support.real import RealCluster, free_nodes, run_command, running, until
 
 
 @pytest.fixture
@@ -263,3 +263,22 @@ def test_the_demo_fails_if_a_count_is_wrong(monkeypatch, capsys, fault):
     monkeypatch.setattr(demo_story, "run_story", doctored)
     assert app(["demo"], standalone_mode=False) == (1 if fault else None)
     assert ("WRONG" in capsys.readouterr().out) == bool(fault)
+
+
+def test_nodes_that_share_a_folder_create_one_pair_of_secrets_and_keep_it(tmp_path):
+    files = {name: tmp_path / name.lower() for name in ("ROOT_TOKEN", "CLUSTER_SECRET")}
+    with RealCluster(tmp_path / "data", flags=["--create-secrets"], root_token="unused") as cluster:
+        for name, path in files.items():
+            cluster.environment |= {f"RAFTCAST_{name}": "", f"RAFTCAST_{name}_FILE": str(path)}
+        asyncio.run(cluster.start_all())
+        secrets = {path.read_text() for path in files.values()}
+        asyncio.run(cluster.restart("n2"))
+        assert {path.read_text() for path in files.values()} == secrets
+        assert len(secrets) == 2
+        assert {path.stat().st_mode & 0o777 for path in files.values()} == {0o600}
+        assert set(tmp_path.iterdir()) == {*files.values(), cluster.data_dir}
+
+        variables = os.environ | {"RAFTCAST_TOKEN_FILE": str(files["ROOT_TOKEN"])}
+        command = "token", "list", "--endpoints", cluster.address("n2")
+        assert run_command(*command, env=variables).returncode == 0
+        assert_one_line(run_command(*command, "--token", "other", env=variables), "not valid")

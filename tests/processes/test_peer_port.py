@@ -8,7 +8,9 @@ import random
 import pytest
 
 from raftcast.cli.serve import SECRET_VARIABLE
-from raftcast.cluster.handshake import Handshake, HandshakeError
+from raftcast.cluster import framing
+from raftcast.cluster.framing import ProtocolError
+from raftcast.cluster.handshake import Handshake
 from raftcast.protos.peer_pb2 import Hello, PeerMessage
 
 from support.real import RealCluster, until
@@ -17,7 +19,7 @@ VOTERS = ["n1", "n2", "n3"]
 
 
 def framed(*bodies):
-    return b"".join(len(body).to_bytes(4) + body for body in bodies)
+    return b"".join(map(framing.framed, bodies))
 
 
 async def is_dropped(address, data):
@@ -97,13 +99,13 @@ def test_a_recorded_handshake_cannot_be_played_again():
     hello, proof = shake(Handshake(b"secret", "n1", VOTERS, "", "n2"), listener())
     second = listener()
     second.feed(hello)
-    with pytest.raises(HandshakeError, match="secret"):
+    with pytest.raises(ProtocolError, match="secret"):
         second.feed(proof)
 
 
 def test_a_listener_cannot_pass_by_echoing_the_dialer():
     dialer = Handshake(b"secret", "n1", VOTERS, "", "n2")
-    with pytest.raises(HandshakeError, match="secret"):
+    with pytest.raises(ProtocolError, match="secret"):
         dialer.feed(dialer.feed(dialer.opening()))
 
 
@@ -114,5 +116,5 @@ def test_a_listener_cannot_pass_by_echoing_the_dialer():
 def test_the_right_secret_is_not_enough(node, voters, words):
     dialer = Handshake(b"secret", "n1", VOTERS, "", "n2")
     shake(dialer, Handshake(b"secret", node, voters, "", None))
-    with pytest.raises(HandshakeError, match=words):
+    with pytest.raises(ProtocolError, match=words):
         dialer.peer()

@@ -1,4 +1,4 @@
-"""A TCP proxy on loopback that can cut its connections."""
+"""A TCP proxy on loopback that can cut its connections, or silence them in one direction."""
 
 import asyncio
 import contextlib
@@ -9,8 +9,11 @@ from raftcast.core.addresses import Address
 
 class Proxy:
     def __init__(self, target):
-        self._target, self._writers, self._is_cut = target, [], False
-        self.accepted = 0
+        self._target, self._writers, self._is_cut = target, set(), False
+        self._relays = []
+        # While one is clear nothing passes that way, not even the news of a close.
+        self.to_target, self.from_target = asyncio.Event(), asyncio.Event()
+        self.mend()
 
     async def __aenter__(self):
         self._server = await asyncio.start_server(self._relay, "127.0.0.1", 0)
@@ -19,7 +22,13 @@ class Proxy:
 
     async def __aexit__(self, *exception):
         self._server.close()
+        self.mend()
         self.cut()
+        await asyncio.gather(*self._relays)
+
+    @property
+    def accepted(self):
+        return len(self._relays)
 
     def client(self, **options):
         return AsyncClient(str(self.address), discover=False, **options)
@@ -31,19 +40,27 @@ class Proxy:
 
     def mend(self):
         self._is_cut = False
+        self.to_target.set()
+        self.from_target.set()
 
     async def _relay(self, reader, writer):
-        self.accepted += 1
+        self._relays.append(asyncio.current_task())
         with contextlib.suppress(OSError), contextlib.closing(writer):
             far_reader, far_writer = await asyncio.open_connection(*self._target)
-            self._writers += writer, far_writer
+            self._writers |= {writer, far_writer}
             if self._is_cut:
                 self.cut()
-            await asyncio.gather(self._pipe(reader, far_writer), self._pipe(far_reader, writer))
+            await asyncio.gather(
+                self._pipe(reader, far_writer, self.to_target),
+                self._pipe(far_reader, writer, self.from_target),
+            )
 
-    @staticmethod
-    async def _pipe(reader, writer):
-        with contextlib.suppress(OSError), contextlib.closing(writer):
-            while data := await reader.read(65_536):
-                writer.write(data)
-                await writer.drain()
+    async def _pipe(self, reader, writer, is_open):
+        with contextlib.closing(writer):
+            with contextlib.suppress(OSError):
+                while data := await reader.read(65_536):
+                    await is_open.wait()
+                    writer.write(data)
+                    await writer.drain()
+            await is_open.wait()
+        self._writers.discard(writer)

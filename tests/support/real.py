@@ -14,7 +14,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from raftcast.cli.layout import PORT_SPAN
 from raftcast.cli.local_cluster import LocalCluster, nodes_on_free_ports
-from raftcast.client import AsyncClient
+from raftcast.client import AsyncClient, Unavailable
 
 COMMAND = str(Path(sys.executable).with_name("raftcast"))
 ROOT_TOKEN = "the-root-token-of-the-tests"
@@ -27,7 +27,7 @@ def free_nodes(count):
     return nodes_on_free_ports(count, range(first, first + 1800, PORT_SPAN))
 
 
-async def until(condition, seconds=30):
+async def until(condition, seconds=30, pause=0.01):
     """Wait for a condition, which may be async, and return its value."""
     deadline = time.monotonic() + seconds
     while True:
@@ -35,7 +35,12 @@ async def until(condition, seconds=30):
         if value := await value if asyncio.iscoroutine(value) else value:
             return value
         assert time.monotonic() < deadline, f"still waiting after {seconds} s"
-        await asyncio.sleep(0.01)
+        await asyncio.sleep(pause)
+
+
+def are_healthy(nodes):
+    roles = sorted(node.role for node in nodes if node.ready)
+    return roles == ["follower"] * (len(nodes) - 1) + ["leader"]
 
 
 async def take(changes, count):
@@ -125,12 +130,28 @@ class RealCluster(LocalCluster):
         finally:
             self.processes[node].send_signal(signal.SIGCONT)
 
+    async def exit_code(self, node):
+        await until(lambda: self.processes[node].poll() is not None)
+        return self.processes[node].returncode
+
+    async def statuses(self):
+        async with self.client(token=self.root_token) as client:
+            with contextlib.suppress(Unavailable):
+                return await client.nodes()
+        return []
+
     async def leader(self):
         async def find():
-            async with self.client(token=self.root_token) as client:
-                return next((n.id for n in await client.nodes() if n.role == "leader"), None)
+            return next((node.id for node in await self.statuses() if node.role == "leader"), None)
 
         return await until(find)
+
+    async def until_healthy(self):
+        async def is_healthy():
+            return are_healthy(await self.statuses())
+
+        await self.wait_until_ready(*self.nodes)
+        await until(is_healthy)
 
     async def http(self, node, path):
         async with aiohttp.request("GET", f"http://{self.nodes[node].http}{path}") as response:

@@ -5,23 +5,29 @@ import itertools
 import math
 import random
 import shutil
-from collections import deque
+from collections import defaultdict
 from functools import partial
 
 from raftcast.cluster.replica import Surroundings
 from raftcast.cluster.tuning import Tuning
-from raftcast.protos.peer_pb2 import PeerMessage
 from raftcast.server.node import Node, NodeSettings
 
 from support.sim_client import SimClient
-from support.sim_disk import Crash, SimDisk
-
-LINK_SECONDS = 0.0002
+from support.sim_disk import Crash, Medium, SimDisk
+from support.sim_network import SimNetwork
 
 # Snapshots and trimming after a handful of entries.
 EAGER_COMPACTION = Tuning(
     compact_entries=8, keep_entries=2, hold_entries=40, snapshot_part_bytes=16_384
 )
+
+
+class _Exit(BaseException):
+    """The process has stopped in good order."""
+
+
+def _exit():
+    raise _Exit
 
 
 class Member:
@@ -31,45 +37,53 @@ class Member:
         self.cluster, self.name = cluster, name
         self.timers, self._order = [], itertools.count()
         self._origin = cluster.rng.uniform(0, 1e6)
-        self.disk = SimDisk(cluster.folder(name), lambda: cluster.time, cluster.synced[name])
+        self.wall_clock_ms = 1_800_000_000_000
+        self.disk = SimDisk(cluster.folder(name), lambda: cluster.time, cluster.media[name])
         self.paused = False
         self.node = None
+        self.checked_index = 0
 
     def now(self):
         return self._origin + self.cluster.time
 
     def unix_ms(self):
-        return 1_800_000_000_000 + int(self.cluster.time * 1000)
+        return self.wall_clock_ms + int(self.cluster.time * 1000)
 
     def call_later(self, seconds, callback):
         heapq.heappush(self.timers, (self.cluster.time + seconds, next(self._order), callback))
 
     def send(self, peer, frame):
-        self.cluster.transmit(self.name, peer, frame)
+        self.cluster.network.transmit(self.name, peer, frame)
 
     def buffered_bytes(self, peer):
-        return sum(len(frame) for _, frame in self.cluster.wires[self.name, peer])
+        return self.cluster.network.buffered_bytes(self.name, peer)
 
 
 class SimCluster:
+    """After every step it checks that a term has one leader, and an index one committed entry."""
+
     def __init__(self, root, size=3, seed=0, tuning=None, **settings):
         self.root, self.rng, self.tuning = root, random.Random(seed), tuning or Tuning()
         self.names = [f"n{number}" for number in range(1, size + 1)]
         self.settings = settings
         self.time = 0.0
-        self.members, self.synced = {}, {name: {} for name in self.names}
-        self.wires, self.severed, self.held = {}, set(), set()
-        # Sees each message as it is sent, may change it, and drops it by returning False.
-        self.tamper = lambda source, target, message: True
-        self.candidates = set(self.names)
-        self.leaders_by_term = {}
-        self.failures, self.tolerates_failures = {}, False
+        self.members, self.media = {}, defaultdict(Medium)
+        self.network = SimNetwork(lambda: self.time)
+        # How long an end of a broken link goes on as if it were whole.
+        self.seconds_to_notice = lambda: None
+        self.candidates = None  # If set, only these may stand for election.
+        self.leaders_by_term, self._committed_terms = {}, {}
+        # Errors of these types end their node, as they would its process, and not the test.
+        self.tolerated, self.failures = (), {}
 
     def __getitem__(self, name):
         return self.members[name].node.replica
 
     def folder(self, name):
         return self.root / name
+
+    def others(self, name):
+        return [other for other in self.names if other != name]
 
     def client(self, name, token=None, **options):
         token = token or self.settings.get("root_token", "tester")
@@ -79,26 +93,31 @@ class SimCluster:
 
     def start(self, *names, prepare=lambda disk: None):
         for name in names:
-            member = self.members[name] = Member(self, name)
+            member = Member(self, name)
             rng = random.Random(self.rng.getrandbits(64))
             surroundings = Surroundings(member, member, member.disk, rng, self.tuning)
             prepare(member.disk)
             try:
-                member.node = Node(
-                    NodeSettings(name, self.names, f"{name}:1", **self.settings), surroundings
-                )
-            except Crash:
-                self.kill(name, power_cut=True)
-            except Exception:
-                self.kill(name)
-                raise
+                settings = NodeSettings(name, self.names, f"{name}:1", **self.settings)
+                member.node = Node(settings, surroundings)
+            except (Crash, Exception) as error:
+                member.disk.halt(isinstance(error, Crash), self.rng)
+                if not isinstance(error, (Crash, *self.tolerated)):
+                    raise
+            else:
+                self.members[name] = member
         self._reconnect()
 
     def kill(self, *names, power_cut=False):
         for name in names:
             self.members.pop(name).disk.halt(power_cut, self.rng)
-            for peer in self.names:
+        for name in names:
+            for peer in self.others(name):
                 self._disconnect(name, peer)
+
+    def stop(self, name):
+        """As SIGTERM does. The node is gone from `members` once it has exited."""
+        self._act(name, partial(self.members[name].node.stop, _exit))
 
     def restart(self, *names, power_cut=False):
         self.kill(*names, power_cut=power_cut)
@@ -106,7 +125,7 @@ class SimCluster:
 
     def wipe(self, name):
         shutil.rmtree(self.folder(name))
-        self.synced[name].clear()
+        del self.media[name]
 
     def close(self):
         self.kill(*self.members)
@@ -115,138 +134,147 @@ class SimCluster:
 
     def cut(self, one, *others):
         for other in others:
-            self.severed.add(frozenset((one, other)))
+            self.network.severed.add(frozenset((one, other)))
             self._disconnect(one, other)
 
     def isolate(self, name):
         self.cut(name, *self.others(name))
 
     def join(self, one, *others):
-        self.severed -= {frozenset((one, other)) for other in others}
+        self.network.severed -= {frozenset((one, other)) for other in others}
         self._reconnect()
 
     def heal(self):
-        self.severed.clear()
-        self.held.clear()
+        self.network.severed.clear()
+        self.network.held.clear()
         self._reconnect()
 
-    def others(self, name):
-        return [other for other in self.names if other != name]
-
-    def transmit(self, source, target, frame):
-        message = PeerMessage.FromString(frame)
-        if self.tamper(source, target, message) is not False:
-            self.inject(source, target, message)
-
-    def inject(self, source, target, message):
-        self.wires[source, target].append((self.time + LINK_SECONDS, message.SerializeToString()))
-
-    def record(self, kind):
-        """Return a list that collects (source, target, message) for messages of that kind."""
-        seen, earlier = [], self.tamper
-
-        def note(source, target, message):
-            if message.HasField(kind):
-                seen.append((source, target, message))
-            return earlier(source, target, message)
-
-        self.tamper = note
-        return seen
-
     def _disconnect(self, one, other):
-        for end, far_end in ((one, other), (other, one)):
-            if self.wires.pop((end, far_end), None) is not None and end in self.members:
-                self[end].link_down(far_end)
+        for source, target in ((other, one), (one, other)):
+            if target not in self.members:
+                self.network.wires.pop((source, target), None)
+            elif (source, target) not in self.network.wires:
+                pass
+            elif (seconds := self.seconds_to_notice()) is None:
+                self._act(target, partial(self._notice_break, source, target))
+            else:
+                self.network.break_unnoticed((source, target), seconds)
+
+    def _notice_break(self, source, target):
+        del self.network.wires[source, target]
+        self[target].link_down(source)
 
     def _reconnect(self):
+        network = self.network
         for pair in itertools.combinations(sorted(self.members), 2):
-            if pair not in self.wires and frozenset(pair) not in self.severed:
-                self.wires[pair], self.wires[pair[::-1]] = deque(), deque()
+            if network.is_whole(*pair) or frozenset(pair) in network.severed:
+                continue
+            for way in (way for way in (pair, pair[::-1]) if way in network.wires):
+                self._act(way[1], partial(self._notice_break, *way))
+            if all(end in self.members for end in pair):
+                network.open(*pair)
                 for end, far_end in (pair, pair[::-1]):
                     self[end].link_up(far_end)
 
     # Time
 
-    def run(self, seconds):
+    def run(self, seconds, until=lambda: False):
         deadline = self.time + seconds
-        while self._step(deadline):
-            pass
-        self.time = deadline
+        while not until():
+            if not self._step(deadline):
+                self.time = deadline
+                return
 
     def run_until(self, condition, seconds=30):
-        deadline = self.time + seconds
-        while not condition():
-            assert self._step(deadline), f"still waiting after {seconds} simulated seconds"
+        self.run(seconds, condition)
+        assert condition(), f"still waiting after {seconds} simulated seconds"
 
     def _step(self, deadline):
-        at, name, action = min(
-            self._next_events(), key=lambda e: e[0], default=(math.inf, "", None)
-        )
-        if at > deadline:
+        first, name, action, argument = math.inf, None, None, None
+        for member in self.members.values():
+            if member.paused:
+                continue
+            if (at := member.timers[0][0]) < first:
+                first, name, action, argument = at, member.name, self._fire, member
+            for lane, jobs in member.disk.jobs.items():
+                if jobs and (at := jobs[0][0]) < first and lane not in member.disk.stalled:
+                    first, name, action, argument = at, member.name, self._run_job, (member, jobs)
+        for way, wire in self.network.wires.items():
+            is_first = wire and (at := wire[0][0]) < first
+            if is_first and way not in self.network.held and not self.members[way[1]].paused:
+                first, name, action, argument = at, way[1], self._deliver, way
+        if first > deadline:
             return False
-        self.time = max(self.time, at)
+        self.time = max(self.time, first)
+        self._act(name, partial(action, argument))
+        return True
+
+    def _act(self, name, action):
         try:
             action()
+        except _Exit:
+            self.kill(name)
         except Crash:
             self.kill(name, power_cut=self.rng.random() < 0.7)
-        except Exception as error:
-            if not self.tolerates_failures:
-                raise
+        except self.tolerated as error:
             self.failures[name] = error
             self.kill(name)
         else:
-            if self[name].role == "leader":
-                first = self.leaders_by_term.setdefault(self[name].journal.term, name)
-                assert first == name, f"{first} and {name} both lead one term"
-        return True
+            self._check_invariants(self.members[name])
 
-    def _next_events(self):
-        for name, member in self.members.items():
-            if member.paused:
-                continue
-            yield member.timers[0][0], name, partial(self._fire, member)
-            for lane, jobs in member.disk.jobs.items():
-                if jobs and lane not in member.disk.stalled:
-                    yield jobs[0][0], name, partial(self._finish_job, jobs)
-        for (source, target), wire in self.wires.items():
-            if wire and (source, target) not in self.held and not self.members[target].paused:
-                yield wire[0][0], target, partial(self._deliver, source, target)
+    def _check_invariants(self, member):
+        replica = member.node.replica
+        journal = replica.journal
+        if replica.role == "leader":
+            first = self.leaders_by_term.setdefault(journal.term, member.name)
+            assert first == member.name, f"{first} and {member.name} both lead one term"
+        committed = min(journal.commit_index, journal.synced_index)
+        for index in range(max(member.checked_index + 1, journal.first_index), committed + 1):
+            term, member.checked_index = journal.entry(index).term, index
+            first = self._committed_terms.setdefault((member.node.epoch, index), term)
+            assert first == term, f"entry {index} was committed in terms {first} and {term}"
 
     @staticmethod
     def _fire(member):
         heapq.heappop(member.timers)[2]()
 
     @staticmethod
-    def _finish_job(jobs):
+    def _run_job(member_and_jobs):
+        """Others may act between a job's effect on the disk and the node's hearing of it."""
+        member, jobs = member_and_jobs
         _, job, done = jobs.popleft()
-        done(job())
+        member.call_later(0, partial(done, job()))
 
-    def _deliver(self, source, target):
-        _, frame = self.wires[source, target].popleft()
-        message = PeerMessage.FromString(frame)
-        if source in self.candidates or not message.HasField("pre_vote_request"):
-            self[target].receive(source, message)
+    def _deliver(self, way):
+        _, message = self.network.wires[way].popleft()
+        may_stand = self.candidates is None or way[0] in self.candidates
+        if message is None:
+            self._notice_break(*way)
+        elif may_stand or not message.HasField("pre_vote_request"):
+            self[way[1]].receive(way[0], message)
 
     # Outcomes
+
+    def leaders(self):
+        return [name for name in self.members if self[name].role == "leader"]
 
     def elect(self, name):
         """Wait for `name` to lead and be ready, with nobody else allowed to stand meanwhile."""
         self.candidates = {name}
         self.run_until(lambda: self[name].role == "leader" and self[name].ready)
         self.client(name).call("get").result()
-        self.candidates = set(self.names)
+        self.candidates = None
 
     def settle(self):
         """Wait until every running node votes, is ready and has applied the same entries."""
 
         def settled():
-            replicas = [self[name] for name in self.members]
-            leaders = [replica for replica in replicas if replica.role == "leader"]
+            leaders = self.leaders()
             return len(leaders) == 1 and all(
                 replica.ready
                 and replica.role in ("leader", "follower")
-                and replica.store.applied == leaders[0].journal.last[1:]
-                for replica in replicas
+                and replica.store.applied == self[leaders[0]].journal.last[1:]
+                for replica in map(self.__getitem__, self.members)
             )
 
         self.run_until(settled)
@@ -260,10 +288,13 @@ class SimCluster:
             if table != "position"  # Written only when the state is committed.
         }
 
+    def settled_tables(self):
+        self.settle()
+        return {name: self.tables(name) for name in self.members}
+
     def agreed_content(self):
         """The document, once every running node is seen to hold the same tables."""
-        self.settle()
-        first, *rest = self.members
-        for name in rest:
-            assert self.tables(name) == self.tables(first), f"{name} differs from {first}"
+        (first, expected), *rest = self.settled_tables().items()
+        for name, tables in rest:
+            assert tables == expected, f"{name} differs from {first}"
         return self.client(first).content()

@@ -86,6 +86,14 @@ class SimClient:
         self._ids = itertools.count(1)
         self._reading, self._write_is_blocked = True, False
 
+    @property
+    def node_name(self):
+        return self._member.name
+
+    @property
+    def is_gone(self):
+        return bool(self.error) or self.cluster.members.get(self.node_name) is not self._member
+
     def stop_reading(self):
         """The next write is accepted, and then never finishes."""
         self._reading = False

@@ -1,0 +1,55 @@
+"""Both faces under load, on three real processes that are killed, suspended and cut off.
+
+A seed fixes the faults and their order. It cannot fix the operating system's timing.
+"""
+
+import random
+
+import pytest
+
+from support.chaos import Chaos, behind_proxies
+from support.promises import check_promises
+from support.real import ROOT_TOKEN, RealCluster
+from support.real_load import RealLoad
+from support.seeds import seeds
+from support.stopped import tables_of_stopped_nodes
+
+TARGETS = "leader", "follower"
+KILLS = {("kill", "leader"): 10, ("kill", "follower"): 4, ("kill_two", "leader"): 3}
+KILLS |= {("kill_all", "leader"): 3}
+OTHER_FAULTS = [
+    *("terminate", "suspend", "wipe", "force_snapshot"),
+    *("cut", "silence", "mute", "deafen", "mute_one_link"),
+]
+
+
+async def run(folder, seed, faults, longest_fault_writes):
+    with RealCluster(folder, root_token=ROOT_TOKEN) as cluster:
+        async with behind_proxies(cluster) as proxies:
+            await cluster.start_all()
+            load = RealLoad(cluster.nodes, ROOT_TOKEN, random.Random(seed))
+            chaos = Chaos(cluster, proxies, load, random.Random(seed), longest_fault_writes)
+            async with load.running():
+                for fault in faults:
+                    await chaos.strike(*fault)
+                await cluster.until_healthy()
+                await load.progress()
+    load.history.close(tables_of_stopped_nodes(folder, cluster.nodes))
+    check_promises(load.history)
+    print(f"seed {seed}: {load.history.summary()}, under {dict(chaos.counts)}")
+
+
+async def test_the_promises_hold_through_a_fault_of_each_kind(tmp_path):
+    faults = [(fault, "leader") for fault in ("kill", "kill_all", "suspend", "cut", "mute")]
+    await run(tmp_path, 0, [*faults, ("kill", "follower"), ("force_snapshot", "follower")], 20)
+
+
+@pytest.mark.long
+@pytest.mark.timeout(600)
+@pytest.mark.parametrize("seed", seeds("0-9"))
+async def test_the_promises_hold_through_twenty_kills(tmp_path, seed):
+    rng = random.Random(seed)
+    faults = [fault for fault, count in KILLS.items() for _ in range(count)]
+    faults += [(fault, rng.choice(TARGETS)) for fault in OTHER_FAULTS]
+    rng.shuffle(faults)
+    await run(tmp_path, seed, faults, 600)

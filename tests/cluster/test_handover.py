@@ -1,0 +1,77 @@
+"""A node that is told to stop."""
+
+import pytest
+
+from raftcast.cluster.disk import Lane
+from raftcast.core.errors import Unavailable
+
+
+def stop(cluster, *names):
+    """Return how long it took."""
+    started = cluster.time
+    for name in names:
+        cluster.stop(name)
+    cluster.run_until(lambda: not cluster.members.keys() & set(names))
+    return cluster.time - started
+
+
+@pytest.mark.parametrize("size", [3, 5])
+def test_a_leader_has_a_successor_before_it_goes_and_fails_no_write(simulate, size):
+    cluster = simulate(size)
+    cluster.candidates = set()  # No election of the ordinary kind.
+    watch = cluster.client("n1").watch()
+    writes = [cluster.client(name).publish({name: 1}) for name in cluster.names]
+    assert stop(cluster, "n1") < 0.05
+    assert len(cluster.leaders()) == 1
+    assert sorted(write.result().version for write in writes) == list(range(1, size + 1))
+    assert "stopping" in str(watch.client.session.connection.error)
+
+
+def test_a_stopping_node_refuses_new_requests_and_answers_those_in_hand(simulate):
+    cluster = simulate()
+    earlier = cluster.client("n2").publish({"earlier": 1})
+    cluster.stop("n2")
+    later = cluster.client("n2").publish({"later": 1})
+    assert cluster.members["n2"].node.why_not_ready() == "this node is stopping"
+    cluster.run_until(lambda: "n2" not in cluster.members)
+    assert earlier.acknowledged
+    assert isinstance(later.error, Unavailable)
+    assert cluster.agreed_content() == {"earlier": 1}
+    assert cluster.leaders_by_term == {1: "n1"}
+
+
+def test_the_successor_is_one_that_has_caught_up(simulate):
+    cluster = simulate()
+    cluster.candidates = set()
+    cluster.members["n2"].disk.stalled.add(Lane.JOURNAL)
+    cluster.network.held.add(("n1", "n2"))
+    cluster.client("n1").publish({"a": 1}).result()
+    assert stop(cluster, "n1") < 0.05
+    assert cluster.leaders() == ["n3"]
+
+
+def test_the_successor_is_not_one_that_is_stopping_too(simulate):
+    cluster = simulate(5)
+    cluster.candidates = set()
+    cluster.network.held.add(("n1", "n2"))
+    cluster.client("n2").publish({"keeps it waiting": 1})
+    cluster.stop("n2")
+    cluster.run(0.01)
+    cluster.network.held.clear()
+    assert stop(cluster, "n1") < 0.05
+    assert cluster.leaders() == ["n3"]
+
+
+@pytest.mark.parametrize("size", [1, 3])
+def test_a_whole_cluster_stops_at_once(simulate, size):
+    cluster = simulate(size)
+    assert stop(cluster, *cluster.names) < 0.05
+
+
+def test_a_leader_whose_peers_are_silent_gives_up(simulate):
+    cluster = simulate()
+    for name in ("n2", "n3"):
+        cluster.members[name].paused = True
+    write = cluster.client("n1").publish({"a": 1})
+    assert stop(cluster, "n1") < 2.1
+    assert isinstance(write.client.session.connection.error, Unavailable)

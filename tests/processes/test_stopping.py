@@ -1,0 +1,52 @@
+"""SIGTERM."""
+
+import asyncio
+import time
+
+import grpc
+import pytest
+
+from raftcast.protos.watch_pb2 import WatchRequest
+from raftcast.protos.watch_pb2_grpc import WatchServiceStub
+
+from support.peers import Socket
+from support.real import DOC, publish_many, versions
+
+ALLOWED_SECONDS = 5
+
+
+async def terminate(cluster, node):
+    cluster.processes[node].terminate()
+    started = time.monotonic()
+    assert await cluster.exit_code(node) == 0
+    assert time.monotonic() - started < ALLOWED_SECONDS
+
+
+async def test_a_leader_hands_over_sends_its_clients_away_and_exits(launch):
+    cluster = await launch()
+    leader = await cluster.leader()
+    async with (
+        cluster.client(leader) as client,
+        client.watch(*DOC) as changes,
+        grpc.aio.insecure_channel(cluster.address(leader)) as channel,
+    ):
+        stream = WatchServiceStub(channel).Watch(WatchRequest(project="quiet", branch="one"))
+        await stream.read()
+        await asyncio.gather(publish_many(client, 2000), terminate(cluster, leader))
+        assert await versions(changes, 2000) == list(range(1, 2001))
+        with pytest.raises(grpc.aio.AioRpcError, match="this node is stopping"):
+            await stream.read()
+    successor = await cluster.leader()
+    assert f"{successor} leads" in cluster.log_file(leader).read_text().partition("stopping")[2]
+
+
+async def test_a_leader_exits_in_time_though_no_peer_answers_and_no_client_reads(launch):
+    cluster = await launch()
+    leader = await cluster.leader()
+    async with cluster.client(leader) as client, Socket(cluster, leader) as socket:
+        await socket.ask("hello", token="idle")
+        await socket.ask("watch", project=DOC[0], branch=DOC[1])
+        await publish_many(client, 50, padding=200_000)
+        one, other = cluster.others(leader)
+        with cluster.suspended(one), cluster.suspended(other):
+            await terminate(cluster, leader)

@@ -1,0 +1,36 @@
+"""Both faces under random faults, on three nodes (even seeds) and five (odd ones)."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from support.promises import check_promises
+from support.seeds import seeds
+from support.sim_run import run_seed
+
+
+@pytest.mark.parametrize("seed", seeds("0-11"))
+def test_the_promises_hold(tmp_path, seed):
+    history, _ = run_seed(tmp_path, seed)
+    check_promises(history)
+
+
+def test_a_seed_gives_the_same_run_in_another_process(tmp_path):
+    script = (
+        "import pathlib, sys; from support.sim_run import run_seed;"
+        "history, faults = run_seed(pathlib.Path(sys.argv[1]), 2);"
+        "print(faults, history.writes, [(r.started, r.version) for r in history.reads],"
+        " history.tables['n1']['messages'])"
+    )
+    outputs = {
+        subprocess.check_output(
+            [sys.executable, "-c", script, tmp_path / hash_seed],
+            cwd=Path(__file__).parents[1],
+            env=os.environ | {"PYTHONHASHSEED": hash_seed},
+        )
+        for hash_seed in "12"
+    }
+    assert len(outputs) == 1

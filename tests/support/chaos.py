@@ -1,0 +1,130 @@
+"""What is done to real nodes. Each fault waits for the others to commit, and then undoes itself."""
+
+import contextlib
+import itertools
+import shutil
+from collections import Counter
+
+import pytest
+
+from raftcast.client import Conflict
+
+from support.proxy import Proxy
+
+
+@contextlib.asynccontextmanager
+async def behind_proxies(cluster):
+    """Put a proxy on each peer connection, and return them by (dialer, listener)."""
+    async with contextlib.AsyncExitStack() as stack:
+        proxies = {}
+        for pair in itertools.combinations(sorted(cluster.nodes), 2):
+            proxies[pair] = await stack.enter_async_context(Proxy(cluster.nodes[pair[1]].raft))
+            cluster.detours[pair] = proxies[pair].address
+        yield proxies
+
+
+class Chaos:
+    def __init__(self, cluster, proxies, load, rng, longest_fault_writes):
+        self._cluster, self._proxies, self._load, self._rng = cluster, proxies, load, rng
+        self._longest_fault_writes = longest_fault_writes
+        self.counts = Counter()
+
+    async def strike(self, fault, target):
+        """A restarted node is often still starting when the next fault comes."""
+        self.counts[fault] += 1
+        await self._load.progress()
+        leader = await self._cluster.leader()
+        followers = self._cluster.others(leader)
+        await getattr(self, fault)(leader if target == "leader" else self._rng.choice(followers))
+        if self._rng.random() < 0.6:
+            await self._cluster.until_healthy()
+
+    # Processes
+
+    async def kill(self, node):
+        self._cluster.kill(node)
+        await self._carry_on()
+        self._cluster.start(node)
+
+    async def kill_two(self, node):
+        self._kill_and_start([node, self._rng.choice(self._cluster.others(node))])
+
+    async def kill_all(self, _node):
+        self._kill_and_start(self._cluster.nodes)
+
+    async def terminate(self, node):
+        await self._cluster.until_healthy()
+        self._cluster.processes[node].terminate()
+        assert await self._cluster.exit_code(node) == 0
+        self._cluster.start(node)
+
+    async def suspend(self, node):
+        with self._cluster.suspended(node):
+            await self._carry_on()
+
+    async def wipe(self, node):
+        await self._cluster.until_healthy()
+        self._cluster.kill(node)
+        shutil.rmtree(self._cluster.data_dir / node)
+        self._cluster.start(node)
+        await self._cluster.until_healthy()
+
+    async def force_snapshot(self, node):
+        """Refused writes fill the journal, which is trimmed, and leave the state small."""
+        cluster = self._cluster
+        cluster.kill(node)
+        ballast = dict.fromkeys("abcd", "x" * 250_000)
+        async with cluster.client(cluster.others(node)[0], token=cluster.root_token) as client:
+            for _ in range(14):
+                with pytest.raises(Conflict):
+                    await client.publish("ballast", "ballast", ballast, if_version=1)
+        cluster.start(node)
+        await cluster.wait_until_ready(node)
+        assert await cluster.metric(node, "raftcast_raft_snapshots_installed_total")
+
+    def _kill_and_start(self, nodes):
+        for node in nodes:
+            self._cluster.processes[node].kill()
+        for node in nodes:
+            self._cluster.start(node)
+
+    # The network
+
+    async def cut(self, node):
+        for pair, proxy in self._proxies.items():
+            if node in pair:
+                proxy.cut()
+        await self._carry_on_and_mend()
+
+    async def silence(self, node):
+        self._hold(lambda source, target: node in (source, target))
+        await self._carry_on_and_mend()
+
+    async def mute(self, node):
+        self._hold(lambda source, _: source == node)
+        await self._carry_on_and_mend()
+
+    async def deafen(self, node):
+        self._hold(lambda _, target: target == node)
+        await self._carry_on_and_mend()
+
+    async def mute_one_link(self, node):
+        way = node, self._rng.choice(self._cluster.others(node))
+        self._hold(lambda *each: each == way)
+        await self._carry_on_and_mend()
+
+    def _hold(self, is_held):
+        for (dialer, listener), proxy in self._proxies.items():
+            if is_held(dialer, listener):
+                proxy.to_target.clear()
+            if is_held(listener, dialer):
+                proxy.from_target.clear()
+
+    async def _carry_on_and_mend(self):
+        await self._carry_on()
+        for proxy in self._proxies.values():
+            proxy.mend()
+
+    async def _carry_on(self):
+        # More than can have been on their way when the fault came.
+        await self._load.progress(self._rng.choice([20, self._longest_fault_writes]))

@@ -1,0 +1,172 @@
+"""What clients asked and saw during a run, and what the cluster held at its end.
+
+A topic is a document or a room, and a position is a version or a seq. Every write has a key of
+its own, which travels in its comment or its payload. Times are ticks of one counter.
+"""
+
+import json
+import math
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from raftcast.protos.broker_pb2 import Envelope
+from raftcast.protos.watch_pb2 import Change
+
+
+class Topic(NamedTuple):
+    name: str
+    is_room: bool = False
+
+
+class Event(NamedTuple):
+    position: int
+    key: str
+    author: str
+    # The values that a version sets, or the names in a message's `to` (None: a broadcast).
+    content: dict | list | None
+
+
+def decoded(texts):
+    return {key: json.loads(text) for key, text in texts.items()}
+
+
+def change_event(change):
+    return Event(change.version, change.comment, change.author, decoded(change.changed))
+
+
+def envelope_event(envelope):
+    to = list(envelope.to.names) if envelope.HasField("to") else None
+    return Event(envelope.seq, json.loads(envelope.payload), envelope.sender.agent_id, to)
+
+
+@dataclass
+class Write:
+    """One publish or send, with all of its retries."""
+
+    topic: Topic
+    key: str
+    author: str
+    content: dict | list | None
+    started: int
+    if_version: int | None = None
+    acknowledged: float = math.inf  # When it first was.
+    positions: list[int] = field(default_factory=list)  # One for each acknowledgement.
+    refused: bool = False
+
+
+@dataclass
+class Read:
+    topic: Topic
+    started: int
+    finished: int
+    version: int
+    data: dict
+    may_be_stale: bool = False
+
+
+@dataclass
+class Stream:
+    """A watch or a subscription, with any resumes from its cursor."""
+
+    topic: Topic
+    reader: str
+    after: int | None  # None: from the reader's acknowledged position.
+    started: int
+    first_event_at: float = math.inf
+    events: list[Event] = field(default_factory=list)
+    reaches_the_end: bool = False
+
+    @property
+    def cursor(self):
+        return self.events[-1].position if self.events else self.after
+
+
+@dataclass
+class Mark:
+    """A join, or an acknowledgement of `seq`. Unless it finished, it may not have happened."""
+
+    topic: Topic
+    identity: str
+    started: int
+    finished: float = math.inf
+    seq: int = 0
+
+
+class History:
+    def __init__(self):
+        self._ticks = 0
+        self.writes, self.reads, self.streams, self.joins, self.acks = [], [], [], [], []
+        self.logs = defaultdict(list)  # Topic -> its events, at the end.
+        self.tables = {}  # Node -> table -> rows, at the end.
+
+    def now(self):
+        self._ticks += 1
+        return self._ticks
+
+    def write(self, topic, author, content, **fields):
+        key = f"w{len(self.writes)}"
+        return _add(self.writes, Write(topic, key, author, content, self.now(), **fields))
+
+    def acknowledge(self, write, position):
+        write.acknowledged = min(write.acknowledged, self.now())
+        write.positions.append(position)
+
+    def read(self, topic, started, version, data, may_be_stale=False):
+        return _add(self.reads, Read(topic, started, self.now(), version, data, may_be_stale))
+
+    def stream(self, topic, reader, after):
+        return _add(self.streams, Stream(topic, reader, after, self.now()))
+
+    def receive(self, stream, event):
+        if not stream.events:
+            stream.first_event_at = self.now()
+        stream.events.append(event)
+
+    def join(self, room, identity):
+        return _add(self.joins, Mark(room, identity, self.now()))
+
+    def ack(self, room, identity, seq):
+        return _add(self.acks, Mark(room, identity, self.now(), seq=seq))
+
+    def finish(self, mark):
+        mark.finished = min(mark.finished, self.now())
+
+    def close(self, tables):
+        """Take the end state from the nodes' tables, which no delivery code stands in front of."""
+        self.tables = tables
+        rows = next(iter(tables.values()))
+        documents = {id_: Topic(name) for id_, name, *_ in rows["documents"]}
+        rooms = {id_: Topic(name, is_room=True) for id_, name, *_ in rows["rooms"]}
+        for document, _, change in sorted(rows["versions"]):
+            self.logs[documents[document]].append(change_event(Change.FromString(change)))
+        for room, _, _, envelope in sorted(rows["messages"]):
+            self.logs[rooms[room]].append(envelope_event(Envelope.FromString(envelope)))
+
+    def last_owed(self, topic, reader):
+        """The position that a reader who has joined must reach, by the acknowledgements so far."""
+        writes = (w for w in self.writes if w.topic == topic and w.positions)
+        if topic.is_room:
+            joined = min((j.finished for j in self.joins_of(topic, reader)), default=math.inf)
+            writes = (
+                w
+                for w in writes
+                if w.author != reader
+                and (w.started > joined if w.content is None else reader in w.content)
+            )
+        return max((w.positions[0] for w in writes), default=0)
+
+    def joins_of(self, room, identity):
+        return [join for join in self.joins if (join.topic, join.identity) == (room, identity)]
+
+    def summary(self):
+        return (
+            f"{sum(bool(w.positions) for w in self.writes):,} writes acknowledged, "
+            f"{len(self.reads):,} reads, "
+            f"{sum(len(s.events) for s in self.streams):,} events delivered"
+        )
+
+
+def _add(records, record):
+    records.append(record)
+    return record

@@ -1,0 +1,190 @@
+"""The promises, as functions of a History. Each yields a line for every breach that it finds."""
+
+import bisect
+import itertools
+import math
+from collections import Counter, defaultdict
+
+
+def acknowledged_writes_are_present(history):
+    for write in history.writes:
+        for position in write.positions:
+            stored = _event_at(history, write.topic, position)
+            if stored != (position, write.key, write.author, write.content):
+                yield f"{write} was acknowledged, but its place holds {stored}"
+
+
+def there_is_one_order(history):
+    """All readers see it, and it respects conditions and what was acknowledged earlier."""
+    first_seen = {}
+    for stream in history.streams:
+        for event in stream.events:
+            if (other := first_seen.setdefault((stream.topic, event.position), event)) != event:
+                yield f"{stream.reader} saw {event} in {stream.topic.name}, and another {other}"
+        for earlier, later in itertools.pairwise(stream.events):
+            if later.position < earlier.position:
+                yield f"{stream.reader} saw {later} after {earlier}"
+    writes = {write.key: write for write in history.writes}
+    for log in history.logs.values():
+        latest_start = -1
+        for event in (event for event in log if event.key in writes):
+            write = writes[event.key]
+            if write.acknowledged < latest_start:
+                yield f"{write} comes after a write that began once it was acknowledged"
+            if write.if_version not in (None, event.position - 1):
+                yield f"{write} became version {event.position}"
+            latest_start = max(latest_start, write.started)
+
+
+def watchers_see_no_gap_or_repeat(history):
+    for stream in (stream for stream in history.streams if not stream.topic.is_room):
+        for due, event in enumerate(stream.events, stream.after + 1):
+            if event.position != due:
+                yield f"{stream.reader} got version {event.position} in place of {due}"
+                break
+        newest = len(history.logs[stream.topic])
+        if stream.reaches_the_end and stream.cursor < newest:
+            yield f"{stream.reader} stopped at version {stream.cursor} of {newest}"
+
+
+def nothing_uncommitted_is_seen(history):
+    """Nor is anything stored that nobody wrote, or whose writer was refused."""
+    for stream in history.streams:
+        for event in stream.events:
+            if (stored := _event_at(history, stream.topic, event.position)) != event:
+                yield f"{stream.reader} saw {event}, but its place holds {stored}"
+    asked = {w.key: (w.topic, w.author, w.content) for w in history.writes if not w.refused}
+    for topic, log in history.logs.items():
+        for event in log:
+            if asked.get(event.key) != (topic, event.author, event.content):
+                yield f"{event} in {topic.name} was never written, or was refused"
+    for topic, reads in _by_topic(history.reads).items():
+        log, content, version = history.logs[topic], {}, 0
+        for read in sorted(reads, key=lambda read: read.version):
+            for event in log[version : read.version]:
+                content |= event.content
+            version = read.version
+            if version > len(log) or read.data != content:
+                yield f"{read} is not that version's content, {content}"
+
+
+def reads_are_not_stale(history):
+    writes = _by_topic(history.writes)
+    for topic, reads in _by_topic(history.reads).items():
+        known = [(w.acknowledged, w.positions[0]) for w in writes[topic] if w.positions]
+        known_before = _highest_before(known + [(read.finished, read.version) for read in reads])
+        for read in reads:
+            if not read.may_be_stale and read.version < (known := known_before(read.started)):
+                yield f"{read} began after version {known} was known"
+
+
+def a_key_has_one_effect(history):
+    counts = Counter(event.key for log in history.logs.values() for event in log)
+    for key, count in counts.items():
+        if count > 1:
+            yield f"{key} took effect {count} times"
+    for write in history.writes:
+        if len(set(write.positions)) > 1 or (write.positions and write.refused):
+            yield f"{write} got different answers"
+
+
+def messages_reach_exactly_their_recipients(history):
+    """In room order, once in each subscription, and again in the next until acknowledged."""
+    inboxes = defaultdict(list)
+    for stream in (stream for stream in history.streams if stream.topic.is_room):
+        inboxes[stream.topic, stream.reader].append(stream)
+    for (room, reader), streams in inboxes.items():
+        received = {event.position for stream in streams for event in stream.events}
+        owed = _owed_seqs(history, room, reader, received)
+        if strays := received - set(owed):
+            yield f"{reader} got {sorted(strays)} in {room.name}, which were for others"
+        if any(s.reaches_the_end for s in streams) and (missed := set(owed) - received):
+            yield f"{reader} never got {sorted(missed)} in {room.name}"
+        acks = [ack for ack in history.acks if (ack.topic, ack.identity) == (room, reader)]
+        surely_acked = _highest_before((ack.finished, ack.seq) for ack in acks)
+        maybe_acked = _highest_before((ack.started, ack.seq) for ack in acks)
+        for stream in (stream for stream in streams if stream.events):
+            seqs = [event.position for event in stream.events]
+            start = bisect.bisect_left(owed, seqs[0])
+            if seqs != owed[start : start + len(seqs)]:
+                yield f"{reader} got {seqs} in {room.name}, of {owed[start : start + len(seqs)]}"
+            least = most = stream.after
+            if stream.after is None:
+                least, most = surely_acked(stream.started), maybe_acked(stream.first_event_at)
+            if seqs[0] <= least:
+                yield f"{reader} got {seqs[0]} in {room.name} again, being at {least}"
+            if start and owed[start - 1] > most:
+                yield f"{reader} was not sent {owed[start - 1]} in {room.name}, being at {most}"
+
+
+def replicas_are_identical(history):
+    (first, expected), *others = history.tables.items()
+    for node, tables in others:
+        for table in sorted(expected.keys() | tables.keys()):
+            if tables.get(table) != expected.get(table):
+                yield f"{node} and {first} differ in {table}"
+
+
+PROMISES = (
+    acknowledged_writes_are_present,
+    there_is_one_order,
+    watchers_see_no_gap_or_repeat,
+    nothing_uncommitted_is_seen,
+    reads_are_not_stale,
+    a_key_has_one_effect,
+    messages_reach_exactly_their_recipients,
+    replicas_are_identical,
+)
+
+
+def check_promises(history):
+    breaches = [
+        f"{promise.__name__}: {breach[:400]}"
+        for promise in PROMISES
+        for breach in itertools.islice(promise(history), 3)
+    ]
+    assert not breaches, "\n".join(breaches)
+    # An empty history breaks no promise either.
+    for is_room in (False, True):
+        assert any(w.positions for w in history.writes if w.topic.is_room == is_room)
+        assert any(s.events for s in history.streams if s.topic.is_room == is_room)
+    assert history.reads
+    assert len(history.tables) > 1
+
+
+def _event_at(history, topic, position):
+    log = history.logs[topic]
+    index = bisect.bisect_left(log, position, key=lambda event: event.position)
+    return log[index] if index < len(log) and log[index].position == position else None
+
+
+def _by_topic(records):
+    groups = defaultdict(list)
+    for record in records:
+        groups[record.topic].append(record)
+    return groups
+
+
+def _highest_before(moments):
+    """Given (time, value) pairs, return a function from a time to the highest value before it."""
+    moments = sorted(moments)
+    highest = list(itertools.accumulate((value for _, value in moments), max, initial=0))
+    return lambda time: highest[bisect.bisect_left(moments, time, key=lambda pair: pair[0])]
+
+
+def _owed_seqs(history, room, reader, received):
+    """A broadcast sent while the reader was joining is owed if it, or an earlier one, arrived."""
+    joins, writes = history.joins_of(room, reader), {w.key: w for w in history.writes}
+    began = min((join.started for join in joins), default=math.inf)
+    finished = min((join.finished for join in joins), default=math.inf)
+    owed, is_member = [], False
+    for event in history.logs[room]:
+        if event.author == reader or event.key not in writes:
+            continue
+        if event.content is None and not is_member:
+            write = writes[event.key]
+            overlaps = bool(joins) and write.acknowledged > began
+            is_member = write.started > finished or (overlaps and event.position in received)
+        if is_member if event.content is None else reader in event.content:
+            owed.append(event.position)
+    return owed

@@ -1,0 +1,233 @@
+"""Clients of a real cluster, on every node, through the SDK and the WebSocket.
+
+The SDK drops repeats and repairs gaps by itself, so a WebSocket client, which does neither, reads
+everything too.
+"""
+
+import asyncio
+import contextlib
+import itertools
+
+import aiohttp
+
+from raftcast.client import AsyncClient, Unavailable
+
+from support.cast import (
+    DOCUMENTS,
+    EVERYONE,
+    GRANTS,
+    LATECOMER,
+    MEMBERS,
+    OUTSIDER,
+    ROOMS,
+    draft_write,
+)
+from support.history import Event, History, Topic
+from support.real import until
+
+# These set the load, which must leave two cores room for three nodes that keep restarting.
+_PAUSE_SECONDS = 0.04
+_BURST_WRITES = 4
+_BURSTS_BEFORE_GOING_HOME = 50
+_CALL_SECONDS = 120  # Longer than any outage: no write may fail.
+_SOCKET_USER = MEMBERS[-1]
+
+
+class RealLoad:
+    """`nodes` maps each id to something with a `grpc` and an `http` address."""
+
+    def __init__(self, nodes, root_token, rng):
+        self._nodes, self._root_token, self._rng = nodes, root_token, rng
+        self.history, self._acknowledged = History(), 0
+        self._is_finishing, self._surprises = False, []
+
+    @contextlib.asynccontextmanager
+    async def running(self):
+        """On the way out, it waits for every reader to catch up with every writer."""
+        async with self._client(next(iter(self._nodes)), self._root_token) as root:
+            await root.settings({"version-retain": 0, "room-retain": 0})
+            self._tokens = {n: (await root.create_token(n, GRANTS)).secret for n in EVERYONE}
+            self._epoch = (await root.get(*DOCUMENTS[0].name.split("/"))).epoch
+        async with asyncio.TaskGroup() as tasks:
+            readers = [tasks.create_task(reader) for reader in self._readers()]
+            await until(lambda: len(self._joined()) >= len(MEMBERS) * len(ROOMS))
+            writers = [tasks.create_task(self._keep_writing(node)) for node in self._nodes]
+            yield self
+            self._is_finishing = True
+            await asyncio.wait(writers)
+            with contextlib.suppress(AssertionError):  # The checker says better who lacks what.
+                await until(self._all_caught_up)
+            for reader in readers:
+                reader.cancel()
+        assert not self._surprises
+
+    async def progress(self, writes=20):
+        goal = self._acknowledged + writes
+        await until(lambda: self._acknowledged >= goal, 60)
+
+    def _joined(self):
+        return [join for join in self.history.joins if join.finished < float("inf")]
+
+    def _all_caught_up(self):
+        streams = (stream for stream in self.history.streams if stream.reaches_the_end)
+        furthest = {}
+        for stream in streams:
+            reader = stream.topic, stream.reader
+            furthest[reader] = max(stream.cursor or 0, furthest.get(reader, 0))
+        return all(at >= self.history.last_owed(*reader) for reader, at in furthest.items())
+
+    def _client(self, first, token, *, pinned=False):
+        def note(error):
+            if not isinstance(error, Unavailable):
+                self._surprises.append(error)
+
+        nodes = [first] if pinned else sorted(self._nodes, key=lambda node: node != first)
+        endpoints = [str(self._nodes[node].grpc) for node in nodes]
+        options = {"timeout": _CALL_SECONDS, "discover": not pinned, "on_error": note}
+        return AsyncClient(endpoints, token=token, **options)
+
+    def _readers(self):
+        homes = itertools.cycle(self._nodes)
+        for name in EVERYONE:
+            if name != _SOCKET_USER:
+                yield self._keep_subscribing(next(homes), name)
+        for node in self._nodes:
+            yield self._keep_reading(node)
+            for document in DOCUMENTS:
+                yield self._keep_watching(node, document)
+        yield self._keep_a_socket()
+
+    # Through the SDK
+
+    async def _keep_writing(self, home):
+        """A client stays where a failover has left it, so each is replaced after a while."""
+        rng = self._rng
+        while not self._is_finishing:
+            author = rng.choice(EVERYONE)
+            async with self._client(home, self._tokens[author]) as client:
+                for _ in range(_BURSTS_BEFORE_GOING_HOME):
+                    if self._is_finishing:
+                        break
+                    topic = rng.choice(DOCUMENTS + ROOMS)
+                    burst = [
+                        draft_write(self.history, rng, author, topic) for _ in range(_BURST_WRITES)
+                    ]
+                    positions = await asyncio.gather(*(self._write(client, w) for w in burst))
+                    assert positions == sorted(positions), "one client's writes changed order"
+                    if rng.random() < 0.2:
+                        recent = self.history.writes[-200:]
+                        own = [w for w in recent if w.author == author]
+                        await self._write(client, rng.choice(own or burst))
+                    await asyncio.sleep(_PAUSE_SECONDS)
+
+    async def _write(self, client, write):
+        name, key = write.topic.name, write.key
+        if write.topic.is_room:
+            position = (await client.send(name, key, to=write.content, idempotency_key=key)).seq
+        else:
+            position = await client.publish(
+                *name.split("/"), write.content, comment=key, idempotency_key=key
+            )
+        self.history.acknowledge(write, position)
+        self._acknowledged += 1
+        return position
+
+    async def _keep_reading(self, node):
+        """It stays on its node, however cut off that is."""
+        async with self._client(node, self._tokens[OUTSIDER], pinned=True) as client:
+            while True:
+                document, started = self._rng.choice(DOCUMENTS), self.history.now()
+                with contextlib.suppress(Unavailable):
+                    found = await client.get(*document.name.split("/"), timeout=1)
+                    self.history.read(document, started, found.version, found.data)
+                await asyncio.sleep(_PAUSE_SECONDS)
+
+    async def _keep_watching(self, home, document):
+        stream, scope = (
+            self._stream(document, f"a watcher from {home}", 0),
+            document.name.split("/"),
+        )
+        async with (
+            self._client(home, self._tokens[OUTSIDER]) as client,
+            client.watch(*scope, after_version=0) as changes,
+            client.mirror(*scope, missing_ok=True) as mirror,
+        ):
+            async for change in changes:
+                event = Event(change.version, change.comment, change.author, change.changed)
+                self.history.receive(stream, event)
+                if change.version % 20 == 0:
+                    now = self.history.now()
+                    self.history.read(document, now, mirror.version, dict(mirror), True)
+
+    async def _keep_subscribing(self, home, name):
+        if name == LATECOMER:
+            await until(lambda: self._acknowledged > 100, 60)
+        streams = {room.name: self._stream(room, name, 0) for room in ROOMS}
+
+        async def read(client, room):
+            join = room and self.history.join(room, name)
+            async with client.subscribe(room and room.name) as messages:
+                if join:
+                    self.history.finish(join)
+                async for message in messages:
+                    event = Event(message.seq, message.payload, message.sender, message.to)
+                    self.history.receive(streams[message.room], event)
+
+        async with self._client(home, self._tokens[name]) as client, asyncio.TaskGroup() as tasks:
+            for room in [None] if name == OUTSIDER else ROOMS:
+                tasks.create_task(read(client, room))
+
+    def _stream(self, topic, reader, after):
+        stream = self.history.stream(topic, reader, after)
+        stream.reaches_the_end = True
+        return stream
+
+    # Through the WebSocket
+
+    async def _keep_a_socket(self):
+        streams = {document: self._stream(document, _SOCKET_USER, 0) for document in DOCUMENTS}
+        async with aiohttp.ClientSession() as session:
+            while True:
+                url = f"http://{self._nodes[self._rng.choice(sorted(self._nodes))].http}/ws"
+                with contextlib.suppress(aiohttp.ClientError, OSError):
+                    socket = await asyncio.wait_for(session.ws_connect(url), 2)
+                    try:
+                        await self._converse(socket, streams)
+                    finally:
+                        await asyncio.wait_for(socket.close(), 0.5)
+                await asyncio.sleep(_PAUSE_SECONDS)
+
+    async def _converse(self, socket, streams):
+        """Documents resume from their cursors, and rooms from what was acknowledged."""
+        history, marks = self.history, {}
+
+        async def ask(frame_type, mark=None, **fields):
+            marks[len(marks)] = mark
+            await socket.send_json({"type": frame_type, "id": len(marks) - 1, **fields})
+
+        await ask("hello", token=self._tokens[_SOCKET_USER], manualAck=True, skipBacklog=True)
+        for document in DOCUMENTS:
+            project, branch = document.name.split("/")
+            cursor = {"afterVersion": streams[document].cursor, "epoch": self._epoch}
+            await ask("watch", project=project, branch=branch, **cursor)
+        for room in ROOMS:
+            streams[room] = self._stream(room, _SOCKET_USER, None)
+            await ask("subscribe", history.join(room, _SOCKET_USER), topic=room.name)
+
+        while (message := await socket.receive(timeout=2)).type is aiohttp.WSMsgType.TEXT:
+            match frame := message.json():
+                case {"type": "change", "project": project, "branch": branch}:
+                    fields = (frame[name] for name in ("version", "comment", "author", "changed"))
+                    history.receive(streams[Topic(f"{project}/{branch}")], Event(*fields))
+                case {"type": "event", "topic": name, "envelope": {"seq": seq} as envelope}:
+                    room, sender = Topic(name, is_room=True), envelope["from"]["agentId"]
+                    event = Event(seq, envelope["payload"], sender, envelope.get("to"))
+                    history.receive(streams[room], event)
+                    if seq % 7 == 0:
+                        await ask("ack", history.ack(room, _SOCKET_USER, seq), topic=name, seq=seq)
+                case {"type": "subscribed" | "acked", "id": number}:
+                    history.finish(marks[number])
+                case {"type": "error", "code": Unavailable.code}:
+                    return
+                case _:
+                    assert frame["type"] in ("welcome", "watching", "keepalive"), frame

@@ -1,0 +1,236 @@
+"""Clients of a simulated cluster. They retry and resume as the SDK does, but hide nothing."""
+
+import base64
+import json
+
+from raftcast.access.gate import UnknownTokenError
+from raftcast.core.errors import Conflict, Unavailable
+from raftcast.protos.session_pb2 import Cancel, Request
+
+from support.cast import (
+    DOCUMENTS,
+    EVERYONE,
+    GRANTS,
+    LATECOMER,
+    MEMBERS,
+    OUTSIDER,
+    ROOMS,
+    draft_write,
+)
+from support.history import change_event, decoded, envelope_event
+
+_MOST_OPEN_WRITES = 12
+
+
+def _scope(document):
+    return dict(zip(("project", "branch"), document.name.split("/"), strict=True))
+
+
+class SimLoad:
+    """Each client is a generator, which yields when it waits for the cluster."""
+
+    def __init__(self, cluster, history):
+        self._cluster, self._history, self._rng = cluster, history, cluster.rng
+        self._tokens, self._connections = {}, {}
+        self._calls, self._readers = [], []
+        self._newest = dict.fromkeys(DOCUMENTS, 0)
+        self.is_finishing = False
+        self.avoided = set()
+        self.last_attempt = None
+
+        root = cluster.client(cluster.names[0])
+        for name in EVERYONE:
+            secret = "rct_" + base64.urlsafe_b64encode(self._rng.randbytes(32)).decode()[:43]
+            root.call("create_token", identity=name, grants=GRANTS, secret=secret).result()
+            self._tokens[name] = secret
+        self._epoch = cluster.members[cluster.names[0]].node.epoch
+        for room in ROOMS:
+            for name in MEMBERS:
+                join = history.join(room, name)
+                cluster.client(cluster.names[0], self._tokens[name]).subscribe(room.name)
+                history.finish(join)
+            self._readers += [self._subscribe(room, name) for name in (*MEMBERS, OUTSIDER)]
+            self._readers.append(self._subscribe(room, LATECOMER, self._rng.randrange(60)))
+        for document in DOCUMENTS:
+            self._readers += [self._watch(document, name) for name in MEMBERS]
+
+    @property
+    def is_idle(self):
+        return not self._calls
+
+    def add_calls(self):
+        rng = self._rng
+        for _ in range(rng.randrange(4) if len(self._calls) < _MOST_OPEN_WRITES else 0):
+            self.add_write(rng.choice(DOCUMENTS + ROOMS), conditional=rng.random() < 0.15)
+        self._calls.append(self._read(rng.choice(DOCUMENTS), stale=rng.random() < 0.2))
+
+    def add_write(self, topic, conditional=False):
+        fields = {"if_version": self._newest[topic]} if conditional and not topic.is_room else {}
+        write = draft_write(self._history, self._rng, self._rng.choice(EVERYONE), topic, **fields)
+        self._calls.append(self._write(write))
+        return write
+
+    def poll(self):
+        self._calls = [call for call in self._calls if next(call, "over") != "over"]
+        for reader in self._readers:
+            next(reader)
+
+    # Connections
+
+    def _connect(self, name):
+        """A connection to any node that is running, if it knows the token."""
+        members = self._cluster.members
+        awake = [m for m in members.values() if not m.paused and m.name not in self.avoided]
+        if not awake:
+            return None
+        member = self._rng.choice(awake)
+        client = self._connections.get((member.name, name))
+        if client is None or client.is_gone:
+            try:
+                client = self._cluster.client(member.name, self._tokens[name])
+            except UnknownTokenError:  # It is catching up from an empty folder.
+                return None
+            client.session.show_as_online()
+            self._connections[member.name, name] = client
+        return client
+
+    def _ask(self, name, kind, **fields):
+        client = self._connect(name)
+        return client and client.call(kind, **fields)
+
+    def _is_lost(self, call):
+        """Whether to give a call up. Any error but these two would be a fault of the node's."""
+        if call is None or call.client.node_name in self.avoided:
+            return True
+        if not isinstance(call.error, Unavailable | Conflict | None):
+            raise call.error
+        return call.client.is_gone or call.error is not None
+
+    def _answer(self, call):
+        while not (call and call.acknowledged):
+            if self._is_lost(call):
+                return None
+            yield
+        return call.result()
+
+    # Clients
+
+    def _write(self, write):
+        """Retries overlap, and go on after an acknowledgement, as if it had been lost."""
+        attempts, retries_after_the_answer = [], self._rng.choice([0, 0, 0, 1])
+        while attempts or not (write.positions or write.refused) or retries_after_the_answer:
+            is_answered = write.positions or write.refused
+            is_impatient = not (is_answered or self.is_finishing) and self._rng.random() < 0.05
+            if not attempts or is_impatient:
+                retries_after_the_answer -= bool(is_answered)
+                self.last_attempt = self._attempt(write)
+                attempts.append(self.last_attempt)
+            yield
+            for call in list(attempts):
+                if call and call.acknowledged:
+                    answer = call.result()
+                    position = answer.seq if write.topic.is_room else answer.version
+                    self._history.acknowledge(write, position)
+                    self._newest[write.topic] = position
+                elif call and isinstance(call.error, Conflict):
+                    assert write.if_version is not None, call.error
+                    write.refused = True
+                elif not self._is_lost(call):
+                    continue
+                attempts.remove(call)
+
+    def _attempt(self, write):
+        if write.topic.is_room:
+            envelope = {
+                "room_id": write.topic.name,
+                "idempotency_key": write.key,
+                "sender": {"agent_id": "somebody-else"},
+                "payload": json.dumps(write.key),
+                "to": None if write.content is None else {"names": write.content},
+            }
+            return self._ask(write.author, "send", envelope=envelope)
+        return self._ask(
+            write.author,
+            "publish",
+            set={key: json.dumps(value) for key, value in write.content.items()},
+            comment=write.key,
+            idempotency_key=write.key,
+            if_version=write.if_version,
+            **_scope(write.topic),
+        )
+
+    def _read(self, document, stale):
+        started = self._history.now()
+        call = self._ask(OUTSIDER, "get", stale=stale, **_scope(document))
+        if answer := (yield from self._answer(call)):
+            self._history.read(document, started, answer.version, decoded(answer.data), stale)
+
+    def _follow(self, call, take):
+        """Pass each response on, until the subscription is lost or its client moves on a whim."""
+        taken = 0
+        while True:
+            yield
+            for response in call.responses[taken:] if call else ():
+                taken += 1
+                take(response)
+            if self._is_lost(call):
+                return
+            if not self.is_finishing and self._rng.random() < 0.02:
+                call.client.session.handle([Request(id=call.id, cancel=Cancel())])
+                return
+
+    def _watch(self, document, name):
+        history = self._history
+        stream = history.stream(document, name, after=0)
+
+        def take(response):
+            nonlocal stream
+            notice = response.watch
+            assert not notice.HasField("snapshot_required")
+            if notice.HasField("snapshot"):
+                version = notice.snapshot.version
+                history.read(document, started, version, decoded(notice.snapshot.data))
+                stream.reaches_the_end, stream = False, history.stream(document, name, version)
+            stream.reaches_the_end = True
+            for change in notice.changes.changes:
+                history.receive(stream, change_event(change))
+
+        while True:
+            start = {"after_version": stream.cursor, "epoch": self._epoch}
+            start = {"snapshot": True} if self._rng.random() < 0.2 else start
+            started = history.now()
+            yield from self._follow(self._ask(name, "watch", **start, **_scope(document)), take)
+
+    def _subscribe(self, room, name, polls_to_wait=0):
+        history, rng, stream = self._history, self._rng, None
+        for _ in range(polls_to_wait):
+            if not self.is_finishing:
+                yield
+        join = None if name == OUTSIDER else history.join(room, name)
+
+        def take(response):
+            notice = response.subscribe
+            assert not notice.HasField("gap")
+            if join and notice.HasField("subscribed"):
+                history.finish(join)
+            for envelope in (e for e in notice.messages.envelopes if e.room_id == room.name):
+                history.receive(stream, envelope_event(envelope))
+                if rng.random() < 0.2:
+                    self._calls.append(self._acknowledge(room, name, envelope.seq))
+
+        while True:
+            start = {} if name == OUTSIDER else {"room": room.name}
+            if not stream or stream.cursor is None or rng.random() < 0.5:
+                stream = history.stream(room, name, after=None)
+                stream.reaches_the_end = True
+            elif name == OUTSIDER:
+                start["after_seqs"] = {room.name: stream.cursor}
+            else:
+                start["after_seq"] = stream.cursor
+            yield from self._follow(self._ask(name, "subscribe", **start), take)
+
+    def _acknowledge(self, room, name, seq):
+        ack = self._history.ack(room, name, seq)
+        answer = yield from self._answer(self._ask(name, "ack", room=room.name, seq=seq))
+        if answer is not None:
+            self._history.finish(ack)

@@ -1,0 +1,97 @@
+"""One seeded run: the cluster forms under faults, serves under faults, and is then mended."""
+
+import dataclasses
+import random
+
+from support.cast import DOCUMENTS, ROOMS
+from support.history import History
+from support.real import ROOT_TOKEN
+from support.sim import EAGER_COMPACTION, SimCluster
+from support.sim_faults import SimFaults
+from support.sim_load import SimLoad
+
+ROUNDS = 100
+# From the middle of one commit to past an election.
+_ROUND_SECONDS = [0.0002, 0.0005, 0.002, 0.01, 0.05, 0.3, 1.2]
+
+
+def run_seed(folder, seed):
+    rng = random.Random(seed)
+    tuning = dataclasses.replace(
+        EAGER_COMPACTION,
+        compact_entries=rng.choice([8, 30, 200]),
+        hold_entries=rng.choice([0, 40]),
+        send_buffer_bytes=rng.choice([1000, 2**22]),
+        snapshot_part_bytes=rng.choice([32_768, 2**20]),
+    )
+    cluster = SimCluster(
+        folder,
+        (3, 5)[seed % 2],
+        seed,
+        tuning,
+        root_token=ROOT_TOKEN,
+        recent_events=rng.choice([3, 10_000]),
+    )
+    try:
+        return _run(cluster)
+    finally:
+        cluster.close()
+
+
+def _run(cluster):
+    history, faults, rng = History(), SimFaults(cluster), cluster.rng
+    faults.choose_some()
+    for _ in range(rng.choice([0, 10, 30])):
+        rng.choice([faults.strike, faults.repair_something, faults.repair_something])()
+        cluster.run(rng.choice(_ROUND_SECONDS[:3]))
+    faults.repair_all()
+    cluster.settle()
+
+    load, fault_rate = SimLoad(cluster, history), rng.choice([0.2, 0.4, 0.6])
+    for _ in range(ROUNDS):
+        if rng.random() < fault_rate:
+            faults.strike()
+        if rng.random() < 0.08:
+            faults.repair_all()
+        else:
+            faults.repair_something()
+        load.add_calls()
+        load.poll()
+        # The moment of an acknowledgement is the worst for a fault.
+        awaited = load.last_attempt if rng.random() < 0.3 else None
+        cluster.run(rng.choice(_ROUND_SECONDS), lambda call=awaited: call and call.responses)
+        load.poll()
+    faults.repair_all()
+    cluster.settle()
+
+    _lose_a_minority(cluster, faults, load)
+    faults.repair_all()
+    load.is_finishing = True
+    _serve_until(cluster, load, lambda: load.is_idle, "calls are still unanswered")
+    cluster.settle()
+    for _ in range(5):  # A reader may need to find its connection gone, reconnect and catch up.
+        load.poll()
+        cluster.run(0.05)
+    history.close(cluster.settled_tables())
+    return history, faults.counts
+
+
+def _lose_a_minority(cluster, faults, load):
+    """Whatever is wrong with them, and for however long, the others commit."""
+    load.is_finishing = True
+    for _ in range(len(cluster.names) // 2):
+        victim = faults.pick_victim(sorted(cluster.members.keys() - load.avoided))
+        load.avoided.add(victim)
+        cluster.rng.choice(faults.local)(victim)
+    for _ in range(3):
+        writes = [load.add_write(topic) for topic in (DOCUMENTS[0], ROOMS[0])]
+        _serve_until(cluster, load, lambda w=writes: all(each.positions for each in w), "no commit")
+    load.avoided.clear()
+
+
+def _serve_until(cluster, load, condition, complaint):
+    deadline, pause = cluster.time + 20, 0.002
+    while not condition():
+        assert cluster.time < deadline, complaint
+        load.poll()
+        cluster.run(pause := min(2 * pause, 0.3))
