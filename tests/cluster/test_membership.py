@@ -150,6 +150,30 @@ def test_a_node_that_has_forgotten_helps_to_elect_nobody_and_rejoins(simulate, d
     assert "precious" in cluster.agreed_content()
 
 
+def test_a_wiped_node_that_is_half_caught_up_helps_to_elect_nobody(simulate):
+    cluster = simulate()
+    shared = cluster["n3"].journal.last.number
+    cluster.cut("n1", "n3")
+    cluster.client("n1").publish({"precious": 1}).result()
+    cluster.kill("n2")
+    cluster.wipe("n2")
+
+    def send_only_what_n3_has(source, target, message):
+        if message.HasField("append"):
+            del message.append.entries[max(0, shared - message.append.previous_index) :]
+
+    cluster.network.tamper = send_only_what_n3_has
+    cluster.start("n2")
+    cluster.run_until(lambda: cluster["n2"].store.applied.number == shared)
+    cluster.kill("n1")
+    cluster.network.tamper = lambda source, target, message: True
+    cluster.run(10)
+    assert cluster.leaders_by_term == {1: "n1"}
+    cluster.start("n1")
+    cluster.heal()
+    assert cluster.agreed_content() == {"precious": 1}
+
+
 def test_a_recovering_node_refuses_a_vote_even_without_a_pre_vote(simulate):
     cluster = simulate()
     cluster.kill("n1", "n2")
