@@ -57,6 +57,7 @@ def open_data_folder(
         journal.set_term(journal.last.term, "")
     journal.commit_index = max(journal.commit_index, store.applied.number)
     journal.sync_now()
+    disk.sync_names()  # The mark may be new.
     return DataFolder(identity, journal, store)
 
 

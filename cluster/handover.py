@@ -8,17 +8,21 @@ from raftcast.cluster.engine import Engine
 from raftcast.cluster.journal import Journal
 from raftcast.cluster.links import Links
 from raftcast.cluster.membership import Membership
+from raftcast.core.clock import Clock
 from raftcast.protos.peer_pb2 import PeerMessage, TakeOver
+
+# One that has not campaigned by then may be frozen, and the next is told.
+_PATIENCE_SECONDS = 0.2
 
 
 class Handover:
     def __init__(
-        self, engine: Engine, journal: Journal, links: Links, membership: Membership
+        self, engine: Engine, journal: Journal, links: Links, membership: Membership, clock: Clock
     ) -> None:
         self._engine, self._journal, self._links = engine, journal, links
-        self._membership = membership
+        self._membership, self._clock = membership, clock
         self.is_wanted = False
-        self._told: tuple[str, int] | None = None  # Whom, and in which term.
+        self._told_at: dict[tuple[str, int], float] = {}  # By peer and term.
 
     @property
     def holds_appends(self) -> bool:
@@ -27,17 +31,18 @@ class Handover:
     @property
     def is_over(self) -> bool:
         """The successor may need this node's vote, so it stays until that one leads."""
-        awaits_election = self._told is not None and self._engine.leader is None
+        awaits_election = bool(self._told_at) and self._engine.leader is None
         return not self.holds_appends and not awaits_election
 
     def advance(self) -> None:
-        if not self.is_wanted:
+        now, term, last = self._clock.now(), self._journal.term, self._journal.last.number
+        if not self.is_wanted or any(now - at < _PATIENCE_SECONDS for at in self._told_at.values()):
             return
-        term, last = self._journal.term, self._journal.last.number
-        able = [peer for peer in self._successors() if self._engine.matched_index(peer) == last]
-        if able and self._told not in [(peer, term) for peer in able]:
-            self._told = able[0], term
-            self._links.send_now(able[0], PeerMessage(take_over=TakeOver()))
+        for peer in self._successors():
+            if self._engine.matched_index(peer) == last and (peer, term) not in self._told_at:
+                self._told_at[peer, term] = now
+                self._links.send_now(peer, PeerMessage(take_over=TakeOver()))
+                return
 
     def _successors(self) -> list[str]:
         return self._membership.able_voters() if self._engine.is_leader else []

@@ -37,7 +37,7 @@ class Journal:
         self._running_bytes: list[int] = []
 
         # Every change raises the revision. What speaks of a change waits for its revision.
-        self.revision = self.synced_revision = 0
+        self.revision = self.synced_revision = self._marked_revision = 0
         self.synced_index = 0
         self.syncing_since: float | None = None
         self._written_index = 0  # Entries up to here are in the file, or on their way.
@@ -117,6 +117,11 @@ class Journal:
             done(clock.now() - started)
 
         disk.run(Lane.JOURNAL, self._take_changes(), synced)
+
+    def sync_mark(self, disk: Disk) -> None:
+        if self._marked_revision != self.synced_revision:
+            self._marked_revision = self.synced_revision
+            disk.run(Lane.JOURNAL, self._file.sync_mark, lambda _: None)
 
     def _take_changes(self) -> Callable[[], None]:
         rewrite, self._needs_rewrite = self._needs_rewrite, False

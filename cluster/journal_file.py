@@ -3,7 +3,8 @@
 A record that is cut short or fails its checksum is either a write that a crash interrupted, of
 which nobody was told, or damage to something that was promised. The mark tells them apart. It
 holds the number of the last synced record, in a file of its own, and is written after the sync:
-so it may be behind, but is never ahead.
+so it may be behind, but is never ahead. Syncing it too would double the cost of a commit, so that
+is done once a second, and a power cut can put it back by that much.
 """
 
 import struct
@@ -79,6 +80,9 @@ class JournalFile:
             self._disk.write(JOURNAL_FILE, offset, data)
             self._disk.sync(JOURNAL_FILE)
         self._disk.write(MARK_FILE, 0, _seal(_SEQUENCE.pack(self._sequence)))
+
+    def sync_mark(self) -> None:
+        self._disk.sync(MARK_FILE)
 
     def _read(self, name: str) -> bytes:
         return self._disk.read(name) if name in self._disk.names() else b""

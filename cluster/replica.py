@@ -83,7 +83,7 @@ class Replica:
             node, identity.voters, journal, clock, tuning, self._send, self._send_snapshot
         )
         self._election = Election(engine, journal, links, self.membership, clock, rng, tuning)
-        self._handover = Handover(engine, journal, links, self.membership)
+        self._handover = Handover(engine, journal, links, self.membership, clock)
         self._follower = Follower(engine, journal, links)
         self._sender = SnapshotSender(store, disk, links, rng, tuning, self.wake)
         self._receiver = SnapshotReceiver(
@@ -340,6 +340,7 @@ class Replica:
     def _on_commit_timer(self) -> None:
         self._clock.call_later(self._tuning.state_commit_seconds, self._on_commit_timer)
         self.store.commit()
+        self.journal.sync_mark(self._disk)
 
     def _on_synced(self, seconds: float) -> None:
         self._listeners.synced(seconds)

@@ -60,6 +60,11 @@ class Node:
         return self.replica.membership.identity.cluster_id
 
     def why_not_ready(self) -> str | None:
+        """A node that serves but has no vote must not let an operator take the next one down."""
+        is_recovering = self.replica.ready and not self.replica.membership.may_vote
+        return "this node is recovering, and has no vote yet" if is_recovering else self._outage()
+
+    def _outage(self) -> str | None:
         if self.replica.is_leaving:
             return STOPPING
         if not self.epoch:
@@ -67,7 +72,7 @@ class Node:
         return None if self.replica.ready else OUT_OF_TOUCH
 
     def welcome(self) -> Welcome:
-        if reason := self.why_not_ready():
+        if reason := self._outage():
             raise Unavailable(reason)
         return Welcome(
             node=self.id,

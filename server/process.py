@@ -33,7 +33,8 @@ from raftcast.server.node import Node, NodeSettings
 log = logging.getLogger(__name__)
 
 _MAX_OPEN_FILES = 1 << 20
-_EXIT_SECONDS = 4.5
+_STOP_SIGNALS = {signal.SIGINT, signal.SIGTERM}
+_EXIT_SECONDS = 4.0
 
 
 @dataclass(frozen=True)
@@ -87,6 +88,7 @@ class _Runtime:
 
 def run_node(settings: ProcessSettings) -> None:
     """Serve until SIGINT or SIGTERM. Raises FatalError if the node cannot start."""
+    signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS)  # Every later thread inherits this.
     _, hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)
     with contextlib.suppress(ValueError, OSError):  # Each client connection takes one.
         resource.setrlimit(resource.RLIMIT_NOFILE, (min(hard_limit, _MAX_OPEN_FILES), hard_limit))
@@ -124,33 +126,32 @@ async def _serve(settings: ProcessSettings) -> None:
                 tasks.create_task(serve_grpc(node, settings.grpc)),
             ]
             await stop.wait()
-            await _leave(node, runtime)
+            log.info("stopping")
+            has_left = asyncio.Event()
+            runtime.guard(lambda: node.stop(has_left.set))
+            await has_left.wait()
             for server in servers:
                 server.cancel()
     finally:
         await http.cleanup()
 
 
-async def _leave(node: Node, runtime: _Runtime) -> None:
-    log.info("stopping")
-    # Neither a hung disk nor a client that will not let go may keep the process.
-    last_resort = threading.Timer(_EXIT_SECONDS, os._exit, [0])
-    last_resort.daemon = True
-    last_resort.start()
-    has_left = asyncio.Event()
-    runtime.guard(lambda: node.stop(has_left.set))
-    await has_left.wait()
-
-
 def _stop_event(with_stdin: bool) -> asyncio.Event:
     loop, stop = asyncio.get_running_loop(), asyncio.Event()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        loop.add_signal_handler(number, stop.set)
+
+    def await_signal() -> None:
+        """On a thread, so that neither a hung disk nor a busy loop can keep the process."""
+        signal.sigwait(_STOP_SIGNALS)
+        with contextlib.suppress(RuntimeError):  # The loop has closed.
+            loop.call_soon_threadsafe(stop.set)
+        time.sleep(_EXIT_SECONDS)
+        os._exit(0)
 
     def on_stdin_closed() -> None:
         loop.remove_reader(sys.stdin.fileno())
-        stop.set()
+        os.kill(os.getpid(), signal.SIGTERM)
 
+    threading.Thread(target=await_signal, name="signals", daemon=True).start()
     if with_stdin:
         loop.add_reader(sys.stdin.fileno(), on_stdin_closed)
     return stop

@@ -23,12 +23,12 @@ OTHER_FAULTS = [
 ]
 
 
-async def run(folder, seed, faults, longest_fault_writes):
+async def run(folder, seed, faults, fault_writes):
     with RealCluster(folder, root_token=ROOT_TOKEN) as cluster:
         async with behind_proxies(cluster) as proxies:
             await cluster.start_all()
             load = RealLoad(cluster.nodes, ROOT_TOKEN, random.Random(seed))
-            chaos = Chaos(cluster, proxies, load, random.Random(seed), longest_fault_writes)
+            chaos = Chaos(cluster, proxies, load, random.Random(seed), fault_writes)
             async with load.running():
                 for fault in faults:
                     await chaos.strike(*fault)
@@ -39,7 +39,7 @@ async def run(folder, seed, faults, longest_fault_writes):
     print(f"seed {seed}: {load.history.summary()}, under {dict(chaos.counts)}")
 
 
-async def test_the_promises_hold_through_a_fault_of_each_kind(tmp_path):
+async def test_the_promises_hold_through_a_short_run(tmp_path):
     faults = [(fault, "leader") for fault in ("kill", "kill_all", "suspend", "cut", "mute")]
     await run(tmp_path, 0, [*faults, ("kill", "follower"), ("force_snapshot", "follower")], 20)
 
@@ -52,4 +52,4 @@ async def test_the_promises_hold_through_twenty_kills(tmp_path, seed):
     faults = [fault for fault, count in KILLS.items() for _ in range(count)]
     faults += [(fault, rng.choice(TARGETS)) for fault in OTHER_FAULTS]
     rng.shuffle(faults)
-    await run(tmp_path, seed, faults, 600)
+    await run(tmp_path, seed, faults, 700)  # Long enough for a node to find itself cut off.

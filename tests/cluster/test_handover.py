@@ -50,6 +50,14 @@ def test_the_successor_is_one_that_has_caught_up(simulate):
     assert cluster.leaders() == ["n3"]
 
 
+def test_a_successor_that_has_just_frozen_is_passed_over(simulate):
+    cluster = simulate(5)
+    cluster.candidates = set()
+    cluster.members["n2"].paused = True
+    assert stop(cluster, "n1") < 0.5
+    assert cluster.leaders() == ["n3"]
+
+
 def test_the_successor_is_not_one_that_is_stopping_too(simulate):
     cluster = simulate(5)
     cluster.candidates = set()

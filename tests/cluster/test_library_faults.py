@@ -332,7 +332,7 @@ def test_an_entry_is_applied_once_whether_or_not_the_state_was_saved(simulate):
 @pytest.mark.parametrize("step", ["write", "sync", "rename", "connect"])
 def test_a_storage_error_ends_the_node_and_the_others_carry_on(simulate, step):
     cluster = simulate(tuning=EAGER_COMPACTION)
-    cluster.tolerated = (Exception,)
+    cluster.tolerates = lambda error: True
 
     def fail(attempted, name):
         if attempted == step:
@@ -352,7 +352,7 @@ def test_a_disk_that_fills_at_any_step_of_a_snapshot_ends_only_its_node(simulate
     for steps in itertools.count(step=2):
         cluster = simulate(tuning=replace(EAGER_COMPACTION, snapshot_part_bytes=2**16), seed=steps)
         leave_n3_behind_the_log(cluster)
-        cluster.tolerated = (OSError,)
+        cluster.tolerates = lambda error: isinstance(error, OSError)
         cluster.members[victim].disk.fail_after(steps, OSError("the disk is full"))
         cluster.heal()
         cluster.run(0.05)
@@ -367,7 +367,7 @@ def test_a_disk_that_fills_at_any_step_of_a_snapshot_ends_only_its_node(simulate
 
 def test_a_database_error_in_apply_ends_the_node(simulate):
     cluster = simulate()
-    cluster.tolerated = (Exception,)
+    cluster.tolerates = lambda error: True
     cluster["n2"].store.db.execute("PRAGMA max_page_count=1")
     cluster.client("n1").publish({"large": "x" * 200_000}).result()
     cluster.run(0.1)
@@ -408,7 +408,7 @@ def test_no_entry_is_ever_unpickled_or_names_a_method(simulate, monkeypatch):
     cluster.heal()
     cluster.restart("n2")
     assert len(cluster.agreed_content()) == 30
-    cluster.tolerated = (Exception,)
+    cluster.tolerates = lambda error: True
     a_library_command = b"\x00" + pickle.dumps((0, ()), 2)
     cluster.network.inject(
         "n2", "n1", PeerMessage(term=cluster["n1"].journal.term, forward=a_library_command)

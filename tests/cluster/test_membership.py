@@ -67,7 +67,7 @@ def test_another_clusters_folder_is_refused_and_disturbs_nobody(simulate):
     cluster.kill("n3")
     cluster.wipe("n3")
     shutil.copytree(other.folder("n3"), cluster.folder("n3"))
-    cluster.tolerated = (Exception,)
+    cluster.tolerates = lambda error: True
     cluster.start("n3")
     cluster.run(1)
     assert list(cluster.failures) == ["n3"]
@@ -172,6 +172,30 @@ def test_a_wiped_node_that_is_half_caught_up_helps_to_elect_nobody(simulate):
     cluster.start("n1")
     cluster.heal()
     assert cluster.agreed_content() == {"precious": 1}
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_damage_is_noticed_after_a_power_cut_too(simulate, seed):
+    cluster = simulate(seed=seed)
+    cluster.client("n1").publish({"precious": 1}).result()
+    cluster.run(cluster.tuning.state_commit_seconds + 0.01)
+    cluster.kill("n2", power_cut=True)
+    flip_a_bit(cluster.folder("n2"))
+    cluster.start("n2")
+    assert cluster["n2"].role == "recovering"
+
+
+def test_a_node_is_not_reported_ready_until_it_votes(simulate):
+    cluster = simulate()
+    cluster.cut("n1", "n3")  # So that n1 cannot win the later term.
+    cluster.kill("n2")
+    cluster.wipe("n2")
+    cluster.start("n2")
+    cluster.run_until(lambda: cluster["n2"].ready)
+    assert "recovering" in cluster.members["n2"].node.why_not_ready()
+    cluster.heal()
+    cluster.settle()
+    assert cluster.members["n2"].node.why_not_ready() is None
 
 
 def test_a_recovering_node_refuses_a_vote_even_without_a_pre_vote(simulate):

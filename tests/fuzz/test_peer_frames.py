@@ -1,4 +1,4 @@
-"""Bytes on a peer connection, through the real protocol object into a simulated node."""
+"""Bytes on a peer connection, through the real protocol object, and batches sent to a leader."""
 
 import asyncio
 import itertools

@@ -1,6 +1,7 @@
 """SIGTERM."""
 
 import asyncio
+import os
 import time
 
 import grpc
@@ -10,7 +11,7 @@ from raftcast.protos.watch_pb2 import WatchRequest
 from raftcast.protos.watch_pb2_grpc import WatchServiceStub
 
 from support.peers import Socket
-from support.real import DOC, publish_many, versions
+from support.real import DOC, RealCluster, publish_many, until, versions
 
 ALLOWED_SECONDS = 5
 
@@ -50,3 +51,12 @@ async def test_a_leader_exits_in_time_though_no_peer_answers_and_no_client_reads
         one, other = cluster.others(leader)
         with cluster.suspended(one), cluster.suspended(other):
             await terminate(cluster, leader)
+
+
+async def test_a_node_that_hangs_on_its_disk_exits_in_time(tmp_path):
+    (tmp_path / "n1").mkdir()
+    os.mkfifo(tmp_path / "n1" / "node.json")  # Reading it never returns.
+    with RealCluster(tmp_path, size=1) as cluster:
+        cluster.start("n1")
+        await until((tmp_path / "n1" / "lock").exists)
+        await terminate(cluster, "n1")

@@ -15,8 +15,8 @@ DOCTORINGS = []
 
 
 @pytest.fixture(scope="module")
-def true_history(tmp_path_factory):
-    history, _ = run_seed(tmp_path_factory.mktemp("run"), seed=0)
+def true_history():
+    history = run_seed(0)
     promises.check_promises(history)
     return history
 

@@ -13,21 +13,20 @@ from support.sim_run import run_seed
 
 
 @pytest.mark.parametrize("seed", seeds("0-11"))
-def test_the_promises_hold(tmp_path, seed):
-    history, _ = run_seed(tmp_path, seed)
-    check_promises(history)
+def test_the_promises_hold(seed):
+    check_promises(run_seed(seed))
 
 
-def test_a_seed_gives_the_same_run_in_another_process(tmp_path):
+def test_a_seed_gives_the_same_run_in_another_process():
     script = (
-        "import pathlib, sys; from support.sim_run import run_seed;"
-        "history, faults = run_seed(pathlib.Path(sys.argv[1]), 2);"
-        "print(faults, history.writes, [(r.started, r.version) for r in history.reads],"
+        "from support.sim_run import run_seed;"
+        "history = run_seed(2);"
+        "print(history.writes, [(r.started, r.version) for r in history.reads],"
         " history.tables['n1']['messages'])"
     )
     outputs = {
         subprocess.check_output(
-            [sys.executable, "-c", script, tmp_path / hash_seed],
+            [sys.executable, "-c", script],
             cwd=Path(__file__).parents[1],
             env=os.environ | {"PYTHONHASHSEED": hash_seed},
         )

@@ -24,9 +24,9 @@ async def behind_proxies(cluster):
 
 
 class Chaos:
-    def __init__(self, cluster, proxies, load, rng, longest_fault_writes):
+    def __init__(self, cluster, proxies, load, rng, fault_writes):
         self._cluster, self._proxies, self._load, self._rng = cluster, proxies, load, rng
-        self._longest_fault_writes = longest_fault_writes
+        self._fault_writes = fault_writes
         self.counts = Counter()
 
     async def strike(self, fault, target):
@@ -43,7 +43,7 @@ class Chaos:
 
     async def kill(self, node):
         self._cluster.kill(node)
-        await self._carry_on()
+        await self._load.progress(self._rng.choice([20, 20, self._fault_writes]))
         self._cluster.start(node)
 
     async def kill_two(self, node):
@@ -60,7 +60,7 @@ class Chaos:
 
     async def suspend(self, node):
         with self._cluster.suspended(node):
-            await self._carry_on()
+            await self._load.progress(self._fault_writes)
 
     async def wipe(self, node):
         await self._cluster.until_healthy()
@@ -121,10 +121,6 @@ class Chaos:
                 proxy.from_target.clear()
 
     async def _carry_on_and_mend(self):
-        await self._carry_on()
+        await self._load.progress(self._fault_writes)
         for proxy in self._proxies.values():
             proxy.mend()
-
-    async def _carry_on(self):
-        # More than can have been on their way when the fault came.
-        await self._load.progress(self._rng.choice([20, self._longest_fault_writes]))

@@ -73,8 +73,8 @@ class SimCluster:
         self.seconds_to_notice = lambda: None
         self.candidates = None  # If set, only these may stand for election.
         self.leaders_by_term, self._committed_terms = {}, {}
-        # Errors of these types end their node, as they would its process, and not the test.
-        self.tolerated, self.failures = (), {}
+        # An error that it tolerates ends its node, as it would the process, and not the test.
+        self.tolerates, self.failures = lambda error: False, {}
 
     def __getitem__(self, name):
         return self.members[name].node.replica
@@ -102,7 +102,7 @@ class SimCluster:
                 member.node = Node(settings, surroundings)
             except (Crash, Exception) as error:
                 member.disk.halt(isinstance(error, Crash), self.rng)
-                if not isinstance(error, (Crash, *self.tolerated)):
+                if not isinstance(error, Crash) and not self.tolerates(error):
                     raise
             else:
                 self.members[name] = member
@@ -216,7 +216,9 @@ class SimCluster:
             self.kill(name)
         except Crash:
             self.kill(name, power_cut=self.rng.random() < 0.7)
-        except self.tolerated as error:
+        except Exception as error:
+            if not self.tolerates(error):
+                raise
             self.failures[name] = error
             self.kill(name)
         else:

@@ -3,6 +3,7 @@
 import sqlite3
 from collections import deque
 from dataclasses import dataclass
+from functools import partial
 
 from raftcast.cluster.disk import LOCK_FILE, Folder, Lane
 
@@ -95,7 +96,7 @@ class SimDisk(Folder):
         self.before_step("connect", name)
         self._connections.append(db := super().connect(name))
         db.execute("PRAGMA synchronous=OFF")  # What survives is decided here, not by the real disk.
-        db.set_authorizer(_ignore_synchronous)
+        db.set_authorizer(partial(self._note_synchronous, name))
         return db
 
     def halt(self, power_cut, rng):
@@ -115,6 +116,13 @@ class SimDisk(Folder):
         for name, data in image.items():
             (self.path / name).write_bytes(data)
 
+    def _note_synchronous(self, name, action, pragma, value, *_):
+        if (action, pragma) != (sqlite3.SQLITE_PRAGMA, "synchronous"):
+            return sqlite3.SQLITE_OK
+        if value == "OFF":  # Its checkpoints will sync nothing.
+            self._medium.files.setdefault(name, File()).synced = b""
+        return sqlite3.SQLITE_IGNORE
+
     def _unname(self, name):
         if (file := self._medium.files.pop(name, None)) and (self.path / name).exists():
             file.last = self.read(name)
@@ -129,11 +137,6 @@ class SimDisk(Folder):
                 data = image[name] if file is now else file.last
                 survivors[name] = _torn(name, data, file.synced, max(0, 2 * share - 1))
         return survivors
-
-
-def _ignore_synchronous(action, name, *_):
-    is_that = action == sqlite3.SQLITE_PRAGMA and name == "synchronous"
-    return sqlite3.SQLITE_IGNORE if is_that else sqlite3.SQLITE_OK
 
 
 def _torn(name, data, synced, share):

@@ -2,7 +2,6 @@
 
 import errno
 import sqlite3
-from collections import Counter
 
 from raftcast.cluster.disk import Lane
 from raftcast.cluster.journal_file import JOURNAL_FILE
@@ -16,12 +15,16 @@ class DiskError(OSError):
     pass
 
 
+def _is_injected(error):
+    is_full = getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL
+    return is_full or isinstance(error, DiskError)
+
+
 class SimFaults:
     def __init__(self, cluster):
         self._cluster, self._rng = cluster, cluster.rng
         self._forgetful = set()
-        self.counts = Counter()
-        cluster.tolerated = (DiskError, sqlite3.OperationalError)
+        cluster.tolerates = _is_injected
         # A closed socket tells at once. A dead machine or a cut cable is found by its silence.
         cluster.seconds_to_notice = lambda: self._rng.choice([None, 0, 0.01, 3])
         # After these, a majority that does not include the victim must carry on.
@@ -62,9 +65,7 @@ class SimFaults:
 
     def strike(self):
         if running := sorted(self._cluster.members):
-            fault = self._rng.choice(self._chosen)
-            self.counts[fault.__name__] += 1
-            fault(self.pick_victim(running))
+            self._rng.choice(self._chosen)(self.pick_victim(running))
 
     def repair_something(self):
         cluster, name = self._cluster, self._rng.choice(self._cluster.names)

@@ -1,7 +1,11 @@
 """One seeded run: the cluster forms under faults, serves under faults, and is then mended."""
 
+import contextlib
 import dataclasses
+import os
 import random
+import tempfile
+from pathlib import Path
 
 from support.cast import DOCUMENTS, ROOMS
 from support.history import History
@@ -11,11 +15,12 @@ from support.sim_faults import SimFaults
 from support.sim_load import SimLoad
 
 ROUNDS = 100
+_MEMORY = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None  # Much faster than a disk.
 # From the middle of one commit to past an election.
 _ROUND_SECONDS = [0.0002, 0.0005, 0.002, 0.01, 0.05, 0.3, 1.2]
 
 
-def run_seed(folder, seed):
+def run_seed(seed):
     rng = random.Random(seed)
     tuning = dataclasses.replace(
         EAGER_COMPACTION,
@@ -24,18 +29,11 @@ def run_seed(folder, seed):
         send_buffer_bytes=rng.choice([1000, 2**22]),
         snapshot_part_bytes=rng.choice([32_768, 2**20]),
     )
-    cluster = SimCluster(
-        folder,
-        (3, 5)[seed % 2],
-        seed,
-        tuning,
-        root_token=ROOT_TOKEN,
-        recent_events=rng.choice([3, 10_000]),
-    )
-    try:
-        return _run(cluster)
-    finally:
-        cluster.close()
+    settings = {"root_token": ROOT_TOKEN, "recent_events": rng.choice([3, 10_000])}
+    with tempfile.TemporaryDirectory(prefix="raftcast-sim-", dir=_MEMORY) as folder:
+        cluster = SimCluster(Path(folder), (3, 5)[seed % 2], seed, tuning, **settings)
+        with contextlib.closing(cluster):
+            return _run(cluster)
 
 
 def _run(cluster):
@@ -73,7 +71,7 @@ def _run(cluster):
         load.poll()
         cluster.run(0.05)
     history.close(cluster.settled_tables())
-    return history, faults.counts
+    return history
 
 
 def _lose_a_minority(cluster, faults, load):
