@@ -23,14 +23,17 @@ _HELLO_CHARS = 4 * limits.KIB
 _CLOSE_SECONDS = 2.0
 
 
-async def serve_websocket(node: Node, request: web.Request) -> web.WebSocketResponse:
+async def serve_websocket(node: Node, request: web.Request) -> web.StreamResponse:
     # Compression would be work for each subscriber, where the frames are now made once for all.
     socket = web.WebSocketResponse(
         max_msg_size=limits.MAX_FRAME_BYTES + 1,  # aiohttp refuses a frame of exactly this size.
         compress=False,
         heartbeat=_PING_SECONDS,
     )
-    await socket.prepare(request)
+    try:
+        await socket.prepare(request)
+    except ConnectionError:  # It gave up waiting, as on a node that was suspended.
+        return web.Response()
     with contextlib.suppress(ConnectionError):
         await _Client(node, socket).serve()
     return socket

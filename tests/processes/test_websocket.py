@@ -261,6 +261,22 @@ async def test_watching_gives_a_snapshot_then_changes_until_unwatch(shared, clie
         assert [(await socket.get())["version"] for _ in range(4)] == [1, 2, 3, 4]
 
 
+async def test_a_client_that_leaves_during_the_upgrade_is_no_error(launch):
+    cluster = await launch(size=1)
+    upgrade = (
+        "GET /ws HTTP/1.1\r\nHost: localhost\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n"
+        f"Sec-WebSocket-Version: 13\r\nSec-WebSocket-Key: {'A' * 22}==\r\n\r\n"
+    )
+    with cluster.suspended("n1"):
+        _, writer = await asyncio.open_connection(*cluster.nodes["n1"].http)
+        writer.write(upgrade.encode())
+        writer.close()
+        await writer.wait_closed()
+    async with Socket(cluster, "n1") as socket:
+        assert (await socket.ask("hello", token="next"))["type"] == "welcome"
+    assert "ERROR" not in cluster.log_file("n1").read_text()
+
+
 async def test_a_socket_that_stops_reading_is_told_and_an_idle_one_kept_alive(launch):
     cluster = await launch(
         "--slow-after", "0.5", "--watch-buffer", "100", "--keepalive", "0.3", size=1

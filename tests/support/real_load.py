@@ -116,7 +116,7 @@ class RealLoad:
                     assert positions == sorted(positions), "one client's writes changed order"
                     if rng.random() < 0.2:
                         recent = self.history.writes[-200:]
-                        own = [w for w in recent if w.author == author]
+                        own = [w for w in recent if w.author == author and w.positions]
                         await self._write(client, rng.choice(own or burst))
                     await asyncio.sleep(_PAUSE_SECONDS)
 
