@@ -6,9 +6,9 @@ The library is used unchanged, at an exact version, through these private seams:
     monotonicTime      our clock, standing still during each call
     PipeNotifier       off: it wakes a polling thread, and there is none
     __serializer       never compacts, and only reports that a peer needs a snapshot
-    __doApplyCommand   does nothing, so nothing is ever unpickled and no callback runs
-    __raftElectionDeadline, __newAppendEntriesTime, __raftLastApplied, __raftCommitIndex,
-    __raftNextIndex, __raftMatchIndex, __raftState
+    __applyLogEntries  applies nothing, so nothing is ever unpickled and no callback runs
+    __raftElectionDeadline, __newAppendEntriesTime, __raftCommitIndex, __raftNextIndex,
+    __raftMatchIndex, __raftState
 
 It trusts whatever it is told. election.py and replication.py decide what that is.
 """
@@ -107,6 +107,7 @@ class Engine:
         self._nodes = {voter: _Node(voter, rank=rank) for rank, voter in enumerate(voters)}
         self.hidden = set(voters) - {node}
         self.is_alone = not self.hidden
+        self._pair_is_majority = len(voters) == 3
         self._transport = Transport(None, None, [])
         self._transport.send = self._translate
         conf = SyncObjConf(
@@ -125,7 +126,8 @@ class Engine:
         peers = [self._nodes[voter] for voter in voters if voter != node]
         self._raft = SyncObj(self._nodes[node], peers, conf, transport=self._transport)
         self._raft._SyncObj__serializer = _NoSerializer()
-        self._raft._SyncObj__doApplyCommand = lambda _payload: None
+        self._raft._SyncObj__applyLogEntries = self._has_commit_to_announce
+        self._announced_commit = 0
         self.skip_to(journal.commit_index)
 
     @property
@@ -144,9 +146,6 @@ class Engine:
     def tick(self, *, campaign: bool = False) -> None:
         """Advance the commit index and send what is due. It campaigns only when told to."""
         self._set_clock()
-        # The journal may have been trimmed past what the library last "applied".
-        applied = self._raft.raftLastApplied
-        self._raft._SyncObj__raftLastApplied = max(applied, self._journal.first_index)
         self._raft._SyncObj__raftElectionDeadline = -math.inf if campaign else math.inf
         self._raft.doTick(0)
 
@@ -160,7 +159,6 @@ class Engine:
         """Take every entry up to `index` as committed, whether or not the journal has it."""
         commit_index = self._journal.commit_index = max(self._journal.commit_index, index)
         self._raft._SyncObj__raftCommitIndex = commit_index
-        self._raft._SyncObj__raftLastApplied = commit_index
 
     # What the leader knows of its peers
 
@@ -242,13 +240,31 @@ class Engine:
     def _send_at_next_tick(self) -> None:
         self._raft._SyncObj__newAppendEntriesTime = -math.inf
 
+    def _has_commit_to_announce(self) -> bool:
+        announced, self._announced_commit = self._announced_commit, self._journal.commit_index
+        return announced < self._announced_commit and not self._pair_is_majority
+
+    def _commit_index_with(self, last_index: int) -> int:
+        """What is committed once a follower has synced an append that ends there.
+
+        An append leaves only when the leader has synced it. Of three voters, those two are a
+        majority, so the follower need not wait to be told. As ever, that holds only for an entry of
+        the current term.
+        """
+        journal = self._journal
+        if self._pair_is_majority and journal.entry(last_index).term == journal.term:
+            return max(last_index, journal.commit_index)
+        return journal.commit_index
+
     def _translate(self, node: Any, fields: dict[str, Any]) -> None:
         message = PeerMessage()
         match fields:
             case {"type": "append_entries", "entries": entries}:
                 message.append.previous_index = fields["prevLogIdx"]
                 message.append.previous_term = fields["prevLogTerm"]
-                message.append.commit_index = fields["commit_index"]
+                message.append.commit_index = self._commit_index_with(
+                    fields["prevLogIdx"] + len(entries)
+                )
                 for entry in entries:
                     message.append.entries.add(term=entry.term, payload=entry.payload)
             case {"type": "append_entries", "serialized": None}:

@@ -261,3 +261,31 @@ def test_a_wall_clock_that_jumps_expires_nothing_and_causes_no_election(simulate
     cluster.run(0.1)
     assert inbox.payloads == ["kept"]
     assert cluster.leaders_by_term == {1: "n1"}
+
+
+@pytest.mark.parametrize("size", [3, 5])
+def test_a_follower_and_its_leader_are_a_majority_of_three_but_not_of_five(simulate, size):
+    cluster = simulate(size)
+    cluster.cut("n1", *cluster.names[2:])
+    cluster.network.tamper = lambda source, target, message: not message.HasField("append_reply")
+    write = cluster.client("n2").publish({"a": 1})
+    cluster.run(0.1)
+    assert write.acknowledged == (size == 3)
+
+
+def test_a_follower_does_not_commit_an_earlier_terms_entry_by_itself(simulate):
+    """Figure 8 of the Raft paper. Large entries make an append stop short of the new term."""
+    cluster = simulate()
+    cluster.isolate("n1")
+    committed = cluster["n1"].journal.commit_index
+    for _ in range(3):
+        cluster["n1"]._append(Batch(format=1, id=bytes(2**21)).SerializeToString())
+    cluster["n1"].wake()
+    cluster.candidates = {"n1"}
+    cluster.run(0.1)
+    cluster.restart("n1")
+    appends = cluster.network.record("append")
+    cluster.heal()
+    cluster.settle()
+    earlier = [m.append for _, _, m in appends if [e.term for e in m.append.entries] == [1, 1]]
+    assert earlier[0].commit_index <= committed
