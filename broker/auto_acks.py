@@ -10,19 +10,33 @@ from raftcast.protos.log_pb2 import Acknowledgements, Command
 
 _BATCH_SEATS = 500  # About 20 ms to apply.
 _RETRY_SECONDS = 0.5
+_CROWD_SECONDS = 0.5
 
 
 class AutoAcks:
-    """One batch is in flight, and only the newest seq for each seat waits behind it."""
+    """One batch is in flight, and only the newest seq for each seat waits behind it.
 
-    def __init__(self, propose: Callable[[Sequence[bytes], Done], None], clock: Clock) -> None:
-        self._propose, self._clock = propose, clock
+    Applying them would slow the rest of a large fan-out, so they wait a while if `is_crowded`.
+    """
+
+    def __init__(
+        self,
+        propose: Callable[[Sequence[bytes], Done], None],
+        clock: Clock,
+        is_crowded: Callable[[], bool],
+    ) -> None:
+        self._propose, self._clock, self._is_crowded = propose, clock, is_crowded
         self._waiting: dict[tuple[str, str], int] = {}
         self._is_busy = False
 
     def add(self, room: str, identity: str, seq: int) -> None:
         self._waiting[room, identity] = max(seq, self._waiting.get((room, identity), 0))
-        if not self._is_busy:
+        if self._is_busy:
+            return
+        if self._is_crowded():
+            self._is_busy = True
+            self._clock.call_later(_CROWD_SECONDS, self._send)
+        else:
             self._send()
 
     def _send(self) -> None:

@@ -1,12 +1,15 @@
 """What `watch` and `mirror` share: a cursor in a document, and the check that versions rise."""
 
 import abc
+import operator
 
 from raftcast.client._link import Link
 from raftcast.client._subscription import Subscription
 from raftcast.core.errors import InternalError
 from raftcast.protos.session_pb2 import Request, Response
 from raftcast.protos.watch_pb2 import Changes, WatchRequest, WatchResponse
+
+_VERSION_OF = operator.attrgetter("version")
 
 
 class VersionSubscription(Subscription):
@@ -37,8 +40,7 @@ class VersionSubscription(Subscription):
     def _advance(self, changes: Changes) -> int:
         """Check the order of the changes, and return how many at their start are repeats."""
         repeats, cursor = 0, self._cursor or 0
-        for position, change in enumerate(changes.changes):
-            version = change.version
+        for position, version in enumerate(map(_VERSION_OF, changes.changes)):
             if version == cursor + 1 or (version > cursor and self._template.prefix):
                 cursor = version
             elif version <= cursor and position == repeats:

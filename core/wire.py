@@ -1,5 +1,9 @@
 """Joins encoded protobuf messages into larger ones without decoding them again."""
 
+import functools
+
+_CACHED = 4096  # In a fan-out the same few ids and sizes come again and again.
+
 
 def _varint(number: int) -> bytes:
     encoded = bytearray()
@@ -10,9 +14,16 @@ def _varint(number: int) -> bytes:
     return bytes(encoded)
 
 
+@functools.lru_cache(_CACHED)
 def number_field(field_number: int, value: int) -> bytes:
     return _varint(field_number << 3) + _varint(value)
 
 
+@functools.lru_cache(_CACHED)
+def field_header(field_number: int, size: int) -> bytes:
+    """What goes before a message of that size."""
+    return _varint(field_number << 3 | 2) + _varint(size)
+
+
 def message_field(field_number: int, encoded: bytes) -> bytes:
-    return _varint(field_number << 3 | 2) + _varint(len(encoded)) + encoded
+    return field_header(field_number, len(encoded)) + encoded

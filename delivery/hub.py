@@ -15,7 +15,7 @@ class Hub:
     def __init__(self, clock: Clock, patience: Patience) -> None:
         self._clock, self.patience = clock, patience
         self.table = SubscriptionTable(clock, patience)
-        self._pacer = Pacer(clock)
+        self.pacer = Pacer(clock)
         self.connections: dict[Connection, None] = {}
         self._sweep_seconds = min(
             _LONGEST_SWEEP_SECONDS, patience.keepalive_seconds / 4, patience.slow_after_seconds / 4
@@ -23,7 +23,7 @@ class Hub:
         clock.call_later(self._sweep_seconds, self._sweep)
 
     def connect(self, wake: Callable[[], None], closed: Callable[[], None]) -> Connection:
-        connection = Connection(self.table, self._pacer, self._clock, wake, closed)
+        connection = Connection(self.table, self.pacer, self._clock, wake, closed)
         self.connections[connection] = None
         return connection
 

@@ -16,7 +16,7 @@ from google.protobuf.message import DecodeError, Message
 
 from raftcast.core import limits
 from raftcast.core.errors import Unauthenticated, ValidationError, error_from_code
-from raftcast.core.wire import message_field, number_field
+from raftcast.core.wire import field_header, number_field
 from raftcast.delivery.subscription import ERROR, Outgoing, as_client_error
 from raftcast.protos.session_pb2 import ClientFrame, Error, Request, Response, ServerFrame
 from raftcast.server.grpc_errors import abort
@@ -28,6 +28,7 @@ Context = grpc.aio.ServicerContext[bytes, bytes]
 Handler: TypeAlias = "grpc.RpcMethodHandler[bytes, bytes]"
 
 _RESPONSE_FIELDS = {field.name: field.number for field in Response.DESCRIPTOR.fields}
+_ID_FIELD, _FRAME_FIELD = Response.ID_FIELD_NUMBER, ServerFrame.RESPONSES_FIELD_NUMBER
 
 
 def _parse(into: Message, data: bytes) -> None:
@@ -58,14 +59,11 @@ def _request(kind: str, data: bytes) -> Request:
 
 
 def _encode_frame(frame: list[Outgoing]) -> bytes:
-    return b"".join(
-        message_field(
-            ServerFrame.RESPONSES_FIELD_NUMBER,
-            number_field(Response.ID_FIELD_NUMBER, request_id)
-            + message_field(_RESPONSE_FIELDS[kind], body),
-        )
-        for request_id, kind, body in frame
-    )
+    parts: list[bytes] = []
+    for request_id, kind, body in frame:
+        head = number_field(_ID_FIELD, request_id) + field_header(_RESPONSE_FIELDS[kind], len(body))
+        parts += field_header(_FRAME_FIELD, len(head) + len(body)), head, body
+    return b"".join(parts)
 
 
 def _body(outgoing: Outgoing) -> bytes:

@@ -52,7 +52,9 @@ class Node:
             listeners,
         )
         self.presence = PresenceReporter(self.id, self.replica.propose, self.clock, self.rng)
-        self.auto_acks = AutoAcks(self.replica.propose, self.clock)
+        self.auto_acks = AutoAcks(
+            self.replica.propose, self.clock, lambda: self.hub.pacer.is_crowded
+        )
         self.metrics.observe(self.replica, self.hub, self.machine)
 
     @property

@@ -1,7 +1,5 @@
 """One watcher's place in a document: `watching`, then any snapshot, then every version."""
 
-import functools
-
 from raftcast.core import limits
 from raftcast.core.errors import VersionPruned
 from raftcast.core.wire import message_field, number_field
@@ -18,21 +16,16 @@ from raftcast.protos.watch_pb2 import (
 from raftcast.watch.feed import Feed
 from raftcast.watch.recent import Run
 from raftcast.watch.requests import is_resume
+from raftcast.watch.shared_steps import Step
 from raftcast.watch.tables import document_name
 
-# Watchers in step ask for the same run one after another. An entry is at most about 4 MiB.
-_SHARED_RUNS = 4
 
-
-@functools.lru_cache(_SHARED_RUNS)
-def _encode(run: Run) -> bytes:
-    changes = run.encoded + number_field(Changes.VERSION_FIELD_NUMBER, run.last_version)
-    return message_field(WatchResponse.CHANGES_FIELD_NUMBER, changes)
-
-
-@functools.lru_cache(_SHARED_RUNS)
-def _encode_filtered(run: Run, prefix: str) -> tuple[bytes, int]:
+def _encode(run: Run, after_version: int, prefix: str) -> tuple[bytes, int]:
     """Return the notice and the number of versions in it."""
+    if not prefix:
+        changes = run.encoded + number_field(Changes.VERSION_FIELD_NUMBER, run.last_version)
+        notice = message_field(WatchResponse.CHANGES_FIELD_NUMBER, changes)
+        return notice, run.last_version - after_version
     response = WatchResponse(changes=Changes(version=run.last_version))
     for change in Changes.FromString(run.encoded).changes:
         changed = {key: change.changed[key] for key in change.changed if key.startswith(prefix)}
@@ -84,7 +77,7 @@ class WatchCursor:
         pass
 
     def published(self) -> int:
-        return self._feed.newest_version(self.topic)
+        return self._feed.tables.find(self.topic).version
 
     def has_more(self) -> bool:
         return (
@@ -98,13 +91,14 @@ class WatchCursor:
             return self._read_opening(self._watching)
         if self._snapshot_key is not None:
             return self._read_snapshot(self._snapshot_key)
-        run = self._feed.run_after(self.topic, self._version)
-        if self._prefix:
-            notice, events = _encode_filtered(run, self._prefix)
-        else:
-            notice, events = _encode(run), run.last_version - self._version
-        self._version = run.last_version
-        return Reading([notice], events, len(run.encoded))
+        place = self.topic, self._version, self._prefix
+        if (step := self._feed.shared.find(place, self.published())) is None:
+            run = self._feed.run_after(self.topic, self._version)
+            notice, events = _encode(run, self._version, self._prefix)
+            step = Step(Reading([notice], events, len(run.encoded)), run.last_version)
+            self._feed.shared.add(place, step)
+        reading, self._version = step
+        return reading
 
     def keepalive(self) -> bytes:
         return _keepalive(self._version)

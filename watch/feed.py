@@ -4,6 +4,7 @@ from raftcast.core import limits
 from raftcast.core.errors import InternalError
 from raftcast.delivery.subscription import HistoryGoneError
 from raftcast.watch.recent import RecentEvents, Run, encode_for_run
+from raftcast.watch.shared_steps import SharedSteps
 from raftcast.watch.tables import Tables
 
 _RUN_VERSIONS = 1000
@@ -14,15 +15,13 @@ class Feed:
 
     def __init__(self, recent_events: int) -> None:
         self._recent_events = recent_events
+        self.shared = SharedSteps()
         self.tables: Tables
         self.recent: RecentEvents
 
     def open(self, tables: Tables) -> None:
         # Entries inside a snapshot were never applied here, so memory would have a gap.
         self.tables, self.recent = tables, RecentEvents(self._recent_events)
-
-    def newest_version(self, name: str) -> int:
-        return self.tables.find(name).version
 
     def can_resume(self, name: str, after_version: int) -> bool:
         document = self.tables.find(name)

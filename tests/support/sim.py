@@ -227,7 +227,7 @@ class SimCluster:
     def _check_invariants(self, member):
         replica = member.node.replica
         journal = replica.journal
-        if replica.role == "leader":
+        if self.leaders_by_term.get(journal.term) != member.name and replica.role == "leader":
             first = self.leaders_by_term.setdefault(journal.term, member.name)
             assert first == member.name, f"{first} and {member.name} both lead one term"
         committed = min(journal.commit_index, journal.synced_index)

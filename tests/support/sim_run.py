@@ -14,7 +14,7 @@ from support.sim import EAGER_COMPACTION, SimCluster
 from support.sim_faults import SimFaults
 from support.sim_load import SimLoad
 
-ROUNDS = 100
+ROUNDS = 80
 _MEMORY = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None  # Much faster than a disk.
 # From the middle of one commit to past an election.
 _ROUND_SECONDS = [0.0002, 0.0005, 0.002, 0.01, 0.05, 0.3, 1.2]

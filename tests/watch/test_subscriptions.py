@@ -323,6 +323,21 @@ def test_few_writes_are_in_flight_and_those_who_wait_get_one_larger_frame(simula
     assert watches[-1].kinds == ["watching", "changes"]
 
 
+def test_a_crowd_that_is_always_due_leaves_half_the_time_to_the_log(simulate):
+    cluster = simulate(1)
+    readers = [cluster.client("n1") for _ in range(100)]
+    watches = [reader.watch() for reader in readers]
+    for reader in readers:
+        reader.write_seconds = 0.002
+    writer, started = cluster.client("n1"), cluster.time
+    for number in range(1000):
+        writer.publish({"n": number}).result()
+    seconds, writes = cluster.time - started, sum(len(reader.frames) - 1 for reader in readers)
+    assert 0.4 < writes * 0.002 / WRITES_IN_FLIGHT / seconds < 0.6
+    cluster.run(0.1)
+    assert {watch.versions[-1] for watch in watches} == {1000}
+
+
 def test_stalled_readers_give_their_slots_back(simulate):
     cluster = simulate(1)
     for _ in range(200):
