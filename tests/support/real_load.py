@@ -186,15 +186,15 @@ class RealLoad:
 
     async def _keep_a_socket(self):
         streams = {document: self._stream(document, _SOCKET_USER, 0) for document in DOCUMENTS}
+        patience = aiohttp.ClientWSTimeout(ws_receive=2, ws_close=0.5)  # A node may be suspended.
         async with aiohttp.ClientSession() as session:
             while True:
                 url = f"http://{self._nodes[self._rng.choice(sorted(self._nodes))].http}/ws"
                 with contextlib.suppress(aiohttp.ClientError, OSError):
-                    socket = await asyncio.wait_for(session.ws_connect(url), 2)
-                    try:
+                    async with asyncio.timeout(patience.ws_receive):
+                        socket = await session.ws_connect(url, timeout=patience)
+                    async with socket:
                         await self._converse(socket, streams)
-                    finally:
-                        await asyncio.wait_for(socket.close(), 0.5)
                 await asyncio.sleep(_PAUSE_SECONDS)
 
     async def _converse(self, socket, streams):
@@ -214,7 +214,7 @@ class RealLoad:
             streams[room] = self._stream(room, _SOCKET_USER, None)
             await ask("subscribe", history.join(room, _SOCKET_USER), topic=room.name)
 
-        while (message := await socket.receive(timeout=2)).type is aiohttp.WSMsgType.TEXT:
+        while (message := await socket.receive()).type is aiohttp.WSMsgType.TEXT:
             match frame := message.json():
                 case {"type": "change", "project": project, "branch": branch}:
                     fields = (frame[name] for name in ("version", "comment", "author", "changed"))
