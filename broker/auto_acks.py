@@ -8,7 +8,7 @@ from raftcast.core.clock import Clock
 from raftcast.core.errors import RaftcastError
 from raftcast.protos.log_pb2 import Acknowledgements, Command
 
-_BATCH_SEATS = 500  # About 20 ms to apply.
+_BATCH_SEATS = 500  # A few milliseconds to apply.
 _RETRY_SECONDS = 0.5
 _CROWD_SECONDS = 0.5
 

@@ -6,6 +6,7 @@ was sent to others.
 """
 
 import sqlite3
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from raftcast.broker.rooms import Room, Seat
@@ -35,6 +36,7 @@ _SCHEMA = (
     ) WITHOUT ROWID""",
 )
 
+_IN_RANGE = "room = ? AND seq > ? AND seq <= ?"
 _BROADCASTS_OWED = "room = ? AND sender != ? AND seq > ? AND seq <= ?"
 _DIRECTS_OWED = "room = ? AND identity = ? AND seq > ? AND seq <= ?"
 
@@ -89,13 +91,21 @@ class Mailbox:
             ((encoded,),) = self._db.execute(query, (room.id, seq)).fetchall()
             yield seq, encoded
 
-    def release_broadcasts(self, room: Room, seat: Seat, through: int) -> None:
-        """The seat waits for its broadcasts up to there no longer."""
-        if seat.joined_after is not None:
-            room.waiting -= self._db.execute(
-                f"UPDATE broadcasts SET waiting = waiting - 1 WHERE {_BROADCASTS_OWED}",
-                (room.id, seat.identity, max(seat.acked, seat.joined_after), through),
-            ).rowcount
+    def release_broadcasts(self, room: Room, seats: Iterable[tuple[Seat, int]]) -> None:
+        """Each seat waits no longer for its broadcasts up to that seq. Most have the same ones."""
+        ranges = defaultdict[tuple[int, int], set[str]](set)
+        for seat, through in seats:
+            if seat.joined_after is not None:
+                ranges[max(seat.acked, seat.joined_after), through].add(seat.identity)
+        update = f"UPDATE broadcasts SET waiting = waiting - ? WHERE {_IN_RANGE}"
+        for (after, through), identities in ranges.items():
+            bounds, count = (room.id, after, through), len(identities)
+            room.waiting -= count * self._db.execute(update, (count, *bounds)).rowcount
+            query = f"SELECT DISTINCT sender FROM broadcasts WHERE {_IN_RANGE}"
+            for (sender,) in self._db.execute(query, bounds).fetchall():
+                if sender in identities:  # It was never waiting for its own.
+                    own = self._db.execute(f"{update} AND sender = ?", (-1, *bounds, sender))
+                    room.waiting += own.rowcount
 
     def release_directs(self, room: Room, seat: Seat, through: int) -> None:
         if seat.last_direct > seat.acked:

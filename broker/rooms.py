@@ -86,6 +86,12 @@ class Seat:
     last_stored_direct: int = 0
     direct_serial: int = 0  # Of its last direct message, among those of all rooms.
 
+    def last_addressed(self, room: Room) -> int:
+        # Broadcasts count after a leave too: the last one may still have been in hand.
+        return max(
+            self.last_direct, room.last_broadcast.seen_by(self.identity) if self.joins else 0
+        )
+
     def last_online_only(self, room: Room) -> int:
         return max(self.last_online_direct, self._if_owed(room.last_online_broadcast))
 
@@ -162,6 +168,15 @@ class Rooms:
                 seat.last_stored_direct,
                 seat.direct_serial,
             ),
+        )
+
+    def save_positions(self, moves: list[tuple[Seat, int]]) -> None:
+        """Set each seat's acknowledged seq. The seats must have been saved before."""
+        for seat, seq in moves:
+            seat.acked = seq
+        self._db.executemany(
+            "UPDATE seats SET acked = ? WHERE room = ? AND identity = ?",
+            [(seq, seat.room, seat.identity) for seat, seq in moves],
         )
 
     def active_rooms(self, identity: str, after_serial: int) -> list[str]:

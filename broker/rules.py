@@ -8,9 +8,8 @@ Who is online differs from node to node, so nothing here asks. Every refusal com
 first write.
 """
 
-import contextlib
-from collections import Counter
-from collections.abc import Callable
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from raftcast.broker.audience import Audience
@@ -23,6 +22,7 @@ from raftcast.core import limits
 from raftcast.core.errors import LimitExceeded, ValidationError
 from raftcast.core.names import quoted
 from raftcast.protos.broker_pb2 import Envelope
+from raftcast.protos.log_pb2 import Acknowledgements
 
 ACCEPTED, DUPLICATE = "accepted", "duplicate"
 DROPPED_HOP, DROPPED_TRACE, NO_RECIPIENTS = "dropped_hop", "dropped_trace", "no_recipients"
@@ -132,30 +132,38 @@ class Rules:
     def leave(self, room_name: str, identity: str) -> None:
         room, seat = self._rooms.find(room_name), self._rooms.seat(room_name, identity)
         if seat.joined_after is not None:
-            self._mailbox.release_broadcasts(room, seat, room.last_seq)
+            self._mailbox.release_broadcasts(room, [(seat, room.last_seq)])
             seat.joined_after = None
             room.members -= 1
             self._rooms.save(room)
             self._rooms.save_seat(seat)
             self._audience.on_seat_changed(room, identity)
 
-    def acknowledge_written(self, room_name: str, identity: str, seq: int) -> None:
-        """One of a node's many, none of which may keep the others from being applied."""
-        with contextlib.suppress(ValidationError):
-            self.acknowledge(room_name, identity, seq)
-
     def acknowledge(self, room_name: str, identity: str, seq: int) -> None:
         room, seat = self._rooms.find(room_name), self._rooms.seat(room_name, identity)
-        if seq <= seat.acked:
-            return
-        # Broadcasts count after a leave too: the last one may still have been in hand.
-        last = max(seat.last_direct, room.last_broadcast.seen_by(identity) if seat.joins else 0)
-        if seq > last:
+        if seq > max(seat.acked, last := seat.last_addressed(room)):
             raise ValidationError(
                 f"seq {seq} is beyond what {identity} was sent in {quoted(room_name)}: {last}"
             )
-        self._mailbox.release_broadcasts(room, seat, seq)
-        self._mailbox.release_directs(room, seat, seq)
-        seat.acked = seq
-        self._rooms.save(room)
-        self._rooms.save_seat(seat)
+        self._move_positions(room_name, {identity: seq})
+
+    def acknowledge_written(self, acks: Acknowledgements) -> None:
+        """A node's many at once, none of which may keep the others from being applied."""
+        by_room = defaultdict[str, dict[str, int]](dict)
+        for ack in acks.seats:
+            by_room[ack.room][ack.identity] = ack.seq
+        for room_name, seqs in by_room.items():
+            self._move_positions(room_name, seqs)
+
+    def _move_positions(self, room_name: str, seqs: Mapping[str, int]) -> None:
+        room = self._rooms.find(room_name)
+        asked = ((self._rooms.seat(room_name, identity), seq) for identity, seq in seqs.items())
+        moves = [
+            (seat, seq) for seat, seq in asked if seat.acked < seq <= seat.last_addressed(room)
+        ]
+        if moves:
+            self._mailbox.release_broadcasts(room, moves)
+            for seat, seq in moves:
+                self._mailbox.release_directs(room, seat, seq)
+            self._rooms.save_positions(moves)
+            self._rooms.save(room)

@@ -2,7 +2,8 @@
 
 from raftcast.access.grants import ANY_TOKEN, ROOM, Need, allows
 from raftcast.broker import envelopes
-from raftcast.broker.cursor import RoomCursor, Subscriber, check_subscribe
+from raftcast.broker.cursor import RoomCursor
+from raftcast.broker.opening import Opening, Subscriber, check_subscribe
 from raftcast.core.names import check_idempotency_key, check_name, check_number
 from raftcast.protos.broker_pb2 import (
     AckRequest,
@@ -41,7 +42,9 @@ def subscribe(caller: Caller, request: SubscribeRequest) -> Subscribe:
 
     def open_cursor() -> RoomCursor:
         keepalive_ms = node.hub.patience.keepalive_ms
-        return RoomCursor(node.machine.audience, subscriber, request, node.epoch, keepalive_ms)
+        return RoomCursor(
+            Opening(node.machine.audience, subscriber, request, node.epoch, keepalive_ms)
+        )
 
     if not request.HasField("room"):
         return Subscribe(ANY_TOKEN, open_cursor)  # The cursor leaves out rooms not granted.

@@ -17,6 +17,7 @@ from raftcast.cluster.idempotency import IdempotencyKeys
 from raftcast.cluster.proposals import Outcome
 from raftcast.cluster.settings import Settings
 from raftcast.core.errors import FatalError, RaftcastError
+from raftcast.core.wire import number_field
 from raftcast.delivery.table import SubscriptionTable
 from raftcast.protos.access_pb2 import CreateTokenResponse
 from raftcast.protos.broker_pb2 import Receipt
@@ -37,7 +38,7 @@ def _document_scope(request: PublishRequest | RollbackRequest) -> str:
 
 
 def _published(version: int) -> bytes:
-    return PublishResponse(version=version).SerializeToString()
+    return number_field(PublishResponse.VERSION_FIELD_NUMBER, version)
 
 
 class StateMachine:
@@ -125,8 +126,7 @@ class StateMachine:
             case "ack":
                 self._rules.acknowledge(command.ack.room, author, command.ack.seq)
             case "auto_acks":
-                for seat in command.auto_acks.seats:
-                    self._rules.acknowledge_written(seat.room, seat.identity, seat.seq)
+                self._rules.acknowledge_written(command.auto_acks)
             case "presence":
                 self.presence.apply(command.presence, now)
             case "create_token":

@@ -4,6 +4,7 @@ import pytest
 
 from raftcast.core import limits
 from raftcast.core.errors import Conflict, LimitExceeded
+from raftcast.protos.log_pb2 import Command
 from raftcast.protos.session_pb2 import Request
 
 from support.sim import EAGER_COMPACTION
@@ -314,6 +315,30 @@ def test_a_lost_presence_report_is_made_good(simulate):
     cluster.heal()
     cluster.run(2.5)
     assert online(cluster) == ["carol"]
+
+
+def test_many_acknowledgements_at_once_count_as_they_do_one_by_one(simulate):
+    seqs = {"alice": 3, "bob": 3, "carol": 3, "dave": 1, "erin": 99}
+    tables = []
+    for at_once in (False, True):
+        cluster = simulate(1)
+        clients = {name: cluster.client("n1", name) for name in seqs}
+        for client in clients.values():
+            client.subscribe()
+        for sender in ("alice", "bob", "erin", "alice"):
+            clients[sender].say("hello").result()
+        if at_once:
+            seats = [{"room": "lobby", "identity": name, "seq": seq} for name, seq in seqs.items()]
+            command = Command(auto_acks={"seats": seats}).SerializeToString()
+            cluster["n1"].propose([command], lambda outcomes: None)
+        else:
+            for name, seq in seqs.items():
+                clients[name].call("ack", room="lobby", seq=seq)
+        cluster.run(0.01)
+        assert cluster.members["n1"].node.machine.audience.rooms.waiting() == 8
+        tables.append([cluster.tables("n1")[name] for name in ("broadcasts", "seats")])
+    assert tables[0] == tables[1]
+    assert [waiting for *_, waiting in tables[0][0]] == [1, 2, 1, 4]
 
 
 def test_an_automatic_acknowledgement_that_fails_is_made_again(simulate):

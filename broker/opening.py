@@ -1,0 +1,97 @@
+"""Which rooms a subscription begins with, and where in each."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from raftcast.broker.audience import Audience
+from raftcast.broker.place import Place, gap_notice
+from raftcast.core import limits
+from raftcast.core.errors import LimitExceeded, ValidationError
+from raftcast.core.names import check_name, check_number
+from raftcast.protos.broker_pb2 import Subscribed, SubscribeRequest, SubscribeResponse
+
+
+def check_subscribe(request: SubscribeRequest) -> None:
+    if request.HasField("room"):
+        check_name("room", request.room)
+        if request.after_seqs:
+            raise ValidationError("a subscription to one room resumes after one seq")
+    elif request.HasField("after_seq"):
+        raise ValidationError("a subscription to all rooms resumes after a seq for each room")
+    for seq in (request.after_seq, request.resume_mark, *request.after_seqs.values()):
+        check_number("the seq to resume after", seq)
+
+
+class Subscriber(NamedTuple):
+    identity: str
+    may_use: Callable[[str], bool]
+    places: dict[str, Place]  # Subscriptions that share these send nothing twice between them.
+
+
+class Opening:
+    def __init__(
+        self,
+        audience: Audience,
+        subscriber: Subscriber,
+        request: SubscribeRequest,
+        epoch: str,
+        keepalive_ms: int,
+    ) -> None:
+        self.audience, self.subscriber = audience, subscriber
+        self.room = request.room if request.HasField("room") else None
+        self.is_live = not request.backlog_only
+        self._request, self._is_same_epoch = request, request.epoch in ("", epoch)
+        self._subscribed = Subscribed(epoch=epoch, keepalive_ms=keepalive_ms)
+
+    def run(self) -> tuple[dict[str, Place], list[bytes]]:
+        """Return the place in each room, and the first notices."""
+        rooms = [self.room] if self.room else self._active_rooms()
+        unusable = [room for room in rooms if not self._start(room)]
+        places = {room: self.subscriber.places[room] for room in rooms}
+        subscribed = self._subscribed
+        subscribed.resume_mark = self.audience.rooms.direct_serial
+        if self.is_live:
+            subscribed.after_seqs.update({room: place.seq for room, place in places.items()})
+        return places, [
+            SubscribeResponse(subscribed=subscribed).SerializeToString(),
+            *(gap_notice(room, places[room].seq, "epoch") for room in unusable),
+        ]
+
+    def _active_rooms(self) -> list[str]:
+        """Rooms where nothing is owed are left out until something is, or they would pile up."""
+        audience, request, identity = self.audience, self._request, self.subscriber.identity
+        mark = request.resume_mark if request.HasField("resume_mark") else limits.MAX_NUMBER
+        names = set(audience.rooms.active_rooms(identity, mark))
+        for name, after in request.after_seqs.items():
+            if not self._is_same_epoch or audience.rooms.seat(name, identity).last_direct > after:
+                names.add(name)
+        rooms = sorted(filter(self.subscriber.may_use, names))
+        if self.is_live and sum(len(room.encode()) + 16 for room in rooms) > limits.PAGE_BYTES:
+            raise LimitExceeded(
+                f"the names of all of an identity's rooms must fit in {limits.PAGE_BYTES:,} bytes "
+                "to be followed at once: leave some, or subscribe to them one by one"
+            )
+        if self.is_live and audience.by_room.size + len(rooms) > limits.MAX_FOLLOWED_ROOMS:
+            raise LimitExceeded(
+                f"a node's subscriptions are limited to {limits.MAX_FOLLOWED_ROOMS:,} rooms in all"
+            )
+        return rooms
+
+    def _start(self, name: str) -> bool:
+        """Find where to start in a room. Return False if the client's cursor is of no use."""
+        request, rooms = self._request, self.audience.rooms
+        room, seat = rooms.find(name), rooms.seat(name, self.subscriber.identity)
+        after = request.after_seq if request.HasField("after_seq") else request.after_seqs.get(name)
+        if after is None and request.HasField("resume_mark") and not self.room:
+            after = self.audience.mailbox.position_at(room, seat, request.resume_mark)
+        is_usable = self._is_same_epoch and (after or 0) <= room.last_seq
+
+        place = self.subscriber.places.setdefault(name, Place(seat.acked))
+        place.is_idle = False
+        if not place.followers:
+            place.live_after = room.last_seq
+        if after is not None and is_usable:
+            place.seq, place.live_after = after, room.last_seq
+            if self.is_live and seat.last_online_only(room) > after:
+                place.missed_online_seq = seat.last_online_only(room)
+        return is_usable
