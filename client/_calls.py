@@ -7,10 +7,10 @@ from collections.abc import Callable, Hashable
 from functools import partial
 from typing import NamedTuple
 
-from raftcast.client._link import Link
+from raftcast.client._link import Group, Link
 from raftcast.core import limits
 from raftcast.core.errors import LimitExceeded, RaftcastError, error_from_code
-from raftcast.core.frames import FrameLoad, fits_in_a_frame
+from raftcast.core.frames import FrameLoad
 from raftcast.protos.session_pb2 import Request, Response
 
 MAX_WAITING_CALLS = 100_000
@@ -43,13 +43,13 @@ class _Lane:
 
     def __init__(self, link: Link, on_empty: Callable[[], None]) -> None:
         self._link, self._on_empty = link, on_empty
-        self._calls: OrderedDict[_Answer, Request] = OrderedDict()
+        self._calls: OrderedDict[_Answer, tuple[Request, FrameLoad]] = OrderedDict()
         self._unanswered = 0
         self._is_scheduled = False
 
-    def add(self, request: Request) -> _Answer:
+    def add(self, request: Request, load: FrameLoad) -> _Answer:
         answer: _Answer = asyncio.get_running_loop().create_future()
-        self._calls[answer] = request
+        self._calls[answer] = request, load
         self._schedule()
         return answer
 
@@ -70,23 +70,23 @@ class _Lane:
     def _schedule(self) -> None:
         if self._calls and not self._unanswered and not self._is_scheduled:
             self._is_scheduled = True
-            self._link.send(self._take_batch)
+            self._link.send_group(self._take_batch)
 
-    def _take_batch(self) -> list[Request]:
+    def _take_batch(self) -> Group:
         batch: list[Request] = []
         load = FrameLoad()
-        for answer, request in self._calls.items():
+        for answer, (request, own_load) in self._calls.items():
             if answer.done():
                 continue
-            load.add([request])
-            if not load.fits():
+            if not (larger := load + own_load).fits():
                 break
+            load = larger
             request.id = self._link.route(partial(self._on_response, answer))
             batch.append(request)
             if _may_succeed_on_retry(request):
                 break
         self._unanswered, self._is_scheduled = len(batch), False
-        return batch
+        return batch, load
 
     def _on_response(self, answer: _Answer, response: Response) -> None:
         del self._link.routes[response.id]
@@ -105,19 +105,19 @@ class Calls:
     async def call(self, request: Request, deadline: Deadline, order: Hashable = None) -> Response:
         """Calls with the same `order`, unless it is None, take effect in the order made."""
         self._link.check_open()
-        if not fits_in_a_frame(request):
+        if not (load := FrameLoad.of(request)).fits():
             raise LimitExceeded(f"a request is limited to {limits.MAX_FRAME_BYTES:,} bytes encoded")
         if self._waiting >= MAX_WAITING_CALLS:
             raise LimitExceeded(f"a client is limited to {MAX_WAITING_CALLS:,} calls at once")
         lane = self._lane(object() if order is None else order)
-        answer = lane.add(request)
+        answer = lane.add(request, load)
+        # A bare timer, because asyncio.timeout is a tenth of a write's cost here.
+        timer = answer.get_loop().call_later(deadline.remaining, self._expire, answer, deadline)
         self._waiting += 1
         try:
-            async with asyncio.timeout(deadline.remaining):
-                response = await answer
-        except TimeoutError:
-            raise self._link.timed_out(deadline.seconds) from None
+            response = await answer
         finally:
+            timer.cancel()
             self._waiting -= 1
             lane.remove(answer)
         if isinstance(response, RaftcastError):
@@ -125,6 +125,10 @@ class Calls:
         if response.HasField("error"):
             raise error_from_code(response.error.code, response.error.reason)
         return response
+
+    def _expire(self, answer: _Answer, deadline: Deadline) -> None:
+        if not answer.done():
+            answer.set_result(self._link.timed_out(deadline.seconds))
 
     def _lane(self, order: Hashable) -> _Lane:
         if order not in self._lanes:

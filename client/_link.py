@@ -25,6 +25,7 @@ from raftcast.protos.session_pb2_grpc import SessionServiceStub
 log = logging.getLogger("raftcast.client")
 
 Stream = grpc.aio.StreamStreamCall[ClientFrame, ServerFrame]
+Group = tuple[list[Request], FrameLoad]
 
 # A stream that lasted this long was a success, after which the backoff starts afresh.
 _SETTLED_SECONDS = 1.0
@@ -51,7 +52,7 @@ class Link:
         self.routes: dict[int, Callable[[Response], None]] = {}
         self._exchanges: dict[int, Exchange] = {}  # By id(): a mirror is not hashable.
         self._ids = itertools.count(1)
-        self._outbox: deque[Callable[[], list[Request]]] = deque()
+        self._outbox: deque[Callable[[], Group]] = deque()
         self._has_mail, self._has_new_work = asyncio.Event(), asyncio.Event()
         self._task: asyncio.Task[None] | None = None
         self.is_closed = False
@@ -79,7 +80,10 @@ class Link:
         self.routes[request_id] = handler
         return request_id
 
-    def send(self, build: Callable[[], list[Request]]) -> None:
+    def send(self, request: Request) -> None:
+        self.send_group(lambda: ([request], FrameLoad.of(request)))
+
+    def send_group(self, build: Callable[[], Group]) -> None:
         """`build` runs when the stream can write, and its requests go in one frame."""
         if self.channel:
             self._outbox.append(build)
@@ -184,10 +188,10 @@ class Link:
         requests: list[Request] = []
         load = FrameLoad()
         while self._outbox:
-            group = self._outbox.popleft()()
-            load.add(group)
+            group, group_load = built = self._outbox.popleft()()
+            load += group_load
             if requests and not load.fits():
-                self._outbox.appendleft(group.copy)
+                self._outbox.appendleft(itertools.repeat(built).__next__)
                 self._has_mail.set()
                 break
             requests += group

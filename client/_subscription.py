@@ -9,7 +9,7 @@ from raftcast.client._endpoints import backoff_seconds
 from raftcast.client._link import Link
 from raftcast.core import limits
 from raftcast.core.errors import InternalError, LimitExceeded, RaftcastError, error_from_code
-from raftcast.core.frames import fits_in_a_frame
+from raftcast.core.frames import FrameLoad
 from raftcast.protos.session_pb2 import Cancel, Request, Response
 
 # Credit is granted in large steps. Once it is used up, small ones show that we are still reading.
@@ -89,12 +89,12 @@ class Subscription(abc.ABC):
         wanted = has_room and not self._is_closed and self._retry is None
         if wanted and self._link.channel and self._route not in self._link.routes:
             request = self._request()
-            if not fits_in_a_frame(request):
+            if not FrameLoad.of(request).fits():
                 self.fail(LimitExceeded("the cursors of a subscription must fit in one frame"))
                 return
             request.id = self._route = self._link.route(self._on_response)
             self._ungranted = -self._unread_bytes
-            self._link.send(lambda: [request])
+            self._link.send(request)
 
     def _consumed(self, size: int) -> None:
         self._ungranted += size
@@ -107,7 +107,7 @@ class Subscription(abc.ABC):
         ):
             request = Request(id=self._route, credit=self._ungranted)
             self._ungranted, self._granted_at = 0, time.monotonic()
-            self._link.send(lambda: [request])
+            self._link.send(request)
 
     def _on_response(self, response: Response) -> None:
         try:
@@ -139,7 +139,7 @@ class Subscription(abc.ABC):
     def _cancel(self) -> None:
         if self._link.routes.pop(self._route, None):
             request = Request(id=self._route, cancel=Cancel())
-            self._link.send(lambda: [request])
+            self._link.send(request)
 
     def _close(self) -> None:
         self._is_closed = True

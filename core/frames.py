@@ -1,6 +1,5 @@
 """How much a client's frame may hold. The SDK fills frames by this, and the node checks them."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 from raftcast.core import limits
@@ -30,13 +29,18 @@ class FrameLoad:
     rows: int = 0
     largest_rows: int = 0
 
-    def add(self, requests: Iterable[Request]) -> None:
-        for request in requests:
-            count = rows(request)
-            self.requests += 1
-            self.size += request.ByteSize() + _REQUEST_OVERHEAD_BYTES
-            self.rows += count
-            self.largest_rows = max(self.largest_rows, count)
+    @classmethod
+    def of(cls, request: Request) -> "FrameLoad":
+        count = rows(request)
+        return cls(1, request.ByteSize() + _REQUEST_OVERHEAD_BYTES, count, count)
+
+    def __add__(self, other: "FrameLoad") -> "FrameLoad":
+        return FrameLoad(
+            self.requests + other.requests,
+            self.size + other.size,
+            self.rows + other.rows,
+            max(self.largest_rows, other.largest_rows),
+        )
 
     def excess(self) -> str | None:
         """Which limit on work it passes. The largest request has limits of its own."""
@@ -51,7 +55,3 @@ class FrameLoad:
 
     def fits(self) -> bool:
         return self.size <= limits.MAX_FRAME_BYTES and self.excess() is None
-
-
-def fits_in_a_frame(request: Request) -> bool:
-    return request.ByteSize() + _REQUEST_OVERHEAD_BYTES <= limits.MAX_FRAME_BYTES

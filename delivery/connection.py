@@ -4,7 +4,7 @@ A transport waits for `wake`, calls `take_frame`, writes what it gets, and calls
 Nothing is copied or read from storage until then, so a client that stops reading costs one frame.
 """
 
-from collections import OrderedDict, deque
+from collections import OrderedDict
 from collections.abc import Callable
 
 from raftcast.core.clock import Clock
@@ -35,7 +35,7 @@ class Connection:
         self._table, self._pacer, self._clock, self._wake = table, pacer, clock, wake
         self.subscriptions: dict[int, Subscription] = {}
         self._due: OrderedDict[Subscription, None] = OrderedDict()
-        self._answers: deque[Callable[[], Outgoing]] = deque()
+        self._answers: list[Callable[[], Outgoing]] = []  # An empty deque takes 760 bytes.
         self._is_queued = self._has_turn = self._owes_keepalive = False
         self.writing_since: float | None = None
         self.written_at = clock.now()
@@ -103,7 +103,7 @@ class Connection:
         # Each kind has its own allowance, so neither can starve the other.
         work, deadline = 0, self._clock.now() + _FILL_SECONDS
         while self._answers:
-            frame.append(self._answers.popleft()())
+            frame.append(self._answers.pop(0)())
             work += len(frame[-1].body) + _ITEM_WORK_BYTES
             if work >= FRAME_FILL_BYTES or self._clock.now() > deadline:
                 break

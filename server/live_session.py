@@ -26,23 +26,32 @@ async def authenticate(node: Node, secret: str | None) -> Principal:
 
 
 class LiveSession(Session):
+    """It waits on bare futures, since an asyncio.Event costs a kilobyte."""
+
     def __init__(self, caller: Caller, credit: float) -> None:
-        self._turn, self._written = asyncio.Event(), asyncio.Event()
-        super().__init__(caller, self._turn.set, credit)
+        self._loop = asyncio.get_running_loop()
+        self._turn: asyncio.Future[None] = self._loop.create_future()
+        self._room: asyncio.Future[None] | None = None
+        super().__init__(caller, self._on_turn, credit)
 
     async def pump(
         self, write: Callable[[list[Outgoing]], Awaitable[None]], is_done: Callable[[], bool]
     ) -> None:
         """Write a frame at each turn until done. Raises the error that closes the session."""
         while self.connection.error or not is_done():
-            await self._turn.wait()
-            self._turn.clear()
+            await self._turn
+            self._turn = self._loop.create_future()
             if (frame := self.connection.take_frame()) is not None:
                 await write(frame)
             self.connection.written()
-            self._written.set()
+            if self._room and not self._room.done():
+                self._room.set_result(None)
 
     async def wait_for_room(self) -> None:
         while not self.has_room:
-            self._written.clear()
-            await self._written.wait()
+            self._room = self._loop.create_future()
+            await self._room
+
+    def _on_turn(self) -> None:
+        if not self._turn.done():
+            self._turn.set_result(None)

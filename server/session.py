@@ -63,8 +63,7 @@ class Session:
         """Take one frame. Its writes share an entry, which is also the barrier for its reads."""
         if self.connection.error:
             return
-        load = FrameLoad()
-        load.add(requests)
+        load = sum(map(FrameLoad.of, requests), FrameLoad())
         if excess := load.excess():
             raise LimitExceeded(excess)
         waiting = [pending for request in requests if (pending := self._admit(request))]
