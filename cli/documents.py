@@ -52,7 +52,7 @@ def publish(
     json: Json = False,
 ) -> None:
     """Set and delete keys, making the document's next version."""
-    project, branch = _split(document)
+    project, branch = parse_document(document)
     values = _parse_assignments(assignments or [])
     version = with_client(
         endpoints,
@@ -85,7 +85,7 @@ def rollback(
     json: Json = False,
 ) -> None:
     """Make a new version with the content of an old one."""
-    project, branch = _split(document)
+    project, branch = parse_document(document)
     new_version = with_client(
         endpoints,
         token,
@@ -115,7 +115,7 @@ def get(
     json: Json = False,
 ) -> None:
     """Print a document."""
-    project, branch = _split(document)
+    project, branch = parse_document(document)
     snapshot = with_client(
         endpoints,
         token,
@@ -139,7 +139,7 @@ def history(
     json: Json = False,
 ) -> None:
     """List a document's versions, newest first."""
-    project, branch = _split(document)
+    project, branch = parse_document(document)
     changes = with_client(
         endpoints,
         token,
@@ -168,7 +168,7 @@ def watch(
     json: Json = False,
 ) -> None:
     """Print each new version until interrupted, moving to another node if need be."""
-    project, branch = _split(document)
+    project, branch = parse_document(document)
     watching = False
 
     async def follow(client: "AsyncClient") -> None:
@@ -184,7 +184,7 @@ def watch(
     with_client(endpoints, token, timeout, follow, wants_warnings=lambda: watching)
 
 
-def _split(document: str) -> tuple[str, str]:
+def parse_document(document: str) -> tuple[str, str]:
     project, slash, branch = document.partition("/")
     if not slash:
         raise ValidationError(f"{quoted(document)} is not a document: write PROJECT/BRANCH")

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import typer
 
-from raftcast.cli import admin, demo, dev, documents, rooms, serve, tokens
+from raftcast.cli import admin, bench, demo, dev, documents, rooms, serve, tokens
 from raftcast.cli.output import complain
 from raftcast.core.errors import FatalError, RaftcastError, Unavailable
 
@@ -25,7 +25,7 @@ _PANELS: dict[str, list[Callable[..., None]]] = {
         documents.rollback,
     ],
     "Rooms": [rooms.send, rooms.listen, rooms.who],
-    "Cluster": [admin.status, admin.settings],
+    "Cluster": [admin.status, admin.settings, bench.bench],
 }
 for panel, commands in _PANELS.items():
     for command in commands:

@@ -40,6 +40,10 @@ IdempotencyKey = Annotated[
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
+def client_token(given: str | None) -> str:
+    return read_secret(TOKEN_VARIABLE) if given is None else given
+
+
 def with_client(
     endpoints: str,
     token: str | None,
@@ -49,14 +53,14 @@ def with_client(
 ) -> T:
     from raftcast.client import AsyncClient, RaftcastError
 
-    token = read_secret(TOKEN_VARIABLE) if token is None else token
+    secret = client_token(token)
 
     def warn(error: RaftcastError) -> None:
         if wants_warnings():
             complain(f"warning: {error}")
 
     async def run() -> T:
-        async with AsyncClient(endpoints, token=token, timeout=timeout, on_error=warn) as client:
+        async with AsyncClient(endpoints, token=secret, timeout=timeout, on_error=warn) as client:
             return await work(client)
 
     return asyncio.run(run())

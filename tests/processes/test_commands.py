@@ -282,3 +282,11 @@ def test_nodes_that_share_a_folder_create_one_pair_of_secrets_and_keep_it(tmp_pa
         command = "token", "list", "--endpoints", cluster.address("n2")
         assert run_command(*command, env=variables).returncode == 0
         assert_one_line(run_command(*command, "--token", "other", env=variables), "not valid")
+
+
+def test_bench_measures_a_cluster_and_leaves_only_its_own_versions(raftcast, doc):
+    name = "/".join(doc)
+    figures = json.loads(raftcast("bench", name, "--writes", 50, "--watchers", 4, "--json"))
+    assert min(figures.values()) > 0
+    assert figures["commit_median_ms"] <= figures["commit_p99_ms"]
+    assert json.loads(raftcast("get", name, "--json"))["version"] == 3 + 300 + 2 * 50

@@ -1,0 +1,60 @@
+"""The command that measures a running cluster."""
+
+import asyncio
+import dataclasses
+from typing import Annotated
+
+import typer
+
+from raftcast.cli.documents import parse_document
+from raftcast.cli.options import DEV_ENDPOINTS, Endpoints, Json, Timeout, Token, client_token
+from raftcast.cli.output import as_json, say, say_table
+
+_TIMEOUT_SECONDS = 15.0
+
+
+def bench(
+    document: Annotated[
+        str,
+        typer.Argument(metavar="PROJECT/BRANCH", help="A scratch document. Its versions stay."),
+    ] = "raftcast/bench",
+    writes: Annotated[
+        int, typer.Option(min=1, max=1_000_000, help="Versions in each of the two bursts.")
+    ] = 2000,
+    watchers: Annotated[
+        int, typer.Option(min=1, max=10_000, help="Each has a connection of its own.")
+    ] = 100,
+    endpoints: Endpoints = DEV_ENDPOINTS,
+    token: Token = None,
+    timeout: Timeout = _TIMEOUT_SECONDS,
+    json: Json = False,
+) -> None:
+    """Measure commit time, write rate and fan-out. It puts real load on the cluster."""
+    from rich.console import Console
+    from rich.progress import Progress
+
+    from raftcast.cli.bench_load import VALUE_BYTES, WRITES_IN_FLIGHT, BenchLoad
+
+    console = Console(stderr=True)
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
+        scope = parse_document(document)
+        load = BenchLoad(endpoints.split(","), client_token(token), timeout, scope, progress)
+        figures = asyncio.run(load.measure(writes, watchers))
+    if json:
+        say(as_json(dataclasses.asdict(figures)))
+        return
+    say_table(
+        [
+            ["One writer, median commit", f"{figures.commit_median_ms:,.1f} ms"],
+            ["One writer, p99 commit", f"{figures.commit_p99_ms:,.1f} ms"],
+            [f"{WRITES_IN_FLIGHT} writes in flight", f"{figures.writes_per_second:,.0f} writes/s"],
+            [
+                f"Burst to {watchers:,} watchers",
+                f"{figures.deliveries_per_second:,.0f} deliveries/s",
+            ],
+        ]
+    )
+    say(
+        f"Every watcher got every version in order. Values are {VALUE_BYTES} bytes. This process "
+        f"was {figures.client_busy:.0%} busy in the burst: near 100%, it is the limit."
+    )
