@@ -6,7 +6,8 @@ PUBLIC_PROTOS := watch broker access cluster session
 INTERNAL_PROTOS := log peer
 PROTOC := $(BIN)/python -m grpc_tools.protoc -Iraftcast/protos=protos
 
-.PHONY: run test simulate chaos safeguards test-compose lint format protos build/generated bench bench-rooms clean
+.PHONY: run test simulate chaos safeguards test-compose lint format protos build/generated clean
+.PHONY: bench bench-rooms bench-growth bench-soak
 
 run: .venv/.installed
 	$(BIN)/raftcast dev
@@ -49,11 +50,11 @@ build/generated: .venv/.installed-dev
 	$(PROTOC) --python_out=$@ --pyi_out=$@ --grpc_python_out=$@ $(PUBLIC_PROTOS:%=raftcast/protos/%.proto)
 	$(PROTOC) --python_out=$@ --pyi_out=$@ $(INTERNAL_PROTOS:%=raftcast/protos/%.proto)
 
-bench: .venv/.installed-dev
-	$(BIN)/python bench/compare.py
+bench: .venv/.installed-bench
+	$(BIN)/python bench/compare.py --chart build/comparison.png $(BENCH)
 
-bench-rooms: .venv/.installed
-	$(BIN)/python bench/rooms.py
+bench-rooms bench-growth bench-soak: bench-%: .venv/.installed
+	$(BIN)/python bench/$*.py $(BENCH)
 
 clean:
 	rm -rf .venv build *.egg-info
@@ -67,4 +68,8 @@ $(BIN)/pip:
 
 .venv/.installed-dev: pyproject.toml constraints.txt | $(BIN)/pip
 	$(INSTALL) --editable '.[dev]'
+	touch $@ .venv/.installed
+
+.venv/.installed-bench: pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) --editable '.[bench]'
 	touch $@ .venv/.installed

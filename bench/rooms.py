@@ -5,22 +5,19 @@ Linux only: it reads /proc.
 
 import asyncio
 import contextlib
-import os
 import sqlite3
 import statistics
-import tempfile
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
-from pathlib import Path
 
-os.environ.setdefault("GRPC_VERBOSITY", "NONE")
-os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
+import harness
 
-from process_stats import cpu_seconds
-
+# isort: split
 from raftcast.cli.local_cluster import LocalCluster, nodes_on_free_ports
 from raftcast.cli.output import say, say_table
 from raftcast.client import AsyncClient
+
+from process_stats import cpu_seconds
 
 ROUNDS = 5
 PAYLOAD = "x" * 256
@@ -36,8 +33,8 @@ Figures = dict[str, float]
 @contextlib.asynccontextmanager
 async def three_nodes() -> AsyncIterator[LocalCluster]:
     with (
-        tempfile.TemporaryDirectory(prefix="raftcast-bench-") as folder,
-        LocalCluster(nodes_on_free_ports(3), Path(folder)) as cluster,
+        harness.scratch_folder() as folder,
+        LocalCluster(nodes_on_free_ports(3), folder) as cluster,
     ):
         await cluster.start_all()
         yield cluster

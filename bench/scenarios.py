@@ -1,0 +1,209 @@
+"""Each scenario gets a fresh cluster, and returns its figures by name."""
+
+import asyncio
+import contextlib
+import itertools
+import os
+import signal
+import statistics
+import time
+from collections.abc import Awaitable, Callable, Iterator
+from functools import partial
+
+import nats
+
+import sockets
+from harness import in_workers
+from process_stats import cpu_seconds, resident_mib
+from systems.base import Running, System, clients_on_all
+from systems.ours import Raftcast, client_of
+from watchers import Seat, seats, watching
+
+Figures = dict[str, float]
+
+WATCHERS = 1000
+SOCKETS = 10_000
+DOCUMENTS = [f"document-{number}" for number in range(100)]
+_LONE_EVENTS = 7
+_LONE_EVENT_PAUSE_SECONDS = 2.0
+
+
+async def write_all(clients: list[System], topics: Iterator[str], in_flight: int) -> None:
+    async def keep_writing(client: System) -> None:
+        for topic in topics:
+            await client.write(topic)
+
+    await asyncio.gather(*map(keep_writing, itertools.islice(itertools.cycle(clients), in_flight)))
+
+
+async def burst(system: type[System], cluster: Running) -> Figures:
+    return await _burst("burst", system, cluster, seats(WATCHERS, ["burst"]))
+
+
+async def shared_burst(system: type[System], cluster: Running) -> Figures:
+    """With fewer connections, NATS drops them as slow consumers."""
+    return await _burst("shared burst", system, cluster, seats(20, ["burst"] * (WATCHERS // 20)))
+
+
+async def _burst(
+    name: str, system: type[System], cluster: Running, audience: list[Seat]
+) -> Figures:
+    events = 1000
+    async with (
+        clients_on_all(system, cluster) as clients,
+        watching(system, cluster, audience, events, time_all=False) as arrivals,
+    ):
+        started, cpu_before = time.monotonic(), cpu_seconds(cluster.pids)
+        await write_all(clients, itertools.repeat("burst", events), in_flight=64)
+        finished = max(times[-1] for _, times in await arrivals())
+        cpu = cpu_seconds(cluster.pids) - cpu_before
+    deliveries = WATCHERS * events
+    return {
+        f"{name} rate": deliveries / (finished - started),
+        f"{name} cpu": 1e6 * cpu / deliveries,
+    }
+
+
+async def commit(system: type[System], cluster: Running) -> Figures:
+    """On each node in turn, so that a third of the writes go straight to the leader."""
+    durations = []
+    async with clients_on_all(system, cluster) as clients:
+        for client in clients * 500:
+            started = time.perf_counter()
+            await client.write("commit")
+            durations.append(time.perf_counter() - started)
+    return {"commit": 1000 * statistics.median(durations)}
+
+
+async def throughput(system: type[System], cluster: Running) -> Figures:
+    writes = 20_000
+    async with clients_on_all(system, cluster) as clients:
+        topics = itertools.islice(itertools.cycle(DOCUMENTS[:64]), writes)
+        started, cpu_before = time.monotonic(), cpu_seconds(cluster.pids)
+        await write_all(clients, topics, in_flight=512)
+        seconds, cpu = time.monotonic() - started, cpu_seconds(cluster.pids) - cpu_before
+    return {"write rate": writes / seconds, "write cpu": 1e6 * cpu / writes}
+
+
+async def _send_lone_events(send: Callable[[int], Awaitable[object]]) -> list[float]:
+    sent_at = []
+    for number in range(1, _LONE_EVENTS + 1):
+        await asyncio.sleep(_LONE_EVENT_PAUSE_SECONDS)
+        sent_at.append(time.monotonic())
+        await send(number)
+    return sent_at
+
+
+def _median_ms_to_the_last(sent_at: list[float], arrivals: list[list[float]]) -> float:
+    last_at = map(max, zip(*arrivals, strict=True))
+    return 1000 * statistics.median(
+        end - start for start, end in zip(sent_at, last_at, strict=True)
+    )
+
+
+async def lone_event(system: type[System], cluster: Running) -> Figures:
+    """Here every watcher has a connection and a stream of its own, on either system."""
+    async with clients_on_all(system, cluster) as clients:
+        await asyncio.sleep(_LONE_EVENT_PAUSE_SECONDS)
+        before = sum(map(resident_mib, cluster.pids))
+        async with watching(system, cluster, seats(WATCHERS, ["lone"]), _LONE_EVENTS) as arrivals:
+            sent_at = await _send_lone_events(lambda number: clients[number % 3].write("lone"))
+            times = [list(times) for _, times in await arrivals()]
+            grown = sum(map(resident_mib, cluster.pids)) - before
+    return {
+        "lone event": _median_ms_to_the_last(sent_at, times),
+        "connection memory": 1024 * grown / WATCHERS,
+    }
+
+
+async def broadcast(system: type[System], cluster: Running) -> Figures:
+    """Raftcast stores the message for 10,000 identities. Core NATS only passes it on."""
+    nodes = itertools.islice(itertools.cycle(cluster.nodes), SOCKETS)
+    async with contextlib.AsyncExitStack() as stack:
+        if system is Raftcast:
+            client = await stack.enter_async_context(client_of(cluster, 0))
+            tokens = await asyncio.gather(
+                *(client.create_token(f"m{number}", ["room:*"]) for number in range(SOCKETS))
+            )
+            pairs = zip(nodes, tokens, strict=True)
+            openings = [sockets.websocket(node.http, token.secret) for node, token in pairs]
+
+            async def send(number: int) -> None:
+                await client.send(sockets.TOPIC, sockets.payload(number))
+        else:
+            core = await nats.connect(f"nats://{cluster.nodes[0].grpc}")
+            stack.push_async_callback(core.close)
+            openings = [sockets.nats_socket(node.grpc) for node in nodes]
+
+            async def send(number: int) -> None:
+                await core.publish(sockets.TOPIC, sockets.payload(number).encode())
+                await core.flush()
+
+        before = sum(map(resident_mib, cluster.pids))
+        async with in_workers(partial(sockets.listen, _LONE_EVENTS), openings) as arrivals:
+            sent_at = await _send_lone_events(send)
+            milliseconds = _median_ms_to_the_last(sent_at, await arrivals())
+            grown = sum(map(resident_mib, cluster.pids)) - before
+    return {"broadcast": milliseconds, "socket memory": 1024 * grown / SOCKETS}
+
+
+async def steady(system: type[System], cluster: Running) -> Figures:
+    """Latency counts from when a write was due, so a publisher that falls behind hides nothing."""
+    rate, seconds = 1000, 8
+    writes, events = rate * seconds, rate * seconds // len(DOCUMENTS)
+    async with (
+        clients_on_all(system, cluster) as clients,
+        watching(system, cluster, seats(100, DOCUMENTS), events) as arrivals,
+    ):
+        started, cpu_before = time.monotonic(), cpu_seconds(cluster.pids)
+        async with asyncio.TaskGroup() as tasks:
+            for number in range(writes):
+                if (early := started + number / rate - time.monotonic()) > 0:
+                    await asyncio.sleep(early)
+                place = number % len(DOCUMENTS)
+                tasks.create_task(clients[place % 3].write(DOCUMENTS[place]))
+        places = {topic: place for place, topic in enumerate(DOCUMENTS)}
+        latencies = sorted(
+            arrived - started - (version * len(DOCUMENTS) + places[topic]) / rate
+            for topic, times in await arrivals()
+            for version, arrived in enumerate(times)
+        )
+        cpu = cpu_seconds(cluster.pids) - cpu_before
+    return {
+        "steady p99": 1000 * latencies[len(latencies) * 99 // 100],
+        "steady cpu": 1e6 * cpu / len(latencies),
+    }
+
+
+async def failover(system: type[System], cluster: Running) -> Figures:
+    """A write that was on its way to the dead leader may hang, so a new one starts every 10 ms."""
+    async with clients_on_all(system, cluster) as clients:
+        await asyncio.sleep(_LONE_EVENT_PAUSE_SECONDS)
+        leader = [node.id for node in cluster.nodes].index(await clients[0].leader())
+        committed, attempts = asyncio.get_running_loop().create_future(), []
+
+        async def attempt() -> None:
+            with contextlib.suppress(Exception):
+                await clients[leader - 1].write("failover")
+                committed.set_result(time.monotonic())
+
+        os.kill(cluster.pids[leader], signal.SIGKILL)
+        killed_at = time.monotonic()
+        while not committed.done():
+            attempts.append(asyncio.create_task(attempt()))
+            await asyncio.wait([committed], timeout=0.01)
+        for each in attempts:
+            each.cancel()
+    return {"failover": 1000 * (committed.result() - killed_at)}
+
+
+async def memory(system: type[System], cluster: Running) -> Figures:
+    """All on one node, after ten events for each subscription."""
+    events, idle = 10, resident_mib(cluster.pids[0])
+    async with (
+        clients_on_all(system, cluster) as clients,
+        watching(system, cluster, [Seat(0, DOCUMENTS)] * 100, events) as arrivals,
+    ):
+        await write_all(clients, iter(DOCUMENTS * events), in_flight=64)
+        await arrivals()
+        return {"idle memory": idle, "loaded memory": resident_mib(cluster.pids[0])}

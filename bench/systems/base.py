@@ -1,0 +1,103 @@
+"""What the scenarios ask of a system."""
+
+import abc
+import asyncio
+import contextlib
+import shutil
+import subprocess
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple, Self
+
+from raftcast.cli.layout import LocalNode
+
+VALUE = "x" * 256
+CALL_SECONDS = 120
+
+
+class Running(NamedTuple):
+    """Each system takes clients on the `grpc` address, whatever its protocol."""
+
+    nodes: list[LocalNode]
+    pids: list[int]
+    token: str = ""
+
+
+class System(abc.ABC):
+    """An instance is one client, with a connection of its own to one node."""
+
+    name: str
+    durability: str
+
+    @staticmethod
+    @abc.abstractmethod
+    def version() -> str: ...
+
+    @staticmethod
+    @abc.abstractmethod
+    def cluster(folder: Path) -> contextlib.AbstractAsyncContextManager[Running]: ...
+
+    @classmethod
+    @abc.abstractmethod
+    async def connect(cls, cluster: Running, node: int) -> Self: ...
+
+    @abc.abstractmethod
+    async def write(self, topic: str) -> object:
+        """Return once the system has acknowledged it."""
+
+    @abc.abstractmethod
+    async def watch(self, topic: str) -> Callable[[Callable[[int], None]], Awaitable[None]]:
+        """Subscribe. What it returns runs for ever, and passes on each event's number, from 1."""
+
+    @abc.abstractmethod
+    async def leader(self) -> str: ...
+
+    @abc.abstractmethod
+    async def close(self) -> None: ...
+
+
+def program_version(program: str, package: str) -> str:
+    if not shutil.which(program):
+        raise SystemExit(f"The benchmark compares with {program}: install {package}.")
+    return subprocess.check_output([program, "--version"], text=True).splitlines()[0].split()[-1]
+
+
+@contextlib.contextmanager
+def spawned(commands: Sequence[Sequence[str]]) -> Iterator[list[int]]:
+    with contextlib.ExitStack() as stack:
+        pids = []
+        for command in commands:
+            process = subprocess.Popen(
+                command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+            )
+            stack.enter_context(process)
+            stack.callback(process.kill)
+            pids.append(process.pid)
+        yield pids
+
+
+async def keep_trying(attempt: Callable[[], Awaitable[object]], *errors: type[Exception]) -> None:
+    """For a cluster that is still starting."""
+    deadline = time.monotonic() + 60
+    while True:
+        try:
+            await attempt()
+            return
+        except errors:
+            if time.monotonic() > deadline:
+                raise
+            await asyncio.sleep(0.1)
+
+
+@contextlib.asynccontextmanager
+async def clients_on_all(system: type[System], cluster: Running) -> AsyncIterator[list[System]]:
+    """One for each node, already connected."""
+    clients = [await system.connect(cluster, node) for node in range(len(cluster.nodes))]
+    try:
+        for client in clients:
+            await client.write("warm-up")
+        yield clients
+    finally:
+        for client in clients:
+            await client.close()
