@@ -26,7 +26,7 @@ Scenario = Callable[[type[System], Running], Awaitable[scenarios.Figures]]
 SYSTEMS: list[type[System]] = [Raftcast, Etcd, JetStream]
 PEERS: dict[Scenario, list[type[System]]] = {
     scenarios.burst: [Etcd, JetStream],
-    scenarios.shared_burst: [Etcd, JetStream],
+    scenarios.shared_burst: [Etcd],
     scenarios.commit: [Etcd, JetStream],
     scenarios.throughput: [Etcd, JetStream],
     scenarios.lone_event: [Etcd],

@@ -41,7 +41,7 @@ async def burst(system: type[System], cluster: Running) -> Figures:
 
 
 async def shared_burst(system: type[System], cluster: Running) -> Figures:
-    """With fewer connections, NATS drops them as slow consumers."""
+    """Not for JetStream, whose subscriptions end under this much on one connection."""
     return await _burst("shared burst", system, cluster, seats(20, ["burst"] * (WATCHERS // 20)))
 
 
