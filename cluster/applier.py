@@ -25,6 +25,9 @@ class Machine(Protocol):
     def pass_time(self, log_time_ms: int) -> None:
         """Log time has advanced: do a bounded amount of expiring and pruning."""
 
+    def end_entry(self) -> None:
+        """Put into the database whatever the calls for this entry have held back."""
+
     def announce(self) -> None:
         """Tell local subscribers of what has been applied since the last call."""
 
@@ -78,6 +81,7 @@ class Applier:
             outcomes = [self._machine.apply(command) for command in batch.commands]
         else:  # Its sender has long given up, and its idempotency key may have expired.
             outcomes = [Unavailable("the write reached the log too late") for _ in batch.commands]
+        self._machine.end_entry()
         store.applied = Position(entry.number, entry.term)
 
         if self._proposals.is_own(batch):

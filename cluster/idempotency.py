@@ -21,6 +21,7 @@ CREATE TABLE IF NOT EXISTS idempotency_keys (
     UNIQUE (scope, author, key)
 )
 """
+_Remembered = tuple[bytes, bytes, int]  # The fingerprint, the result, and when it expires.
 
 
 def fingerprint(parts: Iterable[str | bytes]) -> bytes:
@@ -36,6 +37,7 @@ class IdempotencyKeys:
     def __init__(self, db: sqlite3.Connection) -> None:
         self._db = db
         db.execute(_SCHEMA)
+        self._unsaved: dict[tuple[str, str, str], _Remembered] = {}
 
     def once(
         self,
@@ -53,21 +55,33 @@ class IdempotencyKeys:
         """
         if not key:
             return act() or b""
-        rows = self._db.execute(
-            "SELECT fingerprint, result FROM idempotency_keys "
-            "WHERE scope = ? AND author = ? AND key = ? AND expires_ms > ?",
-            (scope, author, key, log_time_ms),
-        ).fetchall()
-        if rows:
-            if rows[0][0] != digest:
-                raise Conflict(f"idempotency key {quoted(key)} was used for other content")
-            return bytes(rows[0][1]) + on_repeat
-        result = act() or b""
-        self._db.execute(
-            "REPLACE INTO idempotency_keys VALUES (NULL, ?, ?, ?, ?, ?, ?)",
-            (scope, author, key, digest, result, log_time_ms + IDEMPOTENCY_TTL_MS),
+        first = self._unsaved.get((scope, author, key)) or self._find(
+            scope, author, key, log_time_ms
         )
+        if first:
+            if first[0] != digest:
+                raise Conflict(f"idempotency key {quoted(key)} was used for other content")
+            return first[1] + on_repeat
+        result = act() or b""
+        self._unsaved[scope, author, key] = digest, result, log_time_ms + IDEMPOTENCY_TTL_MS
         return result
+
+    def flush(self) -> None:
+        """Store an entry's keys, all at once."""
+        if self._unsaved:
+            self._db.executemany(
+                "REPLACE INTO idempotency_keys VALUES (NULL, ?, ?, ?, ?, ?, ?)",
+                [owner + outcome for owner, outcome in self._unsaved.items()],
+            )
+            self._unsaved = {}
 
     def expire(self, log_time_ms: int) -> None:
         delete_expired(self._db, "idempotency_keys", log_time_ms)
+
+    def _find(self, scope: str, author: str, key: str, log_time_ms: int) -> _Remembered | None:
+        rows = self._db.execute(
+            "SELECT fingerprint, result, expires_ms FROM idempotency_keys "
+            "WHERE scope = ? AND author = ? AND key = ? AND expires_ms > ?",
+            (scope, author, key, log_time_ms),
+        ).fetchall()
+        return rows[0] if rows else None

@@ -89,6 +89,10 @@ class StateMachine:
         self._retention.catch_up()
         self._room_retention.catch_up(log_time_ms)
 
+    def end_entry(self) -> None:
+        self._keys.flush()
+        self.feed.tables.flush()
+
     def announce(self) -> None:
         while self._revoked:
             self._gate.on_revoked(self._revoked.pop())

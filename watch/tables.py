@@ -2,13 +2,15 @@
 
 `versions` is the version chain: each change, encoded as it is sent. `cells` holds a key's value
 from a version on, so any retained version is read in key order without replaying anything.
+An entry's new rows are written together at its end, which is a sixth cheaper than one by one.
 """
 
 import contextlib
+import operator
 import sqlite3
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from raftcast.core import limits
 
@@ -56,6 +58,10 @@ _CONTENT = f"{_KEYS} SELECT key, ({_VALUE_AT.format(key='keys.key')}) FROM keys 
 _ALL_KEYS = f"{_KEYS} SELECT key FROM keys WHERE key NOTNULL LIMIT :count"
 _ONE_VALUE = _VALUE_AT.format(key=":key")
 
+_COLUMNS = "version", "oldest_version", "key_count", "content_bytes", "history_bytes", "overdue"
+_SAVE = f"UPDATE documents SET {' = ?, '.join(_COLUMNS)} = ? WHERE id = ?"
+_SAVED_FIELDS = operator.attrgetter(*_COLUMNS, "id")
+
 _CACHED_DOCUMENTS = 20_000
 
 
@@ -90,32 +96,43 @@ class Tables:
         for statement in _SCHEMA:
             db.execute(statement)
         self._cache: dict[str, Document] = {}
+        self._new_versions: dict[tuple[int | None, int], bytes] = {}
+        self._new_cells: list[tuple[int | None, str, int, bytes | None]] = []
+        self._new_values: dict[tuple[int | None, str], bytes | None] = {}
+        self._unsaved: dict[str, Document] = {}
+
+    def flush(self) -> None:
+        """Write what has been held back. Any query that could see it calls this first."""
+        if self._new_versions:
+            versions = [(*place, change) for place, change in self._new_versions.items()]
+            self._db.executemany("INSERT INTO versions VALUES (?, ?, ?)", versions)
+            self._db.executemany("INSERT INTO cells VALUES (?, ?, ?, ?)", self._new_cells)
+            self._new_versions, self._new_cells, self._new_values = {}, [], {}
+        if self._unsaved:
+            self._db.executemany(_SAVE, map(_SAVED_FIELDS, self._unsaved.values()))
+            self._unsaved = {}
+
+    def _query(self, statement: str, values: Sequence[Any] | dict[str, Any] = ()) -> sqlite3.Cursor:
+        self.flush()
+        return self._db.execute(statement, values)
 
     def find(self, name: str) -> Document:
         """A document that nobody has published to is empty, at version 0."""
         if (document := self._cache.get(name)) is None:
             if len(self._cache) >= _CACHED_DOCUMENTS:
+                self.flush()
                 self._cache.clear()
             rows = self._db.execute("SELECT * FROM documents WHERE name = ?", (name,)).fetchall()
             document = self._cache[name] = Document(*rows[0]) if rows else Document(None, name)
         return document
 
     def save(self, document: Document) -> None:
-        self._db.execute(
-            "UPDATE documents SET version = ?, oldest_version = ?, key_count = ?, "
-            "content_bytes = ?, history_bytes = ?, overdue = ? WHERE id = ?",
-            (
-                document.version,
-                document.oldest_version,
-                document.key_count,
-                document.content_bytes,
-                document.history_bytes,
-                document.overdue,
-                document.id,
-            ),
-        )
+        self._unsaved[document.name] = document
 
     def value_size(self, document: Document, key: str) -> int | None:
+        if (document.id, key) in self._new_values:
+            value = self._new_values[document.id, key]
+            return None if value is None else len(value)
         rows = self._db.execute(
             "SELECT length(value) FROM cells WHERE document = ? AND key = ? "
             "ORDER BY version DESC LIMIT 1",
@@ -132,16 +149,15 @@ class Tables:
             ).lastrowid
         document.version += 1
         document.history_bytes += len(change)
-        self._db.execute(
-            "INSERT INTO versions VALUES (?, ?, ?)", (document.id, document.version, change)
-        )
-        self._db.executemany(
-            "INSERT INTO cells VALUES (?, ?, ?, ?)",
-            [(document.id, key, document.version, value) for key, value in values.items()],
-        )
+        self._new_versions[document.id, document.version] = change
+        for key, value in values.items():
+            self._new_cells.append((document.id, key, document.version, value))
+            self._new_values[document.id, key] = value
 
     def pop_oldest_version(self, document: Document) -> bytes:
         place = document.id, document.oldest_version
+        if place in self._new_versions:
+            self.flush()
         where = "FROM versions WHERE document = ? AND version = ?"
         ((change,),) = self._db.execute(f"SELECT change {where}", place).fetchall()
         self._db.execute(f"DELETE {where}", place)
@@ -156,7 +172,7 @@ class Tables:
         )
 
     def mark_overdue(self, max_versions: int, max_bytes: int) -> None:
-        self._db.execute(
+        self._query(
             "UPDATE documents SET overdue = 1 WHERE version - oldest_version >= ? "
             "OR history_bytes > ?",
             (max_versions, max_bytes),
@@ -165,7 +181,7 @@ class Tables:
 
     def first_overdue(self) -> Document | None:
         query = "SELECT name FROM documents WHERE overdue ORDER BY id LIMIT 1"
-        rows = self._db.execute(query).fetchall()
+        rows = self._query(query).fetchall()
         return self.find(rows[0][0]) if rows else None
 
     def changes(
@@ -177,7 +193,7 @@ class Tables:
             f"SELECT version, change FROM versions WHERE document = ? AND version {order} LIMIT ?"
         )
         found: list[tuple[int, bytes]] = []
-        with contextlib.closing(self._db.execute(query, (document.id, start, max_count))) as rows:
+        with contextlib.closing(self._query(query, (document.id, start, max_count))) as rows:
             for version, change in rows:
                 found.append((version, change))
                 max_bytes -= len(change)
@@ -191,7 +207,7 @@ class Tables:
         data: dict[str, str] = {}
         size = 0
         bounds = {"document": document.id, "version": version, "start": max(prefix, start_key)}
-        with contextlib.closing(self._db.execute(_CONTENT, bounds)) as rows:
+        with contextlib.closing(self._query(_CONTENT, bounds)) as rows:
             for count, (key, value) in enumerate(rows):
                 if not key.startswith(prefix):
                     break
@@ -206,9 +222,9 @@ class Tables:
     def keys(self, document: Document, count: int) -> list[str]:
         """The first keys that it has, or had in any retained version."""
         bounds = {"document": document.id, "start": "", "count": count}
-        return [key for (key,) in self._db.execute(_ALL_KEYS, bounds).fetchall()]
+        return [key for (key,) in self._query(_ALL_KEYS, bounds).fetchall()]
 
     def value(self, document: Document, key: str, version: int) -> bytes | None:
         bounds = {"document": document.id, "key": key, "version": version}
-        rows = self._db.execute(_ONE_VALUE, bounds).fetchall()
+        rows = self._query(_ONE_VALUE, bounds).fetchall()
         return rows[0][0] if rows else None

@@ -3,6 +3,7 @@
 import json
 import tempfile
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 from hypothesis import given, settings
@@ -11,8 +12,10 @@ from hypothesis import strategies as st
 from raftcast.core import limits
 from raftcast.core.errors import Conflict, LimitExceeded, NotFound, ValidationError, VersionPruned
 from raftcast.protos.session_pb2 import Request
+from raftcast.watch import tables
 
 from support.sim import EAGER_COMPACTION, SimCluster
+from support.sim_client import publish_request
 
 
 @pytest.fixture
@@ -298,3 +301,51 @@ def test_every_retained_version_matches_a_plain_model(steps, retain):
                 del copy[key]
             assert copy == expected
         cluster.close()
+
+
+@settings(max_examples=40)
+@given(
+    writes=st.lists(
+        st.tuples(
+            st.dictionaries(KEYS, st.none() | st.integers(0, 99), min_size=1, max_size=2),
+            st.sampled_from(["prod", "prod", "staging"]),
+            st.sampled_from(["", "", "k1", "k2"]),
+        ),
+        min_size=3,
+        max_size=12,
+    ),
+    retain=st.integers(1, 5),
+    cached=st.sampled_from([1, 100]),
+)
+def test_writes_in_one_entry_leave_what_they_would_one_by_one(writes, retain, cached):
+    requests = [
+        publish_request(
+            {key: value for key, value in step.items() if value is not None},
+            delete=[key for key in step if step[key] is None],
+            branch=branch,
+            idempotency_key=key,
+        )
+        for step, branch, key in writes
+    ]
+    requests.append(Request(rollback={"project": "shop", "branch": "prod", "version": 2}))
+    results = []
+    for frames in ([requests], [[request] for request in requests]):
+        with (
+            tempfile.TemporaryDirectory() as folder,
+            patch.object(tables, "_CACHED_DOCUMENTS", cached),
+        ):
+            cluster = SimCluster(Path(folder), 1)
+            cluster.start("n1")
+            cluster.settle()
+            client, answers = cluster.client("n1"), []
+            set_retention(client, version_retain=retain)
+            for frame in frames:
+                calls = client.send(*frame)
+                cluster.run(0.01)
+                answers += [type(call.error) if call.error else call.result() for call in calls]
+            stored = cluster.tables("n1")
+            sizes = [row[:6] for row in stored["documents"]]
+            versions = sorted(row[:2] for row in stored["versions"])
+            results.append((answers, sizes, versions, sorted(stored["cells"])))
+            cluster.close()
+    assert results[0] == results[1]
