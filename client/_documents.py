@@ -116,7 +116,8 @@ class DocumentCalls(BaseClient):
         while len(changes) < limit:
             request.limit = min(limit - len(changes), limits.MAX_HISTORY_VERSIONS)
             response = await self._calls.call(Request(history=request), deadline)
-            changes += map(Change, response.history.changes)
+            run = response.history.changes
+            changes += (Change(each.version, run, place) for place, each in enumerate(run))
             if not response.history.more:
                 break
             request.before_version = changes[-1].version

@@ -3,6 +3,7 @@
 import grpc
 from google.rpc import error_details_pb2, status_pb2
 
+from raftcast.core import limits
 from raftcast.core.addresses import Address
 from raftcast.core.errors import RaftcastError, Unavailable, error_from_code
 
@@ -15,6 +16,9 @@ _OPTIONS = {
     # Otherwise a new channel inherits an old one's backoff, which grows to minutes.
     "grpc.use_local_subchannel_pool": 1,
     "grpc.enable_retries": 0,
+    # Probing for the best window answers each lone event with a ping, which doubles its cost.
+    "grpc.http2.bdp_probe": 0,
+    "grpc.http2.lookahead_bytes": limits.FRAME_FILL_BYTES,
     # Pings find a node that is suspended or cut off with its sockets open.
     "grpc.keepalive_time_ms": 4000,
     "grpc.keepalive_timeout_ms": 4000,

@@ -191,11 +191,14 @@ class Link:
             group, group_load = built = self._outbox.popleft()()
             load += group_load
             if requests and not load.fits():
-                self._outbox.appendleft(itertools.repeat(built).__next__)
-                self._has_mail.set()
+                self._put_back(built)
                 break
             requests += group
         return requests
+
+    def _put_back(self, group: Group) -> None:
+        self._outbox.appendleft(lambda: group)
+        self._has_mail.set()
 
     def _fail_all(self, error: RaftcastError) -> None:
         exchanges, self._exchanges = self._exchanges, {}

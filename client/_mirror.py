@@ -65,14 +65,15 @@ class Mirror(VersionSubscription, Mapping[str, Any]):
     def __repr__(self) -> str:
         return f"Mirror(version={self._version}, data={self._data!r})"
 
-    def _on_watch_notice(self, notice: WatchResponse, size: int) -> None:
-        match notice.WhichOneof("kind"):
+    def _on_watch_notice(self, kind: str | None, notice: WatchResponse, size: int) -> None:
+        match kind:
             case "watching":
                 self._cursor_epoch, self._loading = notice.watching.epoch, {}
             case "snapshot":
                 self._load(notice.snapshot)
             case "changes":
-                for change in notice.changes.changes[self._advance(notice.changes) :]:
+                changes = notice.changes.changes
+                for change in changes[len(changes) - len(self._advance(notice.changes)) :]:
                     self._data.update(decode_values(change.changed))
                     for key in change.deleted:
                         self._data.pop(key, None)

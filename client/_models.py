@@ -1,7 +1,7 @@
 """What the SDK returns."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from typing import Any
@@ -31,15 +31,15 @@ class Snapshot:
 class Change:
     """One version of a document, as its difference from the version before."""
 
-    __slots__ = ("_changed", "_message")
+    __slots__ = ("_changed", "_position", "_run", "version")
 
-    def __init__(self, message: watch_pb2.Change) -> None:
-        self._message = message
+    def __init__(self, version: int, run: Sequence[watch_pb2.Change], position: int) -> None:
+        self.version, self._run, self._position = version, run, position
         self._changed: dict[str, Any] | None = None
 
     @property
-    def version(self) -> int:
-        return self._message.version
+    def _message(self) -> watch_pb2.Change:
+        return self._run[self._position]  # Not sooner: wrapping it is a fifth of a change's cost.
 
     @property
     def changed(self) -> dict[str, Any]:

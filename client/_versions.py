@@ -1,7 +1,9 @@
 """What `watch` and `mirror` share: a cursor in a document, and the check that versions rise."""
 
 import abc
+import itertools
 import operator
+from collections.abc import Sequence
 
 from raftcast.client._link import Link
 from raftcast.client._subscription import Subscription
@@ -21,7 +23,7 @@ class VersionSubscription(Subscription):
         self._cursor_epoch = ""
 
     @abc.abstractmethod
-    def _on_watch_notice(self, notice: WatchResponse, size: int) -> None: ...
+    def _on_watch_notice(self, kind: str | None, notice: WatchResponse, size: int) -> None: ...
 
     def _request(self) -> Request:
         request = Request(watch=self._template)
@@ -33,23 +35,23 @@ class VersionSubscription(Subscription):
         return request
 
     def _on_notice(self, response: Response) -> None:
-        if response.watch.HasField("snapshot_required"):
+        notice = response.watch
+        if (kind := notice.WhichOneof("kind")) == "snapshot_required":
             self._on_ended_by_node()
-        self._on_watch_notice(response.watch, response.watch.ByteSize())
+        self._on_watch_notice(kind, notice, notice.ByteSize())
 
-    def _advance(self, changes: Changes) -> int:
-        """Check the order of the changes, and return how many at their start are repeats."""
-        repeats, cursor = 0, self._cursor or 0
-        for position, version in enumerate(map(_VERSION_OF, changes.changes)):
-            if version == cursor + 1 or (version > cursor and self._template.prefix):
-                cursor = version
-            elif version <= cursor and position == repeats:
-                repeats += 1
-            else:
-                raise InternalError(f"version {version} arrived after {cursor}")
-        self._move_cursor(cursor, changes.version)
+    def _advance(self, changes: Changes) -> Sequence[int]:
+        """Check the order of the changes. Return their versions, less any repeats at the start."""
+        cursor, versions = self._cursor or 0, list(map(_VERSION_OF, changes.changes))
+        fresh: Sequence[int] = range(cursor + 1, cursor + 1 + len(versions))
+        if versions != list(fresh):
+            fresh = list(itertools.dropwhile(cursor.__ge__, versions))
+            for before, version in itertools.pairwise([cursor, *fresh]):
+                if version <= before or (version > before + 1 and not self._template.prefix):
+                    raise InternalError(f"version {version} arrived after {before}")
+        self._move_cursor(fresh[-1] if fresh else cursor, changes.version)
         self._failures = 0
-        return repeats
+        return fresh
 
     def _move_cursor(self, received: int, announced: int) -> None:
         """Only a prefix lets a node say that it has sent versions which did not arrive."""

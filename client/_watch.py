@@ -16,7 +16,8 @@ class _Run:
     """Kept as it arrived: an object for each waiting change would keep the collector busy."""
 
     changes: Sequence[watch_pb2.Change]
-    position: int
+    versions: Sequence[int]
+    position: int  # Counted from the end, since `versions` leaves out repeats at the start.
     share: int  # Of the credit, for each change.
 
 
@@ -40,7 +41,7 @@ class Watch(VersionSubscription):
         """Everything up to this version has been read. With `epoch`, it resumes a later watch."""
         if not self._unread:
             return self._cursor or 0
-        return self._unread[0].changes[self._unread[0].position].version - 1
+        return self._unread[0].versions[self._unread[0].position] - 1
 
     @property
     def epoch(self) -> str:
@@ -53,24 +54,26 @@ class Watch(VersionSubscription):
         while not self._unread:
             await self._wait_to_iterate()
         run = self._unread[0]
-        change = run.changes[run.position]
+        change = Change(run.versions[run.position], run.changes, run.position)
         run.position += 1
-        if run.position == len(run.changes):
+        if not run.position:
             self._unread.popleft()
         self._unread_bytes -= run.share
         self._consumed(run.share)
-        return Change(change)
+        return change
 
-    def _on_watch_notice(self, notice: watch_pb2.WatchResponse, size: int) -> None:
-        match notice.WhichOneof("kind"):
+    def _on_watch_notice(
+        self, kind: str | None, notice: watch_pb2.WatchResponse, size: int
+    ) -> None:
+        match kind:
             case "watching":
                 self._cursor, self._cursor_epoch = notice.watching.version, notice.watching.epoch
                 self._is_open = True
             case "changes":
-                changes, repeats = notice.changes.changes, self._advance(notice.changes)
-                if count := len(changes) - repeats:
+                versions = self._advance(changes := notice.changes)
+                if count := len(versions):
                     share, size = divmod(size, count)
-                    self._unread.append(_Run(changes, repeats, share))
+                    self._unread.append(_Run(changes.changes, versions, -count, share))
                     self._unread_bytes += share * count
             case "keepalive":
                 self._move_cursor(self._cursor or 0, notice.keepalive.version)
