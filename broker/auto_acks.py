@@ -10,13 +10,14 @@ from raftcast.protos.log_pb2 import Acknowledgements, Command
 
 _BATCH_SEATS = 500  # A few milliseconds to apply.
 _RETRY_SECONDS = 0.5
-_CROWD_SECONDS = 0.5
+_CROWD_POLL_SECONDS = 0.25
+_CROWD_POLLS = 8
 
 
 class AutoAcks:
     """One batch is in flight, and only the newest seq for each seat waits behind it.
 
-    Applying them would slow the rest of a large fan-out, so they wait a while if `is_crowded`.
+    Applying them would slow the rest of a large fan-out, so they wait up to 2 s while `is_crowded`.
     """
 
     def __init__(
@@ -31,11 +32,15 @@ class AutoAcks:
 
     def add(self, room: str, identity: str, seq: int) -> None:
         self._waiting[room, identity] = max(seq, self._waiting.get((room, identity), 0))
-        if self._is_busy:
-            return
-        if self._is_crowded():
+        if not self._is_busy:
+            self._send_after_crowd(_CROWD_POLLS)
+
+    def _send_after_crowd(self, polls_left: int) -> None:
+        if polls_left and self._is_crowded():
             self._is_busy = True
-            self._clock.call_later(_CROWD_SECONDS, self._send)
+            self._clock.call_later(
+                _CROWD_POLL_SECONDS, lambda: self._send_after_crowd(polls_left - 1)
+            )
         else:
             self._send()
 

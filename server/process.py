@@ -35,6 +35,8 @@ log = logging.getLogger(__name__)
 _MAX_OPEN_FILES = 1 << 20
 _STOP_SIGNALS = {signal.SIGINT, signal.SIGTERM}
 _EXIT_SECONDS = 4.0
+# At Python's 700, a fan-out's short-lived objects outlive collections and bring on full ones.
+_GC_ALLOCATIONS = 20_000
 
 
 @dataclass(frozen=True)
@@ -119,6 +121,7 @@ async def _serve(settings: ProcessSettings) -> None:
     await http.setup()
     await web.SockSite(http, http_listener).start()
     gc.freeze()  # Spares every later collection a walk over the imported modules.
+    gc.set_threshold(_GC_ALLOCATIONS)
     try:
         async with asyncio.TaskGroup() as tasks:
             servers = [

@@ -1,7 +1,10 @@
 """Rooms on the simulated cluster."""
 
+import math
+
 import pytest
 
+from raftcast.broker.auto_acks import AutoAcks
 from raftcast.core import limits
 from raftcast.core.errors import Conflict, LimitExceeded
 from raftcast.protos.log_pb2 import Command
@@ -350,3 +353,21 @@ def test_an_automatic_acknowledgement_that_fails_is_made_again(simulate):
     cluster.heal()
     cluster.run(1)
     assert backlog(cluster, "bob").payloads == []
+
+
+@pytest.mark.parametrize(("crowd_seconds", "wait_seconds"), [(0.6, 0.75), (math.inf, 2)])
+def test_automatic_acknowledgements_let_a_crowd_pass_but_not_for_ever(
+    simulate, crowd_seconds, wait_seconds
+):
+    cluster = simulate(1)
+    clock, proposed_after = cluster.members["n1"].node.clock, []
+    started = clock.now()
+    acks = AutoAcks(
+        lambda commands, done: proposed_after.append(clock.now() - started),
+        clock,
+        lambda: clock.now() - started < crowd_seconds,
+    )
+    acks.add("lobby", "bob", 1)
+    acks.add("lobby", "carol", 1)
+    cluster.run(5)
+    assert proposed_after == [pytest.approx(wait_seconds, abs=0.01)]
