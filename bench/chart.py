@@ -1,5 +1,6 @@
 """The comparison as a picture."""
 
+import math
 from pathlib import Path
 
 import matplotlib.figure
@@ -13,7 +14,7 @@ def draw(figures: dict[str, Figure], path: Path) -> None:
     ratios = {
         ROWS[n].title.rpartition(",")[0]: advantage(n, f)
         for n, f in figures.items()
-        if ROWS[n].target
+        if ROWS[n].target and not math.isnan(advantage(n, f))
     }
     chart = matplotlib.figure.Figure((9, 0.38 * len(ratios) + 1.2), layout="constrained")
     axes = chart.subplots()

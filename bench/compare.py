@@ -2,10 +2,12 @@
 
 import argparse
 import math
+import multiprocessing
 import statistics
 import sys
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import harness
@@ -26,7 +28,7 @@ Scenario = Callable[[type[System], Running], Awaitable[scenarios.Figures]]
 SYSTEMS: list[type[System]] = [Raftcast, Etcd, JetStream]
 PEERS: dict[Scenario, list[type[System]]] = {
     scenarios.burst: [Etcd, JetStream],
-    scenarios.shared_burst: [Etcd],
+    scenarios.shared_burst: [Etcd, JetStream],
     scenarios.commit: [Etcd, JetStream],
     scenarios.throughput: [Etcd, JetStream],
     scenarios.lone_event: [Etcd],
@@ -34,10 +36,27 @@ PEERS: dict[Scenario, list[type[System]]] = {
     scenarios.steady: [Etcd],
     scenarios.failover: [Etcd, JetStream],
     scenarios.memory: [Etcd],
+    scenarios.stream_memory: [],
 }
 
 
-async def measure(scenario: Scenario, system: type[System]) -> scenarios.Figures:
+def measure(scenario: Scenario, system: type[System]) -> scenarios.Figures:
+    """In a process of its own, so that no client library leaves anything behind for the next."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        try:
+            return pool.submit(_measure_here, scenario, system).result()
+        except EOFError:  # A subscriber failed, and has said why.
+            if system is Raftcast:
+                raise
+            say(f"{system.name} did not finish a run of {scenario.__name__}, which is left out.")
+            return {}
+
+
+def _measure_here(scenario: Scenario, system: type[System]) -> scenarios.Figures:
+    return harness.run(_on_a_fresh_cluster(scenario, system))
+
+
+async def _on_a_fresh_cluster(scenario: Scenario, system: type[System]) -> scenarios.Figures:
     with harness.scratch_folder() as folder:
         async with system.cluster(folder) as cluster:
             return await scenario(system, cluster)
@@ -47,11 +66,11 @@ def shown(value: float) -> str:
     return "-" if math.isnan(value) else f"{value:,.{0 if value >= 20 else 2}f}"
 
 
-def report(figures: dict[str, Figure]) -> None:
+def report(figures: dict[str, Figure], has_peers: bool) -> None:
     rows = [["", "Raftcast", "etcd", "NATS", "Times better", "Target", ""]]
     for name, figure in figures.items():
         row = ROWS[name]
-        is_judged = row.is_met and not math.isnan(advantage(name, figure))
+        is_judged = row.is_met and has_peers
         verdict = ("met" if row.is_met(figure) else "MISSED") if is_judged else ""
         values = map(shown, [*figure, advantage(name, figure)])
         rows.append([row.title, *values, row.target, verdict])
@@ -75,7 +94,7 @@ def main() -> None:
     for run in range(1, options.runs + 1):
         for scenario in map(by_name.__getitem__, options.only):
             for system in [Raftcast, *([] if options.no_peers else PEERS[scenario])]:
-                measured = harness.run(measure(scenario, system))
+                measured = measure(scenario, system)
                 for name, value in measured.items():
                     results[name][system].append(value)
                 listed = ", ".join(f"{name} {shown(value)}" for name, value in measured.items())
@@ -85,8 +104,8 @@ def main() -> None:
         for name in ROWS
         if name in results
     }
-    report(figures)
-    if options.chart:
+    report(figures, not options.no_peers)
+    if options.chart and not options.no_peers:
         import chart
 
         chart.draw(figures, options.chart)

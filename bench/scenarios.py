@@ -10,13 +10,17 @@ import time
 from collections.abc import Awaitable, Callable, Iterator
 from functools import partial
 
+import grpc
 import nats
+
+from raftcast.protos.watch_pb2 import WatchRequest
+from raftcast.protos.watch_pb2_grpc import WatchServiceStub
 
 import sockets
 from harness import in_workers
 from process_stats import cpu_seconds, resident_mib
-from systems.base import Running, System, clients_on_all
-from systems.ours import Raftcast, client_of
+from systems.base import VALUE, Running, System, clients_on_all
+from systems.ours import PROJECT, Raftcast, client_of
 from watchers import Seat, seats, watching
 
 Figures = dict[str, float]
@@ -41,7 +45,6 @@ async def burst(system: type[System], cluster: Running) -> Figures:
 
 
 async def shared_burst(system: type[System], cluster: Running) -> Figures:
-    """Not for JetStream, whose subscriptions end under this much on one connection."""
     return await _burst("shared burst", system, cluster, seats(20, ["burst"] * (WATCHERS // 20)))
 
 
@@ -195,6 +198,24 @@ async def failover(system: type[System], cluster: Running) -> Figures:
         for each in attempts:
             each.cancel()
     return {"failover": 1000 * (committed.result() - killed_at)}
+
+
+async def stream_memory(_system: type[System], cluster: Running) -> Figures:
+    """Plain Watch calls on one connection to one node, as a generated client makes them."""
+    metadata = [("authorization", f"Bearer {cluster.token}")]
+    request, streams, sizes = WatchRequest(project=PROJECT, branch="streams"), [], []
+    async with (
+        client_of(cluster, 0) as client,
+        grpc.aio.insecure_channel(str(cluster.nodes[0].grpc)) as channel,
+    ):
+        for _ in range(2):  # The first half pays for what is allocated only once.
+            for _ in range(WATCHERS * 2):
+                streams.append(WatchServiceStub(channel).Watch(request, metadata=metadata))
+                await streams[-1].read()
+            await client.publish(PROJECT, "streams", {"key": VALUE})
+            await asyncio.gather(*(stream.read() for stream in streams))
+            sizes.append(resident_mib(cluster.pids[0]))
+    return {"stream memory": 1024 * (sizes[1] - sizes[0]) / (WATCHERS * 2)}
 
 
 async def memory(system: type[System], cluster: Running) -> Figures:

@@ -58,6 +58,7 @@ ROWS = {
     "connection memory": Row(
         "Each gRPC connection with a stream, KiB", "25", lambda f: f.ours <= 25
     ),
+    "stream memory": Row("Each further stream on a connection, KiB", "25", lambda f: f.ours <= 25),
     "socket memory": Row("Each socket, KiB", "25", lambda f: f.ours <= 25),
 }
 

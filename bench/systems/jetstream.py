@@ -1,5 +1,6 @@
 """NATS at its defaults, with one JetStream stream in files on three replicas, through nats-py."""
 
+import asyncio
 import contextlib
 import sys
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -9,6 +10,7 @@ from typing import Self
 
 import nats
 from nats.aio.client import Client
+from nats.aio.msg import Msg
 
 from raftcast.cli.layout import LocalNode
 from raftcast.cli.local_cluster import nodes_on_free_ports
@@ -37,12 +39,16 @@ async def _report(error: Exception) -> None:
         print(f"NATS: {error!r}", file=sys.stderr)
 
 
-async def _connect(node: LocalNode) -> Client:
-    return await nats.connect(f"nats://{node.grpc}", allow_reconnect=False, error_cb=_report)
+async def _connect(node: LocalNode, closed: asyncio.Event) -> Client:
+    async def on_closed() -> None:
+        closed.set()
+
+    url = f"nats://{node.grpc}"
+    return await nats.connect(url, allow_reconnect=False, error_cb=_report, closed_cb=on_closed)
 
 
 async def _add_stream(node: LocalNode) -> None:
-    async with await _connect(node) as client:
+    async with await _connect(node, asyncio.Event()) as client:
         streams = client.jetstream(timeout=2)
         await streams.add_stream(name=_STREAM, subjects=[f"{_STREAM}.*"], num_replicas=3)
         await streams.publish(f"{_STREAM}.ready")
@@ -52,8 +58,9 @@ class JetStream(System):
     name = "JetStream"
     durability = "acknowledges from three replicas' page caches, and syncs every two minutes"
 
-    def __init__(self, client: Client) -> None:
+    def __init__(self, client: Client, closed: asyncio.Event) -> None:
         self._client, self._streams = client, client.jetstream(timeout=CALL_SECONDS)
+        self._closed = closed
 
     @staticmethod
     def version() -> str:
@@ -70,24 +77,30 @@ class JetStream(System):
 
     @classmethod
     async def connect(cls, cluster: Running, node: int) -> Self:
-        return cls(await _connect(cluster.nodes[node]))
+        closed = asyncio.Event()
+        return cls(await _connect(cluster.nodes[node], closed), closed)
 
     async def write(self, topic: str) -> object:
         return await self._streams.publish(f"{_STREAM}.{topic}", _VALUE)
 
     async def watch(self, topic: str) -> Callable[[Callable[[int], None]], Awaitable[None]]:
-        """An ordered consumer, which is the lightest kind: in memory, and with no acks."""
-        subscription = await self._streams.subscribe(
-            f"{_STREAM}.{topic}", stream=_STREAM, ordered_consumer=True
-        )
+        """An ordered consumer is the lightest kind, and a callback the quickest way to read it."""
+        takers, first = [], 0
+
+        async def on_message(message: Msg) -> None:
+            nonlocal first
+            sequence = int(message.reply.rsplit(".", 4)[1])  # Far cheaper than its `metadata`.
+            first = first or sequence
+            takers[0](sequence - first + 1)  # No scenario writes another topic meanwhile.
 
         async def follow(take: Callable[[int], None]) -> None:
-            first = None
-            async for message in subscription.messages:
-                sequence = message.metadata.sequence.stream
-                first = first or sequence
-                take(sequence - first + 1)  # No scenario writes another topic meanwhile.
+            takers.append(take)
+            await self._closed.wait()
+            raise ConnectionError(self._client.last_error)
 
+        await self._streams.subscribe(
+            f"{_STREAM}.{topic}", stream=_STREAM, ordered_consumer=True, cb=on_message
+        )
         return follow
 
     async def leader(self) -> str:
