@@ -21,6 +21,7 @@ def draw(figures: dict[str, Figure], path: Path) -> None:
     colours = [_WINS if ratio >= 1 else _LOSES for ratio in ratios.values()]
     bars = axes.barh(list(ratios), [ratio - 1 for ratio in ratios.values()], left=1, color=colours)
     labels = [f"{r:.1f}x better" if r >= 1 else f"{1 / r:.1f}x worse" for r in ratios.values()]
+    labels = ["level" if label.startswith("1.0x") else label for label in labels]
     axes.bar_label(bars, labels, padding=4)
     axes.set(xscale="log", xlim=(min(1, *ratios.values()) / 4, 4 * max(1, *ratios.values())))
     axes.set_title("Raftcast against the better of etcd and NATS (log scale)", loc="left")

@@ -30,12 +30,12 @@ ROWS = {
         "One writer, median commit, ms", "no worse than etcd", lambda f: f.ours <= f.etcd
     ),
     "write rate": Row(
-        "512 in flight, writes/s",
+        "512 writes in flight, writes/s",
         "2x etcd, 0.7x NATS",
         lambda f: f.ours >= max(2 * f.etcd, 0.7 * f.nats),
         more_is_better=True,
     ),
-    "write cpu": Row("512 in flight, server CPU a write, µs"),
+    "write cpu": Row("The same, server CPU a write, µs"),
     "lone event": Row(
         "One event to 1,000 streams, ms", "within 1.5x etcd", lambda f: f.ours <= 1.5 * f.etcd
     ),
@@ -53,13 +53,11 @@ ROWS = {
     "failover": Row(
         "Leader killed to next commit, ms", "half of etcd", lambda f: f.ours <= f.etcd / 2
     ),
-    "idle memory": Row("Idle node, MiB"),
-    "loaded memory": Row("Node with 10,000 subscriptions, MiB", "128", lambda f: f.ours <= 128),
-    "connection memory": Row(
-        "Each gRPC connection with a stream, KiB", "25", lambda f: f.ours <= 25
-    ),
-    "stream memory": Row("Each further stream on a connection, KiB", "25", lambda f: f.ours <= 25),
-    "socket memory": Row("Each socket, KiB", "25", lambda f: f.ours <= 25),
+    "idle memory": Row("Memory of an idle node, MiB"),
+    "loaded memory": Row("Memory with 10,000 subscriptions, MiB", "128", lambda f: f.ours <= 128),
+    "connection memory": Row("Memory for each gRPC connection, KiB", "25", lambda f: f.ours <= 25),
+    "stream memory": Row("Memory for each further stream, KiB", "25", lambda f: f.ours <= 25),
+    "socket memory": Row("Memory for each socket, KiB", "25", lambda f: f.ours <= 25),
 }
 
 
