@@ -6,7 +6,7 @@ PUBLIC_PROTOS := watch broker access cluster session
 INTERNAL_PROTOS := log peer
 PROTOC := $(BIN)/python -m grpc_tools.protoc -Iraftcast/protos=protos
 
-.PHONY: run test simulate chaos safeguards test-compose lint format protos build/generated clean
+.PHONY: run test simulate chaos safeguards test-page test-compose lint format protos build/generated clean
 .PHONY: bench bench-rooms bench-growth bench-soak
 
 run: .venv/.installed
@@ -25,6 +25,9 @@ chaos: .venv/.installed-dev
 
 safeguards: .venv/.installed-dev
 	$(BIN)/pytest -m long --numprocesses=2 --verbose tests/safeguards
+
+test-page: .venv/.installed-dev
+	$(BIN)/pytest -m long --verbose tests/page
 
 test-compose: .venv/.installed-dev
 	$(BIN)/pytest -m long --verbose -rfEs tests/compose

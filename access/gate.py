@@ -26,6 +26,9 @@ class Principal:
     grants: Sequence[str] = (ADMIN,)
     token: Token | None = None  # None for the root token, and without authentication.
 
+    def may(self, action: str, name: str = "") -> bool:
+        return allows(self.grants, Need(action, name))
+
     def require(self, need: Need) -> None:
         if not allows(self.grants, need):
             raise Forbidden(f"the token of {self.identity} lacks the grant {need}")

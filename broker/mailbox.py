@@ -91,6 +91,11 @@ class Mailbox:
             ((encoded,),) = self._db.execute(query, (room.id, seq)).fetchall()
             yield seq, encoded
 
+    def newest_first(self, room: Room, before: int) -> sqlite3.Cursor:
+        """Rows of a seq and an encoded envelope, whoever they are for."""
+        query = "SELECT seq, envelope FROM messages WHERE room = ? AND seq < ? ORDER BY seq DESC"
+        return self._db.execute(query, (room.id, before))
+
     def release_broadcasts(self, room: Room, seats: Iterable[tuple[Seat, int]]) -> None:
         """Each seat waits no longer for its broadcasts up to that seq. Most have the same ones."""
         ranges = defaultdict[tuple[int, int], set[str]](set)

@@ -2,8 +2,11 @@
 
 import json
 import sqlite3
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
+
+from raftcast.cluster.listing import ListRequest, list_page
 
 _SCHEMA = (
     """CREATE TABLE IF NOT EXISTS rooms (
@@ -193,6 +196,9 @@ class Rooms:
             "ORDER BY identity LIMIT ?"
         )
         return [identity for (identity,) in self._select(query, room, after, count)]
+
+    def listed(self, request: ListRequest, may_see: Callable[[str], bool]) -> tuple[list[Any], str]:
+        return list_page(self._db, "rooms", "last_seq, members", request, may_see)
 
     def waiting(self) -> int:
         return int(self._select("SELECT total(waiting) FROM rooms WHERE oldest_ms NOTNULL")[0][0])

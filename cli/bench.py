@@ -6,8 +6,15 @@ from typing import Annotated
 
 import typer
 
-from raftcast.cli.documents import parse_document
-from raftcast.cli.options import DEV_ENDPOINTS, Endpoints, Json, Timeout, Token, client_token
+from raftcast.cli.options import (
+    DEV_ENDPOINTS,
+    Endpoints,
+    Json,
+    Timeout,
+    Token,
+    client_token,
+    parse_document,
+)
 from raftcast.cli.output import as_json, say, say_table
 
 _TIMEOUT_SECONDS = 15.0
@@ -52,7 +59,8 @@ def bench(
                 f"Burst to {watchers:,} watchers",
                 f"{figures.deliveries_per_second:,.0f} deliveries/s",
             ],
-        ]
+        ],
+        has_heading=False,
     )
     say(
         f"Every watcher got every version in order. Values are {VALUE_BYTES} bytes. This process "

@@ -69,7 +69,10 @@ async def _run(cluster: LocalCluster, is_default: bool) -> None:
             *((n.id, n.grpc, n.http, cluster.processes[n.id].pid) for n in cluster.nodes.values()),
         ]
     )
-    say("", "In other terminals:")
+    say(
+        "",
+        f"Look at it on http://{next(iter(cluster.nodes.values())).http}, or in other terminals:",
+    )
     if not is_default:
         say(f"  export RAFTCAST_ENDPOINTS={','.join(cluster.endpoints())}")
     say("  raftcast watch shop/prod", "  raftcast publish shop/prod db.host=10.0.0.5 db.pool:=20")

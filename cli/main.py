@@ -3,34 +3,62 @@
 import os
 import sys
 from collections.abc import Callable
+from typing import Annotated
 
 import typer
 
-from raftcast.cli import admin, bench, demo, dev, documents, rooms, serve, tokens
-from raftcast.cli.output import complain
+from raftcast.cli import (
+    admin,
+    bench,
+    demo,
+    dev,
+    diff,
+    documents,
+    listing,
+    mirror,
+    publishing,
+    rooms,
+    serve,
+    tokens,
+)
+from raftcast.cli.examples import epilog
+from raftcast.cli.output import complain, say
 from raftcast.core.errors import FatalError, RaftcastError, Unavailable
 
 app = typer.Typer(
     help="Push changes to the programs that need them, and keep doing so when a machine dies.",
-    add_completion=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     pretty_exceptions_enable=False,
+    rich_markup_mode=None,  # Drawing help with rich takes longer than all the rest of a start.
 )
-_PANELS: dict[str, list[Callable[..., None]]] = {
-    "Run": [demo.demo, dev.dev, serve.serve],
-    "Documents": [
-        documents.publish,
-        documents.get,
-        documents.watch,
-        documents.history,
-        documents.rollback,
-    ],
-    "Rooms": [rooms.send, rooms.listen, rooms.who],
-    "Cluster": [admin.status, admin.settings, bench.bench],
-}
-for panel, commands in _PANELS.items():
-    for command in commands:
-        app.command(rich_help_panel=panel)(command)
-app.add_typer(tokens.app, name="token", rich_help_panel="Cluster")
+_COMMANDS: list[Callable[..., None]] = [
+    *(demo.demo, dev.dev, serve.serve),
+    *(publishing.publish, documents.get, documents.watch, mirror.mirror),
+    *(documents.history, diff.diff, publishing.rollback, listing.list_),
+    *(rooms.send, rooms.listen, rooms.who),
+    *(admin.status, admin.settings, bench.bench),
+]
+for command in _COMMANDS:
+    app.command(name := command.__name__.rstrip("_"), epilog=epilog(name))(command)
+app.add_typer(tokens.app, name="token")
+
+
+def _say_version(is_asked: bool) -> None:
+    if is_asked:
+        from importlib import metadata
+
+        say(f"raftcast {metadata.version('raftcast')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _version: Annotated[
+        bool,
+        typer.Option("--version", callback=_say_version, is_eager=True, help="Print the version."),
+    ] = False,
+) -> None:
+    pass
 
 
 def main() -> None:

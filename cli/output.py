@@ -1,12 +1,22 @@
 """Printing, in which users' text stays text."""
 
+import enum
 import json
+import os
 import re
 import sys
 from collections.abc import Sequence
 
+from rich.cells import cell_len
+
 # Controls, line separators, direction overrides and lone surrogates.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+class Style(enum.IntEnum):
+    BOLD = 1
+    RED = 31
+    GREEN = 32
 
 
 def printable(text: str) -> str:
@@ -18,18 +28,34 @@ def as_json(value: object) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
-def say(*lines: str) -> None:
-    for line in lines:
-        print(printable(line))
+def say(*lines: str, style: Style | None = None) -> None:
+    """A style shows only on a terminal."""
+    is_styled = style and sys.stdout.isatty() and not os.environ.get("NO_COLOR")
+    for line in map(printable, lines):
+        print(f"\x1b[{style}m{line}\x1b[0m" if is_styled else line)
     sys.stdout.flush()
+
+
+def say_file(text: str) -> None:
+    """Exactly, as UTF-8, unless it goes to a terminal."""
+    if sys.stdout.isatty():
+        say(*text.removesuffix("\n").split("\n"))
+    else:
+        sys.stdout.buffer.write(text.encode())
+        sys.stdout.flush()
 
 
 def complain(line: str) -> None:
     print(printable(line), file=sys.stderr, flush=True)
 
 
-def say_table(rows: Sequence[Sequence[object]]) -> None:
-    widths = [max(len(str(cell)) for cell in column) for column in zip(*rows, strict=True)]
-    for row in rows:
-        cells = (str(cell).ljust(width) for cell, width in zip(row, widths, strict=True))
-        say("  ".join(cells).rstrip())
+def warn(line: str) -> None:
+    complain(f"warning: {line}")
+
+
+def say_table(rows: Sequence[Sequence[object]], *, has_heading: bool = True) -> None:
+    texts = [[printable(str(cell)) for cell in row] for row in rows]
+    widths = [max(map(cell_len, column)) for column in zip(*texts, strict=True)]
+    for number, row in enumerate(texts):
+        cells = (c + " " * (width - cell_len(c)) for c, width in zip(row, widths, strict=True))
+        say("  ".join(cells).rstrip(), style=Style.BOLD if has_heading and not number else None)

@@ -107,7 +107,10 @@ def who(
     if json:
         say(as_json([{"id": member.id, "online": member.online} for member in members]))
     elif members:
-        say_table([(member.id, "online" if member.online else "offline") for member in members])
+        say_table(
+            [(member.id, "online" if member.online else "offline") for member in members],
+            has_heading=False,
+        )
     else:
         complain(f"nobody has joined {room}")
 

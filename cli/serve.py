@@ -35,7 +35,7 @@ def serve(
     ],
     grpc: Annotated[str, _flag("grpc", "HOST:PORT", "Where to listen for gRPC.")],
     http: Annotated[
-        str, _flag("http", "HOST:PORT", "Where to serve WebSockets, health and metrics.")
+        str, _flag("http", "HOST:PORT", "Where to serve the page, JSON routes and WebSockets.")
     ],
     data_dir: Annotated[Path, _flag("data-dir", "DIR", "This node's own folder.")],
     raft: Annotated[
@@ -43,6 +43,9 @@ def serve(
     ] = None,
     advertise_grpc: Annotated[
         str | None, _flag("advertise-grpc", "HOST:PORT", "Where clients reach it, if not --grpc.")
+    ] = None,
+    advertise_http: Annotated[
+        str | None, _flag("advertise-http", "HOST:PORT", "Where browsers reach it, if not --http.")
     ] = None,
     no_auth: Annotated[
         bool, _flag("no-auth", None, "Trust every client. Allowed on loopback only.")
@@ -70,9 +73,8 @@ def serve(
         raise _bad("id", f"{quoted(node)} is not one of --peers ({', '.join(voters)})")
     listeners = {"grpc": _address("grpc", grpc), "http": _address("http", http)}
     raft_address = _address("raft", raft) if raft else voters[node]
-    advertised = _address("advertise-grpc", advertise_grpc or grpc)
-    if advertised.host in _EVERY_INTERFACE:
-        advertised = Address(voters[node].host, advertised.port)
+    grpc_address = _reachable("advertise-grpc", advertise_grpc or grpc, voters[node].host)
+    http_address = _reachable("advertise-http", advertise_http or http, grpc_address.host)
     for flag, count in {
         "watch-buffer": watch_buffer,
         "watch-event-retain": watch_event_retain,
@@ -98,7 +100,13 @@ def serve(
     run_node(
         ProcessSettings(
             NodeSettings(
-                node, list(voters), str(advertised), patience, watch_event_retain, root_token
+                node,
+                list(voters),
+                str(grpc_address),
+                str(http_address),
+                patience,
+                watch_event_retain,
+                root_token,
             ),
             voters,
             raft_address,
@@ -120,6 +128,11 @@ def _address(flag: str, text: str) -> Address:
         return Address.parse(text)
     except ValidationError as error:
         raise _bad(flag, str(error)) from None
+
+
+def _reachable(flag: str, text: str, known_host: str) -> Address:
+    address = _address(flag, text)
+    return Address(known_host, address.port) if address.host in _EVERY_INTERFACE else address
 
 
 def _seconds(flag: str, text: str) -> float:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from raftcast.cli.examples import epilog
 from raftcast.cli.options import (
     DEV_ENDPOINTS,
     TIMEOUT_SECONDS,
@@ -28,7 +29,7 @@ _UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": limits.DAY_SECONDS}
 _DURATION = re.compile(r"(?P<count>[1-9][0-9]{0,5})?(?P<unit>[smhd])")
 
 
-@app.command()
+@app.command(epilog=epilog("token create"))
 def create(
     name: Annotated[str, typer.Argument(metavar="NAME", help="The identity that will hold it.")],
     grant: Annotated[
@@ -70,7 +71,7 @@ def create(
         say(made.secret)
 
 
-@app.command("list")
+@app.command("list", epilog=epilog("token list"))
 def list_(
     endpoints: Endpoints = DEV_ENDPOINTS,
     token: Token = None,
@@ -89,7 +90,7 @@ def list_(
         say_table([("ID", "IDENTITY", "EXPIRES", "SEND RATE", "GRANTS"), *rows])
 
 
-@app.command()
+@app.command(epilog=epilog("token revoke"))
 def revoke(
     token_id: Annotated[str, typer.Argument(metavar="ID", help="As `token list` shows it.")],
     idempotency_key: IdempotencyKey = None,

@@ -1,10 +1,27 @@
 """The Python SDK. Everything that a program needs is named here; the rest is private."""
 
+from raftcast.client._blocking import Client
+from raftcast.client._blocking_subscriptions import (
+    BlockingMessage,
+    BlockingMessages,
+    BlockingMirror,
+    BlockingWatch,
+)
 from raftcast.client._client import AsyncClient
 from raftcast.client._message import Message
 from raftcast.client._messages import Messages
 from raftcast.client._mirror import Mirror
-from raftcast.client._models import Change, Gap, Member, NodeStatus, Receipt, Snapshot, Token
+from raftcast.client._models import (
+    Change,
+    DocumentInfo,
+    Gap,
+    Member,
+    NodeStatus,
+    Receipt,
+    RoomInfo,
+    Snapshot,
+    Token,
+)
 from raftcast.client._watch import Watch
 from raftcast.core.errors import (
     Conflict,
@@ -21,8 +38,14 @@ from raftcast.core.errors import (
 
 __all__ = [
     "AsyncClient",
+    "BlockingMessage",
+    "BlockingMessages",
+    "BlockingMirror",
+    "BlockingWatch",
     "Change",
+    "Client",
     "Conflict",
+    "DocumentInfo",
     "Forbidden",
     "Gap",
     "InternalError",
@@ -35,6 +58,7 @@ __all__ = [
     "NotFound",
     "RaftcastError",
     "Receipt",
+    "RoomInfo",
     "Snapshot",
     "Token",
     "Unauthenticated",

@@ -4,6 +4,7 @@ import itertools
 import secrets
 import urllib.parse
 from collections.abc import Callable, Hashable, Iterable
+from typing import Any
 
 from raftcast.client._acks import Acks
 from raftcast.client._calls import Calls, Deadline
@@ -11,7 +12,7 @@ from raftcast.client._endpoints import Endpoints
 from raftcast.client._link import Link
 from raftcast.core import limits
 from raftcast.core.errors import RaftcastError, Unavailable, ValidationError
-from raftcast.core.names import check_text
+from raftcast.core.names import check_number, check_text
 from raftcast.protos.session_pb2 import Request, Response
 
 DEFAULT_TIMEOUT_SECONDS = 30.0
@@ -62,6 +63,24 @@ class BaseClient:
 
     def _idempotency_key(self, given: str | None) -> str:
         return optional_text("the idempotency key", given) or next(self._keys)
+
+    async def _list(
+        self, kind: str, prefix: str, after: str, limit: int, timeout: float | None
+    ) -> list[Any]:
+        """Gather pages of `documents` or `rooms`."""
+        check_number("limit", limit, least=1)
+        request, deadline = Request(), self._deadline(timeout)
+        asked = getattr(request, f"list_{kind}")
+        asked.prefix = optional_text("the prefix", prefix, limits.MAX_VALUE_BYTES)
+        asked.after = optional_text("after", after, limits.MAX_VALUE_BYTES)
+        listed: list[Any] = []
+        while True:
+            asked.limit = min(limit - len(listed), limits.MAX_LISTED)
+            page = getattr(await self._calls.call(request, deadline), f"list_{kind}")
+            listed += getattr(page, kind)
+            if len(listed) == limit or not page.next_page_token:
+                return listed
+            asked.page_token = page.next_page_token
 
     async def _write(
         self, request: Request, order: Hashable, key: str, timeout: float | None

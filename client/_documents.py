@@ -6,7 +6,7 @@ from typing import Any
 from raftcast.client._base import BaseClient, list_of_texts, optional_text
 from raftcast.client._direct import stale_get
 from raftcast.client._mirror import Mirror
-from raftcast.client._models import Change, Snapshot, decode_values
+from raftcast.client._models import Change, DocumentInfo, Snapshot, decode_values
 from raftcast.client._watch import Watch
 from raftcast.core import limits
 from raftcast.core.errors import ValidationError
@@ -122,6 +122,20 @@ class DocumentCalls(BaseClient):
                 break
             request.before_version = changes[-1].version
         return changes
+
+    async def list_documents(
+        self,
+        prefix: str = "",
+        *,
+        after: str = "",
+        limit: int = limits.DEFAULT_LISTED,
+        timeout: float | None = None,
+    ) -> list[DocumentInfo]:
+        """List up to `limit` documents that the token may read, in order of PROJECT/BRANCH."""
+        return [
+            DocumentInfo(each.project, each.branch, each.version, each.key_count, each.size_bytes)
+            for each in await self._list("documents", prefix, after, limit, timeout)
+        ]
 
     def watch(
         self,

@@ -15,6 +15,7 @@ from typing import Protocol
 import grpc
 
 from raftcast.client._endpoints import SHORTEST_BACKOFF_SECONDS, Endpoints, backoff_seconds
+from raftcast.client._forks import FORKS
 from raftcast.client._grpc import CONNECT_SECONDS, Metadata, error_from_rpc, open_channel
 from raftcast.core.addresses import Address
 from raftcast.core.errors import InternalError, RaftcastError, Unavailable
@@ -58,6 +59,7 @@ class Link:
         self.is_closed = False
 
     def check_open(self) -> None:
+        FORKS.note_use()
         if self.is_closed:
             raise RuntimeError("the client is closed")
 

@@ -12,13 +12,16 @@ if TYPE_CHECKING:
     from raftcast.client._rooms import RoomCalls
 
 
-class Message:
-    __slots__ = ("_client", "_envelope", "epoch", "mentioned", "payload")
+class MessageFields:
+    __slots__ = ("_envelope", "epoch", "mentioned", "payload")
 
-    def __init__(self, envelope: Envelope, epoch: str, reader: str, client: "RoomCalls") -> None:
-        self._envelope, self._client, self.epoch = envelope, client, epoch
-        self.payload: Any = json.loads(envelope.payload) if envelope.payload else None
-        self.mentioned = reader in envelope.mentions
+    def __init__(self, envelope: Envelope, epoch: str, mentioned: bool, payload: Any) -> None:
+        self._envelope, self.epoch, self.mentioned, self.payload = (
+            envelope,
+            epoch,
+            mentioned,
+            payload,
+        )
 
     @property
     def room(self) -> str:
@@ -75,6 +78,21 @@ class Message:
     def time(self) -> datetime:
         return from_unix_ms(self._envelope.timestamp)
 
+    def __repr__(self) -> str:
+        return (
+            f"Message(room={self.room!r}, seq={self.seq}, sender={self.sender!r}, "
+            f"payload={self.payload!r})"
+        )
+
+
+class Message(MessageFields):
+    __slots__ = ("_client",)
+
+    def __init__(self, envelope: Envelope, epoch: str, reader: str, client: "RoomCalls") -> None:
+        payload = json.loads(envelope.payload) if envelope.payload else None
+        super().__init__(envelope, epoch, reader in envelope.mentions, payload)
+        self._client = client
+
     async def reply(
         self,
         payload: Any,
@@ -123,9 +141,3 @@ class Message:
     async def ack(self, *, timeout: float | None = None) -> None:
         """Acknowledge it, and all before it in its room."""
         await self._client.ack(self.room, self.seq, epoch=self.epoch, timeout=timeout)
-
-    def __repr__(self) -> str:
-        return (
-            f"Message(room={self.room!r}, seq={self.seq}, sender={self.sender!r}, "
-            f"payload={self.payload!r})"
-        )

@@ -1,7 +1,9 @@
 """A local copy of a document that stays current."""
 
 import asyncio
-from collections.abc import Iterator, Mapping
+import contextlib
+import threading
+from collections.abc import AsyncIterator, ItemsView, Iterator, Mapping, ValuesView
 from typing import Any
 
 from raftcast.client._link import Link
@@ -22,6 +24,7 @@ class Mirror(VersionSubscription, Mapping[str, Any]):
         self._data: dict[str, Any] = {}
         self._version, self._epoch = 0, ""
         self._loading: dict[str, Any] = {}
+        self._lock = threading.RLock()  # So that another thread never sees half of a version.
 
     @property
     def version(self) -> int:
@@ -33,7 +36,18 @@ class Mirror(VersionSubscription, Mapping[str, Any]):
 
     def snapshot(self) -> Snapshot:
         """The content now, which later versions leave alone."""
-        return Snapshot(self._version, self._epoch, dict(self._data))
+        with self._lock:
+            return Snapshot(self._version, self._epoch, dict(self._data))
+
+    async def updates(self) -> AsyncIterator[Snapshot]:
+        """The content now, and again whenever it has moved on. Versions between are skipped."""
+        seen = None
+        with contextlib.suppress(StopAsyncIteration):
+            while True:
+                while not self._is_open or seen == (self._epoch, self._version):
+                    await self._wait_to_iterate()
+                seen = self._epoch, self._version
+                yield self.snapshot()
 
     async def wait_for(self, version: int, *, timeout: float | None = None) -> None:
         """Wait until the mirror shows this version or a later one."""
@@ -54,18 +68,33 @@ class Mirror(VersionSubscription, Mapping[str, Any]):
         super().fail(error)
 
     def __getitem__(self, key: str) -> Any:
-        return self._data[key]
+        with self._lock:
+            return self._data[key]
 
     def __iter__(self) -> Iterator[str]:
-        return iter(list(self._data))
+        with self._lock:
+            return iter(list(self._data))
 
     def __len__(self) -> int:
-        return len(self._data)
+        with self._lock:
+            return len(self._data)
+
+    def items(self) -> ItemsView[str, Any]:
+        return self.snapshot().data.items()
+
+    def values(self) -> ValuesView[Any]:
+        return self.snapshot().data.values()
 
     def __repr__(self) -> str:
-        return f"Mirror(version={self._version}, data={self._data!r})"
+        shown = self.snapshot()
+        return f"Mirror(version={shown.version}, data={shown.data!r})"
 
     def _on_watch_notice(self, kind: str | None, notice: WatchResponse, size: int) -> None:
+        with self._lock:
+            self._apply(kind, notice)
+        self._consumed(size)
+
+    def _apply(self, kind: str | None, notice: WatchResponse) -> None:
         match kind:
             case "watching":
                 self._cursor_epoch, self._loading = notice.watching.epoch, {}
@@ -83,7 +112,6 @@ class Mirror(VersionSubscription, Mapping[str, Any]):
                 self._cursor = None
         if self._cursor is not None:
             self._version = self._cursor
-        self._consumed(size)
 
     def _load(self, chunk: SnapshotChunk) -> None:
         self._loading.update(decode_values(chunk.data))

@@ -75,6 +75,22 @@ class Change:
 
 
 @dataclass(frozen=True)
+class DocumentInfo:
+    project: str
+    branch: str
+    version: int
+    key_count: int
+    size_bytes: int
+
+
+@dataclass(frozen=True)
+class RoomInfo:
+    name: str
+    last_seq: int
+    member_count: int
+
+
+@dataclass(frozen=True)
 class NodeStatus:
     """`role` is leader, follower, candidate, forming, recovering or unreachable.
 
@@ -89,6 +105,7 @@ class NodeStatus:
     commit_index: int
     applied_index: int
     lag: int
+    http_address: str
 
 
 @dataclass(frozen=True)

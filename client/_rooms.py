@@ -5,7 +5,7 @@ from typing import Any
 
 from raftcast.client._base import BaseClient, list_of_texts, optional_text
 from raftcast.client._messages import Messages
-from raftcast.client._models import Member, Receipt
+from raftcast.client._models import Member, Receipt, RoomInfo
 from raftcast.core import limits
 from raftcast.core.errors import ValidationError
 from raftcast.core.names import check_name, check_number, check_text
@@ -117,3 +117,15 @@ class RoomCalls(BaseClient):
             if not page.more:
                 return members
             request.after_id = members[-1].id
+
+    async def list_rooms(
+        self,
+        prefix: str = "",
+        *,
+        after: str = "",
+        limit: int = limits.DEFAULT_LISTED,
+        timeout: float | None = None,
+    ) -> list[RoomInfo]:
+        """List up to `limit` rooms that the token may use, in order of name."""
+        rooms = await self._list("rooms", prefix, after, limit, timeout)
+        return [RoomInfo(room.name, room.last_seq, room.member_count) for room in rooms]

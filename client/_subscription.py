@@ -48,6 +48,10 @@ class Subscription(abc.ABC):
     async def __aexit__(self, *_exception: object) -> None:
         self._close()
 
+    def check_entered(self) -> None:
+        if not self._is_used:
+            raise RuntimeError("enter the subscription with `async with` or `with` to read it")
+
     def on_connected(self) -> None:
         self._subscribe_if_needed()
 
@@ -77,8 +81,7 @@ class Subscription(abc.ABC):
 
     async def _wait_to_iterate(self) -> None:
         """For an iterator with nothing to yield."""
-        if not self._is_used:
-            raise RuntimeError("enter the subscription with `async with` before reading it")
+        self.check_entered()
         if self._is_closed and not self._error:
             raise StopAsyncIteration
         await self._next_progress()

@@ -32,7 +32,7 @@ from raftcast.cluster.tuning import Tuning
 from raftcast.core.clock import Clock
 from raftcast.core.errors import Unavailable
 from raftcast.core.limits import COMMAND_DEADLINE_MS
-from raftcast.protos.peer_pb2 import PeerMessage, Pulse
+from raftcast.protos.peer_pb2 import Card, PeerMessage, Pulse
 
 log = logging.getLogger(__name__)
 
@@ -64,7 +64,7 @@ class Replica:
         self,
         node: str,
         voters: Sequence[str],
-        grpc_address: str,
+        card: Callable[[], Card],
         machine: Machine,
         surroundings: Surroundings,
         listeners: Listeners,
@@ -72,7 +72,7 @@ class Replica:
         clock, disk = surroundings.clock, surroundings.disk
         rng, tuning = surroundings.rng, surroundings.tuning
         self._clock, self._disk, self._tuning = clock, disk, tuning
-        self._machine, self._listeners, self._grpc_address = machine, listeners, grpc_address
+        self._machine, self._listeners, self._card = machine, listeners, card
 
         identity, journal, store = open_data_folder(disk, node, voters, rng)
         self.journal = journal
@@ -101,7 +101,7 @@ class Replica:
         )
 
         self.snapshots_installed = 0
-        self.grpc_addresses = {node: grpc_address}
+        self.last_cards: dict[str, Card] = {}
         self._step_is_due, self._awake_at = False, clock.now()
         self._announced = (engine.leader, journal.term), self.ready
         machine.open(store.db, store.log_time_ms)
@@ -168,7 +168,7 @@ class Replica:
             commit_index=self.journal.commit_index,
             applied_index=applied,
             lag=max([self.journal.commit_index, *reported]) - applied,
-            grpc_address=self._grpc_address,
+            card=self._card(),
         )
 
     # For the network
@@ -228,7 +228,7 @@ class Replica:
         admitted = self.membership.admits(peer, pulse.cluster_id)
         link.pulse, link.term = pulse if admitted else None, message.term
         if admitted:
-            self.grpc_addresses[peer] = pulse.grpc_address
+            self.last_cards[peer] = pulse.card
             self._advance_membership()
 
     def _receive_as_leader(self, peer: str, kind: str | None, message: PeerMessage) -> None:

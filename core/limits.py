@@ -23,6 +23,7 @@ MAX_FRAME_ROWS = 10_000
 MAX_RECIPIENTS = 1000  # In `to`, and in `mentions`. Each costs a row.
 MAX_GRANTS = 64
 MAX_TOKENS = 100_000
+MAX_FILE_BYTES = 4 * MIB  # More than a version may change, and parsed within seconds.
 
 # Loops. Hops stop a chain, and the trace's budget stops one that branches.
 DEFAULT_HOPS = 32
@@ -48,6 +49,9 @@ PAGE_BYTES = 1 * MIB
 PAGE_KEYS = 2000  # About 10 ms of reading.
 DEFAULT_HISTORY_VERSIONS = 20
 MAX_HISTORY_VERSIONS = 1000
+DEFAULT_LISTED = 100  # Documents, rooms or messages.
+MAX_LISTED = 1000
+PAGE_ROWS = 2000  # What one page of those may look through, for the few that its reader may see.
 
 # Retries. A write is retried for less time than its key lasts, less the time for which a copy
 # of it can still commit.

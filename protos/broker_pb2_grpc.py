@@ -59,6 +59,16 @@ class BrokerServiceStub:
                 request_serializer=raftcast_dot_protos_dot_broker__pb2.WhoRequest.SerializeToString,
                 response_deserializer=raftcast_dot_protos_dot_broker__pb2.WhoResponse.FromString,
                 _registered_method=True)
+        self.ListRooms = channel.unary_unary(
+                '/raftcast.v1.BrokerService/ListRooms',
+                request_serializer=raftcast_dot_protos_dot_broker__pb2.ListRoomsRequest.SerializeToString,
+                response_deserializer=raftcast_dot_protos_dot_broker__pb2.ListRoomsResponse.FromString,
+                _registered_method=True)
+        self.Peek = channel.unary_unary(
+                '/raftcast.v1.BrokerService/Peek',
+                request_serializer=raftcast_dot_protos_dot_broker__pb2.PeekRequest.SerializeToString,
+                response_deserializer=raftcast_dot_protos_dot_broker__pb2.PeekResponse.FromString,
+                _registered_method=True)
 
 
 class BrokerServiceServicer:
@@ -98,6 +108,21 @@ class BrokerServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ListRooms(self, request, context):
+        """Lists the rooms that the token may use, in order of name.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Peek(self, request, context):
+        """Shows stored messages, newest first, without joining or acknowledging: those that the identity
+        sent or that are addressed to it, and to an admin every broadcast.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_BrokerServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -125,6 +150,16 @@ def add_BrokerServiceServicer_to_server(servicer, server):
                     servicer.Who,
                     request_deserializer=raftcast_dot_protos_dot_broker__pb2.WhoRequest.FromString,
                     response_serializer=raftcast_dot_protos_dot_broker__pb2.WhoResponse.SerializeToString,
+            ),
+            'ListRooms': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListRooms,
+                    request_deserializer=raftcast_dot_protos_dot_broker__pb2.ListRoomsRequest.FromString,
+                    response_serializer=raftcast_dot_protos_dot_broker__pb2.ListRoomsResponse.SerializeToString,
+            ),
+            'Peek': grpc.unary_unary_rpc_method_handler(
+                    servicer.Peek,
+                    request_deserializer=raftcast_dot_protos_dot_broker__pb2.PeekRequest.FromString,
+                    response_serializer=raftcast_dot_protos_dot_broker__pb2.PeekResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -262,6 +297,60 @@ class BrokerService:
             '/raftcast.v1.BrokerService/Who',
             raftcast_dot_protos_dot_broker__pb2.WhoRequest.SerializeToString,
             raftcast_dot_protos_dot_broker__pb2.WhoResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListRooms(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/raftcast.v1.BrokerService/ListRooms',
+            raftcast_dot_protos_dot_broker__pb2.ListRoomsRequest.SerializeToString,
+            raftcast_dot_protos_dot_broker__pb2.ListRoomsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Peek(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/raftcast.v1.BrokerService/Peek',
+            raftcast_dot_protos_dot_broker__pb2.PeekRequest.SerializeToString,
+            raftcast_dot_protos_dot_broker__pb2.PeekResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -11,17 +11,19 @@ class StatusRequest(_message.Message):
     def __init__(self) -> None: ...
 
 class StatusResponse(_message.Message):
-    __slots__ = ("node", "epoch", "nodes")
+    __slots__ = ("node", "epoch", "nodes", "identity")
     NODE_FIELD_NUMBER: _ClassVar[int]
     EPOCH_FIELD_NUMBER: _ClassVar[int]
     NODES_FIELD_NUMBER: _ClassVar[int]
+    IDENTITY_FIELD_NUMBER: _ClassVar[int]
     node: str
     epoch: str
     nodes: _containers.RepeatedCompositeFieldContainer[NodeStatus]
-    def __init__(self, node: _Optional[str] = ..., epoch: _Optional[str] = ..., nodes: _Optional[_Iterable[_Union[NodeStatus, _Mapping]]] = ...) -> None: ...
+    identity: str
+    def __init__(self, node: _Optional[str] = ..., epoch: _Optional[str] = ..., nodes: _Optional[_Iterable[_Union[NodeStatus, _Mapping]]] = ..., identity: _Optional[str] = ...) -> None: ...
 
 class NodeStatus(_message.Message):
-    __slots__ = ("id", "role", "grpc_address", "ready", "term", "commit_index", "applied_index", "lag")
+    __slots__ = ("id", "role", "grpc_address", "ready", "term", "commit_index", "applied_index", "lag", "http_address", "subscriptions", "writes", "deliveries")
     ID_FIELD_NUMBER: _ClassVar[int]
     ROLE_FIELD_NUMBER: _ClassVar[int]
     GRPC_ADDRESS_FIELD_NUMBER: _ClassVar[int]
@@ -30,6 +32,10 @@ class NodeStatus(_message.Message):
     COMMIT_INDEX_FIELD_NUMBER: _ClassVar[int]
     APPLIED_INDEX_FIELD_NUMBER: _ClassVar[int]
     LAG_FIELD_NUMBER: _ClassVar[int]
+    HTTP_ADDRESS_FIELD_NUMBER: _ClassVar[int]
+    SUBSCRIPTIONS_FIELD_NUMBER: _ClassVar[int]
+    WRITES_FIELD_NUMBER: _ClassVar[int]
+    DELIVERIES_FIELD_NUMBER: _ClassVar[int]
     id: str
     role: str
     grpc_address: str
@@ -38,7 +44,11 @@ class NodeStatus(_message.Message):
     commit_index: int
     applied_index: int
     lag: int
-    def __init__(self, id: _Optional[str] = ..., role: _Optional[str] = ..., grpc_address: _Optional[str] = ..., ready: _Optional[bool] = ..., term: _Optional[int] = ..., commit_index: _Optional[int] = ..., applied_index: _Optional[int] = ..., lag: _Optional[int] = ...) -> None: ...
+    http_address: str
+    subscriptions: int
+    writes: int
+    deliveries: int
+    def __init__(self, id: _Optional[str] = ..., role: _Optional[str] = ..., grpc_address: _Optional[str] = ..., ready: _Optional[bool] = ..., term: _Optional[int] = ..., commit_index: _Optional[int] = ..., applied_index: _Optional[int] = ..., lag: _Optional[int] = ..., http_address: _Optional[str] = ..., subscriptions: _Optional[int] = ..., writes: _Optional[int] = ..., deliveries: _Optional[int] = ...) -> None: ...
 
 class SettingsRequest(_message.Message):
     __slots__ = ("set", "idempotency_key")

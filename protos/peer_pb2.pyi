@@ -50,7 +50,7 @@ class PeerMessage(_message.Message):
     def __init__(self, term: _Optional[int] = ..., pulse: _Optional[_Union[Pulse, _Mapping]] = ..., append: _Optional[_Union[Append, _Mapping]] = ..., append_reply: _Optional[_Union[AppendReply, _Mapping]] = ..., pre_vote_request: _Optional[_Union[PreVoteRequest, _Mapping]] = ..., pre_vote_grant: _Optional[_Union[PreVoteGrant, _Mapping]] = ..., vote_request: _Optional[_Union[VoteRequest, _Mapping]] = ..., vote_grant: _Optional[_Union[VoteGrant, _Mapping]] = ..., forward: _Optional[bytes] = ..., snapshot_part: _Optional[_Union[SnapshotPart, _Mapping]] = ..., snapshot_reply: _Optional[_Union[SnapshotReply, _Mapping]] = ..., take_over: _Optional[_Union[TakeOver, _Mapping]] = ...) -> None: ...
 
 class Pulse(_message.Message):
-    __slots__ = ("cluster_id", "folder_id", "founders", "role", "leading", "accepting", "recovery_term", "electable", "ready", "commit_index", "applied_index", "lag", "grpc_address")
+    __slots__ = ("cluster_id", "folder_id", "founders", "role", "leading", "accepting", "recovery_term", "electable", "ready", "commit_index", "applied_index", "lag", "card")
     CLUSTER_ID_FIELD_NUMBER: _ClassVar[int]
     FOLDER_ID_FIELD_NUMBER: _ClassVar[int]
     FOUNDERS_FIELD_NUMBER: _ClassVar[int]
@@ -63,7 +63,7 @@ class Pulse(_message.Message):
     COMMIT_INDEX_FIELD_NUMBER: _ClassVar[int]
     APPLIED_INDEX_FIELD_NUMBER: _ClassVar[int]
     LAG_FIELD_NUMBER: _ClassVar[int]
-    GRPC_ADDRESS_FIELD_NUMBER: _ClassVar[int]
+    CARD_FIELD_NUMBER: _ClassVar[int]
     cluster_id: str
     folder_id: str
     founders: _containers.RepeatedScalarFieldContainer[str]
@@ -76,8 +76,22 @@ class Pulse(_message.Message):
     commit_index: int
     applied_index: int
     lag: int
+    card: Card
+    def __init__(self, cluster_id: _Optional[str] = ..., folder_id: _Optional[str] = ..., founders: _Optional[_Iterable[str]] = ..., role: _Optional[str] = ..., leading: _Optional[bool] = ..., accepting: _Optional[bool] = ..., recovery_term: _Optional[int] = ..., electable: _Optional[bool] = ..., ready: _Optional[bool] = ..., commit_index: _Optional[int] = ..., applied_index: _Optional[int] = ..., lag: _Optional[int] = ..., card: _Optional[_Union[Card, _Mapping]] = ...) -> None: ...
+
+class Card(_message.Message):
+    __slots__ = ("grpc_address", "http_address", "subscriptions", "writes", "deliveries")
+    GRPC_ADDRESS_FIELD_NUMBER: _ClassVar[int]
+    HTTP_ADDRESS_FIELD_NUMBER: _ClassVar[int]
+    SUBSCRIPTIONS_FIELD_NUMBER: _ClassVar[int]
+    WRITES_FIELD_NUMBER: _ClassVar[int]
+    DELIVERIES_FIELD_NUMBER: _ClassVar[int]
     grpc_address: str
-    def __init__(self, cluster_id: _Optional[str] = ..., folder_id: _Optional[str] = ..., founders: _Optional[_Iterable[str]] = ..., role: _Optional[str] = ..., leading: _Optional[bool] = ..., accepting: _Optional[bool] = ..., recovery_term: _Optional[int] = ..., electable: _Optional[bool] = ..., ready: _Optional[bool] = ..., commit_index: _Optional[int] = ..., applied_index: _Optional[int] = ..., lag: _Optional[int] = ..., grpc_address: _Optional[str] = ...) -> None: ...
+    http_address: str
+    subscriptions: int
+    writes: int
+    deliveries: int
+    def __init__(self, grpc_address: _Optional[str] = ..., http_address: _Optional[str] = ..., subscriptions: _Optional[int] = ..., writes: _Optional[int] = ..., deliveries: _Optional[int] = ...) -> None: ...
 
 class Append(_message.Message):
     __slots__ = ("previous_index", "previous_term", "entries", "commit_index")

@@ -114,6 +114,40 @@ class HistoryResponse(_message.Message):
     epoch: str
     def __init__(self, changes: _Optional[_Iterable[_Union[Change, _Mapping]]] = ..., more: _Optional[bool] = ..., epoch: _Optional[str] = ...) -> None: ...
 
+class ListDocumentsRequest(_message.Message):
+    __slots__ = ("prefix", "after", "limit", "page_token")
+    PREFIX_FIELD_NUMBER: _ClassVar[int]
+    AFTER_FIELD_NUMBER: _ClassVar[int]
+    LIMIT_FIELD_NUMBER: _ClassVar[int]
+    PAGE_TOKEN_FIELD_NUMBER: _ClassVar[int]
+    prefix: str
+    after: str
+    limit: int
+    page_token: str
+    def __init__(self, prefix: _Optional[str] = ..., after: _Optional[str] = ..., limit: _Optional[int] = ..., page_token: _Optional[str] = ...) -> None: ...
+
+class ListDocumentsResponse(_message.Message):
+    __slots__ = ("documents", "next_page_token")
+    DOCUMENTS_FIELD_NUMBER: _ClassVar[int]
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: _ClassVar[int]
+    documents: _containers.RepeatedCompositeFieldContainer[DocumentInfo]
+    next_page_token: str
+    def __init__(self, documents: _Optional[_Iterable[_Union[DocumentInfo, _Mapping]]] = ..., next_page_token: _Optional[str] = ...) -> None: ...
+
+class DocumentInfo(_message.Message):
+    __slots__ = ("project", "branch", "version", "key_count", "size_bytes")
+    PROJECT_FIELD_NUMBER: _ClassVar[int]
+    BRANCH_FIELD_NUMBER: _ClassVar[int]
+    VERSION_FIELD_NUMBER: _ClassVar[int]
+    KEY_COUNT_FIELD_NUMBER: _ClassVar[int]
+    SIZE_BYTES_FIELD_NUMBER: _ClassVar[int]
+    project: str
+    branch: str
+    version: int
+    key_count: int
+    size_bytes: int
+    def __init__(self, project: _Optional[str] = ..., branch: _Optional[str] = ..., version: _Optional[int] = ..., key_count: _Optional[int] = ..., size_bytes: _Optional[int] = ...) -> None: ...
+
 class Change(_message.Message):
     __slots__ = ("version", "changed", "deleted", "author", "time_ms", "comment")
     class ChangedEntry(_message.Message):

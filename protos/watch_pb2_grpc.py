@@ -54,6 +54,11 @@ class WatchServiceStub:
                 request_serializer=raftcast_dot_protos_dot_watch__pb2.HistoryRequest.SerializeToString,
                 response_deserializer=raftcast_dot_protos_dot_watch__pb2.HistoryResponse.FromString,
                 _registered_method=True)
+        self.ListDocuments = channel.unary_unary(
+                '/raftcast.v1.WatchService/ListDocuments',
+                request_serializer=raftcast_dot_protos_dot_watch__pb2.ListDocumentsRequest.SerializeToString,
+                response_deserializer=raftcast_dot_protos_dot_watch__pb2.ListDocumentsResponse.FromString,
+                _registered_method=True)
         self.Watch = channel.unary_stream(
                 '/raftcast.v1.WatchService/Watch',
                 request_serializer=raftcast_dot_protos_dot_watch__pb2.WatchRequest.SerializeToString,
@@ -92,6 +97,13 @@ class WatchServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ListDocuments(self, request, context):
+        """Lists the documents that the token may read, in order of PROJECT/BRANCH.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def Watch(self, request, context):
         """Streams versions in order, each once. The stream ends with OK only after snapshot_required.
         """
@@ -121,6 +133,11 @@ def add_WatchServiceServicer_to_server(servicer, server):
                     servicer.History,
                     request_deserializer=raftcast_dot_protos_dot_watch__pb2.HistoryRequest.FromString,
                     response_serializer=raftcast_dot_protos_dot_watch__pb2.HistoryResponse.SerializeToString,
+            ),
+            'ListDocuments': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListDocuments,
+                    request_deserializer=raftcast_dot_protos_dot_watch__pb2.ListDocumentsRequest.FromString,
+                    response_serializer=raftcast_dot_protos_dot_watch__pb2.ListDocumentsResponse.SerializeToString,
             ),
             'Watch': grpc.unary_stream_rpc_method_handler(
                     servicer.Watch,
@@ -236,6 +253,33 @@ class WatchService:
             '/raftcast.v1.WatchService/History',
             raftcast_dot_protos_dot_watch__pb2.HistoryRequest.SerializeToString,
             raftcast_dot_protos_dot_watch__pb2.HistoryResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListDocuments(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/raftcast.v1.WatchService/ListDocuments',
+            raftcast_dot_protos_dot_watch__pb2.ListDocumentsRequest.SerializeToString,
+            raftcast_dot_protos_dot_watch__pb2.ListDocumentsResponse.FromString,
             options,
             channel_credentials,
             insecure,

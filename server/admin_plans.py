@@ -23,7 +23,12 @@ _TOKEN_ID = re.compile(r"[0-9a-f]{16}")
 
 
 def status(caller: Caller, _request: StatusRequest) -> Read:
-    return Read(ANY_TOKEN, lambda: caller.node.status().SerializeToString(), stale=True)
+    def answer() -> bytes:
+        response = caller.node.status()
+        response.identity = caller.principal.identity
+        return response.SerializeToString()
+
+    return Read(ANY_TOKEN, answer, stale=True)
 
 
 def settings(caller: Caller, request: SettingsRequest) -> Read | Write:

@@ -1,13 +1,18 @@
 """The requests about rooms."""
 
-from raftcast.access.grants import ANY_TOKEN, ROOM, Need, allows
-from raftcast.broker import envelopes
+from functools import partial
+
+from raftcast.access.grants import ADMIN, ANY_TOKEN, ROOM, Need
+from raftcast.broker import envelopes, reads
 from raftcast.broker.cursor import RoomCursor
 from raftcast.broker.opening import Opening, Subscriber, check_subscribe
+from raftcast.cluster.listing import check_limit, check_listing
 from raftcast.core.names import check_idempotency_key, check_name, check_number
 from raftcast.protos.broker_pb2 import (
     AckRequest,
     LeaveRequest,
+    ListRoomsRequest,
+    PeekRequest,
     Sender,
     SendRequest,
     SubscribeRequest,
@@ -36,7 +41,7 @@ def subscribe(caller: Caller, request: SubscribeRequest) -> Subscribe:
     node, principal = caller.node, caller.principal
     subscriber = Subscriber(
         principal.identity,
-        lambda room: allows(principal.grants, Need(ROOM, room)),
+        partial(principal.may, ROOM),
         {} if caller.places is None else caller.places,
     )
 
@@ -79,6 +84,22 @@ def who(caller: Caller, request: WhoRequest) -> Read:
         return response.SerializeToString()
 
     return Read(_to_use(request.room), answer)
+
+
+def list_rooms(caller: Caller, request: ListRoomsRequest) -> Read:
+    check_listing(request)
+    source, may_see = caller.node.machine.audience, partial(caller.principal.may, ROOM)
+    return Read(
+        ANY_TOKEN, lambda: reads.list_rooms(source.rooms, request, may_see).SerializeToString()
+    )
+
+
+def peek(caller: Caller, request: PeekRequest) -> Read:
+    check_number("the seq to look before", request.before_seq)
+    check_limit(request.limit)
+    source, principal = caller.node.machine.audience, caller.principal
+    look = partial(reads.peek, source, request, principal.identity, principal.may(ADMIN))
+    return Read(_to_use(request.room), lambda: look().SerializeToString())
 
 
 def _to_use(room: str) -> Need:

@@ -7,7 +7,6 @@ request gets our error rather than the library's.
 import asyncio
 import contextlib
 import math
-import urllib.parse
 from collections.abc import AsyncIterator
 from typing import Any, TypeAlias
 
@@ -15,12 +14,12 @@ import grpc
 from google.protobuf.message import DecodeError, Message
 
 from raftcast.core import limits
-from raftcast.core.errors import Unauthenticated, ValidationError, error_from_code
+from raftcast.core.errors import ValidationError
 from raftcast.core.wire import field_header, number_field
-from raftcast.delivery.subscription import ERROR, Outgoing, as_client_error
-from raftcast.protos.session_pb2 import ClientFrame, Error, Request, Response, ServerFrame
+from raftcast.delivery.subscription import Outgoing, as_client_error
+from raftcast.protos.session_pb2 import ClientFrame, Request, Response, ServerFrame
 from raftcast.server.grpc_errors import abort
-from raftcast.server.live_session import LiveSession, authenticate
+from raftcast.server.live_session import LiveSession, authenticate, bearer_secret, body_or_error
 from raftcast.server.node import Node
 from raftcast.server.plans import Caller
 
@@ -40,13 +39,9 @@ def _parse(into: Message, data: bytes) -> None:
 
 
 def _secret(context: Context) -> str | None:
-    """Percent-encoding lets a name in any script be the token when there is no authentication."""
     for key, value in context.invocation_metadata() or ():
         if key == "authorization":
-            scheme, _, token = str(value).partition(" ")
-            if scheme.lower() != "bearer":
-                raise Unauthenticated("authorization must be 'Bearer TOKEN'")
-            return urllib.parse.unquote(token.strip())
+            return bearer_secret(str(value))
     return None
 
 
@@ -66,13 +61,6 @@ def _encode_frame(frame: list[Outgoing]) -> bytes:
     return b"".join(parts)
 
 
-def _body(outgoing: Outgoing) -> bytes:
-    if outgoing.kind == ERROR:
-        error = Error.FromString(outgoing.body)
-        raise error_from_code(error.code, error.reason)
-    return outgoing.body
-
-
 class GrpcApi:
     def __init__(self, node: Node) -> None:
         self._node = node
@@ -85,6 +73,7 @@ class GrpcApi:
                 "Rollback": unary("rollback"),
                 "Get": unary("get"),
                 "History": unary("history"),
+                "ListDocuments": unary("list_documents"),
                 "Watch": streaming("watch"),
             },
             "raftcast.v1.BrokerService": {
@@ -93,6 +82,8 @@ class GrpcApi:
                 "Ack": unary("ack"),
                 "Leave": unary("leave"),
                 "Who": unary("who"),
+                "ListRooms": unary("list_rooms"),
+                "Peek": unary("peek"),
             },
             "raftcast.v1.AccessService": {
                 "CreateToken": unary("create_token"),
@@ -123,15 +114,8 @@ class GrpcApi:
 
     def _unary(self, kind: str) -> Handler:
         async def handle(data: bytes, context: Context) -> bytes:
-            answers: list[Outgoing] = []
-
-            async def keep(frame: list[Outgoing]) -> None:
-                answers.extend(frame)
-
             async with self._session(context) as session:
-                session.handle([_request(kind, data)])
-                await session.pump(keep, lambda: bool(answers))
-                return _body(answers[0])
+                return await session.ask(_request(kind, data))
 
         return grpc.unary_unary_rpc_method_handler(handle)
 
@@ -139,7 +123,7 @@ class GrpcApi:
         async def handle(data: bytes, context: Context) -> None:
             async def write(frame: list[Outgoing]) -> None:
                 for outgoing in frame:
-                    await context.write(_body(outgoing))
+                    await context.write(body_or_error(outgoing))
 
             async with self._session(context) as session:
                 session.show_as_online()

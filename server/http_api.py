@@ -9,9 +9,14 @@ from aiohttp.http import HttpProcessingError
 from aiohttp.typedefs import Handler
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
+from raftcast.core import limits
 from raftcast.core.addresses import Address
+from raftcast.server import rest, static_files
 from raftcast.server.node import Node
 from raftcast.server.websocket import serve_websocket
+
+# Lets the page check that an address is of its own cluster before it sends its token there.
+_EPOCH_HEADER = "Raftcast-Epoch"
 
 
 def is_worth_logging(record: logging.LogRecord) -> bool:
@@ -35,21 +40,36 @@ async def _refuse_foreign_pages(request: web.Request, handler: Handler) -> web.S
     return await handler(request)
 
 
+async def _add_headers(request: web.Request, response: web.StreamResponse) -> None:
+    response.headers.update({"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"})
+    # The page moves between nodes. A browser adds no token by itself, so a stranger gains nothing.
+    if request.path.startswith("/v1/") or request.path == "/readyz":
+        response.headers["Access-Control-Allow-Origin"] = "*"
+        response.headers["Access-Control-Expose-Headers"] = f"ETag, {_EPOCH_HEADER}"
+
+
 def make_app(node: Node) -> web.Application:
     async def healthz(_request: web.Request) -> web.Response:
         return web.Response(text="ok\n")
 
     async def readyz(_request: web.Request) -> web.Response:
-        reason = node.why_not_ready()
-        return web.Response(text=f"{reason or 'ready'}\n", status=503 if reason else 200)
+        reason, headers = node.why_not_ready(), {_EPOCH_HEADER: node.epoch}
+        status = 503 if reason else 200
+        return web.Response(text=f"{reason or 'ready'}\n", status=status, headers=headers)
 
     async def metrics(_request: web.Request) -> web.Response:
         headers = {"Content-Type": CONTENT_TYPE_PLAIN_0_0_4}
         return web.Response(body=node.metrics.render(), headers=headers)
 
-    app = web.Application(middlewares=[_refuse_foreign_pages] if node.gate.is_open else [])
+    app = web.Application(
+        middlewares=[_refuse_foreign_pages] if node.gate.is_open else [],
+        client_max_size=limits.MAX_FRAME_BYTES,
+    )
+    app.on_response_prepare.append(_add_headers)
     app.router.add_get("/healthz", healthz)
     app.router.add_get("/readyz", readyz)
     app.router.add_get("/metrics", metrics)
     app.router.add_get("/ws", partial(serve_websocket, node), allow_head=False)
+    static_files.add_routes(app)
+    rest.add_routes(app, node)
     return app

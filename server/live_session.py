@@ -1,15 +1,32 @@
 """A Session for a transport that runs on asyncio."""
 
 import asyncio
+import urllib.parse
 from collections.abc import Awaitable, Callable, Sequence
 
 from raftcast.access.gate import Principal, UnknownTokenError
 from raftcast.cluster.proposals import Outcome
-from raftcast.core.errors import RaftcastError
-from raftcast.delivery.subscription import Outgoing
+from raftcast.core.errors import RaftcastError, Unauthenticated, error_from_code
+from raftcast.delivery.subscription import ERROR, Outgoing
+from raftcast.protos.session_pb2 import Error, Request
 from raftcast.server.node import Node
 from raftcast.server.plans import Caller
 from raftcast.server.session import Session
+
+
+def bearer_secret(authorization: str) -> str:
+    """Percent-encoding lets a name in any script be the token when there is no authentication."""
+    scheme, _, token = authorization.partition(" ")
+    if scheme.lower() != "bearer":
+        raise Unauthenticated("authorization must be 'Bearer TOKEN'")
+    return urllib.parse.unquote(token.strip().encode(errors="replace"))
+
+
+def body_or_error(outgoing: Outgoing) -> bytes:
+    if outgoing.kind == ERROR:
+        error = Error.FromString(outgoing.body)
+        raise error_from_code(error.code, error.reason)
+    return outgoing.body
 
 
 async def authenticate(node: Node, secret: str | None) -> Principal:
@@ -46,6 +63,17 @@ class LiveSession(Session):
             self.connection.written()
             if self._room and not self._room.done():
                 self._room.set_result(None)
+
+    async def ask(self, request: Request) -> bytes:
+        """For a session that carries one call at a time. Return the answer, or raise it."""
+        answers: list[Outgoing] = []
+
+        async def keep(frame: list[Outgoing]) -> None:
+            answers.extend(frame)
+
+        self.handle([request])
+        await self.pump(keep, lambda: bool(answers))
+        return body_or_error(answers[0])
 
     async def wait_for_room(self) -> None:
         while not self.has_room:

@@ -49,6 +49,7 @@ class StateMachine:
         self.feed = Feed(recent_events)
         self.audience = Audience(subscriptions.wake)
         self.message_outcomes = Counter[str]()
+        self.versions_made = 0
 
     def open(self, db: sqlite3.Connection, log_time_ms: int) -> None:
         self.log_time_ms = log_time_ms
@@ -165,3 +166,4 @@ class StateMachine:
     def _on_published(self, name: str, version: int, change: bytes) -> None:
         self.feed.recent.add(name, version, change)
         self._changed_documents[name] = None
+        self.versions_made += 1

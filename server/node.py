@@ -6,12 +6,14 @@ from dataclasses import dataclass, field
 from raftcast.access.gate import Gate
 from raftcast.broker.auto_acks import AutoAcks
 from raftcast.broker.presence import PresenceReporter
+from raftcast.broker.rules import ACCEPTED
 from raftcast.cluster.replica import OUT_OF_TOUCH, STOPPING, Listeners, Replica, Surroundings
 from raftcast.core import limits
 from raftcast.core.errors import Unavailable
 from raftcast.delivery.hub import Hub
 from raftcast.delivery.table import Patience
 from raftcast.protos.cluster_pb2 import StatusResponse
+from raftcast.protos.peer_pb2 import Card
 from raftcast.protos.session_pb2 import Welcome
 from raftcast.server.machine import StateMachine
 from raftcast.server.metrics import Metrics
@@ -26,6 +28,7 @@ class NodeSettings:
     id: str
     voters: Sequence[str]
     advertised_grpc: str
+    advertised_http: str
     patience: Patience = field(default_factory=Patience)
     recent_events: int = limits.DEFAULT_WATCH_EVENT_RETAIN
     root_token: str | None = field(default=None, repr=False)  # None: no authentication.
@@ -34,6 +37,7 @@ class NodeSettings:
 class Node:
     def __init__(self, settings: NodeSettings, surroundings: Surroundings) -> None:
         self.id, self.clock, self.rng = settings.id, surroundings.clock, surroundings.rng
+        self._settings = settings
         self.hub = Hub(self.clock, settings.patience)
         self.gate = Gate(settings.root_token, self.clock)
         self.machine = StateMachine(self.hub.table, self.gate, settings.recent_events)
@@ -46,7 +50,7 @@ class Node:
         self.replica = Replica(
             self.id,
             settings.voters,
-            settings.advertised_grpc,
+            self._card,
             self.machine,
             surroundings,
             listeners,
@@ -80,22 +84,26 @@ class Node:
             node=self.id,
             epoch=self.epoch,
             keepalive_ms=self.hub.patience.keepalive_ms,
-            endpoints=sorted(self.replica.grpc_addresses.values()),
+            endpoints=sorted(card.grpc_address for card in self._cards().values()),
         )
 
     def status(self) -> StatusResponse:
-        replica = self.replica
+        replica, cards = self.replica, self._cards()
         reports = {peer: (link.pulse, link.term) for peer, link in replica.links.up.items()}
         reports[self.id] = replica.pulse(), replica.journal.term
         response = StatusResponse(node=self.id, epoch=self.epoch)
         for voter in replica.membership.identity.voters:
-            address = replica.grpc_addresses.get(voter, "")
-            status = response.nodes.add(id=voter, role="unreachable", grpc_address=address)
+            card, status = (
+                cards.get(voter, Card()),
+                response.nodes.add(id=voter, role="unreachable"),
+            )
+            status.grpc_address, status.http_address = card.grpc_address, card.http_address
             pulse, term = reports.get(voter, (None, 0))
             if pulse is not None:
                 status.role, status.ready, status.term = pulse.role, pulse.ready, term
                 status.commit_index, status.applied_index = pulse.commit_index, pulse.applied_index
-                status.lag = pulse.lag
+                status.lag, status.subscriptions = pulse.lag, card.subscriptions
+                status.writes, status.deliveries = card.writes, card.deliveries
         return response
 
     def stop(self, done: Callable[[], None]) -> None:
@@ -115,6 +123,18 @@ class Node:
 
         self.replica.leave()
         finish_if_due()
+
+    def _card(self) -> Card:
+        return Card(
+            grpc_address=self._settings.advertised_grpc,
+            http_address=self._settings.advertised_http,
+            subscriptions=len(self.hub.table),
+            writes=self.machine.versions_made + self.machine.message_outcomes[ACCEPTED],
+            deliveries=self.hub.table.events_sent.total(),
+        )
+
+    def _cards(self) -> dict[str, Card]:
+        return self.replica.last_cards | {self.id: self._card()}
 
     def _on_touch_changed(self, in_touch: bool) -> None:
         if not in_touch:

@@ -1,11 +1,15 @@
 """The requests about documents."""
 
-from raftcast.access.grants import READ, WRITE, Need
+from functools import partial
+
+from raftcast.access.grants import ANY_TOKEN, READ, WRITE, Need
+from raftcast.cluster.listing import check_listing
 from raftcast.core.errors import Unavailable
 from raftcast.protos.log_pb2 import Command
 from raftcast.protos.watch_pb2 import (
     GetRequest,
     HistoryRequest,
+    ListDocumentsRequest,
     PublishRequest,
     PublishResponse,
     RollbackRequest,
@@ -46,6 +50,14 @@ def history(caller: Caller, request: HistoryRequest) -> Read:
     return Read(
         _to_read(request),
         lambda: reads.history(node.machine.feed.tables, node.epoch, request).SerializeToString(),
+    )
+
+
+def list_documents(caller: Caller, request: ListDocumentsRequest) -> Read:
+    check_listing(request)
+    feed, may_see = caller.node.machine.feed, partial(caller.principal.may, READ)
+    return Read(
+        ANY_TOKEN, lambda: reads.list_documents(feed.tables, request, may_see).SerializeToString()
     )
 
 

@@ -11,9 +11,9 @@ from raftcast.delivery.subscription import ERROR, Outgoing
 from raftcast.protos.broker_pb2 import LeaveRequest, Receipt, SubscribeRequest, SubscribeResponse
 from raftcast.protos.session_pb2 import Cancel, Error, Request
 from raftcast.server import ws_requests
+from raftcast.server.json_frames import KEEPALIVE, RoomFrames, frame, room_frames, watch_frames
 from raftcast.server.plans import Caller
 from raftcast.server.session import Session
-from raftcast.server.ws_frames import KEEPALIVE, RoomFrames, frame, room_frames, watch_frames
 from raftcast.server.ws_requests import FrameId, Hello
 
 _READY_MADE = "frame"
@@ -172,10 +172,10 @@ class Conversation:
 
     def _render_watch(self, request_id: int, body: bytes) -> list[bytes]:
         fields = self._asked[request_id].fields()
-        frames, is_last = watch_frames(body, fields["project"], fields["branch"], fields["id"])
-        if is_last:
+        frames = watch_frames(body, fields["project"], fields["branch"], fields["id"])
+        if frames[-1].type == "snapshot_required":
             self._end(request_id)
-        return frames
+        return [each.text for each in frames]
 
     def _render_room_notice(self, request_id: int, notice: SubscribeResponse) -> list[bytes]:
         asked = self._asked[request_id]

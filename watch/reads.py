@@ -1,10 +1,18 @@
-"""Get and history, answered a page at a time."""
+"""Get, history and the list of documents, answered a page at a time."""
 
 import re
+from collections.abc import Callable
 
 from raftcast.core import limits
 from raftcast.core.errors import ValidationError, VersionPruned
-from raftcast.protos.watch_pb2 import GetRequest, GetResponse, HistoryRequest, HistoryResponse
+from raftcast.protos.watch_pb2 import (
+    GetRequest,
+    GetResponse,
+    HistoryRequest,
+    HistoryResponse,
+    ListDocumentsRequest,
+    ListDocumentsResponse,
+)
 from raftcast.watch.tables import Tables, document_name
 from raftcast.watch.writes import require_version
 
@@ -38,4 +46,17 @@ def history(tables: Tables, epoch: str, request: HistoryRequest) -> HistoryRespo
     ):
         response.changes.add().MergeFromString(change)
         response.more = version > document.oldest_version
+    return response
+
+
+def list_documents(
+    tables: Tables, request: ListDocumentsRequest, may_see: Callable[[str], bool]
+) -> ListDocumentsResponse:
+    rows, next_token = tables.listed(request, may_see)
+    response = ListDocumentsResponse(next_page_token=next_token)
+    for name, version, key_count, size in rows:
+        project, _, branch = name.partition("/")
+        response.documents.add(
+            project=project, branch=branch, version=version, key_count=key_count, size_bytes=size
+        )
     return response

@@ -8,10 +8,11 @@ An entry's new rows are written together at its end, which is a sixth cheaper th
 import contextlib
 import operator
 import sqlite3
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from raftcast.cluster.listing import ListRequest, list_page
 from raftcast.core import limits
 
 _SCHEMA = (
@@ -128,6 +129,11 @@ class Tables:
 
     def save(self, document: Document) -> None:
         self._unsaved[document.name] = document
+
+    def listed(self, request: ListRequest, may_see: Callable[[str], bool]) -> tuple[list[Any], str]:
+        self.flush()
+        columns = "version, key_count, content_bytes"
+        return list_page(self._db, "documents", columns, request, may_see)
 
     def value_size(self, document: Document, key: str) -> int | None:
         if (document.id, key) in self._new_values:

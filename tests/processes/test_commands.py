@@ -5,14 +5,18 @@ import contextlib
 import json
 import os
 import re
+import shlex
 import signal
 import socket
 
 import pytest
+import typer
 
 from raftcast.cli import demo_story
+from raftcast.cli.examples import EXAMPLES
 from raftcast.cli.local_cluster import check_ports
 from raftcast.cli.main import app
+from raftcast.cli.output import say_table
 from raftcast.core.errors import FatalError
 
 from support.real import RealCluster, free_nodes, run_command, running, until
@@ -82,6 +86,39 @@ def test_publish_get_history_and_rollback(raftcast, doc):
         ["host", "url"],
         [],
     ]
+
+
+def test_every_command_has_examples_that_it_accepts():
+    group = typer.main.get_command(app)
+    commands = dict(group.commands)
+    commands |= {f"token {name}": each for name, each in commands.pop("token").commands.items()}
+    assert set(commands) == set(EXAMPLES)
+    for name, examples in EXAMPLES.items():
+        for example in examples:
+            words = shlex.split(re.split("[<>]", example.removeprefix(name).replace("\\\n", ""))[0])
+            assert f"raftcast {name}" in commands[name].make_context(name, words).get_help()
+
+
+def test_version_and_completion(raftcast):
+    assert re.fullmatch(r"raftcast \d+\.\d+\.\d+\n", raftcast("--version"))
+    asked = {
+        "_RAFTCAST_COMPLETE": "complete_bash",
+        "COMP_WORDS": "raftcast get --f",
+        "COMP_CWORD": "2",
+    }
+    assert run_command(env=os.environ | asked).stdout.split() == ["--format", "--flat"]
+
+
+def test_help_loads_nothing_that_is_slow_to_import():
+    loaded = run_command("get", "--help", env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}).stderr
+    modules = {line.rpartition("|")[2].strip() for line in loaded.splitlines()}
+    assert "typer" in modules
+    assert not modules & {"aiohttp", "google.protobuf", "grpc", "rich.console", "yaml"}
+
+
+def test_a_table_lines_up_in_any_script(capsys):
+    say_table([("NAME", "N"), ("店舗", 1), ("\x1b", 2)])
+    assert capsys.readouterr().out == "NAME    N\n店舗    1\n\\u001b  2\n"
 
 
 def test_users_text_cannot_drive_the_terminal(raftcast, doc):

@@ -98,7 +98,7 @@ class SimCluster:
             surroundings = Surroundings(member, member, member.disk, rng, self.tuning)
             prepare(member.disk)
             try:
-                settings = NodeSettings(name, self.names, f"{name}:1", **self.settings)
+                settings = NodeSettings(name, self.names, f"{name}:1", f"{name}:2", **self.settings)
                 member.node = Node(settings, surroundings)
             except (Crash, Exception) as error:
                 member.disk.halt(isinstance(error, Crash), self.rng)

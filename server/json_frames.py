@@ -1,4 +1,4 @@
-"""What a WebSocket client is sent: the shared notices, as JSON.
+"""The shared notices as JSON, for WebSockets and server-sent events.
 
 Subscribers in step get the same notice one after another, so each is converted only once.
 """
@@ -11,7 +11,7 @@ from raftcast.broker.envelope_json import envelope_to_json
 from raftcast.broker.envelopes import ONLINE_ONLY
 from raftcast.core.values import encode_object
 from raftcast.protos.broker_pb2 import SubscribeResponse
-from raftcast.protos.watch_pb2 import WatchResponse
+from raftcast.protos.watch_pb2 import Change, WatchResponse
 
 _SHARED_NOTICES = 8
 
@@ -25,47 +25,54 @@ def frame(frame_type: str, fields: Mapping[str, Any], **verbatim: str) -> bytes:
 KEEPALIVE = frame("keepalive", {})
 
 
-def _values(texts: Mapping[str, str]) -> str:
+def values_to_json(texts: Mapping[str, str]) -> str:
     return encode_object({}, {key: texts[key] for key in sorted(texts)})
 
 
-class WatchFrames(NamedTuple):
-    frames: list[bytes]
-    is_last: bool = False
+def change_fields(change: Change) -> dict[str, Any]:
+    """All but `changed`, which is JSON text already."""
+    return {
+        "version": change.version,
+        "deleted": list(change.deleted),
+        "author": change.author,
+        "time": change.time_ms,
+        "comment": change.comment,
+    }
+
+
+class WatchFrame(NamedTuple):
+    type: str
+    fields: dict[str, Any]
+    text: bytes
 
 
 @functools.lru_cache(_SHARED_NOTICES, typed=True)
-def watch_frames(notice: bytes, project: str, branch: str, frame_id: Any) -> WatchFrames:
+def watch_frames(notice: bytes, project: str, branch: str, frame_id: Any) -> list[WatchFrame]:
     """`frame_id` is for the first notice only."""
-    response, document = WatchResponse.FromString(notice), {"project": project, "branch": branch}
+
+    def made(frame_type: str, fields: dict[str, Any], **verbatim: str) -> WatchFrame:
+        heading = {"id": frame_id, "project": project, "branch": branch}
+        return WatchFrame(frame_type, fields, frame(frame_type, heading | fields, **verbatim))
+
+    response = WatchResponse.FromString(notice)
     match response.WhichOneof("kind"):
         case "watching":
-            fields = {"version": response.watching.version, "epoch": response.watching.epoch}
-            return WatchFrames([frame("watching", {"id": frame_id} | document | fields)])
+            start = response.watching
+            return [made("watching", {"version": start.version, "epoch": start.epoch})]
         case "snapshot":
             chunk = response.snapshot
             fields = {"version": chunk.version, "last": chunk.last}
-            return WatchFrames([frame("snapshot", document | fields, data=_values(chunk.data))])
+            return [made("snapshot", fields, data=values_to_json(chunk.data))]
         case "snapshot_required":
             end = response.snapshot_required
-            fields = {"version": end.version, "reason": end.reason}
-            return WatchFrames([frame("snapshot_required", document | fields)], is_last=True)
-    frames, version = [], 0
-    for change in response.changes.changes:
-        version = change.version
-        fields = {
-            "version": version,
-            "deleted": list(change.deleted),
-            "author": change.author,
-            "time": change.time_ms,
-            "comment": change.comment,
-        }
-        frames.append(frame("change", document | fields, changed=_values(change.changed)))
+            return [made("snapshot_required", {"version": end.version, "reason": end.reason})]
+    changes = response.changes.changes
+    frames = [made("change", change_fields(c), changed=values_to_json(c.changed)) for c in changes]
     # A prefix may have left out the last versions, and the cursor must pass them.
     reached = max(response.changes.version, response.keepalive.version)
-    if not frames or reached > version:
-        frames.append(frame("keepalive", document | {"version": reached}))
-    return WatchFrames(frames)
+    if not frames or reached > changes[-1].version:
+        frames.append(made("keepalive", {"version": reached}))
+    return frames
 
 
 class RoomFrames(NamedTuple):

@@ -1,0 +1,49 @@
+"""Looking at rooms, a page at a time. It changes nothing."""
+
+import contextlib
+from collections.abc import Callable
+
+from raftcast.broker.audience import Audience
+from raftcast.broker.rooms import Rooms, Seat
+from raftcast.core import limits
+from raftcast.protos.broker_pb2 import (
+    Envelope,
+    ListRoomsRequest,
+    ListRoomsResponse,
+    PeekRequest,
+    PeekResponse,
+)
+
+
+def list_rooms(
+    rooms: Rooms, request: ListRoomsRequest, may_see: Callable[[str], bool]
+) -> ListRoomsResponse:
+    rows, next_token = rooms.listed(request, may_see)
+    response = ListRoomsResponse(next_page_token=next_token)
+    for name, last_seq, members in rows:
+        response.rooms.add(name=name, last_seq=last_seq, member_count=members)
+    return response
+
+
+def peek(source: Audience, request: PeekRequest, identity: str, is_admin: bool) -> PeekResponse:
+    room, seat = source.rooms.find(request.room), source.rooms.seat(request.room, identity)
+    response, size = PeekResponse(), 0
+    stored = source.mailbox.newest_first(room, request.before_seq or limits.MAX_NUMBER)
+    with contextlib.closing(stored):
+        for count, (seq, encoded) in enumerate(stored):
+            is_full = len(response.envelopes) == (request.limit or limits.DEFAULT_LISTED)
+            if is_full or count == limits.PAGE_ROWS or size >= limits.PAGE_BYTES:
+                response.next_before_seq = seq + 1
+                break
+            size += len(encoded)
+            if _may_see(envelope := Envelope.FromString(encoded), seat, is_admin):
+                response.envelopes.append(envelope)
+    return response
+
+
+def _may_see(envelope: Envelope, seat: Seat, is_admin: bool) -> bool:
+    if envelope.sender.agent_id == seat.identity:
+        return True
+    if envelope.HasField("to"):
+        return seat.identity in envelope.to.names
+    return is_admin or (seat.joined_after is not None and envelope.seq > seat.joined_after)

@@ -1,0 +1,1 @@
+"""Config files as documents, and documents as config files."""

@@ -1,0 +1,59 @@
+""".env files. Their values are all text, and `${NAME}` is not expanded."""
+
+import io
+import json
+import re
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from dotenv.parser import parse_stream
+
+from raftcast.core.errors import ValidationError
+from raftcast.core.names import quoted
+
+_NAME = re.compile(r"[\w.-]+")
+_NEEDS_NO_QUOTES = re.compile(r"[\w./:@%+,=-]*", re.ASCII)
+# Shells and .env readers disagree about these.
+_UNSAFE_IN_SINGLE_QUOTES = re.compile(r"'|\\(\\|\Z)")
+_UNSAFE_IN_DOUBLE_QUOTES = re.compile(r"[$`]|\\\Z")
+
+
+def read_env(text: str) -> dict[str, str]:
+    values: dict[str, str] = {}
+    for key, value, (source, line), is_malformed in parse_stream(io.StringIO(text)):
+        line += source.count("\n", 0, len(source) - len(source.lstrip()))  # Blank lines before it.
+        if is_malformed or (key is not None and value is None):
+            raise ValidationError(f"line {line}: expected NAME=VALUE, with any quotes closed")
+        if key in values:
+            raise ValidationError(f"line {line}: the key {quoted(key)} appears twice")
+        if key is not None and value is not None:
+            values[key] = value
+    return values
+
+
+def write_env(values: Mapping[str, Any], warn: Callable[[str], None]) -> str:
+    text = "".join(f"{key}={_spelt(key, value)}\n" for key, value in values.items())
+    if untyped := [key for key, value in values.items() if not isinstance(value, str)]:
+        warn(f"env holds only text, so numbers and booleans become text, as {quoted(untyped[0])}")
+    return text
+
+
+def _spelt(key: str, value: Any) -> str:
+    """So that a shell that sources the file reads the same text, and runs nothing."""
+    if not _NAME.fullmatch(key):
+        reason = "a name has only letters, digits and _.-"
+    elif isinstance(value, int | float):
+        return json.dumps(value)
+    elif not isinstance(value, str):
+        reason = "it has no lists, maps or null"
+    elif "\0" in value or "\r" in value:
+        reason = "it has no NUL or carriage return"
+    elif _NEEDS_NO_QUOTES.fullmatch(value):
+        return value
+    elif not _UNSAFE_IN_SINGLE_QUOTES.search(value):
+        return f"'{value}'"
+    elif not _UNSAFE_IN_DOUBLE_QUOTES.search(value):
+        return '"' + value.replace("\\", "\\\\").replace('"', '\\"') + '"'
+    else:
+        reason = "no quoting of its value reads alike in shells and in .env libraries"
+    raise ValidationError(f"env cannot hold {quoted(key)}: {reason}")

@@ -1,0 +1,100 @@
+"""A config file as a document's keys and values."""
+
+import datetime
+import io
+import json
+import tomllib
+from collections.abc import Callable, Collection
+from typing import Any, BinaryIO
+
+from raftcast.cli.files.env import read_env
+from raftcast.cli.files.formats import Format
+from raftcast.cli.files.nesting import flatten
+from raftcast.cli.files.yaml import read_yaml
+from raftcast.core import limits
+from raftcast.core.errors import LimitExceeded, RaftcastError, ValidationError
+from raftcast.core.names import check_text
+from raftcast.core.values import encode_value, parse_value, value_of
+
+
+def read_values(
+    file: BinaryIO, name: str, format_: Format, whole: Collection[str], warn: Callable[[str], None]
+) -> dict[str, Any]:
+    """Every error and warning begins with the file's name."""
+
+    def warn_by_name(text: str) -> None:
+        warn(f"{name}: {text}")
+
+    try:
+        tree = _parse(_read_text(file), format_, warn_by_name)
+        if not isinstance(tree, dict):
+            raise ValidationError("its top level must be a map of keys to values")
+        values = flatten(tree, whole, warn_by_name)
+        if len(values) > limits.MAX_DOCUMENT_KEYS:
+            raise LimitExceeded(f"a document is limited to {limits.MAX_DOCUMENT_KEYS:,} keys")
+        for key, value in values.items():
+            text = encode_value(what := value_of(key), value)
+            check_text(what, text, limits.MAX_VALUE_BYTES)
+            parse_value(what, text)
+    except RecursionError:
+        raise LimitExceeded(f"{name}: it is nested too deep") from None
+    except RaftcastError as error:
+        raise type(error)(f"{name}: {error}") from None
+    return values
+
+
+def _read_text(file: BinaryIO) -> str:
+    data = file.read(limits.MAX_FILE_BYTES + 1)
+    if len(data) > limits.MAX_FILE_BYTES:
+        raise LimitExceeded(f"a file is limited to {limits.MAX_FILE_BYTES:,} bytes")
+    try:
+        text = io.TextIOWrapper(io.BytesIO(data), "utf-8-sig").read()
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise ValidationError(f"line {line}: this is not UTF-8; save the file as UTF-8") from None
+    if (place := text.find("\0")) >= 0:
+        line = text.count("\n", 0, place) + 1
+        raise ValidationError(f"line {line}: there is a NUL character; save the file as UTF-8")
+    return text
+
+
+def _parse(text: str, format_: Format, warn: Callable[[str], None]) -> Any:
+    match format_:
+        case Format.YAML:
+            return read_yaml(text, warn)
+        case Format.JSON:
+            return _read_json(text)
+        case Format.TOML:
+            return _read_toml(text)
+        case Format.ENV:
+            return read_env(text)
+
+
+def _read_json(text: str) -> Any:
+    if not text.strip():
+        return {}
+    try:
+        return parse_value("it", text, check_depth=False)
+    except ValidationError as error:
+        cause = error.__context__
+        if isinstance(cause, json.JSONDecodeError) and text.startswith(("/", "#"), cause.pos):
+            raise ValidationError(f"line {cause.lineno}: JSON has no comments") from None
+        raise
+
+
+def _read_toml(text: str) -> Any:
+    try:
+        return _with_iso_times(tomllib.loads(text))
+    except ValueError as error:
+        lines = text.splitlines()
+        raise ValidationError(
+            str(error).replace("at end of document", f"at line {len(lines)}, the last")
+        ) from None
+
+
+def _with_iso_times(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _with_iso_times(member) for name, member in value.items()}
+    if isinstance(value, list):
+        return [_with_iso_times(item) for item in value]
+    return value.isoformat() if isinstance(value, datetime.date | datetime.time) else value

@@ -1,0 +1,38 @@
+"""Replaces a file so that a reader, or a power cut, finds the old content or the new."""
+
+import contextlib
+import os
+import secrets
+import stat
+from pathlib import Path
+
+from raftcast.cluster.disk import sync_folder
+from raftcast.core.errors import ValidationError
+
+
+def replace_if_different(path: Path, content: bytes) -> bool:
+    """It keeps its mode and, where this user may do that, its owner. A link is followed."""
+    target = path.resolve()
+    old = target.stat() if target.exists() else None
+    if old and not stat.S_ISREG(old.st_mode):
+        raise ValidationError(f"{path} is not a regular file")
+    if old and old.st_size == len(content) and target.read_bytes() == content:
+        return False
+    draft = target.with_name(f".raftcast-{secrets.token_hex(8)}")
+    # Never more open than the file that it replaces, which may hold secrets.
+    descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600 if old else 0o666)
+    try:
+        with open(descriptor, "wb") as file:
+            if old:
+                for owner in ((-1, old.st_gid), (old.st_uid, -1)):
+                    with contextlib.suppress(PermissionError):
+                        os.fchown(descriptor, *owner)
+                os.fchmod(descriptor, stat.S_IMODE(old.st_mode))
+            file.write(content)
+            file.flush()
+            os.fsync(descriptor)
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
+    sync_folder(target.parent)
+    return True

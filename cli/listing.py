@@ -1,0 +1,73 @@
+"""The command that lists documents and rooms."""
+
+import dataclasses
+import shlex
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from raftcast.cli.options import (
+    DEV_ENDPOINTS,
+    TIMEOUT_SECONDS,
+    Endpoints,
+    Json,
+    Timeout,
+    Token,
+    with_client,
+)
+from raftcast.cli.output import as_json, complain, say, say_table
+from raftcast.core import limits
+
+if TYPE_CHECKING:
+    from raftcast.client import AsyncClient, DocumentInfo, RoomInfo
+
+
+def list_(
+    prefix: Annotated[
+        str, typer.Argument(metavar="PREFIX", help="Only names that start with this.")
+    ] = "",
+    only_documents: Annotated[bool, typer.Option("--documents", help="No rooms.")] = False,
+    only_rooms: Annotated[bool, typer.Option("--rooms", help="No documents.")] = False,
+    limit: Annotated[
+        int, typer.Option(metavar="N", min=1, max=1_000_000, help="Of each kind.")
+    ] = limits.DEFAULT_LISTED,
+    after: Annotated[str, typer.Option(metavar="NAME", help="Only names after this one.")] = "",
+    endpoints: Endpoints = DEV_ENDPOINTS,
+    token: Token = None,
+    timeout: Timeout = TIMEOUT_SECONDS,
+    json: Json = False,
+) -> None:
+    """List the documents and rooms that your token may see."""
+
+    async def read(client: "AsyncClient") -> tuple[list["DocumentInfo"], list["RoomInfo"]]:
+        documents, rooms = [], []
+        if only_documents or not only_rooms:  # One more than the limit tells whether it goes on.
+            documents = await client.list_documents(prefix, after=after, limit=limit + 1)
+        if only_rooms or not only_documents:
+            rooms = await client.list_rooms(prefix, after=after, limit=limit + 1)
+        return documents, rooms
+
+    documents, rooms = with_client(endpoints, token, timeout, read)
+    tables: dict[str, list[tuple[object, ...]]] = {
+        "documents": [("DOCUMENT", "VERSION", "KEYS", "BYTES")],
+        "rooms": [("ROOM", "LAST SEQ", "MEMBERS")],
+    }
+    for each in documents[:limit]:
+        name = f"{each.project}/{each.branch}"
+        tables["documents"].append((name, each.version, each.key_count, each.size_bytes))
+    tables["rooms"] += [(room.name, room.last_seq, room.member_count) for room in rooms[:limit]]
+    kinds: dict[str, list[Any]] = {"documents": documents, "rooms": rooms}
+    if json:
+        listed = {kind: list(map(dataclasses.asdict, kinds[kind][:limit])) for kind in kinds}
+        say(as_json(listed | {"more": max(len(documents), len(rooms)) > limit}))
+        return
+    if not documents and not rooms:
+        complain("there is nothing that this token may see")
+    for number, kind in enumerate(kind for kind in kinds if kinds[kind]):
+        if number:
+            say("")
+        say_table(tables[kind])
+        if len(kinds[kind]) > limit:
+            complain(
+                f"there are more: add --{kind} --after={shlex.quote(str(tables[kind][-1][0]))}"
+            )

@@ -1,0 +1,80 @@
+"""The one thread on which all of a process's blocking clients run. It starts at the first call."""
+
+import asyncio
+import atexit
+import functools
+import threading
+from collections.abc import Awaitable, Callable, Coroutine
+from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
+
+from raftcast.client._client import AsyncClient
+from raftcast.client._forks import FORKS
+
+A = TypeVar("A")
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+class _Background:
+    def __init__(self) -> None:
+        self._loop: asyncio.AbstractEventLoop | None = None
+        self._thread: threading.Thread | None = None
+        self._starting = threading.Lock()
+        self.clients: set[AsyncClient] = set()  # Those not yet closed.
+
+    def run(self, start: Callable[[], Awaitable[T]]) -> T:
+        FORKS.note_use()
+        if threading.current_thread() is self._thread:
+            raise RuntimeError("on_error runs on the client's own thread, and must not call it")
+
+        async def call() -> T:
+            return await start()
+
+        future = asyncio.run_coroutine_threadsafe(call(), self._running_loop())
+        try:
+            return future.result()
+        finally:
+            future.cancel()  # For a KeyboardInterrupt.
+
+    def close(self, client: AsyncClient) -> None:
+        if not FORKS.is_inherited:
+            self.run(client.close)
+        self.clients.discard(client)
+
+    def close_soon(self, client: AsyncClient) -> None:
+        """For the garbage collector, which may run on any thread and must not wait."""
+        if client in self.clients and self._loop and not FORKS.is_inherited:
+            asyncio.run_coroutine_threadsafe(client.close(), self._loop)
+        self.clients.discard(client)
+
+    def _running_loop(self) -> asyncio.AbstractEventLoop:
+        with self._starting:
+            if self._loop is None:
+                self._loop = loop = asyncio.new_event_loop()
+                self._thread = threading.Thread(None, loop.run_forever, "raftcast", daemon=True)
+                self._thread.start()
+                atexit.register(self._close_all)
+            return self._loop
+
+    def _close_all(self) -> None:
+        for client in list(self.clients):
+            self.close(client)
+
+
+BACKGROUND = _Background()
+
+
+class Twin(Generic[A]):
+    """The blocking side of an asyncio object."""
+
+    _inner: A
+
+
+def blocking(
+    method: Callable[Concatenate[A, P], Coroutine[Any, Any, T]],
+) -> Callable[Concatenate[Twin[A], P], T]:
+    @functools.wraps(method)
+    def call(self: Twin[A], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return BACKGROUND.run(lambda: method(self._inner, *args, **kwargs))
+
+    return call

@@ -1,0 +1,65 @@
+"""Lists a table's rows in order of name, for a reader who may see only some of them.
+
+A page token is a row's id: the name at which a page stopped may be one that is hidden.
+"""
+
+import contextlib
+import re
+import sqlite3
+from collections.abc import Callable
+from typing import Any
+
+from raftcast.core import limits
+from raftcast.core.errors import LimitExceeded, ValidationError
+from raftcast.core.names import check_text
+from raftcast.protos.broker_pb2 import ListRoomsRequest
+from raftcast.protos.watch_pb2 import ListDocumentsRequest
+
+ListRequest = ListDocumentsRequest | ListRoomsRequest
+
+_PAGE_TOKEN = re.compile(r"[0-9]{1,18}")
+_NAME_BYTES = 4 * (2 * limits.MAX_NAME_CHARS + 1)
+
+
+def check_limit(limit: int) -> None:
+    if limit > limits.MAX_LISTED:
+        raise LimitExceeded(f"a page is limited to {limits.MAX_LISTED:,}")
+
+
+def check_listing(request: ListRequest) -> None:
+    check_text("the prefix", request.prefix, _NAME_BYTES)
+    check_text("the name to list after", request.after, _NAME_BYTES)
+    check_limit(request.limit)
+
+
+def list_page(
+    db: sqlite3.Connection,
+    table: str,
+    columns: str,
+    request: ListRequest,
+    may_see: Callable[[str], bool],
+) -> tuple[list[Any], str]:
+    """Return rows of the name and the columns, and the next page's token."""
+    start = max(request.prefix, f"{request.after}\0", _name_at(db, table, request.page_token))
+    query = f"SELECT id, name, {columns} FROM {table} WHERE name >= ? ORDER BY name"
+    listed: list[Any] = []
+    with contextlib.closing(db.execute(query, (start,))) as rows:
+        for count, (row_id, name, *rest) in enumerate(rows):
+            if not name.startswith(request.prefix):
+                break
+            is_full = len(listed) == (request.limit or limits.DEFAULT_LISTED)
+            if count == limits.PAGE_ROWS or ((is_seen := may_see(name)) and is_full):
+                return listed, str(row_id)
+            if is_seen:
+                listed.append((name, *rest))
+    return listed, ""
+
+
+def _name_at(db: sqlite3.Connection, table: str, page_token: str) -> str:
+    if not page_token:
+        return ""
+    if _PAGE_TOKEN.fullmatch(page_token):
+        query = f"SELECT name FROM {table} WHERE id = ?"
+        for (name,) in db.execute(query, (int(page_token),)).fetchall():
+            return str(name)
+    raise ValidationError("the page token is not one that an earlier page gave")
