@@ -172,7 +172,7 @@ async def test_a_busy_cluster(cluster, page, root):
             publishes = (bot.publish("edge", "routes", {"weight": n}) for n in writes)
             await asyncio.gather(asyncio.sleep(0.15), *publishes)
         await expect(page.locator("figure strong")).to_have_text([re.compile("[1-9]")] * 3)
-        await expect(page.locator("figure strong").last).to_have_text("243")
+        await expect(page.locator("figure strong").last).to_have_text("183")  # 3 x 61.
         await shoot(page, "document")
         await page.get_by_role("link", name="deploys").click()
         await expect(page.locator("article")).to_have_count(4)
