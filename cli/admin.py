@@ -1,41 +1,44 @@
 """The commands about the cluster itself."""
 
+import asyncio
+import contextlib
 import dataclasses
 import re
-from typing import Annotated
+import time
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from raftcast.cli.connecting import Cluster, client_command
 from raftcast.cli.options import (
-    DEV_ENDPOINTS,
-    TIMEOUT_SECONDS,
-    Endpoints,
     IdempotencyKey,
     Json,
-    Timeout,
-    Token,
-    with_client,
 )
 from raftcast.cli.output import as_json, say, say_table
 from raftcast.core import limits
-from raftcast.core.errors import ValidationError
+from raftcast.core.errors import Unavailable, ValidationError
 from raftcast.core.names import quoted
 
+if TYPE_CHECKING:
+    from raftcast.client import AsyncClient, NodeStatus
+
+_POLL_SECONDS = 0.2
 _UNITS = {"": 1, "KiB": limits.KIB, "MiB": limits.MIB, "GiB": limits.GIB}
 _ASSIGNMENT = re.compile(rf"(?P<name>[^=]+)=(?P<number>[0-9]{{1,19}})(?P<unit>{'|'.join(_UNITS)})")
 
 
+@client_command
 def status(
-    endpoints: Endpoints = DEV_ENDPOINTS,
-    token: Token = None,
-    timeout: Timeout = TIMEOUT_SECONDS,
+    cluster: Cluster,
+    wait: Annotated[
+        float,
+        typer.Option(metavar="SECONDS", min=0, help="Wait up to this long for all to be ready."),
+    ] = 0,
     json: Json = False,
 ) -> None:
     """Show each node's role and lag. Exits with 1 unless all are ready and voting."""
-    nodes = with_client(endpoints, token, timeout, lambda client: client.nodes())
-    serving = sum(node.ready and node.role in ("leader", "follower") for node in nodes)
-    has_leader = any(node.role == "leader" for node in nodes)
-    healthy = has_leader and serving == len(nodes)
+    nodes = cluster.run(lambda client: _nodes_once_healthy(client, time.monotonic() + wait))
+    healthy = _is_healthy(nodes)
     if json:
         say(as_json({"healthy": healthy, "nodes": [dataclasses.asdict(node) for node in nodes]}))
     else:
@@ -46,13 +49,43 @@ def status(
             ready = "yes" if node.ready else "no"
             rows.append([node.id, node.role, ready, *shown, node.grpc_address or "-"])
         say_table(rows)
+        has_leader = any(node.role == "leader" for node in nodes)
         verdict = "healthy" if healthy else "degraded" if has_leader else "degraded, no leader"
-        say(f"{verdict}: {serving} of {len(nodes)} nodes are ready and voting")
+        say(f"{verdict}: {sum(map(_is_serving, nodes))} of {len(nodes)} nodes are ready and voting")
     if not healthy:
         raise typer.Exit(1)
 
 
+def _is_serving(node: "NodeStatus") -> bool:
+    return node.ready and node.role in ("leader", "follower")
+
+
+def _is_healthy(nodes: list["NodeStatus"]) -> bool:
+    return all(map(_is_serving, nodes)) and any(node.role == "leader" for node in nodes)
+
+
+async def _nodes_once_healthy(client: "AsyncClient", deadline: float) -> list["NodeStatus"]:
+    while time.monotonic() < deadline:
+        with contextlib.suppress(Unavailable):
+            if _is_healthy(nodes := await client.nodes()):
+                return nodes
+        await asyncio.sleep(_POLL_SECONDS)
+    return await client.nodes()
+
+
+@client_command
+def transfer_leader(
+    cluster: Cluster,
+    node: Annotated[str, typer.Argument(metavar="NODE", help="Its id, as `status` shows it.")],
+) -> None:
+    """Make another node the leader. No write fails meanwhile."""
+    cluster.run(lambda client: client.transfer_leader(node))
+    say(f"{node} leads")
+
+
+@client_command
 def settings(
+    cluster: Cluster,
     assignments: Annotated[
         list[str] | None,
         typer.Argument(
@@ -62,9 +95,6 @@ def settings(
         ),
     ] = None,
     idempotency_key: IdempotencyKey = None,
-    endpoints: Endpoints = DEV_ENDPOINTS,
-    token: Token = None,
-    timeout: Timeout = TIMEOUT_SECONDS,
     json: Json = False,
 ) -> None:
     """Show the cluster's settings, or change them."""
@@ -73,10 +103,7 @@ def settings(
         if not (match := _ASSIGNMENT.fullmatch(assignment)):
             raise ValidationError(f"{quoted(assignment)} is not NAME=N, with N a whole number")
         changes[match["name"]] = int(match["number"]) * _UNITS[match["unit"]]
-    current = with_client(
-        endpoints,
-        token,
-        timeout,
+    current = cluster.run(
         lambda client: client.settings(changes, idempotency_key=idempotency_key),
     )
     say(*([as_json(current)] if json else [f"{name}={value}" for name, value in current.items()]))

@@ -2,17 +2,14 @@
 
 import asyncio
 import dataclasses
+from functools import partial
 from typing import Annotated
 
 import typer
 
+from raftcast.cli.connecting import Cluster, client_command
 from raftcast.cli.options import (
-    DEV_ENDPOINTS,
-    Endpoints,
     Json,
-    Timeout,
-    Token,
-    client_token,
     parse_document,
 )
 from raftcast.cli.output import as_json, say, say_table
@@ -20,7 +17,9 @@ from raftcast.cli.output import as_json, say, say_table
 _TIMEOUT_SECONDS = 15.0
 
 
+@partial(client_command, timeout=_TIMEOUT_SECONDS)
 def bench(
+    cluster: Cluster,
     document: Annotated[
         str,
         typer.Argument(metavar="PROJECT/BRANCH", help="A scratch document. Its versions stay."),
@@ -31,21 +30,14 @@ def bench(
     watchers: Annotated[
         int, typer.Option(min=1, max=10_000, help="Each has a connection of its own.")
     ] = 100,
-    endpoints: Endpoints = DEV_ENDPOINTS,
-    token: Token = None,
-    timeout: Timeout = _TIMEOUT_SECONDS,
     json: Json = False,
 ) -> None:
     """Measure commit time, write rate and fan-out. It puts real load on the cluster."""
-    from rich.console import Console
-    from rich.progress import Progress
-
     from raftcast.cli.bench_load import VALUE_BYTES, WRITES_IN_FLIGHT, BenchLoad
+    from raftcast.cli.progress import progress_bars
 
-    console = Console(stderr=True)
-    with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
-        scope = parse_document(document)
-        load = BenchLoad(endpoints.split(","), client_token(token), timeout, scope, progress)
+    with progress_bars() as progress:
+        load = BenchLoad(cluster, parse_document(document), progress)
         figures = asyncio.run(load.measure(writes, watchers))
     if json:
         say(as_json(dataclasses.asdict(figures)))

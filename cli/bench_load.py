@@ -5,12 +5,12 @@ import contextlib
 import itertools
 import statistics
 import time
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from rich.progress import Progress
 
-from raftcast.client import AsyncClient, RaftcastError, Watch
+from raftcast.cli.connecting import Cluster
+from raftcast.client import AsyncClient, Watch
 from raftcast.core.errors import FatalError
 
 VALUE_BYTES = 256
@@ -29,21 +29,15 @@ class Figures:
 
 
 class BenchLoad:
-    def __init__(
-        self,
-        endpoints: Sequence[str],
-        token: str,
-        timeout: float,
-        document: tuple[str, str],
-        progress: Progress,
-    ) -> None:
-        self._endpoints, self._token, self._timeout = endpoints, token, timeout
-        self._document, self._progress = document, progress
+    def __init__(self, cluster: Cluster, document: tuple[str, str], progress: Progress) -> None:
+        self._cluster, self._document, self._progress = cluster, document, progress
         self._stack = contextlib.AsyncExitStack()
 
     async def measure(self, writes: int, watchers: int) -> Figures:
         async with self._stack:
-            writers = [await self._connect(n) for n in range(len(self._endpoints))]
+            writers = [
+                await self._connect(n) for n in range(len(self._cluster.endpoints.split(",")))
+            ]
             for writer in writers:
                 await writer.publish(*self._document, _VALUES)
             durations = await self._time_lone_writes(writers)
@@ -58,11 +52,7 @@ class BenchLoad:
             )
 
     async def _connect(self, number: int) -> AsyncClient:
-        """Clients start on the endpoints in turn."""
-        first = number % len(self._endpoints)
-        order = [*self._endpoints[first:], *self._endpoints[:first]]
-        client = AsyncClient(order, token=self._token, timeout=self._timeout, on_error=_ignore)
-        return await self._stack.enter_async_context(client)
+        return await self._stack.enter_async_context(self._cluster.client(number))
 
     async def _time_lone_writes(self, writers: list[AsyncClient]) -> list[float]:
         durations, bar = [], self._progress.add_task("One writer", total=_LONE_WRITES)
@@ -104,7 +94,3 @@ class BenchLoad:
         await asyncio.gather(self._write("Writing to them", writers, writes), *map(read, watches))
         seconds = time.perf_counter() - started
         return writes * watchers / seconds, (time.process_time() - cpu_before) / seconds
-
-
-def _ignore(_error: RaftcastError) -> None:
-    """A call that fails says why, and a hundred clients need not say it too."""

@@ -5,16 +5,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from raftcast.cli.connecting import Cluster, client_command
 from raftcast.cli.difference import Difference
 from raftcast.cli.options import (
-    DEV_ENDPOINTS,
-    TIMEOUT_SECONDS,
-    Endpoints,
     Json,
-    Timeout,
-    Token,
     parse_document,
-    with_client,
 )
 from raftcast.cli.output import Style, as_json, complain, say
 from raftcast.core.errors import NotFound, ValidationError
@@ -26,7 +21,9 @@ if TYPE_CHECKING:
 _Side = tuple[str, int | None]
 
 
+@client_command
 def diff(
+    cluster: Cluster,
     arguments: Annotated[
         list[str],
         typer.Argument(
@@ -37,9 +34,6 @@ def diff(
     exit_code: Annotated[
         bool, typer.Option("--exit-code", help="Exit with 1 if they differ.")
     ] = False,
-    endpoints: Endpoints = DEV_ENDPOINTS,
-    token: Token = None,
-    timeout: Timeout = TIMEOUT_SECONDS,
     json: Json = False,
 ) -> None:
     """Compare two versions of a document, or two documents."""
@@ -52,7 +46,7 @@ def diff(
             client, (new_side[0], new.version - 1) if is_last_change else old_side
         ), new
 
-    old, new = with_client(endpoints, token, timeout, read_both)
+    old, new = cluster.run(read_both)
     difference = Difference(old.data, new.data)
     titles = f"{old_side[0]} version {old.version}", f"{new_side[0]} version {new.version}"
     if json:

@@ -4,20 +4,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from raftcast.cli.connecting import Cluster, client_command
 from raftcast.cli.files.formats import Format
 from raftcast.cli.options import (
-    DEV_ENDPOINTS,
-    TIMEOUT_SECONDS,
     Document,
-    Endpoints,
     Epoch,
     Flat,
     Json,
     Prefix,
-    Timeout,
-    Token,
     parse_document,
-    with_client,
 )
 from raftcast.cli.output import Style, as_json, complain, say, say_file, warn
 from raftcast.core import limits
@@ -27,7 +22,9 @@ if TYPE_CHECKING:
     from raftcast.client import AsyncClient, Change
 
 
+@client_command
 def get(
+    cluster: Cluster,
     document: Document,
     version: Annotated[int | None, typer.Option(metavar="N", help="An older version.")] = None,
     stale: Annotated[
@@ -37,19 +34,13 @@ def get(
         Format | None, typer.Option("--format", help="Print only its content, as a config file.")
     ] = None,
     flat: Flat = False,
-    endpoints: Endpoints = DEV_ENDPOINTS,
-    token: Token = None,
-    timeout: Timeout = TIMEOUT_SECONDS,
     json: Json = False,
 ) -> None:
     """Print a document."""
     if (json and format_) or (flat and not format_):
         raise typer.BadParameter("--flat needs it, and --json excludes it", param_hint="'--format'")
     project, branch = parse_document(document)
-    snapshot = with_client(
-        endpoints,
-        token,
-        timeout,
+    snapshot = cluster.run(
         lambda client: client.get(project, branch, version=version, stale=stale),
     )
     if format_:
@@ -66,21 +57,17 @@ def get(
         say(*_value_lines(snapshot.data))
 
 
+@client_command
 def history(
+    cluster: Cluster,
     document: Document,
     limit: Annotated[int, typer.Option(metavar="N")] = limits.DEFAULT_HISTORY_VERSIONS,
     before: Annotated[int | None, typer.Option(metavar="N", help="Only older versions.")] = None,
-    endpoints: Endpoints = DEV_ENDPOINTS,
-    token: Token = None,
-    timeout: Timeout = TIMEOUT_SECONDS,
     json: Json = False,
 ) -> None:
     """List a document's versions, newest first."""
     project, branch = parse_document(document)
-    changes = with_client(
-        endpoints,
-        token,
-        timeout,
+    changes = cluster.run(
         lambda client: client.history(project, branch, limit=limit, before_version=before),
     )
     if json:
@@ -92,16 +79,15 @@ def history(
             _say_change(change)
 
 
+@client_command
 def watch(
+    cluster: Cluster,
     document: Document,
     after: Annotated[
         int | None, typer.Option(metavar="N", help="First replay the versions after this one.")
     ] = None,
     epoch: Epoch = None,
     prefix: Prefix = "",
-    endpoints: Endpoints = DEV_ENDPOINTS,
-    token: Token = None,
-    timeout: Timeout = TIMEOUT_SECONDS,
     json: Json = False,
 ) -> None:
     """Print each new version until interrupted, moving to another node if need be."""
@@ -121,7 +107,7 @@ def watch(
                 else:
                     _say_change(change)
 
-    with_client(endpoints, token, timeout, follow, wants_warnings=lambda: watching)
+    cluster.run(follow, wants_warnings=lambda: watching)
 
 
 def _value_lines(values: dict[str, Any]) -> list[str]:

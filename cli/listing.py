@@ -6,14 +6,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from raftcast.cli.connecting import Cluster, client_command
 from raftcast.cli.options import (
-    DEV_ENDPOINTS,
-    TIMEOUT_SECONDS,
-    Endpoints,
     Json,
-    Timeout,
-    Token,
-    with_client,
 )
 from raftcast.cli.output import as_json, complain, say, say_table
 from raftcast.core import limits
@@ -22,7 +17,9 @@ if TYPE_CHECKING:
     from raftcast.client import AsyncClient, DocumentInfo, RoomInfo
 
 
+@client_command
 def list_(
+    cluster: Cluster,
     prefix: Annotated[
         str, typer.Argument(metavar="PREFIX", help="Only names that start with this.")
     ] = "",
@@ -32,9 +29,6 @@ def list_(
         int, typer.Option(metavar="N", min=1, max=1_000_000, help="Of each kind.")
     ] = limits.DEFAULT_LISTED,
     after: Annotated[str, typer.Option(metavar="NAME", help="Only names after this one.")] = "",
-    endpoints: Endpoints = DEV_ENDPOINTS,
-    token: Token = None,
-    timeout: Timeout = TIMEOUT_SECONDS,
     json: Json = False,
 ) -> None:
     """List the documents and rooms that your token may see."""
@@ -47,7 +41,7 @@ def list_(
             rooms = await client.list_rooms(prefix, after=after, limit=limit + 1)
         return documents, rooms
 
-    documents, rooms = with_client(endpoints, token, timeout, read)
+    documents, rooms = cluster.run(read)
     tables: dict[str, list[tuple[object, ...]]] = {
         "documents": [("DOCUMENT", "VERSION", "KEYS", "BYTES")],
         "rooms": [("ROOM", "LAST SEQ", "MEMBERS")],

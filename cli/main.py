@@ -9,6 +9,7 @@ import typer
 
 from raftcast.cli import (
     admin,
+    backups,
     bench,
     demo,
     dev,
@@ -36,10 +37,12 @@ _COMMANDS: list[Callable[..., None]] = [
     *(publishing.publish, documents.get, documents.watch, mirror.mirror),
     *(documents.history, diff.diff, publishing.rollback, listing.list_),
     *(rooms.send, rooms.listen, rooms.who),
-    *(admin.status, admin.settings, bench.bench),
+    *(admin.status, admin.settings, admin.transfer_leader),
+    *(backups.backup, backups.restore, bench.bench),
 ]
 for command in _COMMANDS:
-    app.command(name := command.__name__.rstrip("_"), epilog=epilog(name))(command)
+    name = command.__name__.rstrip("_").replace("_", "-")
+    app.command(name, epilog=epilog(name))(command)
 app.add_typer(tokens.app, name="token")
 
 

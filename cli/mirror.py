@@ -5,22 +5,19 @@ from typing import Annotated
 
 import typer
 
+from raftcast.cli.connecting import Cluster, client_command
 from raftcast.cli.files.formats import Format, format_of
 from raftcast.cli.options import (
-    DEV_ENDPOINTS,
-    TIMEOUT_SECONDS,
     Document,
-    Endpoints,
     Flat,
     Prefix,
-    Timeout,
-    Token,
     parse_document,
-    with_client,
 )
 
 
+@client_command
 def mirror(
+    cluster: Cluster,
     document: Document,
     file: Annotated[Path, typer.Argument(metavar="FILE", help="Replaced at each change.")],
     command: Annotated[
@@ -36,13 +33,10 @@ def mirror(
     ] = None,
     flat: Flat = False,
     prefix: Prefix = "",
-    endpoints: Endpoints = DEV_ENDPOINTS,
-    token: Token = None,
-    timeout: Timeout = TIMEOUT_SECONDS,
 ) -> None:
     """Keep a file current, for a program that knows nothing of Raftcast."""
     from raftcast.cli.file_mirror import FileMirror, Hook
 
     hook = Hook(command, exec_timeout) if command else None
     job = FileMirror(parse_document(document), prefix, file, format_ or format_of(file), flat, hook)
-    with_client(endpoints, token, timeout, lambda client: job.run(client, once), lambda: not once)
+    cluster.run(lambda client: job.run(client, once), lambda: not once)

@@ -7,20 +7,16 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from raftcast.cli.connecting import Cluster, client_command
 from raftcast.cli.difference import Difference
 from raftcast.cli.files.formats import Format, format_of
 from raftcast.cli.options import (
-    DEV_ENDPOINTS,
-    TIMEOUT_SECONDS,
+    STANDARD_STREAM,
     Document,
-    Endpoints,
     Epoch,
     IdempotencyKey,
     Json,
-    Timeout,
-    Token,
     parse_document,
-    with_client,
 )
 from raftcast.cli.output import as_json, say, warn
 from raftcast.core.errors import Conflict, ValidationError
@@ -35,11 +31,12 @@ IfVersion = Annotated[
     int | None, typer.Option(metavar="N", help="Only if the document is at this version.")
 ]
 
-_STANDARD_INPUT = Path("-")
 _ATTEMPTS = 20  # Each is lost only to another writer's version.
 
 
+@client_command
 def publish(
+    cluster: Cluster,
     document: Document,
     assignments: Annotated[
         list[str] | None,
@@ -73,15 +70,12 @@ def publish(
     if_version: IfVersion = None,
     epoch: Epoch = None,
     idempotency_key: IdempotencyKey = None,
-    endpoints: Endpoints = DEV_ENDPOINTS,
-    token: Token = None,
-    timeout: Timeout = TIMEOUT_SECONDS,
     json: Json = False,
 ) -> None:
     """Set and delete keys, or publish a YAML, JSON, TOML or .env file, as one version."""
     if files and len(files) > 1:
         raise typer.BadParameter("give one file", param_hint="'--file'")
-    source = files[0] if files else _STANDARD_INPUT if format_ else None
+    source = files[0] if files else STANDARD_STREAM if format_ else None
     values = _parse_assignments(assignments or [])
     if not source or values or delete:
         _check_limits(values, delete or [])
@@ -94,10 +88,10 @@ def publish(
     options = {"comment": comment, "idempotency_key": idempotency_key}
     edit = _Edit(*parse_document(document), given, delete or [], if_version, epoch, options)
     if not (source or replace or dry_run):
-        _say_written(document, with_client(endpoints, token, timeout, edit.publish_all), json)
+        _say_written(document, cluster.run(edit.publish_all), json)
         return
-    version, difference = with_client(
-        endpoints, token, timeout, lambda client: edit.publish_difference(client, replace, dry_run)
+    version, difference = cluster.run(
+        lambda client: edit.publish_difference(client, replace, dry_run)
     )
     if json:
         is_published = bool(difference) and not dry_run
@@ -111,24 +105,20 @@ def publish(
         say(f"{document} version {version}: {difference.summary()}")
 
 
+@client_command
 def rollback(
+    cluster: Cluster,
     document: Document,
     version: Annotated[int, typer.Argument(help="The version whose content comes back.")],
     comment: Comment = "",
     if_version: IfVersion = None,
     epoch: Epoch = None,
     idempotency_key: IdempotencyKey = None,
-    endpoints: Endpoints = DEV_ENDPOINTS,
-    token: Token = None,
-    timeout: Timeout = TIMEOUT_SECONDS,
     json: Json = False,
 ) -> None:
     """Make a new version with the content of an old one."""
     project, branch = parse_document(document)
-    new_version = with_client(
-        endpoints,
-        token,
-        timeout,
+    new_version = cluster.run(
         lambda client: client.rollback(
             project,
             branch,
@@ -200,13 +190,13 @@ def _check_limits(values: dict[str, Any], deleted: list[str]) -> None:
 
 
 def _name_of(source: Path | None) -> str:
-    return "standard input" if source == _STANDARD_INPUT else str(source or "the arguments")
+    return "standard input" if source == STANDARD_STREAM else str(source or "the arguments")
 
 
 def _read(source: Path, format_: Format | None, whole: list[str]) -> dict[str, Any]:
     from raftcast.cli.files.reading import read_values
 
-    if source != _STANDARD_INPUT:
+    if source != STANDARD_STREAM:
         with source.open("rb") as file:
             return read_values(file, str(source), format_ or format_of(source), whole, warn)
     if not format_:

@@ -4,15 +4,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from raftcast.cli.connecting import Cluster, client_command
 from raftcast.cli.options import (
-    DEV_ENDPOINTS,
-    TIMEOUT_SECONDS,
-    Endpoints,
     IdempotencyKey,
     Json,
-    Timeout,
-    Token,
-    with_client,
 )
 from raftcast.cli.output import as_json, complain, say, say_table
 from raftcast.core.values import parse_value
@@ -23,7 +18,9 @@ if TYPE_CHECKING:
 Room = Annotated[str, typer.Argument(metavar="ROOM")]
 
 
+@client_command
 def send(
+    cluster: Cluster,
     room: Room,
     text: Annotated[str, typer.Argument(metavar="TEXT", help='Sent as {"text": TEXT}.')],
     to: Annotated[
@@ -37,17 +34,11 @@ def send(
         bool, typer.Option("--online-only", help="Do not keep it for those who are away.")
     ] = False,
     idempotency_key: IdempotencyKey = None,
-    endpoints: Endpoints = DEV_ENDPOINTS,
-    token: Token = None,
-    timeout: Timeout = TIMEOUT_SECONDS,
     json: Json = False,
 ) -> None:
     """Send a message to a room. Exits with 1 if it reaches nobody."""
     payload = parse_value("TEXT", text) if raw else {"text": text}
-    receipt = with_client(
-        endpoints,
-        token,
-        timeout,
+    receipt = cluster.run(
         lambda client: client.send(
             room,
             payload,
@@ -68,16 +59,15 @@ def send(
         raise typer.Exit(1)
 
 
+@client_command
 def listen(
+    cluster: Cluster,
     room: Annotated[
         str | None, typer.Argument(metavar="ROOM", help="Joins it. Without: all of your rooms.")
     ] = None,
     ack: Annotated[
         bool, typer.Option("--ack", help="Acknowledge what is printed, so it comes no more.")
     ] = False,
-    endpoints: Endpoints = DEV_ENDPOINTS,
-    token: Token = None,
-    timeout: Timeout = TIMEOUT_SECONDS,
     json: Json = False,
 ) -> None:
     """Print waiting messages, then new ones, until interrupted."""
@@ -92,18 +82,17 @@ def listen(
                 say(as_json(_message_fields(message)) if json else _message_line(message))
         complain(f"this identity has left {room}")
 
-    with_client(endpoints, token, timeout, follow, wants_warnings=lambda: listening)
+    cluster.run(follow, wants_warnings=lambda: listening)
 
 
+@client_command
 def who(
+    cluster: Cluster,
     room: Room,
-    endpoints: Endpoints = DEV_ENDPOINTS,
-    token: Token = None,
-    timeout: Timeout = TIMEOUT_SECONDS,
     json: Json = False,
 ) -> None:
     """List a room's members, and which are online."""
-    members = with_client(endpoints, token, timeout, lambda client: client.who(room))
+    members = cluster.run(lambda client: client.who(room))
     if json:
         say(as_json([{"id": member.id, "online": member.online} for member in members]))
     elif members:

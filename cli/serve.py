@@ -1,6 +1,5 @@
 """The command that runs one node."""
 
-import logging
 import os
 import re
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from raftcast.cli.layout import CLUSTER_SIZES
+from raftcast.cli.logs import LogFormat, failures_logged, start_logging
 from raftcast.cli.secret_files import read_secret
 from raftcast.core import limits
 from raftcast.core.addresses import Address
@@ -53,6 +53,16 @@ def serve(
     create_secrets: Annotated[
         bool, _flag("create-secrets", None, "Make the secrets' _FILE files if they are missing.")
     ] = False,
+    tls_cert: Annotated[
+        Path | None, _flag("tls-cert", "FILE", "Turns TLS on: this node's certificate.")
+    ] = None,
+    tls_key: Annotated[Path | None, _flag("tls-key", "FILE", "The certificate's key.")] = None,
+    tls_ca: Annotated[
+        Path | None, _flag("tls-ca", "FILE", "The authority behind every node's certificate.")
+    ] = None,
+    log_format: Annotated[
+        LogFormat, _flag("log-format", None, "Either has one line for each event.")
+    ] = LogFormat.TEXT,
     watch_buffer: Annotated[
         int, _flag("watch-buffer", "N", "Events that a stalled watcher may miss.")
     ] = limits.DEFAULT_WATCH_BUFFER_EVENTS,
@@ -82,41 +92,50 @@ def serve(
         if count < 0:
             raise _bad(flag, "it must not be negative")
     periods = _seconds("slow-after", slow_after), _seconds("keepalive", keepalive)
-
-    root_token = None if no_auth else _read_root_token(create_secrets)
     for flag, address in (listeners | {"raft" if raft else "peers": raft_address}).items():
         if no_auth and not address.is_loopback:
             raise _bad(flag, f"with --no-auth it must be a loopback address, not {address}")
-    secret = read_secret(SECRET_VARIABLE, create=create_secrets)
-    if not secret and not no_auth:
-        raise FatalError(f"set {SECRET_VARIABLE}, the same on every node, to guard the peer port")
+    tls_files = {"tls-cert": tls_cert, "tls-key": tls_key, "tls-ca": tls_ca}
+    for flag, path in tls_files.items():
+        if not path and any(tls_files.values()):
+            raise _bad(flag, "TLS needs all of --tls-cert, --tls-key and --tls-ca")
 
-    from raftcast.delivery.table import Patience
-    from raftcast.server.node import NodeSettings
-    from raftcast.server.process import ProcessSettings, run_node
+    start_logging(node, log_format)
+    with failures_logged(log_format):
+        root_token = None if no_auth else _read_root_token(create_secrets)
+        secret = read_secret(SECRET_VARIABLE, create=create_secrets)
+        if not secret and not no_auth:
+            raise FatalError(
+                f"set {SECRET_VARIABLE}, the same on every node, to guard the peer port"
+            )
 
-    logging.basicConfig(level=logging.INFO, format=f"%(asctime)s %(levelname)s {node}: %(message)s")
-    patience = Patience(watch_buffer, *periods)
-    run_node(
-        ProcessSettings(
-            NodeSettings(
-                node,
-                list(voters),
-                str(grpc_address),
-                str(http_address),
-                patience,
-                watch_event_retain,
-                root_token,
-            ),
-            voters,
-            raft_address,
-            listeners["grpc"],
-            listeners["http"],
-            data_dir,
-            os.fsencode(secret),
-            stop_with_stdin,
+        from raftcast.delivery.table import Patience
+        from raftcast.server.node import NodeSettings
+        from raftcast.server.process import ProcessSettings, run_node
+        from raftcast.server.tls import TlsFiles
+
+        node_settings = NodeSettings(
+            id=node,
+            voters=list(voters),
+            advertised_grpc=str(grpc_address),
+            advertised_http=str(http_address),
+            patience=Patience(watch_buffer, *periods),
+            recent_events=watch_event_retain,
+            root_token=root_token,
         )
-    )
+        run_node(
+            ProcessSettings(
+                node=node_settings,
+                peers=voters,
+                raft=raft_address,
+                grpc=listeners["grpc"],
+                http=listeners["http"],
+                data_dir=data_dir,
+                cluster_secret=os.fsencode(secret),
+                tls=TlsFiles(*filter(None, tls_files.values())) if tls_cert else None,
+                stop_with_stdin=stop_with_stdin,
+            )
+        )
 
 
 def _bad(flag: str, reason: str) -> typer.BadParameter:

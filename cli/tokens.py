@@ -6,16 +6,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from raftcast.cli.connecting import Cluster, client_command
 from raftcast.cli.examples import epilog
 from raftcast.cli.options import (
-    DEV_ENDPOINTS,
-    TIMEOUT_SECONDS,
-    Endpoints,
     IdempotencyKey,
     Json,
-    Timeout,
-    Token,
-    with_client,
 )
 from raftcast.cli.output import as_json, complain, say, say_table
 from raftcast.core import limits
@@ -30,7 +25,9 @@ _DURATION = re.compile(r"(?P<count>[1-9][0-9]{0,5})?(?P<unit>[smhd])")
 
 
 @app.command(epilog=epilog("token create"))
+@client_command
 def create(
+    cluster: Cluster,
     name: Annotated[str, typer.Argument(metavar="NAME", help="The identity that will hold it.")],
     grant: Annotated[
         list[str], typer.Option(help="read:GLOB, write:GLOB, room:GLOB or admin. Repeatable.")
@@ -43,18 +40,12 @@ def create(
     send_rate: Annotated[
         str | None, typer.Option(metavar="N/PERIOD", help="Such as 5/s, 60/m or 100/10m.")
     ] = None,
-    endpoints: Endpoints = DEV_ENDPOINTS,
-    token: Token = None,
-    timeout: Timeout = TIMEOUT_SECONDS,
     json: Json = False,
 ) -> None:
     """Make a token, and print it alone. It cannot be shown again."""
     expires_in = None if expires is None else _duration("expires", expires)
     rate = None if send_rate is None else _rate(send_rate)
-    made = with_client(
-        endpoints,
-        token,
-        timeout,
+    made = cluster.run(
         lambda admin: admin.create_token(
             name,
             grant,
@@ -72,14 +63,13 @@ def create(
 
 
 @app.command("list", epilog=epilog("token list"))
+@client_command
 def list_(
-    endpoints: Endpoints = DEV_ENDPOINTS,
-    token: Token = None,
-    timeout: Timeout = TIMEOUT_SECONDS,
+    cluster: Cluster,
     json: Json = False,
 ) -> None:
     """List the tokens, without their secrets."""
-    tokens = with_client(endpoints, token, timeout, lambda admin: admin.list_tokens())
+    tokens = cluster.run(lambda admin: admin.list_tokens())
     if json:
         say(as_json([_token_fields(each) for each in tokens]))
     else:
@@ -91,19 +81,15 @@ def list_(
 
 
 @app.command(epilog=epilog("token revoke"))
+@client_command
 def revoke(
+    cluster: Cluster,
     token_id: Annotated[str, typer.Argument(metavar="ID", help="As `token list` shows it.")],
     idempotency_key: IdempotencyKey = None,
-    endpoints: Endpoints = DEV_ENDPOINTS,
-    token: Token = None,
-    timeout: Timeout = TIMEOUT_SECONDS,
     json: Json = False,
 ) -> None:
     """Remove a token, and end its open streams."""
-    with_client(
-        endpoints,
-        token,
-        timeout,
+    cluster.run(
         lambda admin: admin.revoke_token(token_id, idempotency_key=idempotency_key),
     )
     say(as_json({"revoked": token_id}) if json else f"revoked token {token_id}")

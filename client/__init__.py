@@ -12,6 +12,7 @@ from raftcast.client._message import Message
 from raftcast.client._messages import Messages
 from raftcast.client._mirror import Mirror
 from raftcast.client._models import (
+    Backup,
     Change,
     DocumentInfo,
     Gap,
@@ -38,6 +39,7 @@ from raftcast.core.errors import (
 
 __all__ = [
     "AsyncClient",
+    "Backup",
     "BlockingMessage",
     "BlockingMessages",
     "BlockingMirror",

@@ -1,17 +1,19 @@
 """The client's calls about the cluster and its tokens."""
 
 import dataclasses
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from datetime import timedelta
+from typing import BinaryIO
 
+from raftcast.client._backup import fetch_backup
 from raftcast.client._base import BaseClient, list_of_texts, optional_text
 from raftcast.client._direct import best_status
-from raftcast.client._models import NodeStatus, Token, decode_token
+from raftcast.client._models import Backup, NodeStatus, Token, decode_token
 from raftcast.core.credentials import new_secret
 from raftcast.core.errors import ValidationError
 from raftcast.core.names import check_name, check_number
 from raftcast.protos.access_pb2 import CreateTokenRequest, ListTokensRequest, RevokeTokenRequest
-from raftcast.protos.cluster_pb2 import SettingsRequest
+from raftcast.protos.cluster_pb2 import SettingsRequest, TransferLeaderRequest
 from raftcast.protos.session_pb2 import Request
 
 _UINT32 = 2**32 - 1
@@ -44,6 +46,26 @@ class AdminCalls(BaseClient):
         names = [field.name for field in dataclasses.fields(NodeStatus)]
         status = await best_status(self._link, self._deadline(timeout))
         return [NodeStatus(*(getattr(node, name) for name in names)) for node in status.nodes]
+
+    async def transfer_leader(self, node: str, *, timeout: float | None = None) -> None:
+        """Return once that node leads, or raise Conflict if it cannot."""
+        request = TransferLeaderRequest(node=optional_text("the node", node))
+        await self._calls.call(Request(transfer_leader=request), self._deadline(timeout))
+
+    async def backup(
+        self,
+        file: BinaryIO,
+        *,
+        stale: bool = False,
+        on_progress: Callable[[int, int], None] | None = None,
+        timeout: float | None = None,
+    ) -> Backup:
+        """Write a backup that holds every write acknowledged so far. If it raises, drop the file.
+
+        With `stale` it needs no quorum, and takes what the node furthest ahead has. `on_progress`
+        gets the bytes done and their total. `timeout` bounds only the search for a node.
+        """
+        return await fetch_backup(self._link, file, stale, on_progress, self._deadline(timeout))
 
     async def create_token(
         self,

@@ -1,14 +1,15 @@
 """What all of the client's calls share."""
 
 import itertools
+import os
 import secrets
-import urllib.parse
 from collections.abc import Callable, Hashable, Iterable
 from typing import Any
 
 from raftcast.client._acks import Acks
 from raftcast.client._calls import Calls, Deadline
 from raftcast.client._endpoints import Endpoints
+from raftcast.client._grpc import Dialer
 from raftcast.client._link import Link
 from raftcast.core import limits
 from raftcast.core.errors import RaftcastError, Unavailable, ValidationError
@@ -38,17 +39,15 @@ class BaseClient:
         endpoints: str | Iterable[str],
         *,
         token: str | None = None,
+        ca: str | os.PathLike[str] | None = None,
         timeout: float = DEFAULT_TIMEOUT_SECONDS,
         discover: bool = True,
         on_error: Callable[[RaftcastError], None] | None = None,
     ) -> None:
         self._timeout = _checked_timeout(timeout)
-        token = optional_text("the token", token).strip()
-        metadata = (("authorization", f"Bearer {urllib.parse.quote(token)}"),) if token else ()
+        dialer = Dialer(optional_text("the token", token).strip(), ca)
         listed = endpoints.split(",") if isinstance(endpoints, str) else endpoints
-        self._link = Link(
-            Endpoints(list_of_texts("endpoints", listed), discover), metadata, on_error
-        )
+        self._link = Link(Endpoints(list_of_texts("endpoints", listed), discover), dialer, on_error)
         self._calls = Calls(self._link)
         self._acks = Acks(self._link, self._calls, self._timeout)
         # Rising keys are cheaper for the nodes to index than random ones.

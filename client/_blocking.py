@@ -1,6 +1,7 @@
 """The client for programs without asyncio. Each call runs AsyncClient's on a background thread."""
 
 import functools
+import os
 import weakref
 from collections.abc import Callable, Iterable
 from typing import Concatenate, ParamSpec, Self, TypeVar
@@ -38,12 +39,13 @@ class Client(Twin[AsyncClient]):
         endpoints: str | Iterable[str],
         *,
         token: str | None = None,
+        ca: str | os.PathLike[str] | None = None,
         timeout: float = DEFAULT_TIMEOUT_SECONDS,
         discover: bool = True,
         on_error: Callable[[RaftcastError], None] | None = None,
     ) -> None:
         self._inner = AsyncClient(
-            endpoints, token=token, timeout=timeout, discover=discover, on_error=on_error
+            endpoints, token=token, ca=ca, timeout=timeout, discover=discover, on_error=on_error
         )
         BACKGROUND.clients.add(self._inner)
         weakref.finalize(self, BACKGROUND.close_soon, self._inner).atexit = False
@@ -74,6 +76,8 @@ class Client(Twin[AsyncClient]):
 
     settings = blocking(AsyncClient.settings)
     nodes = blocking(AsyncClient.nodes)
+    transfer_leader = blocking(AsyncClient.transfer_leader)
+    backup = blocking(AsyncClient.backup)
     create_token = blocking(AsyncClient.create_token)
     list_tokens = blocking(AsyncClient.list_tokens)
     revoke_token = blocking(AsyncClient.revoke_token)

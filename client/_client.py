@@ -13,8 +13,9 @@ class AsyncClient(DocumentCalls, RoomCalls, AdminCalls):
     """A connection to a cluster that moves to another node when its own fails.
 
     `endpoints` are gRPC addresses, tried in order. With `discover`, the addresses that the nodes
-    advertise are tried after them. `timeout` bounds each call, retries included. `on_error` hears
-    of gaps and of trouble in the background, which are otherwise logged.
+    advertise are tried after them. `ca`, the file of an authority to trust, turns TLS on. `timeout`
+    bounds each call, retries included. `on_error` hears of gaps and of trouble in the background,
+    which are otherwise logged.
     """
 
     async def __aenter__(self) -> Self:

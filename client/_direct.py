@@ -7,11 +7,11 @@ from typing import TypeVar
 import grpc
 
 from raftcast.client._calls import Deadline
-from raftcast.client._grpc import CONNECT_SECONDS, error_from_rpc, open_channel
+from raftcast.client._grpc import CONNECT_SECONDS, error_from_rpc
 from raftcast.client._link import Link
 from raftcast.core.addresses import Address
 from raftcast.core.errors import RaftcastError, Unavailable
-from raftcast.protos.cluster_pb2 import StatusRequest, StatusResponse
+from raftcast.protos.cluster_pb2 import NodeStatus, StatusRequest, StatusResponse
 from raftcast.protos.cluster_pb2_grpc import ClusterServiceStub
 from raftcast.protos.watch_pb2 import GetRequest, GetResponse
 from raftcast.protos.watch_pb2_grpc import WatchServiceStub
@@ -25,7 +25,7 @@ async def _ask(
     """None if that node is unavailable."""
     error: RaftcastError
     try:
-        async with open_channel(endpoint) as channel:
+        async with link.dialer.open(endpoint) as channel:
             response = await call(channel)
         link.endpoints.check_cluster(endpoint, response.epoch)
     except grpc.aio.AioRpcError as failure:
@@ -36,11 +36,12 @@ async def _ask(
         return response
     if not isinstance(error, Unavailable):
         raise error
-    link.endpoints.on_failure(endpoint, str(error))
+    link.endpoints.on_failure(endpoint, error)
     return None
 
 
 def _nobody_answered(link: Link) -> Unavailable:
+    link.endpoints.check_trust()
     return Unavailable(f"no node answered ({link.endpoints.explain_failures()})")
 
 
@@ -49,7 +50,7 @@ async def stale_get(link: Link, request: GetRequest, deadline: Deadline) -> GetR
 
     def call(channel: grpc.aio.Channel) -> Awaitable[GetResponse]:
         answer: Awaitable[GetResponse] = WatchServiceStub(channel).Get(
-            request, metadata=link.metadata, timeout=min(deadline.remaining, CONNECT_SECONDS)
+            request, metadata=link.dialer.metadata, timeout=min(deadline.remaining, CONNECT_SECONDS)
         )
         return answer
 
@@ -65,23 +66,33 @@ async def stale_get(link: Link, request: GetRequest, deadline: Deadline) -> GetR
     raise _nobody_answered(link)
 
 
-async def best_status(link: Link, deadline: Deadline) -> StatusResponse:
-    """The view of a node that is in touch with a quorum, or else of the one that sees the most."""
+async def views(link: Link, deadline: Deadline) -> dict[Address, StatusResponse]:
+    """How each endpoint that answers sees the cluster."""
     link.check_open()
 
     def call(channel: grpc.aio.Channel) -> Awaitable[StatusResponse]:
         answer: Awaitable[StatusResponse] = ClusterServiceStub(channel).Status(
             StatusRequest(),
-            metadata=link.metadata,
+            metadata=link.dialer.metadata,
             timeout=min(deadline.remaining, CONNECT_SECONDS),
         )
         return answer
 
-    def sight(view: StatusResponse) -> tuple[bool, int]:
-        in_touch = any(node.ready and node.id == view.node for node in view.nodes)
-        return in_touch, sum(node.role != "unreachable" for node in view.nodes)
-
-    views = await asyncio.gather(*(_ask(link, each, call) for each in link.endpoints.in_order()))
-    if not any(views):
+    endpoints = link.endpoints.in_order()
+    answers = await asyncio.gather(*(_ask(link, each, call) for each in endpoints))
+    if not any(answers):
         raise _nobody_answered(link)
-    return max(filter(None, views), key=sight)
+    return {endpoint: view for endpoint, view in zip(endpoints, answers, strict=True) if view}
+
+
+def own_status(view: StatusResponse) -> NodeStatus:
+    return next(node for node in view.nodes if node.id == view.node)
+
+
+async def best_status(link: Link, deadline: Deadline) -> StatusResponse:
+    """The view of a node that is in touch with a quorum, or else of the one that sees the most."""
+
+    def sight(view: StatusResponse) -> tuple[bool, int]:
+        return own_status(view).ready, sum(node.role != "unreachable" for node in view.nodes)
+
+    return max((await views(link, deadline)).values(), key=sight)

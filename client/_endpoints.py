@@ -4,8 +4,9 @@ import contextlib
 import random
 from collections.abc import Iterable
 
+from raftcast.client._grpc import Distrusted
 from raftcast.core.addresses import Address
-from raftcast.core.errors import Unavailable, ValidationError
+from raftcast.core.errors import RaftcastError, Unauthenticated, Unavailable, ValidationError
 from raftcast.protos.session_pb2 import Welcome
 
 SHORTEST_BACKOFF_SECONDS = 0.5
@@ -28,7 +29,8 @@ class Endpoints:
         self._discover = discover
         self._advertised: list[Address] = []
         self._epoch = ""
-        self._failures: dict[Address, str] = {}
+        self._failures: dict[Address, RaftcastError] = {}
+        self._was_welcomed = False
 
     def in_order(self, after: Address | None = None) -> list[Address]:
         """Every endpoint once, ending with `after`."""
@@ -44,6 +46,7 @@ class Endpoints:
     def on_welcome(self, endpoint: Address, welcome: Welcome) -> None:
         self.check_cluster(endpoint, welcome.epoch)
         self._failures.clear()
+        self._was_welcomed = True
         if self._discover:
             earlier = self._advertised if welcome.epoch == self._epoch else []
             advertised = []
@@ -54,11 +57,17 @@ class Endpoints:
             self._advertised = list(dict.fromkeys(advertised + earlier))[:_MAX_ADVERTISED]
             self._epoch = welcome.epoch
 
-    def on_failure(self, endpoint: Address, reason: str) -> None:
-        self._failures[endpoint] = reason
+    def on_failure(self, endpoint: Address, error: RaftcastError) -> None:
+        self._failures[endpoint] = error
+
+    def check_trust(self) -> None:
+        """A client that has never worked fails at once. One that has outlasts a bad certificate."""
+        failures = self._failures.values()
+        if not self._was_welcomed and all(isinstance(each, Distrusted) for each in failures):
+            raise Unauthenticated(self.explain_failures())
 
     def explain_failures(self) -> str:
         by_reason: dict[str, list[str]] = {}
-        for endpoint, reason in self._failures.items():
-            by_reason.setdefault(reason, []).append(str(endpoint))
+        for endpoint, error in self._failures.items():
+            by_reason.setdefault(str(error), []).append(str(endpoint))
         return "; ".join(f"{', '.join(names)}: {reason}" for reason, names in by_reason.items())

@@ -1,13 +1,19 @@
 """Channels to nodes, and their failures as our errors."""
 
+import asyncio
+import os
+import urllib.parse
+from typing import Any, TypeVar
+
 import grpc
 from google.rpc import error_details_pb2, status_pb2
 
 from raftcast.core import limits
 from raftcast.core.addresses import Address
+from raftcast.core.certificates import read_certificates
 from raftcast.core.errors import RaftcastError, Unavailable, error_from_code
 
-Metadata = tuple[tuple[str, str], ...]
+M = TypeVar("M")
 
 # How long a node may take to answer when it has nothing to wait for.
 CONNECT_SECONDS = 3.0
@@ -27,9 +33,25 @@ _OPTIONS = {
 }
 
 
-def open_channel(endpoint: Address) -> grpc.aio.Channel:
-    options = _OPTIONS | {"grpc.enable_http_proxy": int(not endpoint.is_loopback)}
-    return grpc.aio.insecure_channel(f"dns:///{endpoint}", list(options.items()))
+class Distrusted(Unavailable):
+    """The node's TLS and the client's do not fit, which waiting will not mend."""
+
+
+class Dialer:
+    """Opens channels, with TLS if there is an authority to trust."""
+
+    def __init__(self, token: str, ca: str | os.PathLike[str] | None) -> None:
+        bearer = f"Bearer {urllib.parse.quote(token)}"
+        self.metadata = (("authorization", bearer),) if token else ()
+        self._authority = None if ca is None else read_certificates(ca)
+
+    def open(self, endpoint: Address) -> grpc.aio.Channel:
+        target, proxy = f"dns:///{endpoint}", int(not endpoint.is_loopback)
+        options = [*_OPTIONS.items(), ("grpc.enable_http_proxy", proxy)]
+        if self._authority is None:
+            return grpc.aio.insecure_channel(target, options)
+        credentials = grpc.ssl_channel_credentials(self._authority)
+        return grpc.aio.secure_channel(target, credentials, options)
 
 
 def error_from_rpc(failure: grpc.aio.AioRpcError) -> RaftcastError:
@@ -45,3 +67,15 @@ def error_from_rpc(failure: grpc.aio.AioRpcError) -> RaftcastError:
         return Unavailable("it is not a Raftcast node")
     # gRPC nests its causes, and the last is the one that helps.
     return Unavailable((failure.details() or failure.code().name).rpartition(": ")[2])
+
+
+async def read_message(stream: Any, kind: type[M], seconds: float) -> M | None:
+    """None at the stream's end."""
+    try:
+        async with asyncio.timeout(seconds):
+            message = await stream.read()
+    except TimeoutError:
+        raise Unavailable(f"silent for {seconds:g} s") from None
+    except grpc.aio.AioRpcError as failure:
+        raise error_from_rpc(failure) from None
+    return message if isinstance(message, kind) else None

@@ -16,7 +16,7 @@ import grpc
 
 from raftcast.client._endpoints import SHORTEST_BACKOFF_SECONDS, Endpoints, backoff_seconds
 from raftcast.client._forks import FORKS
-from raftcast.client._grpc import CONNECT_SECONDS, Metadata, error_from_rpc, open_channel
+from raftcast.client._grpc import CONNECT_SECONDS, Dialer, read_message
 from raftcast.core.addresses import Address
 from raftcast.core.errors import InternalError, RaftcastError, Unavailable
 from raftcast.core.frames import FrameLoad
@@ -44,10 +44,10 @@ class Link:
     def __init__(
         self,
         endpoints: Endpoints,
-        metadata: Metadata,
+        dialer: Dialer,
         on_error: Callable[[RaftcastError], None] | None,
     ) -> None:
-        self.endpoints, self.metadata, self._on_error = endpoints, metadata, on_error
+        self.endpoints, self.dialer, self._on_error = endpoints, dialer, on_error
         self.channel: grpc.aio.Channel | None = None  # Set while connected.
         self.epoch = self.identity = ""
         self.routes: dict[int, Callable[[Response], None]] = {}
@@ -129,6 +129,7 @@ class Link:
                     failed_rounds = 0
                     break
             else:
+                self.endpoints.check_trust()
                 if failed_rounds == 1:  # One bad round is just an election.
                     causes = self.endpoints.explain_failures()
                     self.report(Unavailable(f"no node is available; still trying ({causes})"))
@@ -145,8 +146,8 @@ class Link:
     async def _use(self, endpoint: Address) -> float:
         """Carry everything over one node until it fails, and return for how long it served."""
         connected_at = None
-        async with open_channel(endpoint) as channel:
-            stream: Stream = SessionServiceStub(channel).Connect(metadata=self.metadata)
+        async with self.dialer.open(endpoint) as channel:
+            stream: Stream = SessionServiceStub(channel).Connect(metadata=self.dialer.metadata)
             try:
                 welcome = (await _read(stream, CONNECT_SECONDS)).welcome
                 self.endpoints.on_welcome(endpoint, welcome)
@@ -155,7 +156,7 @@ class Link:
                 await self._exchange_frames(stream, 2 * welcome.keepalive_ms / 1000)
             except (Unavailable, InternalError) as error:
                 log.debug("leaving %s: %s", endpoint, error)
-                self.endpoints.on_failure(endpoint, str(error))
+                self.endpoints.on_failure(endpoint, error)
             finally:
                 self.channel = None
                 self.routes.clear()
@@ -209,13 +210,6 @@ class Link:
 
 
 async def _read(stream: Stream, seconds: float) -> ServerFrame:
-    try:
-        async with asyncio.timeout(seconds):
-            frame = await stream.read()
-    except TimeoutError:
-        raise Unavailable(f"silent for {seconds:g} s") from None
-    except grpc.aio.AioRpcError as failure:
-        raise error_from_rpc(failure) from None
-    if not isinstance(frame, ServerFrame):
+    if (frame := await read_message(stream, ServerFrame, seconds)) is None:
         raise Unavailable("the node ended the stream")
     return frame

@@ -109,6 +109,17 @@ class NodeStatus:
 
 
 @dataclass(frozen=True)
+class Backup:
+    """`node` made it at `time`, from the log of the cluster `epoch` up to `applied_index`."""
+
+    epoch: str
+    node: str
+    applied_index: int
+    time: datetime
+    size_bytes: int
+
+
+@dataclass(frozen=True)
 class Receipt:
     """`status` is accepted or duplicate, or else `seq` is 0 and the message reached nobody:
     dropped_hop, dropped_trace or no_recipients.

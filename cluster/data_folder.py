@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from raftcast.cluster.disk import Disk
 from raftcast.cluster.identity import IDENTITY_FILE, Identity, Standing, load_identity, random_id
-from raftcast.cluster.journal import Journal
+from raftcast.cluster.journal import ORIGIN, Journal
 from raftcast.cluster.journal_file import JOURNAL_FILE, DamagedError, JournalFile
 from raftcast.cluster.store import Store, remove_database, state_files
 from raftcast.core.errors import FatalError
@@ -17,6 +17,8 @@ from raftcast.core.errors import FatalError
 log = logging.getLogger(__name__)
 
 TRANSFER_PREFIX = "transfer-"
+# From a restore until the first start. It holds the backup's checksum.
+RESTORED_FILE = "restored"
 _CORRUPTION = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 
@@ -31,7 +33,7 @@ def open_data_folder(
 ) -> DataFolder:
     identity = load_identity(disk, node, voters) or _claim(disk, node, voters, rng)
     for name in disk.names():
-        if name.startswith(TRANSFER_PREFIX):
+        if name.startswith(TRANSFER_PREFIX) or name == RESTORED_FILE:
             disk.remove(name)
 
     file = JournalFile(disk)
@@ -41,6 +43,8 @@ def open_data_folder(
         identity = _start_recovery(disk, identity, damage)
         _set_state_aside(disk)
         store = Store(disk)
+    if identity.standing is Standing.FORMING and identity.backup and store.applied == ORIGIN:
+        raise FatalError("the restored state is missing or damaged: empty the folder and restore")
     try:
         journal = Journal(file, [] if identity.standing is Standing.FORMING else file.load())
         if store.applied.number < journal.first_index:
@@ -62,9 +66,10 @@ def open_data_folder(
 
 
 def _claim(disk: Disk, node: str, voters: Sequence[str], rng: random.Random) -> Identity:
-    if JOURNAL_FILE in disk.names() or state_files(disk):
+    backup = disk.read(RESTORED_FILE).decode() if RESTORED_FILE in disk.names() else ""
+    if JOURNAL_FILE in disk.names() or (state_files(disk) and not backup):
         raise FatalError(f"the data folder holds data but no {IDENTITY_FILE} to say whose it is")
-    identity = Identity(node, sorted(voters), folder_id=random_id(rng))
+    identity = Identity(node, sorted(voters), folder_id=random_id(rng), backup=backup)
     identity.save(disk)
     return identity
 

@@ -4,6 +4,7 @@ import enum
 import fcntl
 import os
 import queue
+import shutil
 import sqlite3
 import threading
 from collections.abc import Callable
@@ -26,7 +27,7 @@ class Lane(enum.Enum):
     BULK = enum.auto()
 
 
-class Disk(Protocol):
+class Files(Protocol):
     """Only what has been synced, or renamed, survives a power cut."""
 
     def names(self) -> list[str]: ...
@@ -37,12 +38,16 @@ class Disk(Protocol):
     def rename(self, old: str, new: str) -> None: ...
     def remove(self, name: str) -> None: ...
     def connect(self, name: str) -> sqlite3.Connection: ...
+    def size(self, name: str) -> int: ...
+    def free_bytes(self) -> int: ...
 
+
+class Disk(Files, Protocol):
     def run(self, lane: Lane, job: Callable[[], T], done: Callable[[T], None]) -> None:
         """Run `job` off the node's thread, then `done` on it. If either raises, the node ends."""
 
 
-def replace_file(disk: Disk, name: str, data: bytes) -> None:
+def replace_file(disk: Files, name: str, data: bytes) -> None:
     """Atomic and durable."""
     draft = f"{name}.tmp"
     disk.remove(draft)
@@ -52,7 +57,7 @@ def replace_file(disk: Disk, name: str, data: bytes) -> None:
 
 
 class Folder:
-    """The file operations of a Disk, on a real folder that this process alone uses."""
+    """Files in a real folder that this process alone uses."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -102,6 +107,12 @@ class Folder:
             isolation_level=None,
             check_same_thread=False,
         )
+
+    def size(self, name: str) -> int:
+        return (self.path / name).stat().st_size
+
+    def free_bytes(self) -> int:
+        return shutil.disk_usage(self.path).free
 
     def close(self) -> None:
         for name in list(self._descriptors):

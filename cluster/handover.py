@@ -1,8 +1,12 @@
-"""A leader that is about to stop passes its role on, so that nobody has to notice its absence.
+"""A leader passes its role on, when it is about to stop or an operator asks.
 
-It appends nothing more, waits for a follower to hold its whole log, and tells that one to
-campaign. The batches that it turned away are sent again by their nodes, in the new term.
+It holds new batches back, waits for a follower to have its whole log, and tells that one to
+campaign. Their nodes send those batches again in the new term. If there is none, they are appended
+after all.
 """
+
+import math
+from collections import deque
 
 from raftcast.cluster.engine import Engine
 from raftcast.cluster.journal import Journal
@@ -13,6 +17,9 @@ from raftcast.protos.peer_pb2 import PeerMessage, TakeOver
 
 # One that has not campaigned by then may be frozen, and the next is told.
 _PATIENCE_SECONDS = 0.2
+# Writes wait this long for a chosen successor: well short of nodes falling out of touch.
+_TRANSFER_SECONDS = 1.0
+_MAX_HELD_BATCHES = 8  # Each node has one in flight.
 
 
 class Handover:
@@ -21,28 +28,61 @@ class Handover:
     ) -> None:
         self._engine, self._journal, self._links = engine, journal, links
         self._membership, self._clock = membership, clock
-        self.is_wanted = False
+        self.is_leaving = False
+        self._chosen, self._chosen_in_term, self._chosen_until = "", 0, -math.inf
         self._told_at: dict[tuple[str, int], float] = {}  # By peer and term.
-
-    @property
-    def holds_appends(self) -> bool:
-        return self.is_wanted and bool(self._successors())
+        self._held: deque[tuple[int, bytes]] = deque(maxlen=_MAX_HELD_BATCHES)  # With their terms.
 
     @property
     def is_over(self) -> bool:
         """The successor may need this node's vote, so it stays until that one leads."""
         awaits_election = bool(self._told_at) and self._engine.leader is None
-        return not self.holds_appends and not awaits_election
+        return not self._successors() and not awaits_election
+
+    def leave(self) -> None:
+        if not self.is_leaving:
+            self.is_leaving = True
+            self._told_at.clear()
+
+    def choose(self, successor: str) -> None:
+        """Ignored during another handover, so that no run of requests holds writes for longer."""
+        if not self._successors() and not self.is_leaving:
+            self._release_held()
+            self._chosen, self._chosen_in_term = successor, self._journal.term
+            self._chosen_until = self._clock.now() + _TRANSFER_SECONDS
+            self._told_at.clear()
+
+    def append(self, payload: bytes) -> None:
+        if self._successors():
+            self._held.append((self._journal.term, payload))
+        else:
+            self._release_held()
+            self._engine.append(payload)
 
     def advance(self) -> None:
-        now, term, last = self._clock.now(), self._journal.term, self._journal.last.number
-        if not self.is_wanted or any(now - at < _PATIENCE_SECONDS for at in self._told_at.values()):
+        if not (successors := self._successors()):
+            self._release_held()
             return
-        for peer in self._successors():
+        now, term, last = self._clock.now(), self._journal.term, self._journal.last.number
+        if any(now - at < _PATIENCE_SECONDS for at in self._told_at.values()):
+            return
+        for peer in successors:
             if self._engine.matched_index(peer) == last and (peer, term) not in self._told_at:
                 self._told_at[peer, term] = now
                 self._links.send_now(peer, PeerMessage(take_over=TakeOver()))
                 return
 
+    def _release_held(self) -> None:
+        while self._held:
+            term, payload = self._held.popleft()
+            if term == self._journal.term:  # In any later one, its node has sent it again.
+                self._engine.append(payload)
+
     def _successors(self) -> list[str]:
-        return self._membership.able_voters() if self._engine.is_leader else []
+        is_transferring = (
+            self._chosen_in_term == self._journal.term and self._clock.now() < self._chosen_until
+        )
+        if not (self.is_leaving or is_transferring) or not self._engine.is_leader:
+            return []
+        able = self._membership.able_voters()
+        return able if self.is_leaving else [peer for peer in able if peer == self._chosen]

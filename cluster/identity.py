@@ -28,6 +28,7 @@ class Identity:
     standing: Standing = Standing.FORMING
     cluster_id: str = ""
     founders: list[str] = dataclasses.field(default_factory=list)
+    backup: str = ""  # The checksum of the one that the folder was restored from.
 
     def save(self, disk: Disk) -> None:
         fields = {"format": FORMAT_VERSION} | dataclasses.asdict(self)

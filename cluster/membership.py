@@ -1,8 +1,9 @@
 """How a node comes to belong to a cluster, and when it may acknowledge and vote.
 
-    FORMING -> VOTING       The first voter sees that every other is forming too, and founds the
-                            cluster from their folders. The others find their folder in its list,
-                            which proves that they have never promised anything.
+    FORMING -> VOTING       The first voter sees that every other is forming too, all empty or all
+                            from one backup, and founds the cluster from their folders. The others
+                            find their folder in its list, which proves that they have never
+                            promised anything.
     FORMING -> RECOVERING   The cluster exists and this folder is no founder: a disk was replaced.
     VOTING -> RECOVERING    Damage is found at start-up (data_folder.py).
     RECOVERING -> VOTING    See below.
@@ -26,6 +27,10 @@ from raftcast.cluster.links import Links
 from raftcast.core.errors import FatalError
 
 log = logging.getLogger(__name__)
+
+
+def _content(backup: str) -> str:
+    return f"backup {backup[:12]}" if backup else "no backup"
 
 
 class Membership:
@@ -78,6 +83,21 @@ class Membership:
         pulses = self._links.pulses().items()
         return [peer for peer, pulse in pulses if pulse.electable and pulse.accepting]
 
+    def absent_peers(self) -> list[str]:
+        return [peer for peer in self.peers if peer not in self._links.pulses()]
+
+    def why_not_formed(self) -> str | None:
+        """What this node sees that keeps a cluster from forming."""
+        for peer, pulse in self._links.pulses().items():
+            if pulse.backup != self.identity.backup:
+                return (
+                    f"{peer} holds {_content(pulse.backup)} and this node "
+                    f"{_content(self.identity.backup)}; all must start from the same"
+                )
+        if absent := self.absent_peers():
+            return f"its first start needs every voter, and waits for {', '.join(absent)}"
+        return None
+
     def advance(self) -> bool:
         """Move on if the peers' pulses or the log allow it. Return whether the standing changed."""
         before = self.identity.standing
@@ -91,9 +111,14 @@ class Membership:
         identity, pulses = self.identity, list(self._links.pulses().values())
         if formed := next((pulse for pulse in pulses if pulse.cluster_id), None):
             is_founder = identity.folder_id in formed.founders
+            if identity.backup and not is_founder:  # Its entries need not be that cluster's.
+                raise FatalError(
+                    f"this node was restored from a backup, but cluster {formed.cluster_id} runs "
+                    "without it: restore every node, or start this one with an empty folder"
+                )
             standing = Standing.VOTING if is_founder else Standing.RECOVERING
             self._save(standing, cluster_id=formed.cluster_id, founders=list(formed.founders))
-        elif identity.node == identity.voters[0] and len(pulses) == len(self.peers):
+        elif identity.node == identity.voters[0] and not self.why_not_formed():
             founders = [identity.folder_id, *(pulse.folder_id for pulse in pulses)]
             self._save(Standing.VOTING, cluster_id=random_id(self._rng), founders=founders)
 

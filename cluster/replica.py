@@ -115,6 +115,10 @@ class Replica:
         return self._touch.held
 
     @property
+    def leader(self) -> str | None:
+        return self._engine.leader
+
+    @property
     def role(self) -> str:
         if not self.membership.may_vote:
             return self.membership.identity.standing.value
@@ -140,13 +144,21 @@ class Replica:
 
     def leave(self) -> None:
         """Take no more proposals, finish those in hand, and let another node lead."""
-        self._handover.is_wanted = True
+        self._handover.leave()
         self._send_pulses()
         self._review()
 
+    def hand_over_to(self, successor: str) -> None:
+        """Ask the leader, whichever it is. Only `leader` tells whether that worked."""
+        if self._engine.is_leader:
+            self._handover.choose(successor)
+            self.wake()
+        elif self.leader:
+            self.links.send_now(self.leader, PeerMessage(hand_over_to=successor))
+
     @property
     def is_leaving(self) -> bool:
-        return self._handover.is_wanted
+        return self._handover.is_leaving
 
     @property
     def has_left(self) -> bool:
@@ -159,6 +171,7 @@ class Replica:
             cluster_id=identity.cluster_id,
             folder_id=identity.folder_id,
             founders=identity.founders,
+            backup=identity.backup,
             role=self.role,
             leading=self._engine.is_leader and not self._flow.disk_is_stalled,
             accepting=self._flow.is_accepting,
@@ -239,6 +252,8 @@ class Replica:
                 self._engine.follower_refused(peer, message.append_reply.index)
             case "forward" if is_batch(message.forward):
                 self._append(message.forward)
+            case "hand_over_to":
+                self._handover.choose(message.hand_over_to)
             case "snapshot_reply":
                 self._sender.on_reply(peer, message.snapshot_reply)
             case "pulse" if message.pulse.accepting:
@@ -371,8 +386,8 @@ class Replica:
     def _append(self, payload: bytes) -> None:
         # Each node has one batch in flight, so only batches that timed out can pile up.
         uncommitted = self.journal.last.number - self.journal.commit_index
-        if uncommitted < self._tuning.uncommitted_entries and not self._handover.holds_appends:
-            self._engine.append(payload)
+        if uncommitted < self._tuning.uncommitted_entries:
+            self._handover.append(payload)
 
     def _advance_membership(self) -> None:
         if self.membership.advance():
@@ -387,10 +402,7 @@ class Replica:
         self._proposals.doubt_flight("this node fell behind and skipped to a snapshot")
 
     def _on_touch_changed(self, in_touch: bool) -> None:
-        if in_touch:
-            log.info("ready")
-        else:
-            log.warning("not ready: %s", OUT_OF_TOUCH)
+        if not in_touch:
             self._proposals.fail_all(OUT_OF_TOUCH)
         self._announce_changes()
         self._listeners.touch_changed(in_touch)

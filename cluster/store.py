@@ -10,7 +10,7 @@ import re
 import sqlite3
 from collections.abc import Callable
 
-from raftcast.cluster.disk import Disk, Lane
+from raftcast.cluster.disk import Disk, Files, Lane
 from raftcast.cluster.journal import ORIGIN, Position
 from raftcast.cluster.tuning import FORMAT_VERSION
 from raftcast.core.errors import FatalError
@@ -26,12 +26,12 @@ def state_files(disk: Disk) -> list[str]:
     return [match[0] for match in sorted(matches, key=lambda match: int(match[1]))]
 
 
-def remove_database(disk: Disk, name: str) -> None:
+def remove_database(disk: Files, name: str) -> None:
     for suffix in ("-wal", "-shm", ""):
         disk.remove(name + suffix)
 
 
-def _state_file(index: int) -> str:
+def state_file(index: int) -> str:
     return f"state-{index}.db"
 
 
@@ -53,7 +53,7 @@ def _checkpoint(db: sqlite3.Connection) -> bool:
     return not blocked
 
 
-def _read_position(db: sqlite3.Connection) -> tuple[Position, int]:
+def read_position(db: sqlite3.Connection) -> tuple[Position, int]:
     ((index, term, log_time_ms),) = db.execute("SELECT * FROM position").fetchall()
     return Position(index, term), log_time_ms
 
@@ -61,13 +61,13 @@ def _read_position(db: sqlite3.Connection) -> tuple[Position, int]:
 class Store:
     def __init__(self, disk: Disk) -> None:
         self._disk = disk
-        *outdated, self._name = state_files(disk) or [_state_file(ORIGIN.number)]
+        *outdated, self._name = state_files(disk) or [state_file(ORIGIN.number)]
         self.db = _connect(disk, self._name)
         self.db.execute(
             "CREATE TABLE IF NOT EXISTS position AS SELECT "
             f"{ORIGIN.number} AS applied_index, {ORIGIN.term} AS applied_term, 0 AS log_time_ms"
         )
-        self.applied, self.log_time_ms = _read_position(self.db)
+        self.applied, self.log_time_ms = read_position(self.db)
         # A killed process leaves writes that can be read but are not yet durable.
         _checkpoint(self.db)
         disk.sync_names()
@@ -84,6 +84,11 @@ class Store:
     @property
     def busy(self) -> bool:
         return self._pauses + self._copies > 0
+
+    @property
+    def size_bytes(self) -> int:
+        query = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
+        return int(self.db.execute(query).fetchall()[0][0])
 
     def begin(self) -> None:
         self._check_transaction()
@@ -131,7 +136,7 @@ class Store:
                 copy.execute("PRAGMA journal_mode=OFF")
                 copy.execute("PRAGMA synchronous=OFF")
                 source.execute("BEGIN")
-                position, _ = _read_position(source)
+                position, _ = read_position(source)
                 source.backup(copy)
                 return position
 
@@ -145,7 +150,7 @@ class Store:
         """Durably replace the state with a copy that is ahead of it."""
         self.commit()
         self._pauses += 1
-        name = _state_file(position.number)
+        name = state_file(position.number)
 
         def job() -> sqlite3.Connection:
             self._disk.sync(source)
@@ -157,7 +162,7 @@ class Store:
         def finished(db: sqlite3.Connection) -> None:
             old_db, old_name = self.db, self._name
             self.db, self._name = db, name
-            self.applied, self.log_time_ms = _read_position(db)
+            self.applied, self.log_time_ms = read_position(db)
             self._pauses -= 1
             done()
 

@@ -1,12 +1,12 @@
 """The real network between nodes: one authenticated TCP connection for each pair."""
 
 import asyncio
-import contextlib
 import logging
 import math
 import socket
+import ssl
 from collections.abc import Callable, Mapping
-from typing import cast
+from typing import Any, NamedTuple, cast
 
 from google.protobuf.message import DecodeError
 
@@ -25,6 +25,16 @@ _DIAL_TIMEOUT_SECONDS = 2.0
 _SILENCE_SECONDS = 3.0
 _MAX_HANDSHAKES = 64
 _COMPLAINT_PERIOD_SECONDS = 10.0
+_NO_HANDSHAKE = "it did not finish the handshake; is it a node, with the same secret and TLS?"
+
+
+class PeerTls(NamedTuple):
+    listening: ssl.SSLContext
+    dialing: ssl.SSLContext
+
+
+def _with_tls(context: ssl.SSLContext | None) -> dict[str, Any]:
+    return {"ssl": context, "ssl_handshake_timeout": _SILENCE_SECONDS} if context else {}
 
 
 class TcpNetwork:
@@ -36,7 +46,9 @@ class TcpNetwork:
         addresses: Mapping[str, Address],
         secret: bytes,
         guard: Callable[[Callable[[], None]], None],
+        tls: PeerTls | None = None,
     ) -> None:
+        self._tls = tls
         self._node, self._addresses, self._secret, self.guard = node, addresses, secret, guard
         self._links: dict[str, _Connection] = {}
         self._handshaking: dict[_Connection, None] = {}
@@ -52,7 +64,8 @@ class TcpNetwork:
     async def run(self, replica: Replica, listener: socket.socket) -> None:
         self.replica = replica
         loop = asyncio.get_running_loop()
-        server = await loop.create_server(lambda: _Connection(self, None), sock=listener)
+        options = _with_tls(self._tls and self._tls.listening)
+        server = await loop.create_server(lambda: _Connection(self, None), sock=listener, **options)
         try:
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(self._drop_silent())
@@ -65,15 +78,21 @@ class TcpNetwork:
                 connection.transport.abort()
 
     async def _keep_dialing(self, peer: str) -> None:
-        loop = asyncio.get_running_loop()
+        loop, options = asyncio.get_running_loop(), _with_tls(self._tls and self._tls.dialing)
         while True:
-            with contextlib.suppress(OSError):
+            try:
                 async with asyncio.timeout(_DIAL_TIMEOUT_SECONDS):
                     # The name is resolved each time: a container comes back with a new address.
                     _, connection = await loop.create_connection(
-                        lambda: _Connection(self, peer), *self._addresses[peer]
+                        lambda: _Connection(self, peer), *self._addresses[peer], **options
                     )
                 await connection.closed.wait()
+            except ssl.SSLCertVerificationError as error:
+                self.complain(peer, "", f"its certificate is refused: {error.verify_message}")
+            except (ssl.SSLError, ConnectionResetError):
+                self.complain(peer, "", _NO_HANDSHAKE)
+            except OSError:
+                pass  # It is down, which the log has said already.
             await asyncio.sleep(_REDIAL_SECONDS)
 
     async def _drop_silent(self) -> None:
@@ -141,8 +160,7 @@ class _Connection(asyncio.Protocol):
 
     def connection_lost(self, _error: Exception | None) -> None:
         if self.dialed and not self._handshake.proven:
-            reason = "it did not finish the handshake; is it a node, with the same secret?"
-            self._network.complain(self.dialed, self._caller, reason)
+            self._network.complain(self.dialed, self._caller, _NO_HANDSHAKE)
         self.closed.set()
         self._network.guard(lambda: self._network.end(self))
 

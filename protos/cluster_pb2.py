@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1draftcast/protos/cluster.proto\x12\x0braftcast.v1\"\x0f\n\rStatusRequest\"g\n\x0eStatusResponse\x12\x0c\n\x04node\x18\x01 \x01(\t\x12\r\n\x05\x65poch\x18\x02 \x01(\t\x12&\n\x05nodes\x18\x03 \x03(\x0b\x32\x17.raftcast.v1.NodeStatus\x12\x10\n\x08identity\x18\x04 \x01(\t\"\xe4\x01\n\nNodeStatus\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04role\x18\x02 \x01(\t\x12\x14\n\x0cgrpc_address\x18\x03 \x01(\t\x12\r\n\x05ready\x18\x04 \x01(\x08\x12\x0c\n\x04term\x18\x05 \x01(\x04\x12\x14\n\x0c\x63ommit_index\x18\x06 \x01(\x04\x12\x15\n\rapplied_index\x18\x07 \x01(\x04\x12\x0b\n\x03lag\x18\x08 \x01(\x04\x12\x14\n\x0chttp_address\x18\t \x01(\t\x12\x15\n\rsubscriptions\x18\n \x01(\x04\x12\x0e\n\x06writes\x18\x0b \x01(\x04\x12\x12\n\ndeliveries\x18\x0c \x01(\x04\"\x8a\x01\n\x0fSettingsRequest\x12\x32\n\x03set\x18\x01 \x03(\x0b\x32%.raftcast.v1.SettingsRequest.SetEntry\x12\x17\n\x0fidempotency_key\x18\x02 \x01(\t\x1a*\n\x08SetEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x04:\x02\x38\x01\"\x82\x01\n\x10SettingsResponse\x12=\n\x08settings\x18\x01 \x03(\x0b\x32+.raftcast.v1.SettingsResponse.SettingsEntry\x1a/\n\rSettingsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x04:\x02\x38\x01\x32\x9c\x01\n\x0e\x43lusterService\x12\x41\n\x06Status\x12\x1a.raftcast.v1.StatusRequest\x1a\x1b.raftcast.v1.StatusResponse\x12G\n\x08Settings\x12\x1c.raftcast.v1.SettingsRequest\x1a\x1d.raftcast.v1.SettingsResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1draftcast/protos/cluster.proto\x12\x0braftcast.v1\"\x0f\n\rStatusRequest\"g\n\x0eStatusResponse\x12\x0c\n\x04node\x18\x01 \x01(\t\x12\r\n\x05\x65poch\x18\x02 \x01(\t\x12&\n\x05nodes\x18\x03 \x03(\x0b\x32\x17.raftcast.v1.NodeStatus\x12\x10\n\x08identity\x18\x04 \x01(\t\"\xe4\x01\n\nNodeStatus\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04role\x18\x02 \x01(\t\x12\x14\n\x0cgrpc_address\x18\x03 \x01(\t\x12\r\n\x05ready\x18\x04 \x01(\x08\x12\x0c\n\x04term\x18\x05 \x01(\x04\x12\x14\n\x0c\x63ommit_index\x18\x06 \x01(\x04\x12\x15\n\rapplied_index\x18\x07 \x01(\x04\x12\x0b\n\x03lag\x18\x08 \x01(\x04\x12\x14\n\x0chttp_address\x18\t \x01(\t\x12\x15\n\rsubscriptions\x18\n \x01(\x04\x12\x0e\n\x06writes\x18\x0b \x01(\x04\x12\x12\n\ndeliveries\x18\x0c \x01(\x04\"\x8a\x01\n\x0fSettingsRequest\x12\x32\n\x03set\x18\x01 \x03(\x0b\x32%.raftcast.v1.SettingsRequest.SetEntry\x12\x17\n\x0fidempotency_key\x18\x02 \x01(\t\x1a*\n\x08SetEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x04:\x02\x38\x01\"\x82\x01\n\x10SettingsResponse\x12=\n\x08settings\x18\x01 \x03(\x0b\x32+.raftcast.v1.SettingsResponse.SettingsEntry\x1a/\n\rSettingsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x04:\x02\x38\x01\"%\n\x15TransferLeaderRequest\x12\x0c\n\x04node\x18\x01 \x01(\t\"\x18\n\x16TransferLeaderResponse\"\x1e\n\rBackupRequest\x12\r\n\x05stale\x18\x01 \x01(\x08\"\x1a\n\nBackupPart\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\x32\xb8\x02\n\x0e\x43lusterService\x12\x41\n\x06Status\x12\x1a.raftcast.v1.StatusRequest\x1a\x1b.raftcast.v1.StatusResponse\x12G\n\x08Settings\x12\x1c.raftcast.v1.SettingsRequest\x1a\x1d.raftcast.v1.SettingsResponse\x12Y\n\x0eTransferLeader\x12\".raftcast.v1.TransferLeaderRequest\x1a#.raftcast.v1.TransferLeaderResponse\x12?\n\x06\x42\x61\x63kup\x12\x1a.raftcast.v1.BackupRequest\x1a\x17.raftcast.v1.BackupPart0\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -49,6 +49,14 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_SETTINGSRESPONSE']._serialized_end=671
   _globals['_SETTINGSRESPONSE_SETTINGSENTRY']._serialized_start=624
   _globals['_SETTINGSRESPONSE_SETTINGSENTRY']._serialized_end=671
-  _globals['_CLUSTERSERVICE']._serialized_start=674
-  _globals['_CLUSTERSERVICE']._serialized_end=830
+  _globals['_TRANSFERLEADERREQUEST']._serialized_start=673
+  _globals['_TRANSFERLEADERREQUEST']._serialized_end=710
+  _globals['_TRANSFERLEADERRESPONSE']._serialized_start=712
+  _globals['_TRANSFERLEADERRESPONSE']._serialized_end=736
+  _globals['_BACKUPREQUEST']._serialized_start=738
+  _globals['_BACKUPREQUEST']._serialized_end=768
+  _globals['_BACKUPPART']._serialized_start=770
+  _globals['_BACKUPPART']._serialized_end=796
+  _globals['_CLUSTERSERVICE']._serialized_start=799
+  _globals['_CLUSTERSERVICE']._serialized_end=1111
 # @@protoc_insertion_point(module_scope)

@@ -44,6 +44,16 @@ class ClusterServiceStub:
                 request_serializer=raftcast_dot_protos_dot_cluster__pb2.SettingsRequest.SerializeToString,
                 response_deserializer=raftcast_dot_protos_dot_cluster__pb2.SettingsResponse.FromString,
                 _registered_method=True)
+        self.TransferLeader = channel.unary_unary(
+                '/raftcast.v1.ClusterService/TransferLeader',
+                request_serializer=raftcast_dot_protos_dot_cluster__pb2.TransferLeaderRequest.SerializeToString,
+                response_deserializer=raftcast_dot_protos_dot_cluster__pb2.TransferLeaderResponse.FromString,
+                _registered_method=True)
+        self.Backup = channel.unary_stream(
+                '/raftcast.v1.ClusterService/Backup',
+                request_serializer=raftcast_dot_protos_dot_cluster__pb2.BackupRequest.SerializeToString,
+                response_deserializer=raftcast_dot_protos_dot_cluster__pb2.BackupPart.FromString,
+                _registered_method=True)
 
 
 class ClusterServiceServicer:
@@ -63,6 +73,20 @@ class ClusterServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def TransferLeader(self, request, context):
+        """Answers once that node leads. Fails with ERR_CONFLICT if it cannot.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Backup(self, request, context):
+        """The parts' data, joined, is a file for `raftcast restore`. A node makes one at a time.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_ClusterServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -75,6 +99,16 @@ def add_ClusterServiceServicer_to_server(servicer, server):
                     servicer.Settings,
                     request_deserializer=raftcast_dot_protos_dot_cluster__pb2.SettingsRequest.FromString,
                     response_serializer=raftcast_dot_protos_dot_cluster__pb2.SettingsResponse.SerializeToString,
+            ),
+            'TransferLeader': grpc.unary_unary_rpc_method_handler(
+                    servicer.TransferLeader,
+                    request_deserializer=raftcast_dot_protos_dot_cluster__pb2.TransferLeaderRequest.FromString,
+                    response_serializer=raftcast_dot_protos_dot_cluster__pb2.TransferLeaderResponse.SerializeToString,
+            ),
+            'Backup': grpc.unary_stream_rpc_method_handler(
+                    servicer.Backup,
+                    request_deserializer=raftcast_dot_protos_dot_cluster__pb2.BackupRequest.FromString,
+                    response_serializer=raftcast_dot_protos_dot_cluster__pb2.BackupPart.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -131,6 +165,60 @@ class ClusterService:
             '/raftcast.v1.ClusterService/Settings',
             raftcast_dot_protos_dot_cluster__pb2.SettingsRequest.SerializeToString,
             raftcast_dot_protos_dot_cluster__pb2.SettingsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def TransferLeader(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/raftcast.v1.ClusterService/TransferLeader',
+            raftcast_dot_protos_dot_cluster__pb2.TransferLeaderRequest.SerializeToString,
+            raftcast_dot_protos_dot_cluster__pb2.TransferLeaderResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Backup(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/raftcast.v1.ClusterService/Backup',
+            raftcast_dot_protos_dot_cluster__pb2.BackupRequest.SerializeToString,
+            raftcast_dot_protos_dot_cluster__pb2.BackupPart.FromString,
             options,
             channel_credentials,
             insecure,

@@ -1,6 +1,7 @@
 """The requests about the cluster and its tokens."""
 
 import re
+from functools import partial
 
 from raftcast.access.grants import ADMIN, ANY_TOKEN, Need
 from raftcast.access.tokens import draft_token
@@ -15,9 +16,10 @@ from raftcast.protos.access_pb2 import (
     ListTokensRequest,
     RevokeTokenRequest,
 )
-from raftcast.protos.cluster_pb2 import SettingsRequest, StatusRequest
+from raftcast.protos.cluster_pb2 import SettingsRequest, StatusRequest, TransferLeaderRequest
 from raftcast.protos.log_pb2 import Command
-from raftcast.server.plans import Caller, Read, Write
+from raftcast.server import leadership
+from raftcast.server.plans import Caller, Read, Task, Write
 
 _TOKEN_ID = re.compile(r"[0-9a-f]{16}")
 
@@ -42,6 +44,14 @@ def settings(caller: Caller, request: SettingsRequest) -> Read | Write:
         check_number(name, value)
     digest = fingerprint(f"{name}={value}" for name, value in sorted(request.set.items()))
     return Write(Need(ADMIN), Command(settings=request, fingerprint=digest))
+
+
+def transfer_leader(caller: Caller, request: TransferLeaderRequest) -> Task:
+    voters = caller.node.replica.membership.identity.voters
+    if request.node not in voters:
+        known = ", ".join(voters)
+        raise ValidationError(f"there is no node {quoted(request.node)}; there are {known}")
+    return Task(Need(ADMIN), partial(leadership.transfer_leader, caller.node, request.node))
 
 
 def create_token(caller: Caller, request: CreateTokenRequest) -> Write:

@@ -24,6 +24,7 @@ PLANNERS: dict[str, Callable[[Caller, Any], Plan]] = {
     "peek": broker_plans.peek,
     "status": admin_plans.status,
     "settings": admin_plans.settings,
+    "transfer_leader": admin_plans.transfer_leader,
     "create_token": admin_plans.create_token,
     "list_tokens": admin_plans.list_tokens,
     "revoke_token": admin_plans.revoke_token,

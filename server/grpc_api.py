@@ -1,4 +1,4 @@
-"""The gRPC calls. Each is a Session with a different way in and out.
+"""The gRPC calls. But for a backup, each is a Session with a different way in and out.
 
 Handlers take and give bytes: events are sent as they were encoded in apply, and a malformed
 request gets our error rather than the library's.
@@ -7,7 +7,7 @@ request gets our error rather than the library's.
 import asyncio
 import contextlib
 import math
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable
 from typing import Any, TypeAlias
 
 import grpc
@@ -17,7 +17,9 @@ from raftcast.core import limits
 from raftcast.core.errors import ValidationError
 from raftcast.core.wire import field_header, number_field
 from raftcast.delivery.subscription import Outgoing, as_client_error
+from raftcast.protos.cluster_pb2 import BackupPart, BackupRequest
 from raftcast.protos.session_pb2 import ClientFrame, Request, Response, ServerFrame
+from raftcast.server.backups import Backups
 from raftcast.server.grpc_errors import abort
 from raftcast.server.live_session import LiveSession, authenticate, bearer_secret, body_or_error
 from raftcast.server.node import Node
@@ -61,9 +63,15 @@ def _encode_frame(frame: list[Outgoing]) -> bytes:
     return b"".join(parts)
 
 
+async def _end_with(context: Context, error: Exception) -> None:
+    if isinstance(error, grpc.aio.BaseError):
+        raise error  # The client is gone.
+    await abort(context, as_client_error(error))
+
+
 class GrpcApi:
     def __init__(self, node: Node) -> None:
-        self._node = node
+        self._node, self._backups = node, Backups(node)
 
     def services(self) -> dict[str, dict[str, Handler]]:
         unary, streaming = self._unary, self._streaming
@@ -93,6 +101,8 @@ class GrpcApi:
             "raftcast.v1.ClusterService": {
                 "Status": unary("status"),
                 "Settings": unary("settings"),
+                "TransferLeader": unary("transfer_leader"),
+                "Backup": grpc.unary_stream_rpc_method_handler(self._backup),
             },
             "raftcast.v1.SessionService": {
                 "Connect": grpc.stream_stream_rpc_method_handler(self._connect),
@@ -107,10 +117,8 @@ class GrpcApi:
             caller = Caller(self._node, await authenticate(self._node, _secret(context)))
             with contextlib.closing(LiveSession(caller, credit)) as session:
                 yield session
-        except grpc.aio.BaseError:
-            raise  # The client is gone.
         except Exception as error:
-            await abort(context, as_client_error(error))
+            await _end_with(context, error)
 
     def _unary(self, kind: str) -> Handler:
         async def handle(data: bytes, context: Context) -> bytes:
@@ -131,6 +139,16 @@ class GrpcApi:
                 await session.pump(write, lambda: session.is_idle)
 
         return grpc.unary_stream_rpc_method_handler(handle)
+
+    async def _backup(self, data: bytes, context: Context) -> None:
+        def write(part: bytes) -> Awaitable[None]:
+            return context.write(BackupPart(data=part).SerializeToString())
+
+        try:
+            _parse(request := BackupRequest(), data)
+            await self._backups.send(_secret(context), request.stale, write)
+        except Exception as error:
+            await _end_with(context, error)
 
     async def _connect(self, _requests: Any, context: Context) -> None:
         async with self._session(context, limits.CREDIT_BYTES) as session:

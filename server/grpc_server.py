@@ -36,7 +36,7 @@ def _is_worth_logging(record: logging.LogRecord) -> bool:
     return not (record.exc_info and isinstance(record.exc_info[1], grpc.aio.InternalError))
 
 
-async def serve_grpc(node: Node, address: Address) -> None:
+async def serve_grpc(node: Node, address: Address, tls: grpc.ServerCredentials | None) -> None:
     """Serve until cancelled."""
     logging.getLogger("grpc._cython.cygrpc").addFilter(_is_worth_logging)
     server = grpc.aio.server(options=list(_OPTIONS.items()))
@@ -50,7 +50,10 @@ async def serve_grpc(node: Node, address: Address) -> None:
         [*services, health.SERVICE_NAME, reflection.SERVICE_NAME], server
     )
     try:
-        server.add_insecure_port(str(address))
+        if tls:
+            server.add_secure_port(str(address), tls)
+        else:
+            server.add_insecure_port(str(address))
     except RuntimeError:
         raise FatalError(f"cannot listen for gRPC on {address}") from None
 
@@ -61,8 +64,8 @@ async def serve_grpc(node: Node, address: Address) -> None:
 
     reported = False
     await report(reported)
-    await server.start()
     try:
+        await asyncio.shield(server.start())  # gRPC logs an error if its start is cancelled.
         while True:
             if reported != (ready := node.why_not_ready() is None):
                 await report(reported := ready)

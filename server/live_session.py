@@ -29,16 +29,21 @@ def body_or_error(outgoing: Outgoing) -> bytes:
     return outgoing.body
 
 
+async def barrier(node: Node) -> None:
+    """Wait until the node has applied every write that was acknowledged before now."""
+    results: asyncio.Queue[Sequence[Outcome] | RaftcastError] = asyncio.Queue(1)
+    node.replica.propose([], results.put_nowait)
+    if isinstance(result := await results.get(), RaftcastError):
+        raise result
+
+
 async def authenticate(node: Node, secret: str | None) -> Principal:
     """A token that was made a moment ago, on another node, works here too."""
     try:
         return node.gate.identify(secret)
     except UnknownTokenError:
         pass
-    barrier: asyncio.Queue[Sequence[Outcome] | RaftcastError] = asyncio.Queue(1)
-    node.replica.propose([], barrier.put_nowait)
-    if isinstance(result := await barrier.get(), RaftcastError):
-        raise result
+    await barrier(node)
     return node.gate.identify(secret)
 
 

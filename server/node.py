@@ -37,7 +37,7 @@ class NodeSettings:
 class Node:
     def __init__(self, settings: NodeSettings, surroundings: Surroundings) -> None:
         self.id, self.clock, self.rng = settings.id, surroundings.clock, surroundings.rng
-        self._settings = settings
+        self._settings, self.disk = settings, surroundings.disk
         self.hub = Hub(self.clock, settings.patience)
         self.gate = Gate(settings.root_token, self.clock)
         self.machine = StateMachine(self.hub.table, self.gate, settings.recent_events)
@@ -67,14 +67,22 @@ class Node:
 
     def why_not_ready(self) -> str | None:
         """A node that serves but has no vote must not let an operator take the next one down."""
-        is_recovering = self.replica.ready and not self.replica.membership.may_vote
-        return "this node is recovering, and has no vote yet" if is_recovering else self._outage()
+        membership, reason = self.replica.membership, self._outage()
+        if reason not in (None, OUT_OF_TOUCH):
+            return reason
+        if not membership.may_vote:
+            reason = "this node is recovering from the others, and has no vote yet"
+        if reason and (absent := membership.absent_peers()):
+            return f"{reason}: it is not connected to {', '.join(absent)}"
+        return reason
 
     def _outage(self) -> str | None:
         if self.replica.is_leaving:
             return STOPPING
         if not self.epoch:
-            return "the cluster has not formed: it needs every voter for its first start"
+            membership = self.replica.membership
+            reason = membership.why_not_formed() or f"{membership.identity.voters[0]} founds it"
+            return f"the cluster has not formed: {reason}"
         return None if self.replica.ready else OUT_OF_TOUCH
 
     def welcome(self) -> Welcome:

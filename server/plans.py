@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from raftcast.access.gate import Principal
 from raftcast.access.grants import Need
 from raftcast.broker.place import Place
+from raftcast.cluster.proposals import Outcome
 from raftcast.core.errors import Conflict
 from raftcast.core.names import quoted
 from raftcast.delivery.subscription import Cursor
@@ -40,7 +41,16 @@ class Subscribe:
     command: Command | None = None
 
 
-Plan = Write | Read | Subscribe
+@dataclass(slots=True)
+class Task:
+    """Started after a barrier, and answered when it calls back."""
+
+    need: Need
+    start: Callable[[Callable[[Outcome], None]], None]
+    command: None = None
+
+
+Plan = Write | Read | Subscribe | Task
 
 
 @dataclass(frozen=True, slots=True)

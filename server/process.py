@@ -29,12 +29,14 @@ from raftcast.server.grpc_server import serve_grpc
 from raftcast.server.http_api import is_worth_logging, make_app
 from raftcast.server.listening import listen
 from raftcast.server.node import Node, NodeSettings
+from raftcast.server.tls import Tls, TlsFiles
 
 log = logging.getLogger(__name__)
 
 _MAX_OPEN_FILES = 1 << 20
 _STOP_SIGNALS = {signal.SIGINT, signal.SIGTERM}
 _EXIT_SECONDS = 4.0
+_READINESS_PERIOD_SECONDS = 0.1
 # At Python's 700, a fan-out's short-lived objects outlive collections and bring on full ones.
 _GC_ALLOCATIONS = 20_000
 
@@ -48,7 +50,8 @@ class ProcessSettings:
     http: Address
     data_dir: Path
     cluster_secret: bytes = field(repr=False)
-    stop_with_stdin: bool = False
+    tls: TlsFiles | None
+    stop_with_stdin: bool
 
 
 class _Runtime:
@@ -104,11 +107,15 @@ def run_node(settings: ProcessSettings) -> None:
 
 async def _serve(settings: ProcessSettings) -> None:
     stop = _stop_event(settings.stop_with_stdin)
+    tls = _load_tls(settings)
+    peer_tls, http_tls, grpc_tls = (tls.peers, tls.http, tls.grpc) if tls else (None, None, None)
     peer_listener, http_listener = listen("peers", settings.raft), listen("HTTP", settings.http)
     listen("gRPC", settings.grpc).close()  # gRPC binds for itself, and does not say why it cannot.
 
     runtime = _Runtime(settings.data_dir)
-    network = TcpNetwork(settings.node.id, settings.peers, settings.cluster_secret, runtime.guard)
+    network = TcpNetwork(
+        settings.node.id, settings.peers, settings.cluster_secret, runtime.guard, peer_tls
+    )
     try:
         disk = ThreadedDisk(settings.data_dir, runtime.call_from_thread)
         node = Node(settings.node, Surroundings(runtime, network, disk, random.Random(), Tuning()))
@@ -119,14 +126,15 @@ async def _serve(settings: ProcessSettings) -> None:
     logging.getLogger("aiohttp.server").addFilter(is_worth_logging)
     http = web.AppRunner(make_app(node), access_log=None, shutdown_timeout=1)
     await http.setup()
-    await web.SockSite(http, http_listener).start()
+    await web.SockSite(http, http_listener, ssl_context=http_tls).start()
     gc.freeze()  # Spares every later collection a walk over the imported modules.
     gc.set_threshold(_GC_ALLOCATIONS)
     try:
         async with asyncio.TaskGroup() as tasks:
             servers = [
                 tasks.create_task(network.run(node.replica, peer_listener)),
-                tasks.create_task(serve_grpc(node, settings.grpc)),
+                tasks.create_task(serve_grpc(node, settings.grpc, grpc_tls)),
+                tasks.create_task(_log_readiness(node)),
             ]
             await stop.wait()
             log.info("stopping")
@@ -137,6 +145,29 @@ async def _serve(settings: ProcessSettings) -> None:
                 server.cancel()
     finally:
         await http.cleanup()
+
+
+def _load_tls(settings: ProcessSettings) -> Tls | None:
+    if not settings.tls:
+        listeners = settings.grpc, settings.http, settings.raft
+        if exposed := ", ".join(str(each) for each in listeners if not each.is_loopback):
+            log.warning("listening on %s without TLS: tokens and data travel in clear", exposed)
+        return None
+    tls, node = Tls(settings.tls), settings.node
+    advertised = {Address.parse(each).host for each in (node.advertised_grpc, node.advertised_http)}
+    tls.check(settings.peers[node.id].host, len(settings.peers) > 1, advertised)
+    return tls
+
+
+async def _log_readiness(node: Node) -> None:
+    logged: str | None = ""
+    while not node.replica.is_leaving:
+        if (reason := node.why_not_ready()) != logged:
+            if logged := reason:
+                log.warning("not ready: %s", reason)
+            else:
+                log.info("ready")
+        await asyncio.sleep(_READINESS_PERIOD_SECONDS)
 
 
 def _stop_event(with_stdin: bool) -> asyncio.Event:

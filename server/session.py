@@ -11,7 +11,7 @@ from raftcast.core.frames import FrameLoad
 from raftcast.delivery.subscription import Outgoing, refusal
 from raftcast.protos.session_pb2 import Request
 from raftcast.server.dispatch import prepare
-from raftcast.server.plans import Caller, Plan, Read, Subscribe, Write
+from raftcast.server.plans import Caller, Plan, Read, Subscribe, Task, Write
 
 _ANSWER_KINDS = {"rollback": "publish"}  # The rest are answered under their own name.
 
@@ -132,6 +132,8 @@ class Session:
                 self._answer(ticket, Outgoing(ticket.id, ticket.kind, outcome + plan.extra_fields))
             elif isinstance(plan, Read):
                 self._answer_read(ticket, plan)
+            elif isinstance(plan, Task):
+                plan.start(partial(self._answer_task, ticket))
             else:
                 self._subscribe(ticket, plan)
 
@@ -160,6 +162,14 @@ class Session:
                 return refusal(ticket.id, error)
 
         self.connection.answer(build)
+
+    def _answer_task(self, ticket: _Ticket, outcome: Outcome) -> None:
+        if self.connection.error:
+            return
+        if isinstance(outcome, RaftcastError):
+            self._refuse(ticket, outcome)
+        else:
+            self._answer(ticket, Outgoing(ticket.id, ticket.kind, outcome))
 
     def _refuse(self, ticket: _Ticket, error: Exception) -> None:
         self._answer(ticket, refusal(ticket.id, error))

@@ -4,23 +4,36 @@ import contextlib
 import os
 import secrets
 import stat
+from collections.abc import Iterator
 from pathlib import Path
+from typing import BinaryIO
 
 from raftcast.cluster.disk import sync_folder
 from raftcast.core.errors import ValidationError
 
 
 def replace_if_different(path: Path, content: bytes) -> bool:
+    if path.is_file() and path.stat().st_size == len(content) and path.read_bytes() == content:
+        return False
+    with replacing(path) as file:
+        file.write(content)
+    return True
+
+
+@contextlib.contextmanager
+def replacing(path: Path, mode_if_new: int = 0o666) -> Iterator[BinaryIO]:
     """It keeps its mode and, where this user may do that, its owner. A link is followed."""
     target = path.resolve()
     old = target.stat() if target.exists() else None
     if old and not stat.S_ISREG(old.st_mode):
         raise ValidationError(f"{path} is not a regular file")
-    if old and old.st_size == len(content) and target.read_bytes() == content:
-        return False
     draft = target.with_name(f".raftcast-{secrets.token_hex(8)}")
-    # Never more open than the file that it replaces, which may hold secrets.
-    descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600 if old else 0o666)
+    try:
+        # Never more open than the file that it replaces, which may hold secrets.
+        mode = 0o600 if old else mode_if_new
+        descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(target.parent)) from None
     try:
         with open(descriptor, "wb") as file:
             if old:
@@ -28,11 +41,10 @@ def replace_if_different(path: Path, content: bytes) -> bool:
                     with contextlib.suppress(PermissionError):
                         os.fchown(descriptor, *owner)
                 os.fchmod(descriptor, stat.S_IMODE(old.st_mode))
-            file.write(content)
+            yield file
             file.flush()
             os.fsync(descriptor)
         draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)
     sync_folder(target.parent)
-    return True

@@ -1,0 +1,53 @@
+"""A node's log: one line for each event, as text or as JSON."""
+
+import contextlib
+import enum
+import json
+import logging
+from collections.abc import Iterator
+from datetime import UTC, datetime
+
+import typer
+
+from raftcast.cli.output import printable
+from raftcast.core.errors import FatalError, RaftcastError
+
+
+class LogFormat(enum.StrEnum):
+    TEXT = "text"
+    JSON = "json"
+
+
+class _OneLine(logging.Formatter):
+    def __init__(self, node: str, log_format: LogFormat) -> None:
+        super().__init__()
+        self._node, self._log_format = node, log_format
+
+    def format(self, record: logging.LogRecord) -> str:
+        time = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
+        time, level = time.replace("+00:00", "Z"), record.levelname
+        message = super().format(record)  # With its traceback, if it has one.
+        if self._log_format is LogFormat.JSON:
+            return json.dumps(
+                {"time": time, "level": level, "node": self._node, "message": message}
+            )
+        return printable(f"{time} {level} {self._node}: {message}".replace("\n", "\\n"))
+
+
+def start_logging(node: str, log_format: LogFormat) -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(_OneLine(node, log_format))
+    logging.basicConfig(level=logging.INFO, handlers=[handler])
+    logging.captureWarnings(True)
+
+
+@contextlib.contextmanager
+def failures_logged(log_format: LogFormat) -> Iterator[None]:
+    """Whoever collects JSON must also get the reason why the node did not start."""
+    try:
+        yield
+    except (FatalError, RaftcastError) as error:
+        if log_format is LogFormat.TEXT:
+            raise
+        logging.critical("cannot start: %s", error)
+        raise typer.Exit(1) from None

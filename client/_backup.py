@@ -1,0 +1,69 @@
+"""Fetches a backup from one node, and checks it on the way."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Callable
+from contextlib import aclosing
+from typing import BinaryIO
+
+from raftcast.client._calls import Deadline
+from raftcast.client._direct import own_status, views
+from raftcast.client._endpoints import SHORTEST_BACKOFF_SECONDS
+from raftcast.client._grpc import read_message
+from raftcast.client._link import Link
+from raftcast.client._models import Backup, from_unix_ms
+from raftcast.core.addresses import Address
+from raftcast.core.backup_file import BackupReader
+from raftcast.core.errors import Unavailable
+from raftcast.protos.cluster_pb2 import BackupPart, BackupRequest
+from raftcast.protos.cluster_pb2_grpc import ClusterServiceStub
+
+# A node that is copying says so each second, and one without a quorum gives up after five.
+_SILENCE_SECONDS = 10.0
+
+
+async def fetch_backup(
+    link: Link,
+    file: BinaryIO,
+    stale: bool,
+    on_progress: Callable[[int, int], None] | None,
+    deadline: Deadline,
+) -> Backup:
+    reader = BackupReader()
+    while True:
+        for endpoint in await _candidates(link, stale, deadline):
+            try:
+                async with aclosing(_parts(link, endpoint, stale)) as parts:
+                    async for part in parts:
+                        reader.feed(part)
+                        await asyncio.to_thread(file.write, part)
+                        if on_progress:
+                            on_progress(reader.bytes_read, reader.size_bytes)
+            except Unavailable as error:
+                if reader.bytes_read:  # Another node's copy would not continue this one.
+                    raise Unavailable(f"the backup from {endpoint} broke off: {error}") from None
+                link.endpoints.on_failure(endpoint, error)
+            else:
+                header, _ = reader.finish()
+                time, size = from_unix_ms(header.time_ms), reader.size_bytes
+                return Backup(header.epoch, header.node, header.applied_index, time, size)
+        if deadline.remaining <= SHORTEST_BACKOFF_SECONDS:
+            raise link.timed_out(deadline.seconds)
+        await asyncio.sleep(SHORTEST_BACKOFF_SECONDS)
+
+
+async def _candidates(link: Link, stale: bool, deadline: Deadline) -> list[Address]:
+    """Without a quorum the nodes differ, and only those that are furthest ahead will do."""
+    applied = {
+        endpoint: own_status(view).applied_index
+        for endpoint, view in (await views(link, deadline)).items()
+    }
+    return [each for each in applied if not stale or applied[each] == max(applied.values())]
+
+
+async def _parts(link: Link, endpoint: Address, stale: bool) -> AsyncGenerator[bytes, None]:
+    async with link.dialer.open(endpoint) as channel:
+        request, metadata = BackupRequest(stale=stale), link.dialer.metadata
+        stream = ClusterServiceStub(channel).Backup(request, metadata=metadata)
+        while part := await read_message(stream, BackupPart, _SILENCE_SECONDS):
+            if part.data:
+                yield part.data

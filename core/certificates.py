@@ -1,0 +1,26 @@
+"""Certificate files, checked here because gRPC says nothing useful of a bad one."""
+
+import codecs
+import os
+import ssl
+from pathlib import Path
+
+from raftcast.core.errors import ValidationError
+
+
+def read_pem(path: str | os.PathLike[str]) -> bytes:
+    try:
+        return Path(path).read_bytes().removeprefix(codecs.BOM_UTF8)
+    except OSError as error:
+        raise ValidationError(f"cannot read {path}: {error.strerror}") from None
+
+
+def read_certificates(path: str | os.PathLike[str]) -> bytes:
+    pem = read_pem(path)
+    try:
+        ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(path)
+    except ssl.SSLError:
+        raise ValidationError(
+            f"{path} holds no certificate in PEM form (-----BEGIN CERTIFICATE-----, in UTF-8)"
+        ) from None
+    return pem

@@ -1,0 +1,85 @@
+"""A node's certificate, tried out at start-up so that a bad one stops the node and says why."""
+
+import contextlib
+import logging
+import ssl
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import NamedTuple, NoReturn
+
+import grpc
+
+from raftcast.cluster.tcp import PeerTls
+from raftcast.core.certificates import read_certificates, read_pem
+from raftcast.core.errors import FatalError
+
+log = logging.getLogger(__name__)
+
+_HANDSHAKE_TURNS = 3
+_UNSUITABLE_PURPOSE = 26  # OpenSSL's X509_V_ERR_INVALID_PURPOSE.
+
+
+class TlsFiles(NamedTuple):
+    certificate: Path
+    key: Path
+    authority: Path
+
+
+class Tls:
+    """Peers show each other their certificates. Clients show none: they have tokens."""
+
+    def __init__(self, files: TlsFiles) -> None:
+        self._files = files
+        read_certificates(files.authority)
+        pair = read_pem(files.key), read_certificates(files.certificate)
+        self.http = self._context(ssl.PROTOCOL_TLS_SERVER, ssl.CERT_NONE)
+        self.peers = PeerTls(
+            listening=self._context(ssl.PROTOCOL_TLS_SERVER, ssl.CERT_REQUIRED),
+            dialing=self._context(ssl.PROTOCOL_TLS_CLIENT, ssl.CERT_REQUIRED),
+        )
+        self.grpc = grpc.ssl_server_credentials([pair])
+
+    def check(self, peer_host: str, has_peers: bool, advertised_hosts: set[str]) -> None:
+        certificate, authority = self._files.certificate, self._files.authority
+        try:
+            expiry = self._dial_itself(peer_host, self.peers.listening if has_peers else self.http)
+        except ssl.SSLCertVerificationError as error:
+            needs_usage = error.verify_code == _UNSUITABLE_PURPOSE
+            advice = "; a node's needs both serverAuth and clientAuth" if needs_usage else ""
+            raise FatalError(
+                f"the certificate {certificate} is not valid for {peer_host} under the authority "
+                f"{authority}: {error.verify_message.rstrip('.')}{advice}"
+            ) from None
+        log.info("TLS is on, and the certificate lasts until %s", f"{expiry:%Y-%m-%d %H:%M:%S}Z")
+        for host in sorted(advertised_hosts):
+            try:
+                self._dial_itself(host, self.http)
+            except ssl.SSLCertVerificationError:
+                log.warning("clients are told of %s, which the certificate does not name", host)
+
+    def _context(self, protocol: "ssl._SSLMethod", verification: ssl.VerifyMode) -> ssl.SSLContext:
+        certificate, key, authority = self._files
+
+        def refuse_to_prompt() -> NoReturn:
+            raise FatalError(f"the key {key} is encrypted: give one that needs no password")
+
+        context = ssl.SSLContext(protocol)
+        context.verify_mode = verification
+        context.load_verify_locations(authority)
+        try:
+            context.load_cert_chain(certificate, key, refuse_to_prompt)
+        except ssl.SSLError as error:
+            cause = (error.reason or "it holds no key in PEM form").lower().replace("_", " ")
+            raise FatalError(f"the key {key} cannot be used with {certificate}: {cause}") from None
+        return context
+
+    def _dial_itself(self, host: str, listening: ssl.SSLContext) -> datetime:
+        """Shake hands in memory, and return when the certificate expires."""
+        there, back = ssl.MemoryBIO(), ssl.MemoryBIO()
+        dialer = self.peers.dialing.wrap_bio(back, there, server_hostname=host)
+        listener = listening.wrap_bio(there, back, server_side=True)
+        for end in (dialer, listener) * _HANDSHAKE_TURNS:
+            with contextlib.suppress(ssl.SSLWantReadError):
+                end.do_handshake()
+        not_after = str((dialer.getpeercert() or {})["notAfter"])
+        return datetime.fromtimestamp(ssl.cert_time_to_seconds(not_after), UTC)
