@@ -15,8 +15,11 @@ x-node: &node
       - python
       - -c
       - >-
-        import http.client, os, sys;
-        node = http.client.HTTPConnection("127.0.0.1", os.environ["RAFTCAST_HTTP"].split(":")[1]);
+        import http.client as h, os, ssl, sys;
+        at = "127.0.0.1", os.environ["RAFTCAST_HTTP"].split(":")[1];
+        ca = os.environ.get("RAFTCAST_TLS_CA");
+        node = h.HTTPSConnection(*at, context=ssl.create_default_context(cafile=ca)) if ca
+        else h.HTTPConnection(*at);
         node.request("GET", "/readyz");
         answer = node.getresponse();
         print(answer.read().decode());
@@ -75,7 +78,18 @@ services:
     ports: ["127.0.0.1:7403:7403", "127.0.0.1:7413:7413"]
     volumes: ["node3:/data", "secrets:/secrets"]
 
+  # See docs/monitoring.md.
+  prometheus:
+    profiles: [monitoring]
+    image: ${PROMETHEUS_IMAGE:-prom/prometheus:v3.5.0}
+    command: [--config.file=/etc/raftcast/prometheus.yml, --storage.tsdb.path=/prometheus]
+    restart: unless-stopped
+    dns: 127.0.0.1
+    ports: ["127.0.0.1:9090:9090"]
+    volumes: ["./deploy/prometheus:/etc/raftcast:ro", "prometheus:/prometheus"]
+
 volumes:
+  prometheus:
   node1:
   node2:
   node3:

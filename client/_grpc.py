@@ -33,6 +33,17 @@ _OPTIONS = {
 }
 
 
+# gRPC tells these apart only in its text.
+_TLS_FAULTS = {
+    "Hostname Verification Check failed": "its certificate does not name this host",
+    "certificate has expired": "its certificate has expired",
+    "certificate is not yet valid": "its certificate is not valid yet",
+    "CERTIFICATE_VERIFY_FAILED": "its certificate is not from the authority given",
+    "WRONG_VERSION_NUMBER": "it does not use TLS, so give no authority",
+    "missing selected ALPN": "it is not a gRPC port",
+}
+
+
 class Distrusted(Unavailable):
     """The node's TLS and the client's do not fit, which waiting will not mend."""
 
@@ -65,8 +76,14 @@ def error_from_rpc(failure: grpc.aio.AioRpcError) -> RaftcastError:
             return error_from_code(info.reason, status.message)
     if failure.code() is grpc.StatusCode.UNIMPLEMENTED:
         return Unavailable("it is not a Raftcast node")
+    causes = failure.details() or failure.code().name
+    for sign, meaning in _TLS_FAULTS.items():
+        if sign in causes:
+            return Distrusted(meaning)
+    if "failed to connect" in causes and causes.endswith("Socket closed"):
+        return Unavailable("it hung up, as a node with TLS does if no authority (--ca) is given")
     # gRPC nests its causes, and the last is the one that helps.
-    return Unavailable((failure.details() or failure.code().name).rpartition(": ")[2])
+    return Unavailable(causes.rpartition(": ")[2])
 
 
 async def read_message(stream: Any, kind: type[M], seconds: float) -> M | None:

@@ -40,7 +40,7 @@ class Election:
 
     def heard_leader(self) -> None:
         self._leader_heard_at = self._clock.now()
-        self._wait_a_full_timeout()
+        self.wait_a_full_timeout()
 
     def restart_timeout(self) -> None:
         if self._leader_heard_at > -math.inf:
@@ -65,7 +65,7 @@ class Election:
 
     def campaign(self) -> None:
         self._leader_heard_at = -math.inf
-        self._wait_a_full_timeout()
+        self.wait_a_full_timeout()
         self._engine.tick(campaign=True)
 
     def renew_term_for(self, peer: str) -> None:
@@ -96,7 +96,7 @@ class Election:
         if self._membership.may_vote:
             self._engine.consider_vote(peer, request.last_index, request.last_term)
             if self._journal.vote == peer:
-                self._wait_a_full_timeout()
+                self.wait_a_full_timeout()
 
     def on_vote_grant(self, peer: str) -> None:
         if self._counted_in_term.get(peer) != self._journal.term:
@@ -108,7 +108,7 @@ class Election:
         if 1 + sum(at > recently for at in self._granted_at.values()) >= self._membership.majority:
             self.campaign()
 
-    def _wait_a_full_timeout(self) -> None:
+    def wait_a_full_timeout(self) -> None:
         tuning, self._gave_way = self._tuning, False
         self._abandon_round(
             self._rng.uniform(tuning.election_min_seconds, tuning.election_max_seconds)

@@ -8,6 +8,7 @@ after all.
 import math
 from collections import deque
 
+from raftcast.cluster.election import Election
 from raftcast.cluster.engine import Engine
 from raftcast.cluster.journal import Journal
 from raftcast.cluster.links import Links
@@ -24,10 +25,16 @@ _MAX_HELD_BATCHES = 8  # Each node has one in flight.
 
 class Handover:
     def __init__(
-        self, engine: Engine, journal: Journal, links: Links, membership: Membership, clock: Clock
+        self,
+        engine: Engine,
+        election: Election,
+        journal: Journal,
+        links: Links,
+        membership: Membership,
+        clock: Clock,
     ) -> None:
         self._engine, self._journal, self._links = engine, journal, links
-        self._membership, self._clock = membership, clock
+        self._election, self._membership, self._clock = election, membership, clock
         self.is_leaving = False
         self._chosen, self._chosen_in_term, self._chosen_until = "", 0, -math.inf
         self._told_at: dict[tuple[str, int], float] = {}  # By peer and term.
@@ -70,6 +77,8 @@ class Handover:
             if self._engine.matched_index(peer) == last and (peer, term) not in self._told_at:
                 self._told_at[peer, term] = now
                 self._links.send_now(peer, PeerMessage(take_over=TakeOver()))
+                # A pulse may depose this node before the successor has asked for votes.
+                self._election.wait_a_full_timeout()
                 return
 
     def _release_held(self) -> None:

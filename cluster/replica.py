@@ -83,7 +83,7 @@ class Replica:
             node, identity.voters, journal, clock, tuning, self._send, self._send_snapshot
         )
         self._election = Election(engine, journal, links, self.membership, clock, rng, tuning)
-        self._handover = Handover(engine, journal, links, self.membership, clock)
+        self._handover = Handover(engine, self._election, journal, links, self.membership, clock)
         self._follower = Follower(engine, journal, links)
         self._sender = SnapshotSender(store, disk, links, rng, tuning, self.wake)
         self._receiver = SnapshotReceiver(

@@ -1,8 +1,9 @@
 """What /metrics reports. No label carries a name that users chose."""
 
 from collections.abc import Iterator
+from datetime import datetime
 
-from prometheus_client import CollectorRegistry, Histogram, ProcessCollector, generate_latest
+from prometheus_client import CollectorRegistry, Gauge, Histogram, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
@@ -28,6 +29,10 @@ class Metrics:
 
     def observe(self, replica: Replica, hub: Hub, machine: StateMachine) -> None:
         self._registry.register(_NodeCollector(replica, hub, machine))
+
+    def show_certificate_expiry(self, expiry: datetime) -> None:
+        name, description = "raftcast_certificate_expiry_seconds", "When it expires, in Unix time"
+        Gauge(name, description, registry=self._registry).set(expiry.timestamp())
 
     def render(self) -> bytes:
         return generate_latest(self._registry)

@@ -121,6 +121,8 @@ async def _serve(settings: ProcessSettings) -> None:
         node = Node(settings.node, Surroundings(runtime, network, disk, random.Random(), Tuning()))
     except Exception as error:
         raise runtime.explain(error) or error from None
+    if tls:
+        node.metrics.show_certificate_expiry(tls.expiry)
     log.info("peers on %s, gRPC on %s, HTTP on %s", settings.raft, settings.grpc, settings.http)
 
     logging.getLogger("aiohttp.server").addFilter(is_worth_logging)
@@ -153,10 +155,9 @@ def _load_tls(settings: ProcessSettings) -> Tls | None:
         if exposed := ", ".join(str(each) for each in listeners if not each.is_loopback):
             log.warning("listening on %s without TLS: tokens and data travel in clear", exposed)
         return None
-    tls, node = Tls(settings.tls), settings.node
+    node = settings.node
     advertised = {Address.parse(each).host for each in (node.advertised_grpc, node.advertised_http)}
-    tls.check(settings.peers[node.id].host, len(settings.peers) > 1, advertised)
-    return tls
+    return Tls(settings.tls, settings.peers[node.id].host, len(settings.peers) > 1, advertised)
 
 
 async def _log_readiness(node: Node) -> None:

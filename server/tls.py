@@ -28,7 +28,9 @@ class TlsFiles(NamedTuple):
 class Tls:
     """Peers show each other their certificates. Clients show none: they have tokens."""
 
-    def __init__(self, files: TlsFiles) -> None:
+    def __init__(
+        self, files: TlsFiles, peer_host: str, has_peers: bool, advertised_hosts: set[str]
+    ) -> None:
         self._files = files
         read_certificates(files.authority)
         pair = read_pem(files.key), read_certificates(files.certificate)
@@ -38,8 +40,10 @@ class Tls:
             dialing=self._context(ssl.PROTOCOL_TLS_CLIENT, ssl.CERT_REQUIRED),
         )
         self.grpc = grpc.ssl_server_credentials([pair])
+        self.expiry = self._check(peer_host, has_peers, advertised_hosts)
 
-    def check(self, peer_host: str, has_peers: bool, advertised_hosts: set[str]) -> None:
+    def _check(self, peer_host: str, has_peers: bool, advertised_hosts: set[str]) -> datetime:
+        """Return when the certificate expires."""
         certificate, authority = self._files.certificate, self._files.authority
         try:
             expiry = self._dial_itself(peer_host, self.peers.listening if has_peers else self.http)
@@ -56,6 +60,7 @@ class Tls:
                 self._dial_itself(host, self.http)
             except ssl.SSLCertVerificationError:
                 log.warning("clients are told of %s, which the certificate does not name", host)
+        return expiry
 
     def _context(self, protocol: "ssl._SSLMethod", verification: ssl.VerifyMode) -> ssl.SSLContext:
         certificate, key, authority = self._files

@@ -1,9 +1,10 @@
-"""A node that is told to stop."""
+"""A node that is told to stop, and a leader that is asked to hand over."""
 
 import pytest
 
 from raftcast.cluster.disk import Lane
-from raftcast.core.errors import Unavailable
+from raftcast.core.errors import Conflict, Unavailable
+from raftcast.protos.session_pb2 import Request
 
 
 def stop(cluster, *names):
@@ -83,3 +84,55 @@ def test_a_leader_whose_peers_are_silent_gives_up(simulate):
     write = cluster.client("n1").publish({"a": 1})
     assert stop(cluster, "n1") < 2.1
     assert isinstance(write.client.session.connection.error, Unavailable)
+
+
+def transfer(cluster, through, successor):
+    request = Request(transfer_leader={"node": successor})
+    return cluster.client(through).send(request)[0]
+
+
+@pytest.mark.parametrize("through", ["n1", "n2", "n3"])
+def test_a_transfer_through_any_node_fails_no_write(simulate, through):
+    cluster = simulate()
+    cluster.candidates = set()
+    moved = transfer(cluster, through, "n3")
+    writes = [cluster.client(name).publish({name: 1}) for name in cluster.names]
+    moved.result()
+    assert sorted(write.result().version for write in writes) == [1, 2, 3]
+    assert cluster.leaders_by_term == {1: "n1", 2: "n3"}
+
+
+def test_the_old_leader_does_not_stand_against_a_successor_that_syncs_slowly(simulate):
+    """Its pulse tells of the new term before its request for votes may leave."""
+    cluster = simulate()
+    cluster.run(2)
+    cluster.members["n3"].disk.job_seconds = 0.15
+    transfer(cluster, "n1", "n3").result()
+    assert cluster.leaders_by_term == {1: "n1", 2: "n3"}
+
+
+def test_a_transfer_to_the_leader_changes_nothing(simulate):
+    cluster = simulate()
+    transfer(cluster, "n2", "n1").result()
+    cluster.run(3)
+    assert cluster.leaders_by_term == {1: "n1"}
+
+
+def test_a_transfer_to_a_frozen_node_is_given_up_and_the_held_writes_commit(simulate):
+    cluster = simulate()
+    cluster.members["n3"].paused = True
+    moved, started = transfer(cluster, "n1", "n3"), cluster.time
+    assert cluster.client("n2").publish({"a": 1}).result().version == 1
+    assert cluster.time - started < 1.2
+    with pytest.raises(Conflict, match="n3 did not take over"):
+        moved.result()
+    assert cluster.leaders_by_term == {1: "n1"}
+
+
+def test_a_transfer_to_a_node_that_is_down_is_refused_at_once(simulate):
+    cluster = simulate()
+    cluster.kill("n3")
+    started = cluster.time
+    with pytest.raises(Conflict, match="not connected"):
+        transfer(cluster, "n2", "n3").result()
+    assert cluster.time - started < 0.05

@@ -11,9 +11,9 @@ from raftcast.cli.local_cluster import check_ports
 from raftcast.client import AsyncClient, Unauthenticated
 
 from support.base_image import base_image
-from support.compose import CHECKOUT, ComposeCluster, compose_command
+from support.compose import ComposeCluster, compose_command
 from support.promises import check_promises
-from support.real import DOC, until
+from support.real import CHECKOUT, DOC, until
 from support.real_load import RealLoad
 from support.stopped import tables_of_stopped_nodes
 

@@ -1,6 +1,7 @@
 """Tokens and grants, on every route."""
 
 import asyncio
+import io
 import json
 import os
 import re
@@ -58,6 +59,7 @@ REQUESTS = {
     "create_token": ({"identity": "made", "grants": ["room:none"]}, {"admin"}),
     "list_tokens": ({}, {"admin"}),
     "revoke_token": ({"id": "0" * 16}, {"admin"}),
+    "transfer_leader": ({"node": "n1"}, {"admin"}),
 }
 FRAMES = {
     "publish": ({"topic": "ops", "envelope": envelope("ops", to=[])}, TALKERS),
@@ -115,7 +117,15 @@ async def holders(root):
 
 def test_the_table_above_has_every_route():
     kinds = {field.name for field in Request.DESCRIPTOR.oneofs_by_name["kind"].fields}
-    assert set(REQUESTS) == set(METHODS) == kinds - {"credit", "cancel"}
+    assert set(REQUESTS) == set(METHODS) - {"backup"} == kinds - {"credit", "cancel"}
+
+
+async def test_only_an_admin_gets_a_backup(secured, holders):
+    for holder, token in (holders | {"none": ""}).items():
+        async with secured.client(token=token) as client:
+            found = await refusal(client.backup(file := io.BytesIO()))
+        expected = {"admin": None, "none": "ERR_UNAUTHENTICATED"}.get(holder, "ERR_FORBIDDEN")
+        assert (found, file.tell() > 0) == (expected, holder == "admin")
 
 
 @pytest.mark.parametrize("route", [by_plain_call, by_session])

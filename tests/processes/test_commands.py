@@ -19,7 +19,7 @@ from raftcast.cli.main import app
 from raftcast.cli.output import say_table
 from raftcast.core.errors import FatalError
 
-from support.real import RealCluster, free_nodes, run_command, running, until
+from support.real import RealCluster, assert_one_line, free_nodes, run_command, running, until
 
 
 @pytest.fixture
@@ -31,12 +31,6 @@ def raftcast(shared):
         return result.stdout
 
     return run
-
-
-def assert_one_line(result, words):
-    assert result.returncode != 0
-    assert len(result.stderr.splitlines()) == 1, result.stderr
-    assert words in result.stderr
 
 
 @contextlib.contextmanager
@@ -95,7 +89,9 @@ def test_every_command_has_examples_that_it_accepts():
     assert set(commands) == set(EXAMPLES)
     for name, examples in EXAMPLES.items():
         for example in examples:
-            words = shlex.split(re.split("[<>]", example.removeprefix(name).replace("\\\n", ""))[0])
+            words = shlex.split(
+                re.split("[<>|]", example.removeprefix(name).replace("\\\n", ""))[0]
+            )
             assert f"raftcast {name}" in commands[name].make_context(name, words).get_help()
 
 
@@ -150,6 +146,8 @@ def test_users_text_cannot_drive_the_terminal(raftcast, doc):
         (["send", "lobby", "{", "--raw"], "not valid JSON"),
         (["token", "create", "a", "--grant", "admin", "--expires", "soon"], "--expires"),
         (["dev", "--nodes", "2"], "1, 3 or 5"),
+        (["transfer-leader", "n9"], "there are n1, n2, n3"),
+        (["status", "--ca", os.devnull], "holds no certificate"),
     ],
 )
 def test_a_mistake_gives_one_line(shared, arguments, words):
@@ -191,6 +189,7 @@ def serve_variables(tmp_path):
         ({"GRPC": "0.0.0.0:1"}, "loopback"),
         ({"RAFT": "0.0.0.0:1"}, "loopback"),
         ({"CLUSTER_SECRET_FILE": os.devnull}, "is empty"),
+        ({"TLS_CERT": "node.pem"}, "TLS needs all of"),
         ({"KEEPALIVE": "nan"}, "--keepalive"),
         ({"WATCH_BUFFER": "-1"}, "--watch-buffer"),
         ({"DATA_DIR": f"{os.devnull}/data"}, "storage error"),
@@ -214,7 +213,7 @@ def test_a_folder_in_use_or_of_another_node_gives_one_line(shared, serve_variabl
     result = run_command("serve", "--data-dir", shared.data_dir / "n1", env=serve_variables)
     assert_one_line(result, "in use by another process")
     with running("serve", env=serve_variables) as node:
-        assert any("ready" in line for line in node.stderr)
+        assert any(": ready" in line for line in node.stderr)
         node.terminate()
         assert node.wait(10) == 0
     peers = serve_variables["RAFTCAST_PEERS"].replace("n1", "n2")

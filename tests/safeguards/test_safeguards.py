@@ -10,7 +10,8 @@ from pathlib import Path
 
 import pytest
 
-CHECKOUT = Path(__file__).parents[2]
+from support.real import CHECKOUT
+
 SAFEGUARDS = tomllib.loads(Path(__file__).with_name("safeguards.toml").read_text())
 
 
@@ -22,7 +23,7 @@ def run_on_a_copy(folder, tests, edit=None):
         path.write_text(path.read_text().replace(edit["replace"], edit["with"]))
     options = "--exitfirst", "--tb=line", "--show-capture=no", f"--basetemp={folder / 'tmp'}"
     return subprocess.run(
-        [sys.executable, "-m", "pytest", "-p", "no:cacheprovider", *options, *tests],
+        [sys.executable, "-m", "pytest", "-p", "no:cacheprovider", "-m", "", *options, *tests],
         cwd=CHECKOUT / "tests",
         env=os.environ | {"PYTHONPATH": str(folder)},
         capture_output=True,

@@ -7,14 +7,11 @@ import os
 import shlex
 import shutil
 import subprocess
-from pathlib import Path
 
 from raftcast.cli.layout import DEFAULT_BASE_PORT, local_nodes
 from raftcast.client import AsyncClient, Unavailable
 
-from support.real import are_healthy, until
-
-CHECKOUT = Path(__file__).parents[2]
+from support.real import CHECKOUT, are_healthy, until
 
 
 def compose_command():

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import os
 import signal
+import ssl
 import subprocess
 import sys
 import time
@@ -16,6 +17,7 @@ from raftcast.cli.layout import PORT_SPAN
 from raftcast.cli.local_cluster import LocalCluster, nodes_on_free_ports
 from raftcast.client import AsyncClient, Unavailable
 
+CHECKOUT = Path(__file__).parents[2]
 COMMAND = str(Path(sys.executable).with_name("raftcast"))
 ROOT_TOKEN = "the-root-token-of-the-tests"
 DOC = "shop", "prod"
@@ -63,6 +65,12 @@ def run_command(*arguments, **options):
     )
 
 
+def assert_one_line(result, words):
+    assert result.returncode != 0
+    assert len(result.stderr.splitlines()) == 1, result.stderr
+    assert words in result.stderr
+
+
 @contextlib.contextmanager
 def running(*arguments, **options):
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
@@ -76,9 +84,9 @@ def running(*arguments, **options):
 
 
 class RealCluster(LocalCluster):
-    def __init__(self, data_dir, size=3, flags=(), root_token=None):
-        super().__init__(free_nodes(size), data_dir, flags, root_token)
-        self.detours = {}
+    def __init__(self, data_dir, size=3, flags=(), root_token=None, nodes=None, ca=None):
+        super().__init__(nodes or free_nodes(size), data_dir, flags, root_token)
+        self.detours, self.ca = {}, ca
 
     def __exit__(self, *exception):
         for process in self.processes.values():
@@ -99,10 +107,10 @@ class RealCluster(LocalCluster):
         return [other for other in self.nodes if other != node]
 
     def client(self, first=None, **options):
-        return AsyncClient(self.endpoints(first), **options)
+        return AsyncClient(self.endpoints(first), **{"ca": self.ca} | options)
 
     def pinned_client(self, node, **options):
-        return AsyncClient(self.address(node), discover=False, **options)
+        return AsyncClient(self.address(node), discover=False, ca=self.ca, **options)
 
     async def mint(self, *names, grants=("room:*",), **options):
         """Make a token for each name, and return their secrets by name."""
@@ -154,8 +162,28 @@ class RealCluster(LocalCluster):
         await until(is_healthy)
 
     async def http(self, node, path):
-        async with aiohttp.request("GET", f"http://{self.nodes[node].http}{path}") as response:
+        url = f"{'https' if self.ca else 'http'}://{self.nodes[node].http}{path}"
+        trust = ssl.create_default_context(cafile=self.ca) if self.ca else True
+        async with aiohttp.request("GET", url, ssl=trust) as response:
             return response.status, await response.text()
+
+    async def is_ready(self, node):
+        if not self.ca:
+            return await super().is_ready(node)
+        with contextlib.suppress(aiohttp.ClientError):
+            return (await self.http(node, "/readyz"))[0] == 200
+        return False
+
+    async def until_logged(self, node, words):
+        await until(lambda: words in self.log_file(node).read_text())
+
+    async def command(self, *arguments, **options):
+        """Run the command against this cluster, while the test's own clients go on."""
+        variables = {"RAFTCAST_ENDPOINTS": ",".join(self.endpoints())}
+        variables |= {"RAFTCAST_TOKEN": self.root_token or "", "RAFTCAST_CA": str(self.ca or "")}
+        return await asyncio.to_thread(
+            run_command, *arguments, env=os.environ | variables, **options
+        )
 
     async def metric(self, node, name):
         _, text = await self.http(node, "/metrics")

@@ -53,6 +53,7 @@ class SimFaults:
             self.cut_all_power,
             self.wipe,
             self.damage_journal,
+            self.transfer_leader,
         ]
 
     def pick_victim(self, among):
@@ -145,6 +146,10 @@ class SimFaults:
 
     def cut_all_power(self, _name):
         self._cluster.kill(*self._cluster.members, power_cut=True)
+
+    def transfer_leader(self, name):
+        if not self._cluster.members[name].paused:
+            self._cluster[name].hand_over_to(self._rng.choice(self._cluster.names))
 
     def jump_wall_clock(self, name):
         self._cluster.members[name].wall_clock_ms += self._rng.randint(-_YEAR_MS, _YEAR_MS)

@@ -1,0 +1,55 @@
+# docs/monitoring.md says what to do about each. One cluster is one job, whose name starts with raftcast.
+groups:
+  - name: raftcast
+    rules:
+      - alert: RaftcastNoLeader
+        # A node that does not answer counts as not ready.
+        expr: >-
+          max by (job) (raftcast_ready or 0 * up{job=~"raftcast.*"}) == 0
+        for: 30s
+        labels: { severity: critical }
+        annotations:
+          summary: No node of {{ $labels.job }} is in touch with a leader, so nothing commits.
+
+      - alert: RaftcastNodeDown
+        expr: up{job=~"raftcast.*"} == 0 or raftcast_ready == 0
+        for: 1m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} does not answer, or is out of touch with a quorum."
+
+      - alert: RaftcastNodeBehind
+        # By age and not by count, so that it holds at any write rate.
+        expr: >-
+          raftcast_raft_applied_index
+            < on (job) group_left max by (job) (raftcast_raft_commit_index offset 30s)
+        for: 1m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} is more than 30 s behind the cluster."
+
+      - alert: RaftcastSlowDisk
+        expr: histogram_quantile(0.99, rate(raftcast_sync_seconds_bucket[5m])) > 0.1
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: More than 1% of the syncs on {{ $labels.instance }} take over 100 ms.
+
+      - alert: RaftcastSlowConsumers
+        expr: increase(raftcast_watch_dropped_total[10m]) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} dropped watchers that had fallen behind."
+
+      - alert: RaftcastMessagesLost
+        # Every node counts the whole cluster's.
+        expr: max by (job) (increase(raftcast_broker_dropped_total{reason="retention"}[10m])) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: Retention in {{ $labels.job }} pruned messages that a recipient had not read.
+
+      - alert: RaftcastCertificateExpiring
+        expr: raftcast_certificate_expiry_seconds - time() < 21 * 86400
+        labels: { severity: warning }
+        annotations:
+          summary: The certificate of {{ $labels.instance }} expires within three weeks.

@@ -1,0 +1,12 @@
+global:
+  scrape_interval: 5s
+  evaluation_interval: 5s
+
+rule_files: [alerts.yml]
+
+scrape_configs:
+  - job_name: raftcast
+    scheme: https
+    tls_config: { ca_file: /certs/ca.pem }
+    static_configs:
+      - targets: ["node1:7411", "node2:7412", "node3:7413"]

@@ -1,0 +1,10 @@
+global:
+  scrape_interval: 5s
+  evaluation_interval: 5s
+
+rule_files: [alerts.yml]
+
+scrape_configs:
+  - job_name: raftcast
+    static_configs:
+      - targets: ["node1:7411", "node2:7412", "node3:7413"]
