@@ -7,7 +7,7 @@ INTERNAL_PROTOS := log peer
 PROTOC := $(BIN)/python -m grpc_tools.protoc -Iraftcast/protos=protos
 
 .PHONY: run test simulate chaos safeguards test-page test-compose lint format protos build/generated clean
-.PHONY: test-operations test-docs test-release
+.PHONY: test-operations test-docs test-release surface
 .PHONY: bench bench-rooms bench-growth bench-soak
 
 run: .venv/.installed
@@ -52,6 +52,9 @@ format: .venv/.installed-dev
 
 protos: build/generated
 	cp build/generated/raftcast/protos/* protos/
+
+surface: .venv/.installed-dev
+	cd tests && ../$(BIN)/python -m support.surface
 
 build/generated: .venv/.installed-dev
 	rm -rf $@ && mkdir -p $@

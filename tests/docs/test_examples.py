@@ -1,0 +1,132 @@
+"""Every example that needs no Docker, page by page, as written but for its ports."""
+
+import asyncio
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+import textwrap
+
+import pytest
+from playwright.async_api import async_playwright
+
+from raftcast.cli.layout import DEFAULT_BASE_PORT
+
+from support.manual import examples
+from support.real import CHECKOUT, DOC, RealCluster, free_nodes, until
+from support.shell import run_shell, user_variables
+
+pytestmark = pytest.mark.long
+
+EXAMPLES = examples("test-docs")
+# In the manual these have a terminal of their own.
+ENDLESS = re.compile(r"^(raftcast (watch|listen|mirror)|curl --no-buffer) .*", re.M)
+ENDLESS_NODE = re.compile(r"^raftcast serve .*\\\n.*[^&\\]$", re.M)
+IN_BACKGROUND = """
+endless() {
+    eval "exec $1" > "output-$((++count))" 2>&1 &
+    pids+=($!)
+    until [ -s "output-$count" ]; do kill -0 $!; sleep 0.05; done
+}
+"""
+STILL_RUNNING = """
+cat /dev/null $(ls output-* 2>/dev/null)
+for pid in "${pids[@]}"; do kill $pid; done
+"""
+# What the text around an example takes for granted.
+EARLIER_VERSIONS = {"docs/files.md": 3}
+
+
+def on_ports_of(nodes, code):
+    shift = nodes[0].grpc.port - 1 - DEFAULT_BASE_PORT
+    code = re.sub(r"\bnode\d(?=:74)", "127.0.0.1", code)
+    return re.sub(r"(?<=:)74\d\d\b", lambda port: str(int(port[0]) + shift), code)
+
+
+@pytest.fixture
+def folder(tmp_path):
+    (folder := tmp_path / "user").mkdir()
+    (folder / "deploy").symlink_to(CHECKOUT / "deploy")
+    (folder / "app.yaml").write_text("db: {host: 10.0.0.6, pool: 30}\n")
+    (folder / "app.json").write_text('{"db": {"pool": 40}}')
+    for name, script in {
+        "systemctl": 'echo "reloaded"',
+        "curl": f'exec {shutil.which("curl")} --fail-with-body --silent --show-error "$@"',
+    }.items():
+        (folder / name).write_text(f"#!/bin/sh\n{script}\n")
+        (folder / name).chmod(0o755)
+    return folder
+
+
+async def run_console(code, cluster, folder):
+    nodes = free_nodes(3) if "raftcast serve" in code else list(cluster.nodes.values())
+    variables = user_variables() | {"RAFTCAST_ENDPOINTS": ",".join(str(n.grpc) for n in nodes)}
+    variables["PATH"] = f"{folder}:{variables['PATH']}"
+    code = on_ports_of(nodes, code)
+    for pattern in (ENDLESS, ENDLESS_NODE):
+        code = pattern.sub(lambda line: f"endless {shlex.quote(line[0])}", code)
+    printed = await run_shell(IN_BACKGROUND + code + STILL_RUNNING, folder, variables)
+    assert "error:" not in printed
+
+
+async def run_python(code, cluster, folder):
+    code = on_ports_of(list(cluster.nodes.values()), code)
+    if code.startswith("async with"):
+        body = textwrap.indent(code, "    ")
+        code = f"import asyncio\nfrom raftcast.client import *\nasync def main():\n{body}"
+        code += "asyncio.run(main())"
+    if "def view(" in code:
+        code += "print(view(None))"
+    with subprocess.Popen(
+        [sys.executable, "-u", "-c", code], cwd=folder, stdout=subprocess.PIPE, text=True
+    ) as program:
+        try:
+            if "message.reply" in code:
+                await until_it_answers(cluster, re.search(r'token="(\w+)"', code)[1])
+            elif "async for" in code:  # It goes on for ever, with a line for each version.
+                assert await asyncio.to_thread(program.stdout.readline)
+                assert (await asyncio.to_thread(program.stdout.readline)).startswith("1 {")
+            else:
+                assert "20" in await asyncio.to_thread(program.stdout.read)
+                assert program.wait() == 0
+        finally:
+            program.kill()
+
+
+async def until_it_answers(cluster, name):
+    async with cluster.client(token="tester") as client, client.subscribe("deploys") as messages:
+        await client.send("deploys", "are you there?", to=[name])
+        async for message in messages:
+            if message.sender == name and message.to == ["tester"]:
+                assert "thanks" in message.payload["text"]
+                return
+
+
+async def run_js(code, cluster, _folder):
+    lines = []
+    async with async_playwright() as playwright:
+        browser = await playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        page = await browser.new_page()
+        await page.goto(f"http://{cluster.nodes['n1'].http}/healthz")
+        page.on("console", lambda message: lines.append(message.text))
+        await page.add_script_tag(content=on_ports_of(list(cluster.nodes.values()), code))
+        for frame in ("welcome", "subscribed", "snapshot", "receipt"):
+            await until(lambda frame=frame: f"type: {frame}," in "".join(lines))
+    assert "type: error" not in "".join(lines)
+
+
+RUNNERS = {"console": run_console, "python": run_python, "js": run_js}
+
+
+@pytest.mark.parametrize("page", sorted({example.page for example in EXAMPLES}))
+async def test_the_examples_work_in_order(tmp_path, folder, page):
+    with RealCluster(tmp_path) as cluster:
+        await cluster.start_all()
+        async with cluster.client() as client:
+            for number in range(EARLIER_VERSIONS.get(page, 0)):
+                await client.publish(*DOC, {"earlier": number})
+                await client.publish("shop", "staging", {"earlier": number})
+        for example in EXAMPLES:
+            if example.page == page:
+                await RUNNERS[example.language](example.code, cluster, folder)
