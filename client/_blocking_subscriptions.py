@@ -109,7 +109,7 @@ class BlockingMirror(_BlockingSubscription[Mirror], Mapping[str, Any]):
     @property
     def _current(self) -> Mirror:
         FORKS.check()  # A copy in a forked child would never change again.
-        self._inner.check_entered()
+        self._inner._check_entered()
         return self._inner
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable
 from functools import partial
 from typing import NamedTuple
 
-from raftcast.client._link import Group, Link
+from raftcast.client._link import Exchange, Group, Link
 from raftcast.core import limits
 from raftcast.core.errors import LimitExceeded, RaftcastError, error_from_code
 from raftcast.core.frames import FrameLoad
@@ -47,6 +47,10 @@ class _Lane:
         self._unanswered = 0
         self._is_scheduled = False
 
+    @property
+    def exchange(self) -> Exchange:
+        return Exchange(self._on_connected, self._fail)
+
     def add(self, request: Request, load: FrameLoad) -> _Answer:
         answer: _Answer = asyncio.get_running_loop().create_future()
         self._calls[answer] = request, load
@@ -58,11 +62,11 @@ class _Lane:
         if not self._calls:
             self._on_empty()
 
-    def on_connected(self) -> None:
+    def _on_connected(self) -> None:
         self._unanswered, self._is_scheduled = 0, False
         self._schedule()
 
-    def fail(self, error: RaftcastError) -> None:
+    def _fail(self, error: RaftcastError) -> None:
         for answer in self._calls:
             if not answer.done():
                 answer.set_result(type(error)(str(error)))
@@ -133,7 +137,7 @@ class Calls:
     def _lane(self, order: Hashable) -> _Lane:
         if order not in self._lanes:
             self._lanes[order] = _Lane(
-                self._link, lambda: self._link.detach(self._lanes.pop(order))
+                self._link, lambda: self._link.detach(self._lanes.pop(order).exchange)
             )
-        self._link.attach(self._lanes[order])
+        self._link.attach(self._lanes[order].exchange)
         return self._lanes[order]

@@ -10,7 +10,7 @@ import logging
 import time
 from collections import deque
 from collections.abc import Callable
-from typing import Protocol
+from typing import NamedTuple
 
 import grpc
 
@@ -32,12 +32,9 @@ Group = tuple[list[Request], FrameLoad]
 _SETTLED_SECONDS = 1.0
 
 
-class Exchange(Protocol):
-    def on_connected(self) -> None:
-        """There is a new stream, which knows nothing of earlier requests."""
-
-    def fail(self, error: RaftcastError) -> None:
-        """No node will ever answer."""
+class Exchange(NamedTuple):
+    on_connected: Callable[[], None]  # A new stream knows nothing of earlier requests.
+    fail: Callable[[RaftcastError], None]  # No node will ever answer.
 
 
 class Link:
@@ -51,7 +48,7 @@ class Link:
         self.channel: grpc.aio.Channel | None = None  # Set while connected.
         self.epoch = self.identity = ""
         self.routes: dict[int, Callable[[Response], None]] = {}
-        self._exchanges: dict[int, Exchange] = {}  # By id(): a mirror is not hashable.
+        self._exchanges: dict[Exchange, None] = {}
         self._ids = itertools.count(1)
         self._outbox: deque[Callable[[], Group]] = deque()
         self._has_mail, self._has_new_work = asyncio.Event(), asyncio.Event()
@@ -65,8 +62,8 @@ class Link:
 
     def attach(self, exchange: Exchange) -> None:
         self.check_open()
-        is_new = id(exchange) not in self._exchanges
-        self._exchanges[id(exchange)] = exchange
+        is_new = exchange not in self._exchanges
+        self._exchanges[exchange] = None
         if self._task is None or self._task.done():
             self._task = asyncio.create_task(self._run(), name="raftcast link")
         self._has_new_work.set()
@@ -74,7 +71,7 @@ class Link:
             exchange.on_connected()
 
     def detach(self, exchange: Exchange) -> None:
-        self._exchanges.pop(id(exchange), None)
+        self._exchanges.pop(exchange, None)
 
     def route(self, handler: Callable[[Response], None]) -> int:
         """Return a request id, whose responses go to `handler` while this stream lasts."""
@@ -165,7 +162,7 @@ class Link:
         return time.monotonic() - connected_at if connected_at else 0
 
     async def _exchange_frames(self, stream: Stream, patience_seconds: float) -> None:
-        for exchange in list(self._exchanges.values()):
+        for exchange in list(self._exchanges):
             exchange.on_connected()
         writer = asyncio.create_task(self._write_frames(stream), name="raftcast writer")
         try:
@@ -205,7 +202,7 @@ class Link:
 
     def _fail_all(self, error: RaftcastError) -> None:
         exchanges, self._exchanges = self._exchanges, {}
-        for exchange in exchanges.values():
+        for exchange in exchanges:
             exchange.fail(error)
 
 

@@ -61,11 +61,11 @@ class Mirror(VersionSubscription, Mapping[str, Any]):
         except TimeoutError:
             raise Unavailable(f"version {version} did not arrive in {seconds:g} s") from None
 
-    def fail(self, error: RaftcastError) -> None:
+    def _fail(self, error: RaftcastError) -> None:
         # Nobody iterates over a mirror, so nothing else would say that it has stopped.
         if self._is_open and not self._link.is_closed:
             self._link.report(type(error)(f"a mirror has stopped following changes: {error}"))
-        super().fail(error)
+        super()._fail(error)
 
     def __getitem__(self, key: str) -> Any:
         with self._lock:

@@ -6,7 +6,7 @@ import time
 from typing import Self
 
 from raftcast.client._endpoints import backoff_seconds
-from raftcast.client._link import Link
+from raftcast.client._link import Exchange, Link
 from raftcast.core import limits
 from raftcast.core.errors import InternalError, LimitExceeded, RaftcastError, error_from_code
 from raftcast.core.frames import FrameLoad
@@ -33,7 +33,7 @@ class Subscription(abc.ABC):
         if self._is_used:
             raise RuntimeError("a subscription can be entered only once")
         self._is_used = True
-        self._link.attach(self)
+        self._link.attach(self._exchange)
         try:
             async with asyncio.timeout(self._timeout):
                 while not self._is_open:
@@ -48,14 +48,15 @@ class Subscription(abc.ABC):
     async def __aexit__(self, *_exception: object) -> None:
         self._close()
 
-    def check_entered(self) -> None:
+    def _check_entered(self) -> None:
         if not self._is_used:
             raise RuntimeError("enter the subscription with `async with` or `with` to read it")
 
-    def on_connected(self) -> None:
-        self._subscribe_if_needed()
+    @property
+    def _exchange(self) -> Exchange:
+        return Exchange(self._subscribe_if_needed, self._fail)
 
-    def fail(self, error: RaftcastError) -> None:
+    def _fail(self, error: RaftcastError) -> None:
         self._error = error
         self._close()
 
@@ -71,7 +72,7 @@ class Subscription(abc.ABC):
         if isinstance(error, InternalError | LimitExceeded):
             self._retry_later(error)
         else:
-            self.fail(error)
+            self._fail(error)
 
     async def _next_progress(self) -> None:
         if self._error:
@@ -81,7 +82,7 @@ class Subscription(abc.ABC):
 
     async def _wait_to_iterate(self) -> None:
         """For an iterator with nothing to yield."""
-        self.check_entered()
+        self._check_entered()
         if self._is_closed and not self._error:
             raise StopAsyncIteration
         await self._next_progress()
@@ -93,7 +94,7 @@ class Subscription(abc.ABC):
         if wanted and self._link.channel and self._route not in self._link.routes:
             request = self._request()
             if not FrameLoad.of(request).fits():
-                self.fail(LimitExceeded("the cursors of a subscription must fit in one frame"))
+                self._fail(LimitExceeded("the cursors of a subscription must fit in one frame"))
                 return
             request.id = self._route = self._link.route(self._on_response)
             self._ungranted = -self._unread_bytes
@@ -127,7 +128,7 @@ class Subscription(abc.ABC):
 
     def _retry_later(self, error: RaftcastError) -> None:
         if not self._is_open:
-            self.fail(error)
+            self._fail(error)
             return
 
         def retry() -> None:
@@ -146,7 +147,7 @@ class Subscription(abc.ABC):
 
     def _close(self) -> None:
         self._is_closed = True
-        self._link.detach(self)
+        self._link.detach(self._exchange)
         self._cancel()
         if self._retry:
             self._retry.cancel()

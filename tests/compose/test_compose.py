@@ -1,68 +1,12 @@
-"""The Dockerfile and the compose file as users run them. It needs the ports of `raftcast dev`."""
-
-import asyncio
-import contextlib
-import random
+"""The Dockerfile and the compose file, under faults."""
 
 import pytest
 
-from raftcast.cli.layout import DEFAULT_BASE_PORT, local_nodes
-from raftcast.cli.local_cluster import check_ports
 from raftcast.client import AsyncClient, Unauthenticated
 
-from support.base_image import base_image
-from support.compose import ComposeCluster, compose_command
-from support.promises import check_promises
-from support.real import CHECKOUT, DOC, until
-from support.real_load import RealLoad
-from support.stopped import tables_of_stopped_nodes
+from support.real import DOC, until
 
 pytestmark = [pytest.mark.long, pytest.mark.timeout(1800)]
-
-
-@pytest.fixture(scope="module")
-def project():
-    if not (command := compose_command()):
-        pytest.skip("no Docker engine answers, or it has no compose command")
-    check_ports(local_nodes(3, DEFAULT_BASE_PORT))
-    project = ComposeCluster(command, base_image(CHECKOUT))
-    yield project
-    asyncio.run(project.compose("down", "--volumes", "--rmi", "local"))
-
-
-@pytest.fixture
-async def cluster(project):
-    """Each test starts from nothing, but for the images that the first one builds."""
-    try:
-        await project.up()
-        yield project
-    finally:
-        print(logs := await project.compose("logs", "--no-color", "--tail=200"))
-        await project.compose("down", "--volumes", "--timeout", "1")
-    assert "Traceback" not in logs
-    assert project.root_token not in logs
-
-
-@pytest.fixture
-def under_load(cluster, tmp_path):
-    @contextlib.asynccontextmanager
-    async def run():
-        load = RealLoad(cluster.nodes, cluster.root_token, random.Random(0))
-        async with load.running():
-            await load.progress(200)
-            yield load
-            await cluster.until_healthy()
-            await load.progress()
-        await cluster.compose("kill")
-        for node in cluster.nodes:
-            await cluster.docker(
-                "cp", f"{await cluster.container(node)}:/data", f"{tmp_path / node}"
-            )
-        load.history.close(tables_of_stopped_nodes(tmp_path, cluster.nodes))
-        check_promises(load.history)
-        print(load.history.summary())
-
-    return run
 
 
 async def test_up_with_nothing_prepared_gives_a_cluster_with_authentication(cluster):

@@ -21,17 +21,20 @@ pytestmark = pytest.mark.long
 
 EXAMPLES = examples("test-docs")
 # In the manual these have a terminal of their own.
-ENDLESS = re.compile(r"^(raftcast (watch|listen|mirror)|curl --no-buffer) .*", re.M)
-ENDLESS_NODE = re.compile(r"^raftcast serve .*\\\n.*[^&\\]$", re.M)
+ENDLESS = re.compile(
+    r"^(raftcast (watch|listen|mirror)|curl --no-buffer) .*|^grpcurl .*\n.*/Watch$", re.M
+)
+ENDLESS_NODE = re.compile(r"^raftcast serve .*\\\n.*[^&\\\n]$", re.M)
 IN_BACKGROUND = """
 endless() {
-    eval "exec $1" > "output-$((++count))" 2>&1 &
+    output=$(mktemp output-XXXX)
+    eval "exec $1" > "$output" 2>&1 &
     pids+=($!)
-    until [ -s "output-$count" ]; do kill -0 $!; sleep 0.05; done
+    until [ -s "$output" ]; do kill -0 $!; sleep 0.05; done
 }
 """
 STILL_RUNNING = """
-cat /dev/null $(ls output-* 2>/dev/null)
+find . -name 'output-*' -exec cat {} ';' -delete
 for pid in "${pids[@]}"; do kill $pid; done
 """
 # What the text around an example takes for granted.
@@ -78,20 +81,22 @@ async def run_python(code, cluster, folder):
         code += "asyncio.run(main())"
     if "def view(" in code:
         code += "print(view(None))"
-    with subprocess.Popen(
-        [sys.executable, "-u", "-c", code], cwd=folder, stdout=subprocess.PIPE, text=True
-    ) as program:
-        try:
-            if "message.reply" in code:
-                await until_it_answers(cluster, re.search(r'token="(\w+)"', code)[1])
-            elif "async for" in code:  # It goes on for ever, with a line for each version.
-                assert await asyncio.to_thread(program.stdout.readline)
-                assert (await asyncio.to_thread(program.stdout.readline)).startswith("1 {")
-            else:
-                assert "20" in await asyncio.to_thread(program.stdout.read)
-                assert program.wait() == 0
-        finally:
+    program = await asyncio.create_subprocess_exec(
+        sys.executable, "-u", "-c", code, cwd=folder, stdout=subprocess.PIPE
+    )
+    try:
+        if "message.reply" in code:
+            await until_it_answers(cluster, re.search(r'token="(\w+)"', code)[1])
+        elif "async for" in code:  # It goes on for ever, with a line for each version.
+            assert await program.stdout.readline()
+            assert (await program.stdout.readline()).startswith(b"1 {")
+        else:
+            assert b"20" in await program.stdout.read()
+            assert await program.wait() == 0
+    finally:
+        if program.returncode is None:
             program.kill()
+        await program.communicate()
 
 
 async def until_it_answers(cluster, name):

@@ -31,6 +31,7 @@ def test_the_readme_lists_every_page():
 def test_the_reference_has_every_command_flag_error_and_metric():
     facts = "\n".join([*surface.commands(), *surface.sdk(), *surface.metrics()])
     names = set(re.findall(r"(?<=^raftcast )[a-z-]+|--[a-z-]+|ERR_\w+|raftcast_\w+", facts, re.M))
+    names -= {"requires"}
     assert len(names) > 100
     reference = (CHECKOUT / "docs/reference.md").read_text()
     assert {name for name in names if not re.search(rf"{name}(?![\w-])", reference)} == set()

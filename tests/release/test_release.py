@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 import signal
 import subprocess
 import sys
@@ -16,7 +15,7 @@ from raftcast.cli.layout import DEFAULT_BASE_PORT, local_nodes
 from raftcast.cli.local_cluster import check_ports
 
 from support.manual import examples
-from support.real import CHECKOUT, free_nodes
+from support.real import CHECKOUT, copy_checkout, free_nodes
 from support.shell import user_variables
 
 pytestmark = [pytest.mark.long, pytest.mark.timeout(900)]
@@ -34,14 +33,7 @@ def run(*command, **options):
 @pytest.fixture(scope="module")
 def clone(tmp_path_factory):
     """A repository of what the checkout would commit."""
-    clone = tmp_path_factory.mktemp("clone")
-    listed = run(
-        "git", "ls-files", "-z", "--cached", "--others", "--exclude-standard", cwd=CHECKOUT
-    )
-    for name in listed.split("\0"):
-        if (CHECKOUT / name).is_file():
-            (clone / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(CHECKOUT / name, clone / name)
+    clone = copy_checkout(tmp_path_factory.mktemp("clone"))
     git = "git", "-c", "user.name=Test", "-c", "user.email=test@example.com"
     for arguments in (["init"], ["add", "."], ["commit", "--message=A release"]):
         run(*git, *arguments, cwd=clone)

@@ -1,4 +1,4 @@
-"""The base image. Where no registry answers, a stand-in for it is built from Debian's packages."""
+"""The public images. Where no registry answers, stand-ins are built from Debian's packages."""
 
 import hashlib
 import os
@@ -16,6 +16,20 @@ _PYTHON_VERSION = "3.11"  # Bookworm's.
 
 def _succeeds(*command):
     return subprocess.run(command, capture_output=True, timeout=300).returncode == 0
+
+
+def prometheus_image(base):
+    """Return the value for PROMETHEUS_IMAGE. `base` is the stand-in base image, if one is used."""
+    if not base:
+        return ""
+    program = shutil.which("prometheus") or pytest.fail("the stand-in needs Debian's prometheus")
+    tag = f"{base}-prometheus"
+    recipe = f'FROM {base}\nCOPY prometheus /usr/bin/\nENTRYPOINT ["prometheus"]\n'
+    with tempfile.TemporaryDirectory() as folder:
+        shutil.copy(program, folder)
+        Path(folder, "Dockerfile").write_text(recipe)
+        assert _succeeds("docker", "build", "--tag", tag, folder)
+    return tag
 
 
 def base_image(checkout):
@@ -49,7 +63,7 @@ def _build(root, checkout, tag):
         *(*download, "--constraint", checkout / "constraints.txt"),
         *("--python-version", _PYTHON_VERSION, "--only-binary=:all:", *wheels),
     )
-    run("debootstrap", "--variant=minbase", "--include=python3-venv", "bookworm", root)
+    run("debootstrap", "--variant=minbase", "--include=python3-venv,openssl", "bookworm", root)
     run("chroot", root, "/usr/bin/python3", "-m", "venv", "/usr/local")
     shutil.rmtree(root / "var/cache/apt/archives")
     run("tar", "--create", "--file", root.with_suffix(".tar"), "--directory", root, ".")

@@ -11,7 +11,8 @@ import subprocess
 from raftcast.cli.layout import DEFAULT_BASE_PORT, local_nodes
 from raftcast.client import AsyncClient, Unavailable
 
-from support.real import CHECKOUT, are_healthy, until
+from support.real import are_healthy, until
+from support.shell import run_shell, user_variables
 
 
 def compose_command():
@@ -32,17 +33,24 @@ def compose_command():
 
 
 class ComposeCluster:
-    def __init__(self, command, base_image):
+    def __init__(self, command, folder, base_image):
         self.project = f"raftcast-test-{os.getpid()}"
         self.network = f"{self.project}_default"
-        self._command = [*command, "--project-name", self.project]
-        self._environment = os.environ | ({"BASE_IMAGE": base_image} if base_image else {})
+        self.command, self.folder, self.root_tokens = command, folder, set()
+        self.variables = user_variables() | {"COMPOSE_PROJECT_NAME": self.project}
+        self.variables |= {"BASE_IMAGE": base_image} if base_image else {}
         self.nodes = {
             f"node{n}": node for n, node in enumerate(local_nodes(3, DEFAULT_BASE_PORT), 1)
         }
 
+    def use_files(self, *overrides):
+        self.variables["COMPOSE_FILE"] = ":".join(["docker-compose.yml", *map(str, overrides)])
+
     async def compose(self, *arguments):
-        return await self._run(*self._command, *arguments)
+        return await self._run(*self.command, *arguments)
+
+    async def shell(self, script, **variables):
+        return await run_shell(script, self.folder, self.variables | variables, 600)
 
     async def docker(self, *arguments):
         return await self._run("docker", *arguments)
@@ -64,7 +72,11 @@ class ComposeCluster:
     async def up(self):
         await self.compose("up", "--detach")
         await self.until_health("healthy", *self.nodes)
+        await self.read_root_token()
+
+    async def read_root_token(self):
         self.root_token = await self.execute("node1", "cat", "/secrets/root-token")
+        self.root_tokens.add(self.root_token)
 
     async def until_health(self, status, *nodes):
         for node in nodes:
@@ -74,9 +86,14 @@ class ComposeCluster:
 
             await until(reached, 90, pause=0.3)
 
+    def endpoints(self):
+        return [str(node.grpc) for node in self.nodes.values()]
+
+    def client(self, **options):
+        return AsyncClient(self.endpoints(), **{"token": self.root_token} | options)
+
     async def statuses(self):
-        endpoints = [str(node.grpc) for node in self.nodes.values()]
-        async with AsyncClient(endpoints, token=self.root_token) as client:
+        async with self.client() as client:
             with contextlib.suppress(Unavailable):
                 return await client.nodes()
         return []
@@ -94,8 +111,8 @@ class ComposeCluster:
         done = await asyncio.to_thread(
             subprocess.run,
             command,
-            cwd=CHECKOUT,
-            env=self._environment,
+            cwd=self.folder,
+            env=self.variables,
             timeout=900,
             stdin=subprocess.DEVNULL,
             capture_output=True,

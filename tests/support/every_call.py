@@ -11,7 +11,7 @@ _DOCUMENT, _ROOM = DOCUMENTS[0].name.split("/"), "every call"
 
 
 @contextlib.asynccontextmanager
-async def making_every_call(endpoints, root_token):
+async def making_every_call(endpoints, root_token, ca=None):
     is_over = False
 
     async def keep_calling(client):
@@ -32,7 +32,10 @@ async def making_every_call(endpoints, root_token):
             assert await client.nodes()
             await asyncio.sleep(0.01)  # This sets the load.
 
-    async with AsyncClient(endpoints, token=root_token) as client, asyncio.TaskGroup() as tasks:
+    async with (
+        AsyncClient(endpoints, token=root_token, ca=ca) as client,
+        asyncio.TaskGroup() as tasks,
+    ):
         tasks.create_task(keep_calling(client))
         yield
         is_over = True

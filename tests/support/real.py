@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import os
+import shutil
 import signal
 import ssl
 import subprocess
@@ -27,6 +28,16 @@ def free_nodes(count):
     """From a range of this test process's own, so that no other takes a killed node's ports."""
     first = 10_000 + 1800 * int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
     return nodes_on_free_ports(count, range(first, first + 1800, PORT_SPAN))
+
+
+def copy_checkout(folder):
+    """Fill the folder with what the checkout would commit, and return it."""
+    listing = "git", "ls-files", "-z", "--cached", "--others", "--exclude-standard"
+    for name in subprocess.check_output(listing, cwd=CHECKOUT, text=True).split("\0"):
+        if (CHECKOUT / name).is_file():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(CHECKOUT / name, folder / name)
+    return folder
 
 
 async def until(condition, seconds=30, pause=0.01):

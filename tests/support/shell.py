@@ -1,14 +1,14 @@
 """Runs an example's commands in bash, and fails if any does."""
 
+import asyncio
 import contextlib
 import os
 import pty
 import signal
-import subprocess
 import tempfile
 from pathlib import Path
 
-from support.real import COMMAND, until
+from support.real import COMMAND
 
 # A failure in the midst of `a && b` or `a || break` ends no script, so the last status counts too.
 _STRICT = """set -eo pipefail
@@ -24,20 +24,13 @@ def user_variables():
 async def run_shell(script, folder, variables, seconds=60):
     """Return all that it printed. Its input is a terminal, as a user's is."""
     ends = pty.openpty()
-    with (
-        tempfile.TemporaryFile("w+") as output,
-        subprocess.Popen(
-            ["bash", "-c", _STRICT + script],
-            cwd=folder,
-            env=variables,
-            stdin=ends[1],
-            stdout=output,
-            stderr=output,
-            start_new_session=True,
-        ) as shell,
-    ):
+    with tempfile.TemporaryFile("w+") as output:
+        streams = {"stdin": ends[1], "stdout": output, "stderr": output, "start_new_session": True}
+        shell = await asyncio.create_subprocess_exec(
+            "bash", "-c", _STRICT + script, cwd=folder, env=variables, **streams
+        )
         try:
-            await until(lambda: shell.poll() is not None, seconds)
+            await asyncio.wait_for(shell.wait(), seconds)
         finally:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(shell.pid, signal.SIGKILL)

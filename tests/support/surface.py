@@ -102,10 +102,12 @@ def commands(name="raftcast", command=None):
 
 @contextlib.contextmanager
 def _node():
-    with tempfile.TemporaryDirectory() as folder:
-        with contextlib.closing(cluster := SimCluster(Path(folder), 1)):
-            cluster.start("n1")
-            yield cluster.members["n1"].node
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        contextlib.closing(SimCluster(Path(folder), 1)) as cluster,
+    ):
+        cluster.start("n1")
+        yield cluster.members["n1"].node
 
 
 def routes():
@@ -116,9 +118,9 @@ def routes():
             ):
                 yield f"{route.method} {route.resource.canonical}"
     for path, operations in PATHS.items():
-        for method, operation in operations.items():
-            name = f"{method.upper()} {path}"
-            for each in operation.get("parameters", ()):
+        for method in operations.keys() - {"parameters"}:
+            name, operation = f"{method.upper()} {path}", operations[method]
+            for each in [*operations.get("parameters", ()), *operation.get("parameters", ())]:
                 yield f"{name} takes {each['name']} in the {each['in']}"
             parts = operation["responses"] | {"body": operation.get("requestBody", {})}
             for label, part in parts.items():
