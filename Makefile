@@ -43,7 +43,8 @@ lint: .venv/.installed-dev build/generated
 	mkdir -p build/typed && ln -sfn ../.. build/typed/raftcast
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	diff --recursive --brief --exclude='*.proto' --exclude='__*' build/generated/raftcast/protos protos \
+	diff --recursive --brief --exclude='*.proto' --exclude='__*' --exclude=py.typed \
+		build/generated/raftcast/protos protos \
 		|| { echo "Generated code is out of date: run 'make protos'."; exit 1; }
 
 format: .venv/.installed-dev

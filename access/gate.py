@@ -50,7 +50,7 @@ class Gate:
         clock.call_later(_EXPIRY_CHECK_SECONDS, self._close_expired)
 
     @property
-    def is_open(self) -> bool:
+    def trusts_everyone(self) -> bool:
         return self._root_hash is None
 
     def open(self, tokens: Tokens) -> None:

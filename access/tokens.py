@@ -32,7 +32,6 @@ _PAGE_TOKENS = 1000
 # An expired token stays a while, so that its holder is told what happened to it.
 _EXPIRED_KEPT_MS = 7 * limits.DAY_SECONDS * 1000
 _PURGE_ROWS = 1000
-_LONGEST_LIFE_MS = 100 * 365 * limits.DAY_SECONDS * 1000
 
 
 def hash_secret(secret: str) -> bytes:
@@ -56,7 +55,7 @@ def draft_token(request: CreateTokenRequest, secret: str, unix_ms: int) -> Token
     check_name("display name", request.display_name or request.identity)
     check_name("agent type", request.agent_type or request.identity)
     check_grants(list(request.grants))
-    check_number("the time to expiry, in ms,", request.expires_in_ms, most=_LONGEST_LIFE_MS)
+    check_number("the time to expiry, in ms,", request.expires_in_ms, most=limits.MAX_TOKEN_LIFE_MS)
     rate = request.send_rate if request.HasField("send_rate") else None
     if rate and not (rate.messages and rate.period_ms >= 1000):
         raise ValidationError("a send rate needs at least one message and a period of a second")

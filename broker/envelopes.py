@@ -35,12 +35,10 @@ def check_send(request: SendRequest) -> bytes:
         "messageId": envelope.message_id,
         "traceId": envelope.trace_id,
         "kind": envelope.kind,
-    }
-    unfingerprinted = {
         "idempotencyKey": envelope.idempotency_key,
-        "sessionId": envelope.sender.session_id,  # A retry may come from a new session.
+        "sessionId": envelope.sender.session_id,
     }
-    for name, text in (labels | unfingerprinted).items():
+    for name, text in labels.items():
         check_text(name, text, limits.MAX_KEY_BYTES)
     if envelope.delivery_mode not in ("", STORE_IF_OFFLINE, ONLINE_ONLY):
         raise ValidationError(f"deliveryMode must be {STORE_IF_OFFLINE} or {ONLINE_ONLY}")
@@ -48,7 +46,7 @@ def check_send(request: SendRequest) -> bytes:
     _check_content(envelope)
     content = Envelope()
     content.CopyFrom(envelope)
-    for name in ("sender", "seq"):
+    for name in ("sender", "seq"):  # A retry may come from a new session.
         content.ClearField(name)
     return fingerprint([content.SerializeToString(deterministic=True)])
 

@@ -34,7 +34,7 @@ class Hook:
         process = await asyncio.create_subprocess_shell(
             self.command,
             stdin=subprocess.DEVNULL,
-            env=os.environ | {"RAFTCAST_VERSION": str(version)},
+            env=os.environ | {"RAFTCAST_DOCUMENT_VERSION": str(version)},
             process_group=0,
         )
         try:

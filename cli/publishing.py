@@ -77,7 +77,7 @@ def publish(
         raise typer.BadParameter("give one file", param_hint="'--file'")
     source = files[0] if files else STANDARD_STREAM if format_ else None
     values = _parse_assignments(assignments or [])
-    if not source or values or delete:
+    if values or delete or not (source or replace):
         _check_limits(values, delete or [])
     given = (_read(source, format_, whole or []) if source else {}) | values
     if replace and not given and not allow_empty:

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 app = typer.Typer(help="Make, list and revoke tokens. These need the admin grant.")
 
 _UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": limits.DAY_SECONDS}
-_DURATION = re.compile(r"(?P<count>[1-9][0-9]{0,5})?(?P<unit>[smhd])")
+_DURATION = re.compile(r"(?P<count>[1-9][0-9]{0,5})(?P<unit>[smhd])")
 
 
 @app.command(epilog=epilog("token create"))
@@ -98,13 +98,14 @@ def revoke(
 def _duration(flag: str, text: str) -> timedelta:
     if not (match := _DURATION.fullmatch(text)):
         raise typer.BadParameter("write a time such as 90s, 15m or 30d", param_hint=f"'--{flag}'")
-    return timedelta(seconds=int(match["count"] or 1) * _UNIT_SECONDS[match["unit"]])
+    return timedelta(seconds=int(match["count"]) * _UNIT_SECONDS[match["unit"]])
 
 
 def _rate(text: str) -> tuple[int, timedelta]:
     if not (match := re.fullmatch(r"([0-9]{1,9})/(.*)", text)):
         raise typer.BadParameter("write a rate such as 5/s or 60/m", param_hint="'--send-rate'")
-    return int(match[1]), _duration("send-rate", match[2])
+    period = f"1{match[2]}" if match[2] in _UNIT_SECONDS else match[2]
+    return int(match[1]), _duration("send-rate", period)
 
 
 def _rate_text(token: "client.Token") -> str | None:

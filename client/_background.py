@@ -37,7 +37,9 @@ class _Background:
             future.cancel()  # For a KeyboardInterrupt.
 
     def close(self, client: AsyncClient) -> None:
-        if not FORKS.is_inherited:
+        if self._loop is None:  # Nothing has connected, and a fork is still safe.
+            client._link.is_closed = True
+        elif not FORKS.is_inherited:
             self.run(client.close)
         self.clients.discard(client)
 

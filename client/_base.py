@@ -16,8 +16,6 @@ from raftcast.core.errors import RaftcastError, Unavailable, ValidationError
 from raftcast.core.names import check_number, check_text
 from raftcast.protos.session_pb2 import Request, Response
 
-DEFAULT_TIMEOUT_SECONDS = 30.0
-
 
 def optional_text(what: str, text: str | None, max_bytes: int = limits.MAX_KEY_BYTES) -> str:
     check_text(what, text := "" if text is None else text, max_bytes)
@@ -40,7 +38,7 @@ class BaseClient:
         *,
         token: str | None = None,
         ca: str | os.PathLike[str] | None = None,
-        timeout: float = DEFAULT_TIMEOUT_SECONDS,
+        timeout: float = limits.DEFAULT_TIMEOUT_SECONDS,
         discover: bool = True,
         on_error: Callable[[RaftcastError], None] | None = None,
     ) -> None:

@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterable
 from typing import Concatenate, ParamSpec, Self, TypeVar
 
 from raftcast.client._background import BACKGROUND, Twin, blocking
-from raftcast.client._base import DEFAULT_TIMEOUT_SECONDS
 from raftcast.client._blocking_subscriptions import BlockingMessages, BlockingMirror, BlockingWatch
 from raftcast.client._client import AsyncClient
 from raftcast.core.errors import RaftcastError
+from raftcast.core.limits import DEFAULT_TIMEOUT_SECONDS
 
 P = ParamSpec("P")
 S = TypeVar("S")

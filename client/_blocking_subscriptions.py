@@ -33,7 +33,7 @@ class _BlockingSubscription(Twin[S]):
         return self
 
     def close(self) -> None:
-        """Leave it. From another thread, this ends a loop that is waiting on it."""
+        """End it. From another thread, this ends a loop that is waiting on it."""
         self.__exit__(None, None, None)
 
     def __enter__(self) -> Self:
@@ -131,7 +131,7 @@ class BlockingMessages(_BlockingSubscription[Messages]):
         return self._inner.epoch
 
     def close(self) -> None:
-        """Leave it without acknowledging the last message, which may still be in hand."""
+        """End it without acknowledging the last message, which may still be in hand."""
         self.__exit__(InterruptedError, InterruptedError(), None)
 
     def __iter__(self) -> Self:

@@ -13,8 +13,6 @@ from raftcast.core.errors import LimitExceeded, RaftcastError, error_from_code
 from raftcast.core.frames import FrameLoad
 from raftcast.protos.session_pb2 import Request, Response
 
-MAX_WAITING_CALLS = 100_000
-
 _Answer = asyncio.Future[Response | RaftcastError]
 
 
@@ -111,8 +109,8 @@ class Calls:
         self._link.check_open()
         if not (load := FrameLoad.of(request)).fits():
             raise LimitExceeded(f"a request is limited to {limits.MAX_FRAME_BYTES:,} bytes encoded")
-        if self._waiting >= MAX_WAITING_CALLS:
-            raise LimitExceeded(f"a client is limited to {MAX_WAITING_CALLS:,} calls at once")
+        if self._waiting >= (most := limits.MAX_WAITING_CALLS):
+            raise LimitExceeded(f"a client is limited to {most:,} calls at once")
         lane = self._lane(object() if order is None else order)
         answer = lane.add(request, load)
         # A bare timer, because asyncio.timeout is a tenth of a write's cost here.

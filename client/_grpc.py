@@ -22,6 +22,7 @@ _OPTIONS = {
     # Otherwise a new channel inherits an old one's backoff, which grows to minutes.
     "grpc.use_local_subchannel_pool": 1,
     "grpc.enable_retries": 0,
+    "grpc.max_receive_message_length": limits.MAX_SESSION_FRAME_BYTES,
     # Probing for the best window answers each lone event with a ping, which doubles its cost.
     "grpc.http2.bdp_probe": 0,
     "grpc.http2.lookahead_bytes": limits.FRAME_FILL_BYTES,

@@ -51,7 +51,7 @@ class Mirror(VersionSubscription, Mapping[str, Any]):
 
     async def wait_for(self, version: int, *, timeout: float | None = None) -> None:
         """Wait until the mirror shows this version or a later one."""
-        seconds = timeout or self._timeout
+        seconds = self._timeout if timeout is None else timeout
         try:
             async with asyncio.timeout(seconds):
                 while self._version < version:

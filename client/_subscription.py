@@ -89,8 +89,8 @@ class Subscription(abc.ABC):
 
     def _subscribe_if_needed(self) -> None:
         # A new subscription has new credit, so it waits until the old one's data is mostly read.
-        has_room = self._unread_bytes < _GRANT_BYTES
-        wanted = has_room and not self._is_closed and self._retry is None
+        has_capacity = self._unread_bytes < _GRANT_BYTES
+        wanted = has_capacity and not self._is_closed and self._retry is None
         if wanted and self._link.channel and self._route not in self._link.routes:
             request = self._request()
             if not FrameLoad.of(request).fits():

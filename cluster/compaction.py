@@ -27,6 +27,7 @@ class Compactor:
         applied, tuning = self._store.applied.number, self._tuning
         since = max(self._checkpointed, self._journal.first_index)
         grown = not self._fits(since, applied, tuning.compact_entries, tuning.compact_bytes)
+        grown |= self._store.wal_growth_bytes > tuning.compact_wal_bytes
         if grown and not self._store.busy:
             self._checkpointed = applied
             self._store.checkpoint(self._trim)

@@ -8,7 +8,13 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from raftcast.cluster.disk import Disk
-from raftcast.cluster.identity import IDENTITY_FILE, Identity, Standing, load_identity, random_id
+from raftcast.cluster.identity import (
+    IDENTITY_FILE,
+    FolderIdentity,
+    Standing,
+    load_identity,
+    random_id,
+)
 from raftcast.cluster.journal import ORIGIN, Journal
 from raftcast.cluster.journal_file import JOURNAL_FILE, DamagedError, JournalFile
 from raftcast.cluster.store import Store, remove_database, state_files
@@ -23,7 +29,7 @@ _CORRUPTION = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 
 class DataFolder(NamedTuple):
-    identity: Identity
+    identity: FolderIdentity
     journal: Journal
     store: Store
 
@@ -65,11 +71,11 @@ def open_data_folder(
     return DataFolder(identity, journal, store)
 
 
-def _claim(disk: Disk, node: str, voters: Sequence[str], rng: random.Random) -> Identity:
+def _claim(disk: Disk, node: str, voters: Sequence[str], rng: random.Random) -> FolderIdentity:
     backup = disk.read(RESTORED_FILE).decode() if RESTORED_FILE in disk.names() else ""
     if JOURNAL_FILE in disk.names() or (state_files(disk) and not backup):
         raise FatalError(f"the data folder holds data but no {IDENTITY_FILE} to say whose it is")
-    identity = Identity(node, sorted(voters), folder_id=random_id(rng), backup=backup)
+    identity = FolderIdentity(node, sorted(voters), folder_id=random_id(rng), backup=backup)
     identity.save(disk)
     return identity
 
@@ -91,7 +97,7 @@ def _set_state_aside(disk: Disk) -> None:
     remove_database(disk, newest)
 
 
-def _start_recovery(disk: Disk, identity: Identity, damage: DamagedError) -> Identity:
+def _start_recovery(disk: Disk, identity: FolderIdentity, damage: DamagedError) -> FolderIdentity:
     """Record that the node has forgotten, before any evidence of that is moved."""
     if identity.standing is Standing.FORMING:
         return identity

@@ -1,5 +1,6 @@
 """A node's files, and the threads on which it waits for them."""
 
+import contextlib
 import enum
 import fcntl
 import os
@@ -101,6 +102,9 @@ class Folder:
         (self.path / name).unlink(missing_ok=True)
 
     def connect(self, name: str) -> sqlite3.Connection:
+        # SQLite would let everyone read it. Opening one that exists would drop SQLite's locks.
+        with contextlib.suppress(FileExistsError):
+            (self.path / name).touch(0o600, exist_ok=False)
         return sqlite3.connect(
             self.path / name,
             timeout=_DATABASE_BUSY_SECONDS,

@@ -9,6 +9,7 @@ The library is used unchanged, at an exact version, through these private seams:
     __applyLogEntries  applies nothing, so nothing is ever unpickled and no callback runs
     __raftElectionDeadline, __newAppendEntriesTime, __raftCommitIndex, __raftNextIndex,
     __raftMatchIndex, __raftState
+    _applyCommand, _checkCommandsToApply, _getLeader, _isLeader, _RAFT_STATE, Transport._on*
 
 It trusts whatever it is told. election.py and replication.py decide what that is.
 """

@@ -59,12 +59,12 @@ class Handover:
             self._chosen_until = self._clock.now() + _TRANSFER_SECONDS
             self._told_at.clear()
 
-    def append(self, payload: bytes) -> None:
+    def holds_back(self, payload: bytes) -> bool:
         if self._successors():
             self._held.append((self._journal.term, payload))
-        else:
-            self._release_held()
-            self._engine.append(payload)
+            return True
+        self._release_held()
+        return False
 
     def advance(self) -> None:
         if not (successors := self._successors()):
@@ -84,7 +84,8 @@ class Handover:
     def _release_held(self) -> None:
         while self._held:
             term, payload = self._held.popleft()
-            if term == self._journal.term:  # In any later one, its node has sent it again.
+            # Otherwise its node sends it again. A leader can step down within its term.
+            if term == self._journal.term and self._engine.is_leader:
                 self._engine.append(payload)
 
     def _successors(self) -> list[str]:

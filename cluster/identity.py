@@ -21,7 +21,7 @@ class Standing(enum.StrEnum):
 
 
 @dataclass(frozen=True)
-class Identity:
+class FolderIdentity:
     node: str
     voters: list[str]
     folder_id: str
@@ -39,7 +39,7 @@ def random_id(rng: random.Random) -> str:
     return rng.randbytes(8).hex()
 
 
-def load_identity(disk: Disk, node: str, voters: Sequence[str]) -> Identity | None:
+def load_identity(disk: Disk, node: str, voters: Sequence[str]) -> FolderIdentity | None:
     """Read the folder's identity, if it has one, and refuse one that is not this node's."""
     if IDENTITY_FILE not in disk.names():
         return None
@@ -50,7 +50,7 @@ def load_identity(disk: Disk, node: str, voters: Sequence[str]) -> Identity | No
                 f"the data folder has format {found!r} and this release reads format "
                 f"{FORMAT_VERSION}: run the release that wrote it, or a later one"
             )
-        identity = Identity(**fields | {"standing": Standing(fields["standing"])})
+        identity = FolderIdentity(**fields | {"standing": Standing(fields["standing"])})
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise FatalError(f"{IDENTITY_FILE} in the data folder is damaged: {error!r}") from None
     if identity.node != node:

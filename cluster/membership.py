@@ -21,7 +21,7 @@ import random
 from typing import Any
 
 from raftcast.cluster.disk import Disk
-from raftcast.cluster.identity import Identity, Standing, random_id
+from raftcast.cluster.identity import FolderIdentity, Standing, random_id
 from raftcast.cluster.journal import Journal
 from raftcast.cluster.links import Links
 from raftcast.core.errors import FatalError
@@ -35,7 +35,12 @@ def _content(backup: str) -> str:
 
 class Membership:
     def __init__(
-        self, identity: Identity, disk: Disk, journal: Journal, links: Links, rng: random.Random
+        self,
+        identity: FolderIdentity,
+        disk: Disk,
+        journal: Journal,
+        links: Links,
+        rng: random.Random,
     ) -> None:
         self.identity = identity
         self._disk, self._journal, self._links, self._rng = disk, journal, links, rng

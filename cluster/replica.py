@@ -386,8 +386,9 @@ class Replica:
     def _append(self, payload: bytes) -> None:
         # Each node has one batch in flight, so only batches that timed out can pile up.
         uncommitted = self.journal.last.number - self.journal.commit_index
-        if uncommitted < self._tuning.uncommitted_entries:
-            self._handover.append(payload)
+        has_capacity = uncommitted < self._tuning.uncommitted_entries
+        if has_capacity and not self._handover.holds_back(payload):
+            self._engine.append(payload)
 
     def _advance_membership(self) -> None:
         if self.membership.advance():

@@ -37,12 +37,25 @@ def state_file(index: int) -> str:
 
 def _connect(disk: Disk, name: str) -> sqlite3.Connection:
     db = disk.connect(name)
+    _check_format(db)
     db.execute("PRAGMA journal_mode=WAL")
     db.execute("PRAGMA synchronous=NORMAL")
     db.execute("PRAGMA checkpoint_fullfsync=ON")
     db.execute("PRAGMA wal_autocheckpoint=0")
     db.execute(f"PRAGMA cache_size=-{_CACHE_KIB}")
+    # Debian's build would zero all that is pruned, through the WAL, just when space is short.
+    db.execute("PRAGMA secure_delete=OFF")
     return db
+
+
+def _check_format(db: sqlite3.Connection) -> None:
+    """A snapshot may come from a node that has been upgraded."""
+    ((found,),) = db.execute("PRAGMA user_version").fetchall()
+    if found > FORMAT_VERSION:
+        raise FatalError(
+            f"the state database has format {found} and this release reads "
+            f"format {FORMAT_VERSION}: upgrade this node"
+        )
 
 
 def _checkpoint(db: sqlite3.Connection) -> bool:
@@ -75,6 +88,7 @@ class Store:
             remove_database(disk, name)
         self._writing = False
         self._pauses = self._copies = 0
+        self._wal_bytes = self._wal_bytes_at_checkpoint = 0
 
     @property
     def paused(self) -> bool:
@@ -84,6 +98,11 @@ class Store:
     @property
     def busy(self) -> bool:
         return self._pauses + self._copies > 0
+
+    @property
+    def wal_growth_bytes(self) -> int:
+        """From the last checkpoint, even one that was blocked, to the last commit."""
+        return self._wal_bytes - self._wal_bytes_at_checkpoint
 
     @property
     def size_bytes(self) -> int:
@@ -105,6 +124,7 @@ class Store:
             )
             self.db.execute("COMMIT")
             self._writing = False
+            self._wal_bytes = self._disk.size(f"{self._name}-wal")
 
     def checkpoint(self, done: Callable[[bool], None]) -> None:
         """Make all that has been applied durable. `done` learns whether it is."""
@@ -117,6 +137,7 @@ class Store:
                 return _checkpoint(db)
 
         def finished(durable: bool) -> None:
+            self._wal_bytes = self._wal_bytes_at_checkpoint = 0 if durable else self._wal_bytes
             self._pauses -= 1
             done(durable)
 
@@ -162,6 +183,7 @@ class Store:
         def finished(db: sqlite3.Connection) -> None:
             old_db, old_name = self.db, self._name
             self.db, self._name = db, name
+            self._wal_bytes = self._wal_bytes_at_checkpoint = 0
             self.applied, self.log_time_ms = read_position(db)
             self._pauses -= 1
             done()

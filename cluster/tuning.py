@@ -47,6 +47,7 @@ class Tuning:
     # The journal is trimmed whenever this much more has been applied.
     compact_entries: int = 5000
     compact_bytes: int = 8 * MIB
+    compact_wal_bytes: int = 64 * MIB  # A small command, such as a rollback, can write much.
     # It keeps this much, so that a short absence costs no snapshot,
     keep_entries: int = 2000
     keep_bytes: int = 4 * MIB

@@ -1,4 +1,4 @@
-"""Every limit and default that users can meet. docs/reference.md lists them."""
+"""The limits and defaults that users can meet. docs/reference.md lists them."""
 
 KIB = 1024
 MIB = 1024 * KIB
@@ -23,6 +23,7 @@ MAX_FRAME_ROWS = 10_000
 MAX_RECIPIENTS = 1000  # In `to`, and in `mentions`. Each costs a row.
 MAX_GRANTS = 64
 MAX_TOKENS = 100_000
+MAX_TOKEN_LIFE_MS = 100 * 365 * DAY_SECONDS * 1000
 MAX_FILE_BYTES = 4 * MIB  # More than a version may change, and parsed within seconds.
 
 # Loops. Hops stop a chain, and the trace's budget stops one that branches.
@@ -39,13 +40,15 @@ MAX_UNANSWERED_BYTES = 2 * MAX_FRAME_BYTES
 RECENT_EVENTS_BYTES = 16 * MIB  # For each face.
 RECENT_MESSAGES = 10_000
 HELLO_SECONDS = 10.0  # How long a WebSocket may stay without an identity.
+STALLED_HTTP_SECONDS = 90.0  # How long a WebSocket or HTTP client may take nothing that is sent.
 CREDIT_BYTES = 256 * KIB  # What a subscription may have sent but unread.
 
-# The size of answers. Each is passed by at most one value or version, so that all of them stay
-# under the 4 MB at which gRPC clients stop by default.
+# The size of answers. Each is passed by at most one value or version, so that each stays under
+# the 4 MB at which gRPC clients stop by default. A session's frame can hold several.
 RUN_BYTES = 64 * KIB  # One subscription's share of a frame.
 FRAME_FILL_BYTES = 256 * KIB
 PAGE_BYTES = 1 * MIB
+MAX_SESSION_FRAME_BYTES = 8 * MIB
 PAGE_KEYS = 2000  # About 10 ms of reading.
 DEFAULT_HISTORY_VERSIONS = 20
 MAX_HISTORY_VERSIONS = 1000
@@ -58,6 +61,10 @@ PAGE_ROWS = 2000  # What one page of those may look through, for the few that it
 IDEMPOTENCY_TTL_MS = 10 * 60_000
 COMMAND_DEADLINE_MS = 30_000
 MAX_RETRY_SECONDS = 5 * 60
+
+# The SDK
+DEFAULT_TIMEOUT_SECONDS = 30.0
+MAX_WAITING_CALLS = 100_000
 
 # Defaults of `raftcast serve`
 DEFAULT_WATCH_BUFFER_EVENTS = 1000

@@ -1,4 +1,4 @@
-"""JSON values. They travel and are stored as the text that was sent, so no digit is lost."""
+"""JSON values. They travel and are stored as text, so an integer loses no digit."""
 
 import json
 import math

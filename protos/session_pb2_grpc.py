@@ -48,6 +48,7 @@ class SessionServiceServicer:
         """Ends with ERR_UNAVAILABLE when the node stops or is out of touch with the cluster,
         and with ERR_UNAUTHENTICATED when the token expires or is revoked.
         After the client closes its side, it ends once all requests and subscriptions have.
+        Let the channel receive messages of 8 MiB.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -28,7 +28,9 @@ _PAGE_MEMBERS = 1000
 def send(caller: Caller, request: SendRequest) -> Write:
     node, principal = caller.node, caller.principal
     digest = envelopes.check_send(request)
-    command = Command(send=request.envelope, fingerprint=digest, unauthenticated=node.gate.is_open)
+    command = Command(
+        send=request.envelope, fingerprint=digest, unauthenticated=node.gate.trusts_everyone
+    )
     sender = Sender(
         agent_id=principal.identity, name=principal.display_name, agent_type=principal.agent_type
     )

@@ -1,4 +1,4 @@
-"""The one place where a request, from any transport, is checked and authorized."""
+"""Where every request but a backup, from any transport, is checked and authorized."""
 
 from collections.abc import Callable
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 from raftcast.core.errors import ValidationError
 from raftcast.protos.session_pb2 import Request
 from raftcast.server import admin_plans, broker_plans, watch_plans
-from raftcast.server.plans import Caller, Plan, Read
+from raftcast.server.plans import Caller, Plan
 
 PLANNERS: dict[str, Callable[[Caller, Any], Plan]] = {
     "publish": watch_plans.publish,
@@ -37,7 +37,7 @@ def prepare(caller: Caller, request: Request) -> Plan:
         raise ValidationError("the request is empty, or of a kind that this node does not know")
     plan, principal = PLANNERS[kind](caller, getattr(request, kind)), caller.principal
     principal.require(plan.need)
-    if not isinstance(plan, Read) and (command := plan.command):
+    if command := plan.command:
         command.author, command.time_ms = principal.identity, caller.node.clock.unix_ms()
         command.token_id = principal.token.info.id if principal.token else ""
         command.DiscardUnknownFields()  # A later release might give them a meaning in this log.

@@ -172,7 +172,7 @@ async def _read_frames(context: Context, session: LiveSession) -> None:
             frame = ClientFrame()
             _parse(frame, data)
             session.handle(frame.requests)
-            await session.wait_for_room()
+            await session.wait_for_capacity()
         session.connection.request_turn()  # So that the writer sees that the client is done.
     except grpc.aio.BaseError:
         session.close()

@@ -7,6 +7,12 @@ from raftcast.core.addresses import Address
 from raftcast.core.errors import FatalError
 
 
+def drop_stalled_clients(listener: socket.socket, seconds: float) -> None:
+    """Closing a transport waits for its buffer to empty, which a frozen client never lets it."""
+    if hasattr(socket, "TCP_USER_TIMEOUT"):  # Only Linux has it.
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, int(seconds * 1000))
+
+
 def listen(purpose: str, address: Address) -> socket.socket:
     try:
         family, _, _, _, place = socket.getaddrinfo(*address, type=socket.SOCK_STREAM)[0]

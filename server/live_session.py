@@ -53,7 +53,7 @@ class LiveSession(Session):
     def __init__(self, caller: Caller, credit: float) -> None:
         self._loop = asyncio.get_running_loop()
         self._turn: asyncio.Future[None] = self._loop.create_future()
-        self._room: asyncio.Future[None] | None = None
+        self._capacity: asyncio.Future[None] | None = None
         super().__init__(caller, self._on_turn, credit)
 
     async def pump(
@@ -66,8 +66,8 @@ class LiveSession(Session):
             if (frame := self.connection.take_frame()) is not None:
                 await write(frame)
             self.connection.written()
-            if self._room and not self._room.done():
-                self._room.set_result(None)
+            if self._capacity and not self._capacity.done():
+                self._capacity.set_result(None)
 
     async def ask(self, request: Request) -> bytes:
         """For a session that carries one call at a time. Return the answer, or raise it."""
@@ -80,10 +80,10 @@ class LiveSession(Session):
         await self.pump(keep, lambda: bool(answers))
         return body_or_error(answers[0])
 
-    async def wait_for_room(self) -> None:
-        while not self.has_room:
-            self._room = self._loop.create_future()
-            await self._room
+    async def wait_for_capacity(self) -> None:
+        while not self.has_capacity:
+            self._capacity = self._loop.create_future()
+            await self._capacity
 
     def _on_turn(self) -> None:
         if not self._turn.done():

@@ -30,6 +30,7 @@ class Read:
     need: Need
     answer: Callable[[], bytes]
     stale: bool = False
+    command: None = None
 
 
 @dataclass(slots=True)

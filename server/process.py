@@ -8,6 +8,7 @@ import os
 import random
 import resource
 import signal
+import socket
 import sqlite3
 import sys
 import threading
@@ -23,11 +24,12 @@ from raftcast.cluster.disk import ThreadedDisk
 from raftcast.cluster.replica import Surroundings
 from raftcast.cluster.tcp import TcpNetwork
 from raftcast.cluster.tuning import Tuning
+from raftcast.core import limits
 from raftcast.core.addresses import Address
 from raftcast.core.errors import FatalError
 from raftcast.server.grpc_server import serve_grpc
 from raftcast.server.http_api import is_worth_logging, make_app
-from raftcast.server.listening import listen
+from raftcast.server.listening import drop_stalled_clients, listen
 from raftcast.server.node import Node, NodeSettings
 from raftcast.server.tls import Tls, TlsFiles
 
@@ -107,7 +109,8 @@ def run_node(settings: ProcessSettings) -> None:
 
 async def _serve(settings: ProcessSettings) -> None:
     stop = _stop_event(settings.stop_with_stdin)
-    tls = _load_tls(settings)
+    if tls := _load_tls(settings):
+        await tls.check_grpc()
     peer_tls, http_tls, grpc_tls = (tls.peers, tls.http, tls.grpc) if tls else (None, None, None)
     peer_listener, http_listener = listen("peers", settings.raft), listen("HTTP", settings.http)
     listen("gRPC", settings.grpc).close()  # gRPC binds for itself, and does not say why it cannot.
@@ -123,12 +126,15 @@ async def _serve(settings: ProcessSettings) -> None:
         raise runtime.explain(error) or error from None
     if tls:
         node.metrics.show_certificate_expiry(tls.expiry)
+        log.info("TLS is on, and the certificate lasts until %s", f"{tls.expiry:%F %T}Z")
     log.info("peers on %s, gRPC on %s, HTTP on %s", settings.raft, settings.grpc, settings.http)
 
     logging.getLogger("aiohttp.server").addFilter(is_worth_logging)
     http = web.AppRunner(make_app(node), access_log=None, shutdown_timeout=1)
     await http.setup()
-    await web.SockSite(http, http_listener, ssl_context=http_tls).start()
+    drop_stalled_clients(http_listener, limits.STALLED_HTTP_SECONDS)
+    # It listens anew, by default with too short a queue for the clients of a node that has died.
+    await web.SockSite(http, http_listener, ssl_context=http_tls, backlog=socket.SOMAXCONN).start()
     gc.freeze()  # Spares every later collection a walk over the imported modules.
     gc.set_threshold(_GC_ALLOCATIONS)
     try:

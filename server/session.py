@@ -36,7 +36,7 @@ class Session:
         self._node.gate.hold(caller.principal, self.close)
 
     @property
-    def has_room(self) -> bool:
+    def has_capacity(self) -> bool:
         """While it is false, the transport reads nothing more from the client."""
         return (
             self._unanswered < limits.MAX_UNANSWERED_REQUESTS
@@ -68,11 +68,7 @@ class Session:
             raise LimitExceeded(excess)
         waiting = [pending for request in requests if (pending := self._admit(request))]
         if waiting:
-            commands = [
-                plan.command.SerializeToString()
-                for _, plan in waiting
-                if not isinstance(plan, Read) and plan.command
-            ]
+            commands = [plan.command.SerializeToString() for _, plan in waiting if plan.command]
             try:
                 self._node.replica.propose(commands, partial(self._complete, waiting), load.rows)
             except RaftcastError as error:
@@ -121,7 +117,7 @@ class Session:
             outcome: Outcome = b""
             if isinstance(result, RaftcastError):
                 outcome = result
-            elif not isinstance(plan, Read) and plan.command:
+            elif plan.command:
                 outcome = next(outcomes)
 
             if isinstance(plan, Subscribe) and not self._is_still_wanted(ticket):

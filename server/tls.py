@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import NamedTuple, NoReturn
 
 import grpc
+from grpc_health.v1.health_pb2 import HealthCheckRequest
+from grpc_health.v1.health_pb2_grpc import HealthStub
 
 from raftcast.cluster.tcp import PeerTls
 from raftcast.core.certificates import read_certificates, read_pem
@@ -16,6 +18,7 @@ from raftcast.core.errors import FatalError
 log = logging.getLogger(__name__)
 
 _HANDSHAKE_TURNS = 3
+_TRIAL_SECONDS = 10.0
 _UNSUITABLE_PURPOSE = 26  # OpenSSL's X509_V_ERR_INVALID_PURPOSE.
 
 
@@ -31,8 +34,8 @@ class Tls:
     def __init__(
         self, files: TlsFiles, peer_host: str, has_peers: bool, advertised_hosts: set[str]
     ) -> None:
-        self._files = files
-        read_certificates(files.authority)
+        self._files, self._host = files, peer_host
+        self._authority = read_certificates(files.authority)
         pair = read_pem(files.key), read_certificates(files.certificate)
         self.http = self._context(ssl.PROTOCOL_TLS_SERVER, ssl.CERT_NONE)
         self.peers = PeerTls(
@@ -41,6 +44,28 @@ class Tls:
         )
         self.grpc = grpc.ssl_server_credentials([pair])
         self.expiry = self._check(peer_host, has_peers, advertised_hosts)
+
+    async def check_grpc(self) -> None:
+        """gRPC has a TLS library of its own, which takes fewer kinds of key than Python's."""
+        server = grpc.aio.server()
+        target = f"127.0.0.1:{server.add_secure_port('127.0.0.1:0', self.grpc)}"
+        trust = grpc.ssl_channel_credentials(self._authority)
+        options = [("grpc.ssl_target_name_override", self._host), ("grpc.enable_http_proxy", 0)]
+        await server.start()
+        try:
+            async with grpc.aio.secure_channel(target, trust, options) as channel:
+                await HealthStub(channel).Check(HealthCheckRequest(), timeout=_TRIAL_SECONDS)
+        except grpc.aio.AioRpcError as error:
+            if error.code() is grpc.StatusCode.UNAVAILABLE:
+                raise self._unusable("gRPC cannot shake hands") from None
+        finally:
+            await server.stop(None)
+
+    def _unusable(self, cause: str) -> FatalError:
+        return FatalError(
+            f"{cause} with the certificate {self._files.certificate}: its key and its "
+            "authority's must be RSA, P-256 or P-384"
+        )
 
     def _check(self, peer_host: str, has_peers: bool, advertised_hosts: set[str]) -> datetime:
         """Return when the certificate expires."""
@@ -54,7 +79,8 @@ class Tls:
                 f"the certificate {certificate} is not valid for {peer_host} under the authority "
                 f"{authority}: {error.verify_message.rstrip('.')}{advice}"
             ) from None
-        log.info("TLS is on, and the certificate lasts until %s", f"{expiry:%Y-%m-%d %H:%M:%S}Z")
+        except ssl.SSLError as error:
+            raise self._unusable(f"TLS fails ({error.reason})") from None
         for host in sorted(advertised_hosts):
             try:
                 self._dial_itself(host, self.http)

@@ -97,7 +97,7 @@ class _Client:
             try:
                 while True:
                     conversation.receive(await self._receive())
-                    await session.wait_for_room()
+                    await session.wait_for_capacity()
             except ConnectionError:
                 session.close()
             except Exception as error:

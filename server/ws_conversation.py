@@ -17,7 +17,12 @@ from raftcast.server.session import Session
 from raftcast.server.ws_requests import FrameId, Hello
 
 _READY_MADE = "frame"
-_CONFIRMATIONS = {"ack": "acked", "leave": "left"}
+_CONFIRMATIONS = {
+    "ack": "acked",
+    "leave": "left",
+    "unsubscribe": "unsubscribed",
+    "unwatch": "unwatched",
+}
 _ALL_ROOMS = ("topic", None)
 
 # What a subscription is to: ("topic", room), or ("project", project, "branch", branch).
@@ -35,6 +40,7 @@ class _Asked:
     frame_id: FrameId
     subject: _Subject
     is_backlog: bool = False
+    is_call: bool = False
 
     def fields(self) -> dict[str, Any]:
         frame_id, self.frame_id = self.frame_id, None
@@ -67,7 +73,7 @@ class Conversation:
     def _act(self, fields: Fields, frame_id: FrameId) -> None:
         request, subject = self._translate(frame_type := fields.required_text("type"), fields)
         fields.finish()  # A `to` outside the envelope must not go unnoticed.
-        asked = _Asked(frame_id, subject)
+        asked = _Asked(frame_id, subject, is_call=frame_type in ("ack", "leave"))
         # A second subscribe ends the first only once it is open, so that nothing falls between.
         if frame_type in ("watch", "unsubscribe", "unwatch"):
             self._cancel(self._subscriptions.get(subject, []))
@@ -76,7 +82,7 @@ class Conversation:
         elif frame_type in ("unsubscribe", "unwatch"):
             self._forget_places(subject)
             if frame_id is not None:
-                self._tell(frame(f"{frame_type.removesuffix('e')}ed", asked.fields()))
+                self._tell(frame(_CONFIRMATIONS[frame_type], asked.fields()))
         else:
             self._ask(request, asked)
 
@@ -98,7 +104,10 @@ class Conversation:
             case "leave":
                 room = fields.required_text("topic")
                 return Request(leave=LeaveRequest(room=room)), ("topic", room)
-            case "watch" | "unwatch":
+            case "unwatch":
+                project, branch = fields.required_text("project"), fields.required_text("branch")
+                return Request(), ("project", project, "branch", branch)
+            case "watch":
                 watch = ws_requests.watch(fields)
                 return Request(watch=watch), ("project", watch.project, "branch", watch.branch)
             case "hello":
@@ -160,6 +169,8 @@ class Conversation:
     def _render_answer(self, asked: _Asked, kind: str, body: bytes) -> list[bytes]:
         if kind == ERROR:
             error = Error.FromString(body)
+            if asked.is_call:  # An error that names a topic ends its subscription.
+                asked.subject = ()
             return [frame("error", asked.fields() | {"code": error.code, "reason": error.reason})]
         if asked.frame_id is None:
             return []

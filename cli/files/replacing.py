@@ -21,8 +21,8 @@ def replace_if_different(path: Path, content: bytes) -> bool:
 
 
 @contextlib.contextmanager
-def replacing(path: Path, mode_if_new: int = 0o666) -> Iterator[BinaryIO]:
-    """It keeps its mode and, where this user may do that, its owner. A link is followed."""
+def replacing(path: Path, *, private: bool = False) -> Iterator[BinaryIO]:
+    """It keeps its owner, where this user may do that, and its mode. A link is followed."""
     target = path.resolve()
     old = target.stat() if target.exists() else None
     if old and not stat.S_ISREG(old.st_mode):
@@ -30,7 +30,7 @@ def replacing(path: Path, mode_if_new: int = 0o666) -> Iterator[BinaryIO]:
     draft = target.with_name(f".raftcast-{secrets.token_hex(8)}")
     try:
         # Never more open than the file that it replaces, which may hold secrets.
-        mode = 0o600 if old else mode_if_new
+        mode = 0o600 if old or private else 0o666
         descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(target.parent)) from None
@@ -40,7 +40,7 @@ def replacing(path: Path, mode_if_new: int = 0o666) -> Iterator[BinaryIO]:
                 for owner in ((-1, old.st_gid), (old.st_uid, -1)):
                     with contextlib.suppress(PermissionError):
                         os.fchown(descriptor, *owner)
-                os.fchmod(descriptor, stat.S_IMODE(old.st_mode))
+                os.fchmod(descriptor, mode if private else stat.S_IMODE(old.st_mode))
             yield file
             file.flush()
             os.fsync(descriptor)

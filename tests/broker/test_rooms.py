@@ -65,7 +65,7 @@ def test_a_key_used_for_another_message_is_a_conflict(cluster):
 
 @pytest.mark.parametrize("committed", [False, True])
 def test_a_retry_across_a_dead_leader_and_a_snapshot_makes_one_message(simulate, committed):
-    """nats-io/nats-server#6415"""
+    """Other systems have failed this: nats-io/nats-server#6415."""
     cluster = simulate(tuning=EAGER_COMPACTION)
 
     def send(node):

@@ -131,7 +131,7 @@ async def test_a_gap_is_reported_and_fetched_again_never_passed_on(node, client,
 
 @pytest.mark.parametrize("failure", ["ERR_INTERNAL", "ERR_UNAVAILABLE", "half a snapshot"])
 async def test_a_mirror_converges_although_its_reload_fails_once(node, client, failure):
-    """apolloconfig/agollo#164"""
+    """Other systems have failed this: apolloconfig/agollo#164."""
     mirror, request = await node.accept(client.mirror(*DOC), 1)
     node.notify(request, snapshot_required={"version": 1})
     reload = await node.watch_request()

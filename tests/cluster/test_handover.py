@@ -4,6 +4,7 @@ import pytest
 
 from raftcast.cluster.disk import Lane
 from raftcast.core.errors import Conflict, Unavailable
+from raftcast.protos.log_pb2 import Batch
 from raftcast.protos.session_pb2 import Request
 
 
@@ -136,3 +137,18 @@ def test_a_transfer_to_a_node_that_is_down_is_refused_at_once(simulate):
     with pytest.raises(Conflict, match="not connected"):
         transfer(cluster, "n2", "n3").result()
     assert cluster.time - started < 0.05
+
+
+def test_a_leader_that_loses_its_quorum_during_a_transfer_drops_what_it_held(simulate):
+    cluster = simulate()
+    cluster.network.held |= {("n2", "n1"), ("n3", "n1")}
+    cluster.run(1.55)
+    cluster["n1"].hand_over_to("n3")
+    cluster["n1"]._append(Batch().SerializeToString())
+    while cluster["n1"].role == "leader":  # It is to step down in a step, and not on its timer.
+        cluster["n1"].wake()
+        cluster.run(0.001)
+    cluster.elect("n2")
+    cluster.heal()
+    assert cluster.client("n2").publish({"a": 1}).result().version == 1
+    assert cluster.agreed_content() == {"a": 1}

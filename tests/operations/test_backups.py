@@ -72,6 +72,7 @@ async def test_a_backup_under_load_is_one_moment_and_has_all_that_was_acknowledg
             await root.publish("count", "first", {"n": number})
             acknowledged.append(await root.publish("count", "second", {"n": number}))
 
+    file.touch(0o644)
     writer = asyncio.create_task(write())
     before = await until(lambda: acknowledged[-1] >= 20 and acknowledged[-1])
     assert "backed up" in (await cluster.command("backup", file)).stdout

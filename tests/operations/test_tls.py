@@ -174,6 +174,15 @@ def test_a_node_names_the_file_that_is_wrong(tmp_path, name, content, words):
     assert str(tmp_path / name) in result.stderr
 
 
+@pytest.mark.parametrize("kind", ["ed25519", "ed448", "ec -pkeyopt ec_paramgen_curve:P-521"])
+def test_a_node_does_not_start_with_a_key_that_grpc_cannot_use(tmp_path, kind):
+    variables = tls_variables(tmp_path)
+    script = f"openssl req -x509 -newkey {kind} -noenc -keyout KEY -out CERT -subj /CN=node "
+    script += f"-addext subjectAltName=IP:{HOST} && cp CERT CA"
+    subprocess.run(script, shell=True, cwd=tmp_path, check=True)
+    assert_one_line(serve(tmp_path, variables), "RSA, P-256 or P-384")
+
+
 async def test_files_saved_on_windows_work(tmp_path):
     with cluster_with_tls(tmp_path, 1) as cluster:
         for path in (tmp_path / "tls").iterdir():

@@ -193,7 +193,7 @@ async def test_revoking_ends_open_streams_on_every_node_and_spares_other_tokens(
 async def test_a_stream_held_past_expiry_ends_clearly_and_a_new_token_resumes(
     secured, root, doc, room
 ):
-    """kragniz/python-etcd3#1227"""
+    """Other systems have failed this: kragniz/python-etcd3#1227."""
     lasting = await root.create_token(room, ["read:*", "room:*"])
     brief = await root.create_token(room, ["read:*", "room:*"], expires_in=timedelta(seconds=2))
     async with secured.client("n3", token=brief.secret) as client, client.watch(*doc) as changes:

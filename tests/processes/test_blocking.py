@@ -109,6 +109,19 @@ print(config["a"])
     assert (result.returncode, result.stdout, result.stderr) == (0, b"1\n", b"")
 
 
+def test_closing_an_unused_client_does_not_forbid_a_fork(shared, doc):
+    program = f"""
+import os
+from raftcast.client import Client
+Client({shared.endpoints()}).close()
+if os.fork():
+    os.wait()
+else:
+    print(Client({shared.endpoints()}).publish(*{doc}, {{"a": 1}}))
+"""
+    assert subprocess.check_output([sys.executable, "-c", program], timeout=60) == b"1\n"
+
+
 @contextlib.contextmanager
 def gunicorn(shared, doc, folder, *flags, **variables):
     """Yields a function that makes a request."""

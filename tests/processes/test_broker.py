@@ -89,7 +89,7 @@ async def test_4_a_message_for_an_offline_identity_arrives_when_it_connects(peer
 
 
 async def test_5_a_missing_from_is_refused_and_a_forged_one_overwritten(members, peer, room):
-    """Also Dicklesworthstone/mcp_agent_mail#99"""
+    """Other systems have failed this: Dicklesworthstone/mcp_agent_mail#99."""
     alice, bob, _ = members
     with pytest.raises(ValidationError, match="from"):
         await alice.send(envelope(room, sender=ABSENT))

@@ -54,6 +54,7 @@ async def test_only_a_flag_lets_an_empty_file_empty_a_document(raftcast, client,
     assert (await client.get(*doc)).version == 1
     raftcast(*from_input, "--allow-empty", input="")
     assert (await client.get(*doc)).data == {}
+    assert "--allow-empty" in raftcast("publish", name, "--replace", code=1)
 
 
 async def test_a_version_that_slips_in_is_compared_with_again(client, doc, monkeypatch):
@@ -120,7 +121,7 @@ async def test_a_mirror_follows_through_a_burst_a_bad_value_and_an_outage(launch
     file.chmod(0o640)
     runs.touch()
     os.mkfifo(gate)
-    hook = 'echo "$RAFTCAST_VERSION" >> runs; [ "$RAFTCAST_VERSION" != 1 ] || cat gate; exit 3'
+    hook = "n=$RAFTCAST_DOCUMENT_VERSION; echo $n >> runs; [ $n != 1 ] || cat gate; exit 3"
     flags = "--exec", hook, "--endpoints", cluster.address("n1")
 
     async def until_logged(words):

@@ -11,7 +11,7 @@ from raftcast.protos.watch_pb2 import PublishRequest
 from raftcast.protos.watch_pb2_grpc import WatchServiceStub
 from raftcast.server.rest import ROUTES
 
-from support.real import ROOT_TOKEN, publish_many
+from support.real import ROOT_TOKEN, publish_many, until
 from support.rest import OPENAPI, PATHS, Rest, next_event
 
 BIG = 123456789012345678901234567890
@@ -180,6 +180,19 @@ async def test_send_and_look(secured, tokens, room):
             assert (await anext(messages)).payload == BIG
         members = (await carol.get(f"/v1/rooms/{room}/members")).body["members"]
         assert members == [{"id": "bob", "online": True}]
+
+
+async def test_a_watcher_is_online(shared, room, path):
+    async with shared.client(token=room) as client, client.subscribe(room):
+        pass
+    async with shared.client() as client:
+
+        async def is_shown(online):
+            return [member.online for member in await client.who(room)] == [online]
+
+        await until(lambda: is_shown(False))
+        async with Rest(shared, "n2", room).open("GET", f"{path}/watch"):
+            await until(lambda: is_shown(True))
 
 
 async def test_every_route_needs_a_token_and_its_grant(secured, tokens):

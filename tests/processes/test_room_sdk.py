@@ -149,7 +149,7 @@ async def test_a_mistake_in_send_is_our_error(people, room, arguments):
 
 
 async def test_an_absent_member_is_told_once_of_what_the_cap_took(launch):
-    """moscajs/aedes#1087"""
+    """Other systems have failed this: moscajs/aedes#1087."""
     cluster, errors = await launch(size=1), []
     async with (
         cluster.client(token="alice") as alice,
@@ -174,7 +174,7 @@ async def test_an_absent_member_is_told_once_of_what_the_cap_took(launch):
 async def test_bots_that_answer_everything_stop_and_say_why(
     secured, people, room, bots, keeps_trace, reason
 ):
-    """openclaw/openclaw#58789"""
+    """Other systems have failed this: openclaw/openclaw#58789."""
     rate = None if keeps_trace else (20, timedelta(hours=1))
     tokens = await secured.mint(*(f"bot{n}-{room}" for n in range(bots)), send_rate=rate)
     outcomes, alice = [], people[0]

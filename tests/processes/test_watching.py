@@ -150,7 +150,7 @@ async def test_pruned_history_fails_a_watch_after_an_unbroken_prefix_and_reloads
 
 
 async def test_content_from_one_node_plus_events_from_another_is_the_document(shared, client, doc):
-    """a2aproject/A2A#1410"""
+    """Other systems have failed this: a2aproject/A2A#1410."""
     async with shared.pinned_client("n2") as reader, shared.pinned_client("n3") as watcher:
         starts = []
         async with steady_writes(client, doc):
@@ -167,7 +167,7 @@ async def test_content_from_one_node_plus_events_from_another_is_the_document(sh
 
 
 async def test_a_quiet_prefix_resumes_after_other_keys_churned_past_retention(launch):
-    """etcd-io/etcd#20262"""
+    """Other systems have failed this: etcd-io/etcd#20262."""
     cluster = await launch("--watch-event-retain", "50")
     async with cluster.pinned_client("n1") as writer, cluster.client("n2") as reader:
         await writer.settings({"version-retain": 50})
@@ -181,7 +181,7 @@ async def test_a_quiet_prefix_resumes_after_other_keys_churned_past_retention(la
 
 
 async def test_a_node_cut_from_its_peers_ends_its_streams_and_the_sdk_moves(tmp_path):
-    """etcd-io/etcd#7593"""
+    """Other systems have failed this: etcd-io/etcd#7593."""
     with RealCluster(tmp_path) as cluster:
         async with Proxy(cluster.nodes["n3"].raft) as proxy:
             cluster.detours = {("n1", "n3"): proxy.address, ("n2", "n3"): proxy.address}
@@ -211,7 +211,7 @@ async def test_a_node_cut_from_its_peers_ends_its_streams_and_the_sdk_moves(tmp_
 
 
 async def test_pings_find_a_suspended_node_and_never_draw_goaway(launch):
-    """etcd-io/etcd#8980 and etcd-io/jetcd#1075"""
+    """Other systems have failed this: etcd-io/etcd#8980 and etcd-io/jetcd#1075."""
     cluster = await launch()
     frozen = await cluster.leader()
     healthy = cluster.others(frozen)[0]
@@ -248,7 +248,7 @@ async def test_keepalives_arrive_and_keep_an_idle_client_on_its_node(launch):
 
 
 async def test_publishers_and_watchers_carry_on_beside_200_stalled_readers(launch):
-    """etcd-io/etcd#18109"""
+    """Other systems have failed this: etcd-io/etcd#18109."""
     cluster = await launch(size=1)
     async with (
         cluster.client() as client,
@@ -271,7 +271,7 @@ async def test_publishers_and_watchers_carry_on_beside_200_stalled_readers(launc
 
 
 async def test_1000_subscribers_ride_out_three_restarts_and_cause_no_election(launch):
-    """openobserve/openobserve#13676"""
+    """Other systems have failed this: openobserve/openobserve#13676."""
     cluster = await launch()
     leader = await cluster.leader()
     host, term = cluster.others(leader)[0], await cluster.metric(leader, "raftcast_raft_term")

@@ -221,6 +221,11 @@ async def test_a_socket_cannot_acknowledge_what_is_waiting_but_was_not_sent(alic
     assert "beyond" in (await bob.ask("ack", topic=room, seq=1))["reason"]
 
 
+async def test_a_refused_ack_does_not_look_like_the_end_of_a_subscription(bob, room):
+    refusal = await bob.ask("ack", topic=room, seq=0, epoch="of another cluster")
+    assert (refusal["code"], refusal.get("topic")) == ("ERR_CONFLICT", None)
+
+
 async def test_a_cursor_from_another_epoch_gets_a_gap_and_then_what_is_owed(alice, bob, room):
     await alice.send(room, "waiting", to=["bob"])
     await bob.ask("subscribe", topic=room, afterSeq=1, epoch="before the restore")

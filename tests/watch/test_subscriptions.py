@@ -143,7 +143,7 @@ def test_a_prefix_limits_the_snapshot_and_the_changes(simulate):
 
 
 def test_a_follower_that_installs_a_snapshot_sends_nothing_old_and_skips_nothing(simulate):
-    """etcd-io/etcd#19487"""
+    """Other systems have failed this: etcd-io/etcd#19487."""
     cluster = simulate(tuning=EAGER_COMPACTION)
     writer = cluster.client("n1")
     writer.publish_many(2)
@@ -242,7 +242,7 @@ def test_waiting_for_the_nodes_own_pacing_is_not_slow(simulate):
 
 
 def test_a_reader_overtaken_by_pruning_gets_a_prefix_then_the_notice(simulate):
-    """etcd-io/etcd#17529"""
+    """Other systems have failed this: etcd-io/etcd#17529."""
     cluster = simulate(1, recent_events=10)
     slow, watch = stalled_watch(cluster, "socket")
     writer = cluster.client("n1")
@@ -283,7 +283,7 @@ def test_a_keepalive_follows_each_silence_and_names_the_version_sent(simulate):
 
 
 def test_no_keepalive_runs_ahead_of_a_backlog(simulate):
-    """etcd-io/etcd#15220"""
+    """Other systems have failed this: etcd-io/etcd#15220."""
     cluster = simulate(1, patience=Patience(keepalive_seconds=1))
     client = cluster.client("n1", credit=1000)
     for key in ("wanted", "other") * 3:
@@ -353,10 +353,10 @@ def test_a_client_that_never_reads_is_not_read_and_its_answers_are_not_built(sim
     client = cluster.client("n1")
     client.stop_reading()
     for _ in range(5):
-        assert client.session.has_room
+        assert client.session.has_capacity
         client.send(*(Request(get=DOCUMENT) for _ in range(1000)))
         cluster.run(0.01)
-    assert not client.session.has_room
+    assert not client.session.has_capacity
     assert [len(frame) for frame in client.frames] == [2]
 
 
