@@ -70,7 +70,9 @@ class Gate:
         if hmac.compare_digest(digest, self._root_hash):
             return Principal(ROOT, ROOT)
         if not is_secret(secret):
-            raise Unauthenticated("the token is not valid")
+            raise Unauthenticated(
+                "the token is not valid: one looks like rct_..., with nothing around it"
+            )
         token = self.tokens.find(token_id(digest))
         if token is None or not hmac.compare_digest(digest, token.sha256):
             raise UnknownTokenError("the token is not valid, or was revoked")

@@ -33,9 +33,7 @@ def backup(
     if is_piped and sys.stdout.isatty():
         raise ValidationError("a backup is not for a terminal: redirect it, and give `exec` a -T")
     _clean_up_when_terminated()
-    target = (
-        contextlib.nullcontext(sys.stdout.buffer) if is_piped else replacing(file, private=True)
-    )
+    target = contextlib.nullcontext(sys.stdout.buffer) if is_piped else replacing(file, 0o600)
     with target as opened, byte_progress("Backing up") as show:
         made = cluster.run(lambda client: client.backup(opened, stale=stale, on_progress=show))
         opened.flush()

@@ -5,21 +5,23 @@ import contextlib
 import functools
 import os
 import signal
+import stat
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
 from raftcast.cli.files.formats import Format
-from raftcast.cli.files.replacing import replace_if_different
+from raftcast.cli.files.replacing import holds, replacing
 from raftcast.cli.files.writing import write_values
 from raftcast.cli.output import complain, warn
 from raftcast.client import AsyncClient, Mirror, NotFound, Snapshot, Unavailable, ValidationError
 from raftcast.core.errors import FatalError
+from raftcast.core.names import quoted
 
 _SETTLE_SECONDS = 0.1  # Versions that follow within this make one change of the file.
 _RETRY_SECONDS = 2.0
 
-_warn_once = functools.lru_cache(1)(warn)
+_warn_once = functools.lru_cache(8)(warn)
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,7 @@ class Hook:
         return f"the command exited with {code}" if code else None
 
 
-@dataclass(frozen=True)
+@dataclass
 class FileMirror:
     document: tuple[str, str]
     prefix: str
@@ -57,6 +59,7 @@ class FileMirror:
     format: Format
     is_flat: bool
     hook: Hook | None
+    _last_mode: int | None = None  # For a file that is deleted and comes back.
 
     async def run(self, client: AsyncClient, once: bool) -> None:
         """Until SIGTERM, unless `once`."""
@@ -71,7 +74,8 @@ class FileMirror:
     async def _write_once(self, client: AsyncClient) -> None:
         async with contextlib.AsyncExitStack() as stack:
             snapshot = (await self._open(client, stack)).snapshot()
-        if self._write(snapshot) and self.hook and (fault := await self.hook.run(snapshot.version)):
+        self._write(snapshot)
+        if fault := await self._run_hook_if_due(snapshot.version):
             raise FatalError(fault)
 
     async def _follow(self, client: AsyncClient) -> None:
@@ -80,22 +84,40 @@ class FileMirror:
                 with contextlib.suppress(Unavailable):
                     mirror = await self._open(client, stack)
                     break
-            is_first = True
-            async for snapshot in mirror.updates():
-                # A failure at once is a mistake to report. A later one must not end it.
-                written = self._write(snapshot) if is_first else await self._update(mirror)
-                if is_first and not written:
-                    complain(f"{self.path} is current, at version {snapshot.version}")
-                is_first = False
-                if written and self.hook and (fault := await self.hook.run(written)):
+            updates = mirror.updates()
+            # A failure at once is a mistake to report. A later one must not end it.
+            version: int | None = (first := await anext(updates)).version
+            if not self._write(first):
+                complain(f"{self.path} is current, at version {version}")
+            while True:
+                if version and (fault := await self._run_hook_if_due(version)):
                     warn(fault)
+                await anext(updates)
+                version = await self._update(mirror)
+
+    @property
+    def _hook_is_due(self) -> Path:
+        """It exists from a change until the command succeeds, even across a restart."""
+        target = self.path.resolve()
+        return target.with_name(f".{target.name}.exec-due")
+
+    async def _run_hook_if_due(self, version: int) -> str | None:
+        """Return what went wrong."""
+        if not self.hook or not self._hook_is_due.exists():
+            return None
+        if not (fault := await self.hook.run(version)):
+            self._hook_is_due.unlink(missing_ok=True)
+        return fault
 
     async def _open(self, client: AsyncClient, stack: contextlib.AsyncExitStack) -> Mirror:
+        mirror, name = client.mirror(*self.document, prefix=self.prefix), "/".join(self.document)
         try:
-            mirror = client.mirror(*self.document, prefix=self.prefix)
-            return await stack.enter_async_context(mirror)
+            await stack.enter_async_context(mirror)
         except NotFound:
-            raise NotFound(f"nothing has been published to {'/'.join(self.document)}") from None
+            raise NotFound(f"nothing has been published to {name}") from None
+        if self.prefix and not mirror:
+            raise NotFound(f"no key of {name} starts with {quoted(self.prefix)}")
+        return mirror
 
     async def _update(self, mirror: Mirror) -> int | None:
         await asyncio.sleep(_SETTLE_SECONDS)
@@ -112,10 +134,16 @@ class FileMirror:
 
     def _write(self, snapshot: Snapshot) -> int | None:
         """Return its version if the file changed."""
-        text = write_values(snapshot.data, self.format, self.is_flat, _warn_once)
+        content = write_values(snapshot.data, self.format, self.is_flat, _warn_once).encode()
         try:
-            if not replace_if_different(self.path, text.encode()):
+            if self.path.exists():
+                self._last_mode = stat.S_IMODE(self.path.stat().st_mode)
+            if holds(self.path, content):
                 return None
+            with replacing(self.path, self._last_mode) as file:
+                file.write(content)
+                if self.hook:
+                    self._hook_is_due.touch()
         except OSError as error:
             raise FatalError(f"cannot replace {self.path}: {error.strerror}") from None
         complain(f"wrote version {snapshot.version} to {self.path}")

@@ -56,7 +56,8 @@ def list_(
         say(as_json(listed | {"more": max(len(documents), len(rooms)) > limit}))
         return
     if not documents and not rooms:
-        complain("there is nothing that this token may see")
+        narrowed = " with such a name" if prefix or after else ""
+        complain(f"there is nothing{narrowed} that this token may see")
     for number, kind in enumerate(kind for kind in kinds if kinds[kind]):
         if number:
             say("")

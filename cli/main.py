@@ -1,5 +1,6 @@
 """The command's entry point. Whatever a user can get wrong ends in one line, not a traceback."""
 
+import io
 import os
 import sys
 from collections.abc import Callable
@@ -43,7 +44,7 @@ _COMMANDS: list[Callable[..., None]] = [
 for command in _COMMANDS:
     name = command.__name__.rstrip("_").replace("_", "-")
     app.command(name, epilog=epilog(name))(command)
-app.add_typer(tokens.app, name="token")
+app.add_typer(tokens.app, name="token", epilog=epilog("token create"))
 
 
 def _say_version(is_asked: bool) -> None:
@@ -68,6 +69,8 @@ def main() -> None:
     # gRPC reads these when it is imported, which the commands put off until they need it.
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
     os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
     try:
         sys.exit(app(sys.argv[1:] or ["--help"], prog_name="raftcast", standalone_mode=False))
     except typer.TyperException as error:
@@ -77,6 +80,10 @@ def main() -> None:
         key = error.idempotency_key if isinstance(error, Unavailable) else None
         advice = f"; it may have happened, so retry with --idempotency-key={key}" if key else ""
         complain(f"error: {error}{advice} [{error.code}]")
-    except (FatalError, OSError) as error:
+    except OSError as error:
+        complain(
+            f"error: {error.filename}: {error.strerror}" if error.filename else f"error: {error}"
+        )
+    except FatalError as error:
         complain(f"error: {error}")
     sys.exit(1)

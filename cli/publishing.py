@@ -10,6 +10,7 @@ import typer
 from raftcast.cli.connecting import Cluster, client_command
 from raftcast.cli.difference import Difference
 from raftcast.cli.files.formats import Format, format_of
+from raftcast.cli.files.nesting import check_shapes
 from raftcast.cli.options import (
     STANDARD_STREAM,
     Document,
@@ -85,8 +86,12 @@ def publish(
             f"there are no keys in {_name_of(source)}, so --replace would empty {document}: "
             "--allow-empty allows that"
         )
+    if source and not given and not replace:
+        warn(f"there are no keys in {_name_of(source)}")
     options = {"comment": comment, "idempotency_key": idempotency_key}
-    edit = _Edit(*parse_document(document), given, delete or [], if_version, epoch, options)
+    edit = _Edit(
+        *parse_document(document), given, delete or [], if_version, epoch, options, bool(source)
+    )
     if not (source or replace or dry_run):
         _say_written(document, cluster.run(edit.publish_all), json)
         return
@@ -141,6 +146,7 @@ class _Edit:
     if_version: int | None
     epoch: str | None
     options: dict[str, Any]
+    is_from_file: bool = False
 
     async def publish_all(self, client: "AsyncClient") -> int:
         return await client.publish(
@@ -168,6 +174,9 @@ class _Edit:
                     f"{self.project}/{self.branch} is at version {now.version} of epoch {now.epoch}"
                 )
             _check_limits(difference.changed, difference.deleted)
+            if self.is_from_file and not replace:
+                kept = now.data.keys() - self.values.keys() - set(self.deleted)
+                check_shapes(kept, difference.changed.keys() - now.data.keys())
             if dry_run:
                 break
             edit = dataclasses.replace(

@@ -14,7 +14,10 @@ from raftcast.protos.watch_pb2 import SnapshotChunk, WatchRequest, WatchResponse
 
 
 class Mirror(VersionSubscription, Mapping[str, Any]):
-    """A read-only mapping that always shows one whole version, the last during an outage."""
+    """A read-only mapping that always shows one whole version, the last during an outage.
+
+    Its lists and maps are shared by all readers, and must not be changed.
+    """
 
     def __init__(
         self, link: Link, template: WatchRequest, missing_ok: bool, timeout: float

@@ -16,11 +16,13 @@ def read_pem(path: str | os.PathLike[str]) -> bytes:
 
 
 def read_certificates(path: str | os.PathLike[str]) -> bytes:
-    pem = read_pem(path)
+    pem = read_pem(path)  # Only once, since it may be a pipe.
+    text = pem.decode("ascii", "ignore")
     try:
-        ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(path)
-    except ssl.SSLError:
+        ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(cadata=text)
+    except (ssl.SSLError, ValueError):
         raise ValidationError(
-            f"{path} holds no certificate in PEM form (-----BEGIN CERTIFICATE-----, in UTF-8)"
+            f"{path} holds no certificate in PEM form (-----BEGIN CERTIFICATE-----"
+            " at the start of a line, in UTF-8)"
         ) from None
     return pem

@@ -8,8 +8,6 @@ from pathlib import Path
 from typing import NamedTuple, NoReturn
 
 import grpc
-from grpc_health.v1.health_pb2 import HealthCheckRequest
-from grpc_health.v1.health_pb2_grpc import HealthStub
 
 from raftcast.cluster.tcp import PeerTls
 from raftcast.core.certificates import read_certificates, read_pem
@@ -54,7 +52,8 @@ class Tls:
         await server.start()
         try:
             async with grpc.aio.secure_channel(target, trust, options) as channel:
-                await HealthStub(channel).Check(HealthCheckRequest(), timeout=_TRIAL_SECONDS)
+                call: grpc.aio.UnaryUnaryMultiCallable[bytes, bytes] = channel.unary_unary("/a/b")
+                await call(b"", timeout=_TRIAL_SECONDS)  # A refusal proves the handshake.
         except grpc.aio.AioRpcError as error:
             if error.code() is grpc.StatusCode.UNAVAILABLE:
                 raise self._unusable("gRPC cannot shake hands") from None

@@ -12,16 +12,22 @@ from raftcast.core.errors import ValidationError
 from raftcast.core.names import quoted
 
 _NAME = re.compile(r"[\w.-]+")
+_SHELL_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+_WINDOWS_PATH = re.compile(r'=\s*"[A-Za-z]:\\')
 _NEEDS_NO_QUOTES = re.compile(r"[\w./:@%+,=-]*", re.ASCII)
 # Shells and .env readers disagree about these.
 _UNSAFE_IN_SINGLE_QUOTES = re.compile(r"'|\\(\\|\Z)")
 _UNSAFE_IN_DOUBLE_QUOTES = re.compile(r"[$`]|\\\Z")
 
 
-def read_env(text: str) -> dict[str, str]:
+def read_env(text: str, warn: Callable[[str], None]) -> dict[str, str]:
     values: dict[str, str] = {}
     for key, value, (source, line), is_malformed in parse_stream(io.StringIO(text)):
         line += source.count("\n", 0, len(source) - len(source.lstrip()))  # Blank lines before it.
+        if source.lstrip().startswith("\ufeff"):
+            raise ValidationError(f"line {line}: a byte order mark, as where files were joined")
+        if _WINDOWS_PATH.search(source) and value and not value.isprintable():
+            warn(f"line {line}: in double quotes a backslash is an escape; use single quotes")
         if is_malformed or (key is not None and value is None):
             raise ValidationError(f"line {line}: expected NAME=VALUE, with any quotes closed")
         if key in values:
@@ -35,6 +41,10 @@ def write_env(values: Mapping[str, Any], warn: Callable[[str], None]) -> str:
     text = "".join(f"{key}={_spelt(key, value)}\n" for key, value in values.items())
     if untyped := [key for key, value in values.items() if not isinstance(value, str)]:
         warn(f"env holds only text, so numbers and booleans become text, as {quoted(untyped[0])}")
+    if odd := [key for key in values if not _SHELL_NAME.fullmatch(key)]:
+        warn(f"a shell cannot source this file, for a name such as {quoted(odd[0])}")
+    if templated := [key for key, value in values.items() if "${" in str(value)]:
+        warn(f"some .env libraries will expand the ${{...}} in {quoted(templated[0])}")
     return text
 
 

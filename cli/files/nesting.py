@@ -1,6 +1,6 @@
 """Nested maps as dotted keys, and back."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any
 
 from raftcast.core.errors import ValidationError
@@ -32,6 +32,26 @@ def flatten(
     if absent := [key for key in whole if key not in values]:
         raise ValidationError(f"there is no {quoted(absent[0])}, which --whole names")
     return values
+
+
+def check_shapes(kept: Collection[str], added: Collection[str]) -> None:
+    """A value that a file has turned into a map, or the reverse, must not stay beside it."""
+    for key in added:
+        if old := next((outer for outer in _outer_keys(key) if outer in kept), None):
+            raise ValidationError(
+                f"{quoted(old)} is one value now, and the file has {quoted(key)}: add "
+                f"--whole {quoted(old)} to keep it so, or else --delete {quoted(old)} or --replace"
+            )
+    for old in sorted(kept):
+        if new := next((outer for outer in _outer_keys(old) if outer in added), None):
+            raise ValidationError(
+                f"the file makes {quoted(new)} one value, which would hide {quoted(old)}: "
+                f"add --delete {quoted(old)} or --replace"
+            )
+
+
+def _outer_keys(key: str) -> Iterator[str]:
+    return (key[:place] for place, letter in enumerate(key) if letter == ".")
 
 
 def nest(values: Mapping[str, Any]) -> dict[str, Any]:

@@ -67,7 +67,7 @@ def _parse(text: str, format_: Format, warn: Callable[[str], None]) -> Any:
         case Format.TOML:
             return _read_toml(text)
         case Format.ENV:
-            return read_env(text)
+            return read_env(text, warn)
 
 
 def _read_json(text: str) -> Any:
@@ -77,8 +77,11 @@ def _read_json(text: str) -> Any:
         return parse_value("it", text, check_depth=False)
     except ValidationError as error:
         cause = error.__context__
-        if isinstance(cause, json.JSONDecodeError) and text.startswith(("/", "#"), cause.pos):
-            raise ValidationError(f"line {cause.lineno}: JSON has no comments") from None
+        if isinstance(cause, json.JSONDecodeError):
+            if text.startswith(("/", "#"), cause.pos):
+                raise ValidationError(f"line {cause.lineno}: JSON has no comments") from None
+            if text.startswith(("}", "]"), cause.pos) and text[: cause.pos].rstrip().endswith(","):
+                raise ValidationError(f"line {cause.lineno}: JSON has no trailing commas") from None
         raise
 
 

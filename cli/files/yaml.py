@@ -23,7 +23,9 @@ _CORE_SCHEMA = re.compile(
     r"|(?P<float>[-+]?(?:\.[0-9]+|[0-9]+(?:\.[0-9]*)?)(?:[eE][-+]?[0-9]+)?"
     r"|[-+]?\.(?:inf|Inf|INF)|\.(?:nan|NaN|NAN))"
 )
-_LEADING_ZERO = re.compile(r"[-+]?0[0-9]")
+# A file mode, a telephone number, a version, a commit.
+_PERHAPS_TEXT = re.compile(r"[-+]?0[0-9].*|\+[0-9]{5,}|[1-9][0-9]*\.[1-9]+0|[0-9]{2,}e[0-9]+")
+_INVISIBLE = {"\t": "a tab", "\xa0": "a no-break space", "\ufeff": "a byte order mark"}
 _LOOSE_TIME = re.compile(r"[0-9]{4}-[0-9]{1,2}-[0-9]{1,2}[t \t]")  # Others are ISO text already.
 _MAX_DEPTH = 2 * limits.MAX_VALUE_DEPTH
 _NODE_BYTES = 4  # What any value takes in a file, at the least, beside its text.
@@ -36,14 +38,24 @@ def read_yaml(text: str, warn: Callable[[str], None]) -> Any:
     except yaml.MarkedYAMLError as error:
         mark, start = error.problem_mark, error.context_mark
         context = f", {error.context} from line {start.line + 1}" if start else ""
-        raise ValidationError(
-            f"line {mark.line + 1 if mark else 1}: {error.problem}{context}"
-        ) from None
+        line = mark.line + 1 if mark else 1
+        hint = _hidden_character(text, line)
+        raise ValidationError(f"line {line}: {error.problem}{context}{hint}") from None
     except yaml.reader.ReaderError as error:
         line = text.encode().count(b"\n", 0, error.position) + 1
         raise ValidationError(f"line {line}: {error.reason}") from None
     except RaftcastError as error:
         raise type(error)(f"line {builder.line}: {error}") from None
+
+
+def _hidden_character(text: str, error_line: int) -> str:
+    """The parser may stumble only on the line after it."""
+    lines = text.split("\n")
+    for number in range(min(error_line, len(lines)), max(error_line - 2, 0), -1):
+        for character, name in _INVISIBLE.items():
+            if character in lines[number - 1]:
+                return f"; line {number} has {name}"
+    return ""
 
 
 class _Builder:
@@ -125,6 +137,8 @@ class _Builder:
     def _key(self, event: yaml.Event, depth: int) -> str:
         if isinstance(event, yaml.ScalarEvent):
             event.tag = f"{_TAG}str"  # As it was written, be it 404 or true.
+            if not event.style and (name := _INVISIBLE.get(event.value[:1])):
+                raise ValidationError(f"it begins with {name}; indent with plain spaces")
         if not isinstance(key := self._value(event, depth), str):
             raise ValidationError("a key must be text; if this is a {{ template }}, quote it")
         return key
@@ -149,8 +163,8 @@ class _Builder:
             number = int(text, 0 if text[:2] in ("0o", "0x") else 10) if is_whole else float(text)
         except ValueError:
             raise ValidationError(f"JSON cannot hold the number {quoted(text)}") from None
-        if _LEADING_ZERO.match(text):
-            self._warn(f"line {self.line}: {text} is the number {number}; quotes keep its zeros")
+        if _PERHAPS_TEXT.fullmatch(text):
+            self._warn(f"line {self.line}: {text} is the number {number}; quotes keep it as text")
         return number
 
 
@@ -172,6 +186,12 @@ class _Dumper(yaml.CSafeDumper):
     """Quotes all text that a reader of either 1.1 or 1.2 would take for something else."""
 
 
+def _represent_text(dumper: _Dumper, text: str) -> yaml.ScalarNode:
+    style = '"' if text[:1] in _INVISIBLE else "|" if "\n" in text else None
+    return dumper.represent_scalar(f"{_TAG}str", text, style)
+
+
+_Dumper.add_representer(str, _represent_text)
 _Dumper.add_implicit_resolver(
     f"{_TAG}float", re.compile(rf"(?:{_CORE_SCHEMA.pattern}|[yYnN])\Z"), None
 )

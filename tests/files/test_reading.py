@@ -144,6 +144,15 @@ def test_what_will_not_come_back_as_it_was_written_draws_a_warning():
         read("yaml", "hosts: {a: 1}", whole=["host"])
 
 
+@pytest.mark.parametrize(
+    ("format_", "line"),
+    [("yaml", "a: 1.10"), ("yaml", "a: 1234e56"), ("yaml", "a: +4912345"), ("env", r'A="C:\new"')],
+)
+def test_what_was_probably_meant_as_plain_text_draws_a_warning(format_, line):
+    read(format_, line, warnings=(warnings := []))
+    assert ["line 1" in each and "quotes" in each for each in warnings] == [True]
+
+
 @pytest.mark.parametrize("format_", Format)
 def test_a_file_may_be_empty(format_):
     assert read(format_, "\n" if format_ == "json" else "# nothing\n") == {}
@@ -157,7 +166,11 @@ def test_a_file_may_be_empty(format_):
         ("yaml", "a.b: 1\na: {b: 2}\n", "two keys become 'a.b'"),
         ("yaml", "a: 1\nb: c: d\n", "line 2"),
         ("yaml", "a: 1\nb: 'open\nc: 2\n", "from line 2"),
-        ("yaml", "a:\n\tb: 1\n", "line 2"),
+        ("yaml", "a:\n\tb: 1\n", "line 2 has a tab"),
+        ("yaml", "a:\xa01\nb: 2\n", "line 1 has a no-break space"),
+        ("yaml", "a:\n\xa0\xa0b: 1\n", "line 2: it begins with a no-break space"),
+        ("env", "A=1\n\ufeffB=2\n", "line 2: a byte order mark"),
+        ("json", '{"a": [1,]}', "trailing comma"),
         ("yaml", "a: 1\nb: \x07\n", "line 2: control characters"),
         ("yaml", "a: 1\n---\nb: 2\n", "line 3: a second YAML document"),
         ("yaml", "a: &a [*a]\n", "line 1: *a has no anchor"),

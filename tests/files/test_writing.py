@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from raftcast.cli.files.formats import Format
 from raftcast.cli.files.reading import read_values
-from raftcast.cli.files.replacing import replace_if_different
+from raftcast.cli.files.replacing import holds, replacing
 from raftcast.cli.files.writing import write_values
 from raftcast.core.errors import ValidationError
 
@@ -56,7 +56,7 @@ def test_env_reads_alike_here_and_in_a_shell(texts):
     values, content = {}, ""
     for number, text in enumerate(texts):
         try:
-            content += write_values({f"K{number}": text}, Format.ENV, False, pytest.fail)
+            content += write_values({f"K{number}": text}, Format.ENV, False, ignore)
             values[f"K{number}"] = text
         except ValidationError:
             assert set(text) & set("'\\\0\r")
@@ -80,6 +80,17 @@ def test_what_a_format_cannot_hold_is_refused_by_key(format_, values, words):
         write_values(values, Format(format_), False, pytest.fail)
 
 
+@pytest.mark.parametrize(("key", "value"), [("db.host", "x"), ("PASSWORD", "a${b}")])
+def test_env_names_what_a_shell_or_a_library_would_misread(key, value):
+    warnings = []
+    write_values({"A": "b", key: value}, Format.ENV, False, warnings.append)
+    assert [repr(key) in each for each in warnings] == [True]
+
+
+def test_lines_of_text_stay_lines_in_yaml():
+    assert write_values({"a": "b\nc\n"}, Format.YAML, False, pytest.fail) == "a: |\n  b\n  c\n"
+
+
 def test_env_says_that_numbers_become_text():
     warnings = []
     text = write_values({"A": 20, "B": True}, Format.ENV, False, warnings.append)
@@ -93,15 +104,17 @@ def test_a_replaced_file_keeps_its_mode_and_its_link_and_an_open_reader_its_cont
     target.chmod(0o640)
     link.symlink_to(target)
     with link.open() as reader:
-        assert replace_if_different(link, b"new")
+        with replacing(link) as file:
+            file.write(b"new")
         assert reader.read() == "old"
     assert (target.read_text(), target.stat().st_mode & 0o777) == ("new", 0o640)
     assert link.is_symlink()
-    assert not replace_if_different(link, b"new")
+    assert holds(link, b"new")
+    assert not holds(link, b"old")
     assert sorted(os.listdir(tmp_path)) == ["link", "real"]
 
 
 def test_only_a_regular_file_is_replaced(tmp_path):
     os.mkfifo(tmp_path / "pipe")
-    with pytest.raises(ValidationError, match="not a regular file"):
-        replace_if_different(tmp_path / "pipe", b"new")
+    with pytest.raises(ValidationError, match="not a regular file"), replacing(tmp_path / "pipe"):
+        pass

@@ -57,6 +57,23 @@ async def test_only_a_flag_lets_an_empty_file_empty_a_document(raftcast, client,
     assert "--allow-empty" in raftcast("publish", name, "--replace", code=1)
 
 
+async def test_a_value_and_a_map_of_one_name_do_not_come_to_stand_side_by_side(
+    raftcast, client, doc, name
+):
+    await client.publish(*doc, {"cache": {}, "db.host": "a"})
+    publish = "publish", name, "--format", "yaml"
+    assert "--delete 'cache'" in raftcast(*publish, input="cache: {ttl: 5}", code=1)
+    assert "--delete 'db.host'" in raftcast(*publish, input="db: postgres://a", code=1)
+    raftcast(*publish, "--delete", "cache", input="cache: {ttl: 5}")
+    assert (await client.get(*doc)).data == {"cache.ttl": 5, "db.host": "a"}
+
+
+async def test_output_is_utf_8_in_any_locale(raftcast, variables, client, doc, name):
+    await client.publish(*doc, {"a": "😀"})
+    variables["PYTHONIOENCODING"] = "cp1252"
+    assert "😀" in raftcast("get", name)
+
+
 async def test_a_version_that_slips_in_is_compared_with_again(client, doc, monkeypatch):
     real_get = client.get
 
@@ -146,6 +163,7 @@ async def test_a_mirror_follows_through_a_burst_a_bad_value_and_an_outage(launch
             assert file.read_text() == good
 
             await cluster.restart("n1")
+            file.unlink()
             await client.publish("shop", "prod", {"n": 7})
             await until(lambda: runs.read_text() == "1\n51\n53\n")
             mirror.terminate()
@@ -155,7 +173,7 @@ async def test_a_mirror_follows_through_a_burst_a_bad_value_and_an_outage(launch
     assert not (tmp_path / "ran").exists()
 
 
-async def test_a_mirror_made_once_reports_a_typo_and_a_hung_command(
+async def test_a_mirror_made_once_reports_a_typo_and_runs_a_hung_command_again(
     raftcast, client, doc, name, tmp_path
 ):
     once = "mirror", name, ".env", "--once"
@@ -164,3 +182,7 @@ async def test_a_mirror_made_once_reports_a_typo_and_a_hung_command(
     await client.publish(*doc, {"A": "b c"})
     assert "killed" in raftcast(*once, "--exec", "sleep 600; true", "--exec-timeout", 0.1, code=1)
     assert (tmp_path / ".env").read_text() == "A='b c'\n"
+    assert "RELOADED" in raftcast(*once, "--exec", "echo RELOADED")
+    assert "RELOADED" not in raftcast(*once, "--exec", "echo RELOADED")
+    assert "starts with 'a'" in raftcast(*once, "--prefix", "a", code=1)
+    assert os.listdir(tmp_path) == [".env"]
