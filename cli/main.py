@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import sys
 from collections.abc import Callable
 from typing import Annotated
@@ -43,7 +44,8 @@ _COMMANDS: list[Callable[..., None]] = [
 ]
 for command in _COMMANDS:
     name = command.__name__.rstrip("_").replace("_", "-")
-    app.command(name, epilog=epilog(name))(command)
+    summary = re.split(r"(?<=\.)\s", command.__doc__ or "")[0]  # Typer would cut it short.
+    app.command(name, short_help=summary, epilog=epilog(name))(command)
 app.add_typer(tokens.app, name="token", epilog=epilog("token create"))
 
 
