@@ -12,7 +12,7 @@ from raftcast.cluster.tuning import Tuning
 from raftcast.core.clock import Clock
 
 
-@dataclass(frozen=True)
+@dataclass
 class FlowControl:
     engine: Engine
     journal: Journal
@@ -22,6 +22,23 @@ class FlowControl:
     snapshots: SnapshotSender
     clock: Clock
     tuning: Tuning
+    _slow_syncs: int = 0
+
+    def note_sync(self, seconds: float) -> None:
+        self._slow_syncs = self._slow_syncs + 1 if seconds > self.tuning.slow_sync_seconds else 0
+
+    @property
+    def last_sync_was_slow(self) -> bool:
+        return self._slow_syncs > 0
+
+    @property
+    def is_fit_to_lead(self) -> bool:
+        """A slow disk is a reason to step aside only if a majority would do better."""
+        if self.disk_is_stalled or self._slow_syncs < self.tuning.slow_syncs_in_a_row:
+            return not self.disk_is_stalled
+        pulses = self.links.pulses()
+        faster = [peer for peer in self.membership.able_voters() if not pulses[peer].slow_disk]
+        return len(faster) < self.membership.majority
 
     @property
     def disk_is_stalled(self) -> bool:

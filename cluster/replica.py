@@ -173,7 +173,8 @@ class Replica:
             founders=identity.founders,
             backup=identity.backup,
             role=self.role,
-            leading=self._engine.is_leader and not self._flow.disk_is_stalled,
+            leading=self._engine.is_leader and self._flow.is_fit_to_lead,
+            slow_disk=self._flow.last_sync_was_slow,
             accepting=self._flow.is_accepting,
             recovery_term=self.membership.recovery_term,
             electable=self._is_electable,
@@ -359,6 +360,7 @@ class Replica:
 
     def _on_synced(self, seconds: float) -> None:
         self._listeners.synced(seconds)
+        self._flow.note_sync(seconds)
         self._flush()
         engine = self._engine
         if self._applier.has_work or (engine.is_leader and (engine.hidden or engine.is_alone)):

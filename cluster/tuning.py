@@ -26,6 +26,9 @@ class Tuning:
     quorum_timeout_seconds: float = 2.0
     # A node whose sync has taken this long stops leading and taking entries.
     disk_stall_seconds: float = 2.0
+    # A commit takes several syncs of the leader, so with a run of these all fall out of touch.
+    slow_sync_seconds: float = 0.5
+    slow_syncs_in_a_row: int = 3
     log_time_seconds: float = 0.5
     out_of_touch_seconds: float = 3.0
     proposal_timeout_seconds: float = 5.0

@@ -168,6 +168,25 @@ def test_a_stall_of_all_nodes_at_once_causes_no_election(simulate):
     assert (cluster["n1"].role, cluster.leaders_by_term) == ("leader", {1: "n1"})
 
 
+def test_a_leader_with_a_slow_disk_makes_way_for_a_faster_majority(simulate):
+    cluster = simulate()
+    cluster.members["n1"].disk.job_seconds = 1
+    cluster.run_until(lambda: len(cluster.leaders_by_term) > 1, seconds=5)
+    cluster.run(1)
+    started = cluster.time
+    cluster.client("n2").publish({"a": 1}).result()
+    assert cluster.time - started < 0.1
+
+
+@pytest.mark.parametrize("slow", [["n1", "n2"], ["n1", "n2", "n3"]])
+def test_it_stays_if_no_majority_is_faster(simulate, slow):
+    cluster = simulate()
+    for name in slow:
+        cluster.members[name].disk.job_seconds = 0.6
+    cluster.run(30)
+    assert cluster.leaders_by_term == {1: "n1"}
+
+
 def test_a_leader_whose_disk_hangs_is_replaced(simulate):
     cluster = simulate()
     cluster.members["n1"].disk.stalled.add(Lane.JOURNAL)
