@@ -59,7 +59,8 @@ class ComposeCluster:
         return await self.compose("exec", "-T", node, *command)
 
     async def container(self, node):
-        labels = {"project": self.project, "service": node}
+        # Any container of the image has the first two, which Compose 2 puts on what it builds.
+        labels = {"project": self.project, "service": node, "oneoff": "False"}
         filters = (f"--filter=label=com.docker.compose.{k}={v}" for k, v in labels.items())
         return await self.docker("ps", "--all", "--quiet", *filters)
 
