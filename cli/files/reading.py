@@ -80,8 +80,10 @@ def _read_json(text: str) -> Any:
         if isinstance(cause, json.JSONDecodeError):
             if text.startswith(("/", "#"), cause.pos):
                 raise ValidationError(f"line {cause.lineno}: JSON has no comments") from None
-            if text.startswith(("}", "]"), cause.pos) and text[: cause.pos].rstrip().endswith(","):
-                raise ValidationError(f"line {cause.lineno}: JSON has no trailing commas") from None
+            before = text[: cause.pos].rstrip()  # Python 3.13 says this by itself.
+            if text.startswith(("}", "]"), cause.pos) and before.endswith(","):
+                line = before.count("\n") + 1
+                raise ValidationError(f"line {line}: JSON has no trailing commas") from None
         raise
 
 

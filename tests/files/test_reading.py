@@ -183,7 +183,7 @@ def test_a_file_may_be_empty(format_):
         ("yaml", "a: {<<: 1}\n", "<< takes a map"),
         ("yaml", "- a\n", "top level must be a map"),
         ("json", '{"a": 1,\n"a": 2}', "'a' appears twice"),
-        ("json", '{"a": 1,\n}', "line 2"),
+        ("json", '{\n"a": 1,\n}', "line 2"),
         ("json", '{\n// note\n"a": 1}', "line 2: JSON has no comments"),
         ("json", '{"a": NaN}', "'NaN'"),
         ("json", '{"": 1}', "key must not be empty"),
