@@ -96,17 +96,17 @@ class FileMirror:
                 version = await self._update(mirror)
 
     @property
-    def _hook_is_due(self) -> Path:
+    def _due_marker(self) -> Path:
         """It exists from a change until the command succeeds, even across a restart."""
         target = self.path.resolve()
         return target.with_name(f".{target.name}.exec-due")
 
     async def _run_hook_if_due(self, version: int) -> str | None:
         """Return what went wrong."""
-        if not self.hook or not self._hook_is_due.exists():
+        if not self.hook or not self._due_marker.exists():
             return None
         if not (fault := await self.hook.run(version)):
-            self._hook_is_due.unlink(missing_ok=True)
+            self._due_marker.unlink(missing_ok=True)
         return fault
 
     async def _open(self, client: AsyncClient, stack: contextlib.AsyncExitStack) -> Mirror:
@@ -143,7 +143,7 @@ class FileMirror:
             with replacing(self.path, self._last_mode) as file:
                 file.write(content)
                 if self.hook:
-                    self._hook_is_due.touch()
+                    self._due_marker.touch()
         except OSError as error:
             raise FatalError(f"cannot replace {self.path}: {error.strerror}") from None
         complain(f"wrote version {snapshot.version} to {self.path}")

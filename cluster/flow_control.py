@@ -34,8 +34,10 @@ class FlowControl:
     @property
     def is_fit_to_lead(self) -> bool:
         """A slow disk is a reason to step aside only if a majority would do better."""
-        if self.disk_is_stalled or self._slow_syncs < self.tuning.slow_syncs_in_a_row:
-            return not self.disk_is_stalled
+        if self.disk_is_stalled:
+            return False
+        if self._slow_syncs < self.tuning.slow_syncs_in_a_row:
+            return True
         pulses = self.links.pulses()
         faster = [peer for peer in self.membership.able_voters() if not pulses[peer].slow_disk]
         return len(faster) < self.membership.majority

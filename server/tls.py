@@ -41,7 +41,7 @@ class Tls:
             dialing=self._context(ssl.PROTOCOL_TLS_CLIENT, ssl.CERT_REQUIRED),
         )
         self.grpc = grpc.ssl_server_credentials([pair])
-        self.expiry = self._check(peer_host, has_peers, advertised_hosts)
+        self.expiry = self._check(has_peers, advertised_hosts)
 
     async def check_grpc(self) -> None:
         """gRPC has a TLS library of its own, which takes fewer kinds of key than Python's."""
@@ -66,16 +66,16 @@ class Tls:
             "authority's must be RSA, P-256 or P-384"
         )
 
-    def _check(self, peer_host: str, has_peers: bool, advertised_hosts: set[str]) -> datetime:
+    def _check(self, has_peers: bool, advertised_hosts: set[str]) -> datetime:
         """Return when the certificate expires."""
         certificate, authority = self._files.certificate, self._files.authority
         try:
-            expiry = self._dial_itself(peer_host, self.peers.listening if has_peers else self.http)
+            expiry = self._dial_itself(self._host, self.peers.listening if has_peers else self.http)
         except ssl.SSLCertVerificationError as error:
             needs_usage = error.verify_code == _UNSUITABLE_PURPOSE
             advice = "; a node's needs both serverAuth and clientAuth" if needs_usage else ""
             raise FatalError(
-                f"the certificate {certificate} is not valid for {peer_host} under the authority "
+                f"the certificate {certificate} is not valid for {self._host} under the authority "
                 f"{authority}: {error.verify_message.rstrip('.')}{advice}"
             ) from None
         except ssl.SSLError as error:

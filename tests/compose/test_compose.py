@@ -14,7 +14,7 @@ async def test_up_with_nothing_prepared_gives_a_cluster_with_authentication(clus
     token = await cluster.execute(
         "node2", "raftcast", "token", "create", "app", "--grant", "write:*"
     )
-    addresses = [str(node.grpc) for node in cluster.nodes.values()]
+    addresses = cluster.endpoints()
     for version, address in enumerate(addresses, 1):
         async with AsyncClient(address, token=token, discover=False) as client:
             assert await client.publish(*DOC, {"from": address}) == version
