@@ -40,7 +40,8 @@ class Hook:
             process_group=0,
         )
         try:
-            code = await asyncio.wait_for(process.wait(), self.seconds)
+            async with asyncio.timeout(self.seconds):
+                code = await process.wait()
         except TimeoutError:
             return f"the command was killed after {self.seconds:g} s"
         finally:

@@ -89,6 +89,9 @@ def error_from_rpc(failure: grpc.aio.AioRpcError) -> RaftcastError:
 
 async def read_message(stream: Any, kind: type[M], seconds: float) -> M | None:
     """None at the stream's end."""
+    task = asyncio.current_task()
+    assert task
+    cancellations = task.cancelling()
     try:
         async with asyncio.timeout(seconds):
             message = await stream.read()
@@ -96,4 +99,8 @@ async def read_message(stream: Any, kind: type[M], seconds: float) -> M | None:
         raise Unavailable(f"silent for {seconds:g} s") from None
     except grpc.aio.AioRpcError as failure:
         raise error_from_rpc(failure) from None
+    finally:
+        # gRPC swallows a cancellation that comes just as the call fails to start.
+        if task.cancelling() > cancellations:
+            raise asyncio.CancelledError
     return message if isinstance(message, kind) else None

@@ -138,7 +138,9 @@ class Link:
         self._has_new_work.clear()
         await asyncio.sleep(SHORTEST_BACKOFF_SECONDS)
         with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(self._has_new_work.wait(), seconds - SHORTEST_BACKOFF_SECONDS)
+            # Python 3.11's wait_for loses a cancellation that comes as the wait ends.
+            async with asyncio.timeout(seconds - SHORTEST_BACKOFF_SECONDS):
+                await self._has_new_work.wait()
 
     async def _use(self, endpoint: Address) -> float:
         """Carry everything over one node until it fails, and return for how long it served."""
