@@ -7,7 +7,7 @@ INTERNAL_PROTOS := log peer
 PROTOC := $(BIN)/python -m grpc_tools.protoc -Iraftcast/protos=protos
 
 .PHONY: run test simulate chaos safeguards test-page test-compose lint format protos build/generated clean
-.PHONY: test-operations test-docs test-release surface
+.PHONY: test-operations test-docs test-release test-upgrade surface
 .PHONY: bench bench-rooms bench-growth bench-soak
 
 run: .venv/.installed
@@ -33,6 +33,10 @@ test-page: .venv/.installed-dev
 test-operations test-docs test-release: test-%: .venv/.installed-dev
 	$(BIN)/python -m compileall -q $(PACKAGES)
 	$(BIN)/pytest -m long --numprocesses=2 --dist=loadfile --verbose tests/$*
+
+test-upgrade: .venv/.installed-dev
+	$(BIN)/python -m compileall -q $(PACKAGES)
+	$(BIN)/pytest -m long --numprocesses=2 --dist=worksteal --verbose tests/upgrade
 
 test-compose: .venv/.installed-dev
 	$(BIN)/pytest -m long --verbose -rfEs tests/compose

@@ -77,6 +77,9 @@ class LocalCluster:
     def peer_addresses(self, _seen_from: str) -> dict[str, Address]:
         return {node.id: node.raft for node in self.nodes.values()}
 
+    def python(self, _node: str) -> str:
+        return sys.executable
+
     def log_file(self, node: str) -> Path:
         return self.data_dir / f"{node}.log"
 
@@ -90,7 +93,7 @@ class LocalCluster:
             self.kill(node)
         peers = ",".join(f"{id_}={address}" for id_, address in self.peer_addresses(node).items())
         # -P keeps the working directory, which is the user's, off the import path.
-        command = [sys.executable, "-P", "-m", "raftcast.cli", "serve"]
+        command = [self.python(node), "-P", "-m", "raftcast.cli", "serve"]
         command += ["--id", node, "--peers", peers, f"--data-dir={self.data_dir / node}"]
         command += ["--grpc", str(self.nodes[node].grpc), "--http", str(self.nodes[node].http)]
         with self.log_file(node).open("ab" if node in self.processes else "wb") as log:
