@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Self
 
 from raftcast.cli.layout import PORT_SPAN, LocalNode, local_nodes
-from raftcast.cli.serve import ROOT_TOKEN_VARIABLE, SECRET_VARIABLE
+from raftcast.cli.secret_files import ROOT_TOKEN_VARIABLE, SECRET_VARIABLE
 from raftcast.core.addresses import Address
 from raftcast.core.errors import FatalError
 from raftcast.server.listening import listen

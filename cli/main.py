@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from raftcast.cli import (
+from raftcast.cli.commands import (
     admin,
     backups,
     bench,

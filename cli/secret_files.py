@@ -8,6 +8,9 @@ from pathlib import Path
 from raftcast.core.credentials import new_secret
 from raftcast.core.errors import FatalError
 
+SECRET_VARIABLE = "RAFTCAST_CLUSTER_SECRET"
+ROOT_TOKEN_VARIABLE = "RAFTCAST_ROOT_TOKEN"
+
 
 def read_secret(variable: str, *, create: bool = False) -> str:
     """White space around a secret is dropped, so that a file and a variable give the same."""

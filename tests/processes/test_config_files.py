@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 
-from raftcast.cli.publishing import _Edit
+from raftcast.cli.commands.publishing import _Edit
 
 from support.real import COMMAND, run_command, running, until
 

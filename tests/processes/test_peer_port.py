@@ -7,7 +7,7 @@ import random
 
 import pytest
 
-from raftcast.cli.serve import SECRET_VARIABLE
+from raftcast.cli.commands.serve import SECRET_VARIABLE
 from raftcast.cluster import framing
 from raftcast.cluster.framing import ProtocolError
 from raftcast.cluster.handshake import Handshake

@@ -9,14 +9,12 @@ import typer
 
 from raftcast.cli.layout import CLUSTER_SIZES
 from raftcast.cli.logs import LogFormat, failures_logged, start_logging
-from raftcast.cli.secret_files import read_secret
+from raftcast.cli.secret_files import ROOT_TOKEN_VARIABLE, SECRET_VARIABLE, read_secret
 from raftcast.core import limits
 from raftcast.core.addresses import Address
 from raftcast.core.errors import FatalError, ValidationError
 from raftcast.core.names import quoted
 
-SECRET_VARIABLE = "RAFTCAST_CLUSTER_SECRET"
-ROOT_TOKEN_VARIABLE = "RAFTCAST_ROOT_TOKEN"
 _BEARER_TOKEN = re.compile(r"[A-Za-z0-9._~+/=-]{16,256}")  # What fits in a header as it is.
 _EVERY_INTERFACE = ("0.0.0.0", "::")
 _NODE_ID = re.compile(r"[A-Za-z0-9_.-]{1,64}")
