@@ -33,7 +33,7 @@ def read_secret(variable: str, *, create: bool = False) -> str:
 
 def _create(variable: str, path: Path) -> None:
     """Nodes that share the folder race to do this. The first link wins, and is whole."""
-    from raftcast.cluster.disk import sync_folder
+    from raftcast.cluster.storage.disk import sync_folder
 
     try:
         with tempfile.NamedTemporaryFile("w", dir=path.parent) as draft:

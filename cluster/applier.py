@@ -3,10 +3,10 @@
 import sqlite3
 from typing import Protocol
 
-from raftcast.cluster.journal import Entry, Journal, Position
 from raftcast.cluster.log_time import Touch
 from raftcast.cluster.proposals import Outcome, Proposals
-from raftcast.cluster.store import Store
+from raftcast.cluster.storage.journal import Entry, Journal, Position
+from raftcast.cluster.storage.store import Store
 from raftcast.cluster.tuning import FORMAT_VERSION, Tuning
 from raftcast.core.clock import Clock
 from raftcast.core.errors import FatalError, Unavailable

@@ -23,7 +23,7 @@ from pysyncobj.config import SERIALIZER_STATE
 from pysyncobj.node import Node
 from pysyncobj.transport import Transport
 
-from raftcast.cluster.journal import Journal
+from raftcast.cluster.storage.journal import Journal
 from raftcast.cluster.tuning import APPEND_BYTES, Tuning
 from raftcast.core.clock import Clock
 from raftcast.protos.log_pb2 import LogEntry

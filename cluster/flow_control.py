@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 
 from raftcast.cluster.engine import Engine
-from raftcast.cluster.journal import Journal
-from raftcast.cluster.links import Links
 from raftcast.cluster.membership import Membership
+from raftcast.cluster.peers.links import Links
 from raftcast.cluster.snapshots import SnapshotSender
-from raftcast.cluster.store import Store
+from raftcast.cluster.storage.journal import Journal
+from raftcast.cluster.storage.store import Store
 from raftcast.cluster.tuning import Tuning
 from raftcast.core.clock import Clock
 

@@ -10,9 +10,9 @@ from collections import deque
 
 from raftcast.cluster.election import Election
 from raftcast.cluster.engine import Engine
-from raftcast.cluster.journal import Journal
-from raftcast.cluster.links import Links
 from raftcast.cluster.membership import Membership
+from raftcast.cluster.peers.links import Links
+from raftcast.cluster.storage.journal import Journal
 from raftcast.core.clock import Clock
 from raftcast.protos.peer_pb2 import PeerMessage, TakeOver
 

@@ -20,10 +20,10 @@ import logging
 import random
 from typing import Any
 
-from raftcast.cluster.disk import Disk
-from raftcast.cluster.identity import FolderIdentity, Standing, random_id
-from raftcast.cluster.journal import Journal
-from raftcast.cluster.links import Links
+from raftcast.cluster.peers.links import Links
+from raftcast.cluster.storage.disk import Disk
+from raftcast.cluster.storage.identity import FolderIdentity, Standing, random_id
+from raftcast.cluster.storage.journal import Journal
 from raftcast.core.errors import FatalError
 
 log = logging.getLogger(__name__)

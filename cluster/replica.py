@@ -13,21 +13,21 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from raftcast.cluster.applier import Applier, Machine
-from raftcast.cluster.compaction import Compactor
-from raftcast.cluster.data_folder import open_data_folder
-from raftcast.cluster.disk import Disk
 from raftcast.cluster.election import Election
 from raftcast.cluster.engine import Engine
 from raftcast.cluster.flow_control import FlowControl
 from raftcast.cluster.handover import Handover
-from raftcast.cluster.journal import Position
-from raftcast.cluster.links import Link, Links, Network
 from raftcast.cluster.log_time import LogTimeSource, Touch
 from raftcast.cluster.membership import Membership
+from raftcast.cluster.peers.links import Link, Links, Network
 from raftcast.cluster.proposals import Done, Proposals, is_batch
 from raftcast.cluster.replication import Follower
 from raftcast.cluster.snapshots import SnapshotReceiver, SnapshotSender
-from raftcast.cluster.store import Store
+from raftcast.cluster.storage.compaction import Compactor
+from raftcast.cluster.storage.data_folder import open_data_folder
+from raftcast.cluster.storage.disk import Disk
+from raftcast.cluster.storage.journal import Position
+from raftcast.cluster.storage.store import Store
 from raftcast.cluster.tuning import Tuning
 from raftcast.core.clock import Clock
 from raftcast.core.errors import Unavailable

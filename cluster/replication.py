@@ -1,8 +1,8 @@
 """A follower's side of replication: lets PySyncObj see only what it handles safely."""
 
 from raftcast.cluster.engine import Engine
-from raftcast.cluster.journal import Journal
-from raftcast.cluster.links import Links
+from raftcast.cluster.peers.links import Links
+from raftcast.cluster.storage.journal import Journal
 from raftcast.protos.peer_pb2 import Append, AppendReply, PeerMessage
 
 

@@ -10,11 +10,11 @@ import random
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from raftcast.cluster.data_folder import TRANSFER_PREFIX
-from raftcast.cluster.disk import Disk, Lane
-from raftcast.cluster.journal import Journal, Position
-from raftcast.cluster.links import Links
-from raftcast.cluster.store import Store, remove_database
+from raftcast.cluster.peers.links import Links
+from raftcast.cluster.storage.data_folder import TRANSFER_PREFIX
+from raftcast.cluster.storage.disk import Disk, Lane
+from raftcast.cluster.storage.journal import Journal, Position
+from raftcast.cluster.storage.store import Store, remove_database
 from raftcast.cluster.tuning import Tuning
 from raftcast.protos.peer_pb2 import PeerMessage, SnapshotPart, SnapshotReply
 

@@ -7,10 +7,10 @@ from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing
 
 from raftcast.access.grants import ADMIN, Need
-from raftcast.cluster.data_folder import TRANSFER_PREFIX
-from raftcast.cluster.disk import Lane
-from raftcast.cluster.journal import ORIGIN, Position
-from raftcast.cluster.store import remove_database
+from raftcast.cluster.storage.data_folder import TRANSFER_PREFIX
+from raftcast.cluster.storage.disk import Lane
+from raftcast.cluster.storage.journal import ORIGIN, Position
+from raftcast.cluster.storage.store import remove_database
 from raftcast.core.backup_file import Header
 from raftcast.core.errors import Conflict, Unavailable
 from raftcast.core.limits import MIB

@@ -20,9 +20,9 @@ from pathlib import Path
 import uvloop
 from aiohttp import web
 
-from raftcast.cluster.disk import ThreadedDisk
+from raftcast.cluster.peers.tcp import TcpNetwork
 from raftcast.cluster.replica import Surroundings
-from raftcast.cluster.tcp import TcpNetwork
+from raftcast.cluster.storage.disk import ThreadedDisk
 from raftcast.cluster.tuning import Tuning
 from raftcast.core import limits
 from raftcast.core.addresses import Address

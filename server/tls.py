@@ -9,7 +9,7 @@ from typing import NamedTuple, NoReturn
 
 import grpc
 
-from raftcast.cluster.tcp import PeerTls
+from raftcast.cluster.peers.tcp import PeerTls
 from raftcast.core.certificates import read_certificates, read_pem
 from raftcast.core.errors import FatalError
 

@@ -51,7 +51,7 @@ def restore(
 ) -> None:
     """Prepare a node's folder from a backup. Do so for every node of the new cluster."""
     from raftcast.cli.progress import byte_progress
-    from raftcast.cluster.restore import restore
+    from raftcast.cluster.storage.restore import restore
 
     _clean_up_when_terminated()
     source = sys.stdin.buffer if file == STANDARD_STREAM else file.open("rb")

@@ -17,7 +17,7 @@ from raftcast.cli.layout import (
 )
 from raftcast.cli.local_cluster import LocalCluster, check_ports
 from raftcast.cli.output import complain, say, say_table
-from raftcast.cluster.disk import Folder
+from raftcast.cluster.storage.disk import Folder
 from raftcast.core.errors import FatalError
 
 # Long enough to look at a degraded cluster.

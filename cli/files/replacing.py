@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
-from raftcast.cluster.disk import sync_folder
+from raftcast.cluster.storage.disk import sync_folder
 from raftcast.core.errors import ValidationError
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from raftcast.cluster.disk import Lane
+from raftcast.cluster.storage.disk import Lane
 from raftcast.core.errors import Conflict, Unavailable
 from raftcast.protos.log_pb2 import Batch
 from raftcast.protos.session_pb2 import Request

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import pytest
 
-from raftcast.cluster.disk import Lane
+from raftcast.cluster.storage.disk import Lane
 from raftcast.core.errors import Conflict, FatalError, Unavailable
 from raftcast.protos.log_pb2 import Batch
 from raftcast.protos.peer_pb2 import PeerMessage, VoteRequest

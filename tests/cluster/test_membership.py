@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from raftcast.cluster.disk import Folder
+from raftcast.cluster.storage.disk import Folder
 from raftcast.core.errors import FatalError
 from raftcast.protos.peer_pb2 import PeerMessage
 

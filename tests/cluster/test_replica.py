@@ -4,7 +4,7 @@ import dataclasses
 
 import pytest
 
-from raftcast.cluster.disk import Lane
+from raftcast.cluster.storage.disk import Lane
 from raftcast.cluster.tuning import Tuning
 from raftcast.core import limits
 from raftcast.core.errors import FatalError, Unavailable

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from raftcast.cluster.restore import restore
+from raftcast.cluster.storage.restore import restore
 from raftcast.core.backup_file import BackupReader, Header
 from raftcast.core.errors import FatalError, ValidationError
 

@@ -7,9 +7,9 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from raftcast.cluster.framing import FrameReader, framed
-from raftcast.cluster.handshake import MAX_HANDSHAKE_FRAME_BYTES, Handshake
-from raftcast.cluster.tcp import TcpNetwork, _Connection
+from raftcast.cluster.peers.framing import FrameReader, framed
+from raftcast.cluster.peers.handshake import MAX_HANDSHAKE_FRAME_BYTES, Handshake
+from raftcast.cluster.peers.tcp import TcpNetwork, _Connection
 from raftcast.protos.log_pb2 import Batch
 from raftcast.protos.peer_pb2 import PeerMessage
 

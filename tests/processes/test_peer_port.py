@@ -8,9 +8,9 @@ import random
 import pytest
 
 from raftcast.cli.commands.serve import SECRET_VARIABLE
-from raftcast.cluster import framing
-from raftcast.cluster.framing import ProtocolError
-from raftcast.cluster.handshake import Handshake
+from raftcast.cluster.peers import framing
+from raftcast.cluster.peers.framing import ProtocolError
+from raftcast.cluster.peers.handshake import Handshake
 from raftcast.protos.peer_pb2 import Hello, PeerMessage
 
 from support.real import RealCluster, until

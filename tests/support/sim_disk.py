@@ -5,7 +5,7 @@ from collections import deque
 from dataclasses import dataclass
 from functools import partial
 
-from raftcast.cluster.disk import LOCK_FILE, Folder, Lane
+from raftcast.cluster.storage.disk import LOCK_FILE, Folder, Lane
 
 JOB_SECONDS = 0.0003
 

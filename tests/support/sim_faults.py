@@ -3,8 +3,8 @@
 import errno
 import sqlite3
 
-from raftcast.cluster.disk import Lane
-from raftcast.cluster.journal_file import JOURNAL_FILE
+from raftcast.cluster.storage.disk import Lane
+from raftcast.cluster.storage.journal import JOURNAL_FILE
 
 from support.sim_disk import JOB_SECONDS
 

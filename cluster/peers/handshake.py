@@ -13,7 +13,7 @@ from collections.abc import Sequence
 
 from google.protobuf.message import DecodeError
 
-from raftcast.cluster.framing import ProtocolError
+from raftcast.cluster.peers.framing import ProtocolError
 from raftcast.core.names import quoted
 from raftcast.protos.peer_pb2 import Hello
 

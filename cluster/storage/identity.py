@@ -7,7 +7,7 @@ import random
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from raftcast.cluster.disk import Disk, replace_file
+from raftcast.cluster.storage.disk import Disk, replace_file
 from raftcast.cluster.tuning import FORMAT_VERSION
 from raftcast.core.errors import FatalError
 

@@ -4,7 +4,7 @@ from collections import deque
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from raftcast.cluster.journal import Journal
+from raftcast.cluster.storage.journal import Journal
 from raftcast.cluster.tuning import Tuning
 from raftcast.protos.peer_pb2 import PeerMessage, Pulse
 

@@ -6,9 +6,9 @@ import sqlite3
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from raftcast.cluster.data_folder import RESTORED_FILE, TRANSFER_PREFIX
-from raftcast.cluster.disk import LOCK_FILE, Folder, replace_file
-from raftcast.cluster.store import read_position, remove_database, state_file
+from raftcast.cluster.storage.data_folder import RESTORED_FILE, TRANSFER_PREFIX
+from raftcast.cluster.storage.disk import LOCK_FILE, Folder, replace_file
+from raftcast.cluster.storage.store import read_position, remove_database, state_file
 from raftcast.core.backup_file import BackupReader, Header
 from raftcast.core.errors import FatalError
 

@@ -3,8 +3,8 @@
 import bisect
 from collections.abc import Callable
 
-from raftcast.cluster.journal import Journal
-from raftcast.cluster.store import Store
+from raftcast.cluster.storage.journal import Journal
+from raftcast.cluster.storage.store import Store
 from raftcast.cluster.tuning import Tuning
 
 

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple, cast
 
 from google.protobuf.message import DecodeError
 
-from raftcast.cluster.framing import FrameReader, ProtocolError, framed
-from raftcast.cluster.handshake import MAX_HANDSHAKE_FRAME_BYTES, Handshake, dials
+from raftcast.cluster.peers.framing import FrameReader, ProtocolError, framed
+from raftcast.cluster.peers.handshake import MAX_HANDSHAKE_FRAME_BYTES, Handshake, dials
 from raftcast.cluster.replica import Replica
 from raftcast.cluster.tuning import MAX_PEER_FRAME_BYTES
 from raftcast.core.addresses import Address

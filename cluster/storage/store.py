@@ -10,8 +10,8 @@ import re
 import sqlite3
 from collections.abc import Callable
 
-from raftcast.cluster.disk import Disk, Files, Lane
-from raftcast.cluster.journal import ORIGIN, Position
+from raftcast.cluster.storage.disk import Disk, Files, Lane
+from raftcast.cluster.storage.journal import ORIGIN, Position
 from raftcast.cluster.tuning import FORMAT_VERSION
 from raftcast.core.errors import FatalError
 

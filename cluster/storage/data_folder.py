@@ -7,17 +7,22 @@ import sqlite3
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from raftcast.cluster.disk import Disk
-from raftcast.cluster.identity import (
+from raftcast.cluster.storage.disk import Disk
+from raftcast.cluster.storage.identity import (
     IDENTITY_FILE,
     FolderIdentity,
     Standing,
     load_identity,
     random_id,
 )
-from raftcast.cluster.journal import ORIGIN, Journal
-from raftcast.cluster.journal_file import JOURNAL_FILE, DamagedError, JournalFile
-from raftcast.cluster.store import Store, remove_database, state_files
+from raftcast.cluster.storage.journal import (
+    JOURNAL_FILE,
+    ORIGIN,
+    DamagedError,
+    Journal,
+    JournalFile,
+)
+from raftcast.cluster.storage.store import Store, remove_database, state_files
 from raftcast.core.errors import FatalError
 
 log = logging.getLogger(__name__)
