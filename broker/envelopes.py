@@ -4,12 +4,12 @@ import random
 
 from google.protobuf.unknown_fields import UnknownFieldSet
 
-from raftcast.cluster.idempotency import fingerprint
 from raftcast.core import limits
 from raftcast.core.errors import LimitExceeded, ValidationError
 from raftcast.core.names import check_name, check_number, check_text, quoted
 from raftcast.core.values import parse_value
 from raftcast.protos.broker_pb2 import Envelope, Sender, SendRequest
+from raftcast.state.idempotency import fingerprint
 
 STORE_IF_OFFLINE, ONLINE_ONLY = "store_if_offline", "online_only"
 

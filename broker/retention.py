@@ -4,8 +4,8 @@ from collections import Counter
 
 from raftcast.broker.mailbox import Mailbox, direct_recipients
 from raftcast.broker.rooms import Room, Rooms
-from raftcast.cluster.settings import CATCH_UP_WORK, Settings, pruning_work
 from raftcast.core import limits
+from raftcast.state.settings import CATCH_UP_WORK, Settings, pruning_work
 
 
 class RoomRetention:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from raftcast.cluster.listing import ListRequest, list_page
+from raftcast.state.paging import ListRequest, list_page
 
 _SCHEMA = (
     """CREATE TABLE IF NOT EXISTS rooms (

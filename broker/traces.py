@@ -2,8 +2,8 @@
 
 import sqlite3
 
-from raftcast.cluster.expiry import delete_expired
 from raftcast.core import limits
+from raftcast.state.expiry import delete_expired
 
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS traces (

@@ -5,7 +5,6 @@ from functools import partial
 
 from raftcast.access.grants import ADMIN, ANY_TOKEN, Need
 from raftcast.access.tokens import draft_token
-from raftcast.cluster.idempotency import fingerprint
 from raftcast.core import limits
 from raftcast.core.credentials import new_secret
 from raftcast.core.errors import ValidationError
@@ -20,6 +19,7 @@ from raftcast.protos.cluster_pb2 import SettingsRequest, StatusRequest, Transfer
 from raftcast.protos.log_pb2 import Command
 from raftcast.server import leadership
 from raftcast.server.plans import Caller, Read, Task, Write
+from raftcast.state.idempotency import fingerprint
 
 _TOKEN_ID = re.compile(r"[0-9a-f]{16}")
 

@@ -6,7 +6,6 @@ from raftcast.access.grants import ADMIN, ANY_TOKEN, ROOM, Need
 from raftcast.broker import envelopes, reads
 from raftcast.broker.cursor import RoomCursor
 from raftcast.broker.opening import Opening, Subscriber, check_subscribe
-from raftcast.cluster.listing import check_limit, check_listing
 from raftcast.core.names import check_idempotency_key, check_name, check_number
 from raftcast.protos.broker_pb2 import (
     AckRequest,
@@ -21,6 +20,7 @@ from raftcast.protos.broker_pb2 import (
 )
 from raftcast.protos.log_pb2 import Command
 from raftcast.server.plans import Caller, Read, Subscribe, Write
+from raftcast.state.paging import check_limit, check_listing
 
 _PAGE_MEMBERS = 1000
 

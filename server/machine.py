@@ -13,9 +13,7 @@ from raftcast.broker.retention import RoomRetention
 from raftcast.broker.rooms import Rooms
 from raftcast.broker.rules import ACCEPTED, DUPLICATE, Dropped, Permissions, Rules
 from raftcast.broker.traces import Traces
-from raftcast.cluster.idempotency import IdempotencyKeys
 from raftcast.cluster.proposals import Outcome
-from raftcast.cluster.settings import Settings
 from raftcast.core.errors import FatalError, RaftcastError
 from raftcast.core.wire import number_field
 from raftcast.delivery.table import SubscriptionTable
@@ -24,6 +22,8 @@ from raftcast.protos.broker_pb2 import Receipt
 from raftcast.protos.cluster_pb2 import SettingsResponse
 from raftcast.protos.log_pb2 import Command, Token
 from raftcast.protos.watch_pb2 import PublishRequest, PublishResponse, RollbackRequest
+from raftcast.state.idempotency import IdempotencyKeys
+from raftcast.state.settings import Settings
 from raftcast.watch.feed import Feed
 from raftcast.watch.retention import Retention
 from raftcast.watch.tables import Tables, document_name

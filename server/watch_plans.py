@@ -3,7 +3,6 @@
 from functools import partial
 
 from raftcast.access.grants import ANY_TOKEN, READ, WRITE, Need
-from raftcast.cluster.listing import check_listing
 from raftcast.core.errors import Unavailable
 from raftcast.protos.log_pb2 import Command
 from raftcast.protos.watch_pb2 import (
@@ -16,6 +15,7 @@ from raftcast.protos.watch_pb2 import (
     WatchRequest,
 )
 from raftcast.server.plans import Caller, Read, Subscribe, Write
+from raftcast.state.paging import check_listing
 from raftcast.watch import reads, requests
 from raftcast.watch.cursor import WatchCursor
 from raftcast.watch.tables import document_name

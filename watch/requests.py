@@ -1,6 +1,5 @@
 """The checks on a request that need no state. They run before it reaches the log."""
 
-from raftcast.cluster.idempotency import fingerprint
 from raftcast.core import limits
 from raftcast.core.errors import LimitExceeded, ValidationError
 from raftcast.core.names import check_document, check_idempotency_key, check_number, check_text
@@ -12,6 +11,7 @@ from raftcast.protos.watch_pb2 import (
     RollbackRequest,
     WatchRequest,
 )
+from raftcast.state.idempotency import fingerprint
 
 
 def check_publish(request: PublishRequest) -> bytes:

@@ -1,8 +1,8 @@
 """Prunes version chains, a bounded amount at a time."""
 
-from raftcast.cluster.settings import CATCH_UP_WORK, Settings, pruning_work
 from raftcast.core import limits
 from raftcast.protos.watch_pb2 import Change
+from raftcast.state.settings import CATCH_UP_WORK, Settings, pruning_work
 from raftcast.watch.tables import Document, Tables
 
 

@@ -12,8 +12,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from raftcast.cluster.listing import ListRequest, list_page
 from raftcast.core import limits
+from raftcast.state.paging import ListRequest, list_page
 
 _SCHEMA = (
     """CREATE TABLE IF NOT EXISTS documents (

@@ -4,10 +4,10 @@ import hashlib
 import sqlite3
 from collections.abc import Callable, Iterable
 
-from raftcast.cluster.expiry import delete_expired
 from raftcast.core.errors import Conflict
 from raftcast.core.limits import IDEMPOTENCY_TTL_MS
 from raftcast.core.names import quoted
+from raftcast.state.expiry import delete_expired
 
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS idempotency_keys (
