@@ -27,8 +27,8 @@ from raftcast.cluster.tuning import Tuning
 from raftcast.core import limits
 from raftcast.core.addresses import Address
 from raftcast.core.errors import FatalError
-from raftcast.server.grpc_server import serve_grpc
-from raftcast.server.http_api import is_worth_logging, make_app
+from raftcast.server.grpc.serving import serve_grpc
+from raftcast.server.http.app import is_worth_logging, make_app
 from raftcast.server.listening import drop_stalled_clients, listen
 from raftcast.server.node import Node, NodeSettings
 from raftcast.server.tls import Tls, TlsFiles

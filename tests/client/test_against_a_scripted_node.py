@@ -10,7 +10,7 @@ from raftcast.client import AsyncClient, InternalError, Unavailable
 from raftcast.client._endpoints import backoff_seconds
 from raftcast.protos.session_pb2 import ServerFrame
 from raftcast.protos.session_pb2_grpc import add_SessionServiceServicer_to_server
-from raftcast.server.grpc_errors import abort
+from raftcast.server.grpc.errors import abort
 
 from support.real import DOC, until, versions
 

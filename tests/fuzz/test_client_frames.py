@@ -13,10 +13,10 @@ from raftcast.core.errors import InternalError, LimitExceeded, ValidationError
 from raftcast.core.fields import Fields
 from raftcast.core.values import parse_value
 from raftcast.protos.session_pb2 import Request
+from raftcast.server.http.ws_conversation import Conversation
+from raftcast.server.http.ws_requests import Hello
 from raftcast.server.plans import Caller
 from raftcast.server.session import Session
-from raftcast.server.ws_conversation import Conversation
-from raftcast.server.ws_requests import Hello
 
 from support.mutations import spoiled_bytes, spoiled_object
 from support.sim_client import DOCUMENT

@@ -9,7 +9,7 @@ from openapi_spec_validator import validate
 from raftcast.core import limits
 from raftcast.protos.watch_pb2 import PublishRequest
 from raftcast.protos.watch_pb2_grpc import WatchServiceStub
-from raftcast.server.rest import ROUTES
+from raftcast.server.http.routes import ROUTES
 
 from support.real import ROOT_TOKEN, publish_many, until
 from support.rest import OPENAPI, PATHS, Rest, next_event

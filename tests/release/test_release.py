@@ -58,13 +58,13 @@ def check_demo_and_page(programs, folder):
     (node,) = free_nodes(1)
     command = [programs / "raftcast", "dev", "--nodes=1", f"--port={node.grpc.port - 1}"]
     served = {"": "page/index.html", "v1/openapi.json": "openapi.json"}
-    served |= {f"page/{p.name}": f"page/{p.name}" for p in CHECKOUT.glob("server/page/*.*s")}
+    served |= {f"page/{p.name}": f"page/{p.name}" for p in CHECKOUT.glob("server/http/page/*.*s")}
     with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, text=True) as dev:
         try:
             assert any("raftcast publish" in line for line in dev.stdout)
             for route, name in served.items():
                 with urllib.request.urlopen(f"http://{node.http}/{route}") as answer:
-                    assert answer.read() == (CHECKOUT / "server" / name).read_bytes()
+                    assert answer.read() == (CHECKOUT / "server/http" / name).read_bytes()
         finally:
             dev.terminate()
 

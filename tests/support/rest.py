@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import aiohttp
 import jsonschema
 
-OPENAPI = json.loads((resources.files("raftcast.server") / "openapi.json").read_text())
+OPENAPI = json.loads((resources.files("raftcast.server.http") / "openapi.json").read_text())
 
 
 class Answer(NamedTuple):

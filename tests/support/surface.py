@@ -14,7 +14,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 import raftcast.client
 from raftcast.cli.main import app
-from raftcast.server.http_api import make_app
+from raftcast.server.http.app import make_app
 
 from support.real import CHECKOUT
 from support.rest import PATHS

@@ -10,7 +10,7 @@ from grpc_reflection.v1alpha import reflection
 from raftcast.core import limits
 from raftcast.core.addresses import Address
 from raftcast.core.errors import FatalError
-from raftcast.server.grpc_api import GrpcApi
+from raftcast.server.grpc.services import GrpcApi
 from raftcast.server.node import Node
 
 _OPTIONS = {

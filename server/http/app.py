@@ -11,9 +11,9 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
 from raftcast.core import limits
 from raftcast.core.addresses import Address
-from raftcast.server import rest, static_files
+from raftcast.server.http import routes, static_files
+from raftcast.server.http.websocket import serve_websocket
 from raftcast.server.node import Node
-from raftcast.server.websocket import serve_websocket
 
 # Lets the page check that an address is of its own cluster before it sends its token there.
 _EPOCH_HEADER = "Raftcast-Epoch"
@@ -71,5 +71,5 @@ def make_app(node: Node) -> web.Application:
     app.router.add_get("/metrics", metrics)
     app.router.add_get("/ws", partial(serve_websocket, node), allow_head=False)
     static_files.add_routes(app)
-    rest.add_routes(app, node)
+    routes.add_routes(app, node)
     return app

@@ -19,8 +19,8 @@ from raftcast.protos.broker_pb2 import (
     WhoResponse,
 )
 from raftcast.protos.session_pb2 import Request
-from raftcast.server.rest_call import RestCall, json_array, json_response
-from raftcast.server.rest_documents import listing_fields
+from raftcast.server.http.call import RestCall, json_array, json_response
+from raftcast.server.http.rest_documents import listing_fields
 
 
 async def list_rooms(call: RestCall) -> web.Response:

@@ -20,7 +20,7 @@ from raftcast.delivery.subscription import Outgoing, as_client_error
 from raftcast.protos.cluster_pb2 import BackupPart, BackupRequest
 from raftcast.protos.session_pb2 import ClientFrame, Request, Response, ServerFrame
 from raftcast.server.backups import Backups
-from raftcast.server.grpc_errors import abort
+from raftcast.server.grpc.errors import abort
 from raftcast.server.live_session import LiveSession, authenticate, bearer_secret, body_or_error
 from raftcast.server.node import Node
 from raftcast.server.plans import Caller

@@ -6,9 +6,9 @@ from raftcast.core.errors import RaftcastError
 from raftcast.delivery.subscription import Outgoing
 from raftcast.protos.session_pb2 import Request
 from raftcast.protos.watch_pb2 import WatchRequest
-from raftcast.server.json_frames import WatchFrame, frame, watch_frames
+from raftcast.server.http.call import RestCall, version_tag
+from raftcast.server.http.frames import WatchFrame, frame, watch_frames
 from raftcast.server.live_session import body_or_error
-from raftcast.server.rest_call import RestCall, version_tag
 
 _HEADERS = {"Content-Type": "text/event-stream", "X-Accel-Buffering": "no"}
 _COMMENT = b":\n\n"

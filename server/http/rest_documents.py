@@ -19,8 +19,8 @@ from raftcast.protos.watch_pb2 import (
     PublishRequest,
     PublishResponse,
 )
-from raftcast.server.json_frames import change_fields, values_to_json
-from raftcast.server.rest_call import RestCall, json_array, json_response, version_tag
+from raftcast.server.http.call import RestCall, json_array, json_response, version_tag
+from raftcast.server.http.frames import change_fields, values_to_json
 
 
 def listing_fields(query: Fields) -> dict[str, Any]:

@@ -10,11 +10,11 @@ from raftcast.core.names import quoted
 from raftcast.delivery.subscription import ERROR, Outgoing
 from raftcast.protos.broker_pb2 import LeaveRequest, Receipt, SubscribeRequest, SubscribeResponse
 from raftcast.protos.session_pb2 import Cancel, Error, Request
-from raftcast.server import ws_requests
-from raftcast.server.json_frames import KEEPALIVE, RoomFrames, frame, room_frames, watch_frames
+from raftcast.server.http import ws_requests
+from raftcast.server.http.frames import KEEPALIVE, RoomFrames, frame, room_frames, watch_frames
+from raftcast.server.http.ws_requests import FrameId, Hello
 from raftcast.server.plans import Caller
 from raftcast.server.session import Session
-from raftcast.server.ws_requests import FrameId, Hello
 
 _READY_MADE = "frame"
 _CONFIRMATIONS = {

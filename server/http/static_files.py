@@ -21,7 +21,7 @@ _POLICY = (
 
 
 def add_routes(app: web.Application) -> None:
-    package = resources.files("raftcast.server")
+    package = resources.files("raftcast.server.http")
     files = {f"/page/{file.name}": file for file in (package / "page").iterdir()}
     files["/"] = files.pop("/page/index.html")
     files["/v1/openapi.json"] = package / "openapi.json"

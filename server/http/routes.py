@@ -6,9 +6,9 @@ from raftcast.core.errors import NotFound
 from raftcast.core.names import quoted
 from raftcast.protos.cluster_pb2 import StatusRequest, StatusResponse
 from raftcast.protos.session_pb2 import Request
-from raftcast.server import rest_documents, rest_events, rest_rooms
+from raftcast.server.http import events, rest_documents, rest_rooms
+from raftcast.server.http.call import RestCall, Route, as_handler, error_response, json_response
 from raftcast.server.node import Node
-from raftcast.server.rest_call import RestCall, Route, as_handler, error_response, json_response
 
 _DOCUMENT = "/v1/documents/{project:[^/]+}/{branch:[^/]+}"
 _ROOM = "/v1/rooms/{room:[^/]+}"
@@ -38,7 +38,7 @@ ROUTES: dict[tuple[str, str], Route] = {
     ("HEAD", _DOCUMENT): rest_documents.get,
     ("POST", _DOCUMENT): rest_documents.publish,
     ("GET", f"{_DOCUMENT}/history"): rest_documents.history,
-    ("GET", f"{_DOCUMENT}/watch"): rest_events.watch,
+    ("GET", f"{_DOCUMENT}/watch"): events.watch,
     ("GET", "/v1/rooms"): rest_rooms.list_rooms,
     ("GET", f"{_ROOM}/members"): rest_rooms.who,
     ("GET", f"{_ROOM}/messages"): rest_rooms.peek,

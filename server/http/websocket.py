@@ -9,13 +9,13 @@ from aiohttp import WSCloseCode, WSMsgType, web
 from raftcast.core import limits
 from raftcast.core.errors import RaftcastError, Unauthenticated, Unavailable
 from raftcast.delivery.subscription import Outgoing, as_client_error
-from raftcast.server import ws_requests
-from raftcast.server.json_frames import frame
+from raftcast.server.http import ws_requests
+from raftcast.server.http.frames import frame
+from raftcast.server.http.ws_conversation import Conversation, error_frame
+from raftcast.server.http.ws_requests import FrameId, Hello
 from raftcast.server.live_session import LiveSession, authenticate
 from raftcast.server.node import Node
 from raftcast.server.plans import Caller
-from raftcast.server.ws_conversation import Conversation, error_frame
-from raftcast.server.ws_requests import FrameId, Hello
 
 CLOSE_UNAUTHENTICATED = 4401
 _PING_SECONDS = 60.0  # Frees the socket of a client whose machine has vanished.

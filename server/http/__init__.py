@@ -1,0 +1,1 @@
+"""The HTTP port: the JSON routes, the WebSocket and the page."""
