@@ -9,6 +9,7 @@ import pytest
 
 from support import release
 from support.every_call import making_every_call
+from support.history import Topic
 from support.promises import check_promises
 from support.real import ROOT_TOKEN
 from support.real_load import RealLoad
@@ -70,4 +71,6 @@ async def test_a_cluster_is_upgraded_node_by_node_under_old_and_new_clients(old_
     for node in cluster.nodes:
         cluster.kill(node)
     load.history.close(tables_of_stopped_nodes(cluster.data_dir, cluster.nodes))
+    for topic in (Topic("released/program"), Topic("released program", is_room=True)):
+        assert load.history.logs.pop(topic)  # The program has checked these itself.
     check_promises(load.history)
