@@ -8,8 +8,7 @@ from raftcast.client._blocking_subscriptions import (
     BlockingWatch,
 )
 from raftcast.client._client import AsyncClient
-from raftcast.client._message import Message
-from raftcast.client._messages import Messages
+from raftcast.client._messages import Message, Messages
 from raftcast.client._mirror import Mirror
 from raftcast.client._models import (
     Backup,

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from datetime import timedelta
 from typing import BinaryIO
 
+from raftcast.client._background import blocking
 from raftcast.client._backup import fetch_backup
 from raftcast.client._base import BaseClient, list_of_texts, optional_text
 from raftcast.client._direct import best_status
@@ -114,6 +115,18 @@ class AdminCalls(BaseClient):
         key = self._idempotency_key(idempotency_key)
         request = RevokeTokenRequest(id=optional_text("the id", token_id), idempotency_key=key)
         await self._write(Request(revoke_token=request), None, key, timeout)
+
+
+class BlockingAdminCalls:
+    _inner: AdminCalls
+
+    settings = blocking(AdminCalls.settings)
+    nodes = blocking(AdminCalls.nodes)
+    transfer_leader = blocking(AdminCalls.transfer_leader)
+    backup = blocking(AdminCalls.backup)
+    create_token = blocking(AdminCalls.create_token)
+    list_tokens = blocking(AdminCalls.list_tokens)
+    revoke_token = blocking(AdminCalls.revoke_token)
 
 
 def _milliseconds(what: str, duration: timedelta, most: int) -> int:

@@ -5,12 +5,14 @@ import atexit
 import functools
 import threading
 from collections.abc import Awaitable, Callable, Coroutine
-from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
+from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 
-from raftcast.client._client import AsyncClient
+from raftcast.client._base import BaseClient
 from raftcast.client._forks import FORKS
 
 A = TypeVar("A")
+A_co = TypeVar("A_co", covariant=True)
+S = TypeVar("S")
 P = ParamSpec("P")
 T = TypeVar("T")
 
@@ -20,7 +22,7 @@ class _Background:
         self._loop: asyncio.AbstractEventLoop | None = None
         self._thread: threading.Thread | None = None
         self._starting = threading.Lock()
-        self.clients: set[AsyncClient] = set()  # Those not yet closed.
+        self.clients: set[BaseClient] = set()  # Those not yet closed.
 
     def run(self, start: Callable[[], Awaitable[T]]) -> T:
         FORKS.note_use()
@@ -36,14 +38,14 @@ class _Background:
         finally:
             future.cancel()  # For a KeyboardInterrupt.
 
-    def close(self, client: AsyncClient) -> None:
+    def close(self, client: BaseClient) -> None:
         if self._loop is None:  # Nothing has connected, and a fork is still safe.
             client._link.is_closed = True
         elif not FORKS.is_inherited:
             self.run(client.close)
         self.clients.discard(client)
 
-    def close_soon(self, client: AsyncClient) -> None:
+    def close_soon(self, client: BaseClient) -> None:
         """For the garbage collector, which may run on any thread and must not wait."""
         if client in self.clients and self._loop and not FORKS.is_inherited:
             asyncio.run_coroutine_threadsafe(client.close(), self._loop)
@@ -66,10 +68,11 @@ class _Background:
 BACKGROUND = _Background()
 
 
-class Twin(Generic[A]):
+class Twin(Protocol[A_co]):
     """The blocking side of an asyncio object."""
 
-    _inner: A
+    @property
+    def _inner(self) -> A_co: ...
 
 
 def blocking(
@@ -78,5 +81,15 @@ def blocking(
     @functools.wraps(method)
     def call(self: Twin[A], /, *args: P.args, **kwargs: P.kwargs) -> T:
         return BACKGROUND.run(lambda: method(self._inner, *args, **kwargs))
+
+    return call
+
+
+def subscribing(
+    method: Callable[Concatenate[A, P], S], wrap: Callable[[S, object], T]
+) -> Callable[Concatenate[Twin[A], P], T]:
+    @functools.wraps(method)
+    def call(self: Twin[A], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return wrap(method(self._inner, *args, **kwargs), self)
 
     return call

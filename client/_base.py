@@ -16,6 +16,8 @@ from raftcast.core.errors import RaftcastError, Unavailable, ValidationError
 from raftcast.core.names import check_number, check_text
 from raftcast.protos.session_pb2 import Request, Response
 
+_LAST_ACKS_SECONDS = 2.0
+
 
 def optional_text(what: str, text: str | None, max_bytes: int = limits.MAX_KEY_BYTES) -> str:
     check_text(what, text := "" if text is None else text, max_bytes)
@@ -51,6 +53,12 @@ class BaseClient:
         # Rising keys are cheaper for the nodes to index than random ones.
         prefix = secrets.token_urlsafe(12)
         self._keys = (f"{prefix}-{number:08x}" for number in itertools.count())
+
+    async def close(self) -> None:
+        try:
+            await self._acks.flush(_LAST_ACKS_SECONDS)
+        finally:
+            await self._link.close()
 
     def _seconds(self, timeout: float | None) -> float:
         return self._timeout if timeout is None else _checked_timeout(timeout)

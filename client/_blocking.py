@@ -1,38 +1,27 @@
 """The client for programs without asyncio. Each call runs AsyncClient's on a background thread."""
 
-import functools
 import os
 import weakref
 from collections.abc import Callable, Iterable
-from typing import Concatenate, ParamSpec, Self, TypeVar
+from typing import Self
 
-from raftcast.client._background import BACKGROUND, Twin, blocking
-from raftcast.client._blocking_subscriptions import BlockingMessages, BlockingMirror, BlockingWatch
+from raftcast.client._admin import BlockingAdminCalls
+from raftcast.client._background import BACKGROUND
 from raftcast.client._client import AsyncClient
+from raftcast.client._documents import BlockingDocumentCalls
+from raftcast.client._rooms import BlockingRoomCalls
 from raftcast.core.errors import RaftcastError
 from raftcast.core.limits import DEFAULT_TIMEOUT_SECONDS
 
-P = ParamSpec("P")
-S = TypeVar("S")
-T = TypeVar("T")
 
-
-def _subscribing(
-    method: Callable[Concatenate[AsyncClient, P], S], twin: Callable[[S, object], T]
-) -> Callable[Concatenate["Client", P], T]:
-    @functools.wraps(method)
-    def call(self: "Client", /, *args: P.args, **kwargs: P.kwargs) -> T:
-        return twin(method(self._inner, *args, **kwargs), self)
-
-    return call
-
-
-class Client(Twin[AsyncClient]):
+class Client(BlockingDocumentCalls, BlockingRoomCalls, BlockingAdminCalls):
     """AsyncClient's methods, blocking. Any number of threads may share one.
 
     It may be made before a fork, but must first be used after it. `on_error` runs on the
     background thread, and so must neither block nor call the client.
     """
+
+    _inner: AsyncClient
 
     def __init__(
         self,
@@ -58,26 +47,3 @@ class Client(Twin[AsyncClient]):
 
     def close(self) -> None:
         BACKGROUND.close(self._inner)
-
-    publish = blocking(AsyncClient.publish)
-    rollback = blocking(AsyncClient.rollback)
-    get = blocking(AsyncClient.get)
-    history = blocking(AsyncClient.history)
-    list_documents = blocking(AsyncClient.list_documents)
-    watch = _subscribing(AsyncClient.watch, BlockingWatch)
-    mirror = _subscribing(AsyncClient.mirror, BlockingMirror)
-
-    send = blocking(AsyncClient.send)
-    subscribe = _subscribing(AsyncClient.subscribe, BlockingMessages)
-    ack = blocking(AsyncClient.ack)
-    leave = blocking(AsyncClient.leave)
-    who = blocking(AsyncClient.who)
-    list_rooms = blocking(AsyncClient.list_rooms)
-
-    settings = blocking(AsyncClient.settings)
-    nodes = blocking(AsyncClient.nodes)
-    transfer_leader = blocking(AsyncClient.transfer_leader)
-    backup = blocking(AsyncClient.backup)
-    create_token = blocking(AsyncClient.create_token)
-    list_tokens = blocking(AsyncClient.list_tokens)
-    revoke_token = blocking(AsyncClient.revoke_token)

@@ -1,12 +1,11 @@
 """What the blocking client's `watch`, `mirror` and `subscribe` return."""
 
 from collections.abc import AsyncIterator, ItemsView, Iterator, Mapping, ValuesView
-from typing import Any, Self, TypeVar
+from typing import Any, Generic, Self, TypeVar
 
-from raftcast.client._background import BACKGROUND, Twin, blocking
+from raftcast.client._background import BACKGROUND, blocking
 from raftcast.client._forks import FORKS
-from raftcast.client._message import Message, MessageFields
-from raftcast.client._messages import Messages
+from raftcast.client._messages import Message, MessageFields, Messages
 from raftcast.client._mirror import Mirror
 from raftcast.client._models import Change, Snapshot
 from raftcast.client._subscription import Subscription
@@ -23,7 +22,7 @@ def _next(items: AsyncIterator[T]) -> T:
         raise StopIteration from None
 
 
-class _BlockingSubscription(Twin[S]):
+class _BlockingSubscription(Generic[S]):
     def __init__(self, inner: S, client: object) -> None:
         self._inner, self._client = inner, client  # A client that nothing refers to is closed.
 
@@ -113,7 +112,7 @@ class BlockingMirror(_BlockingSubscription[Mirror], Mapping[str, Any]):
         return self._inner
 
 
-class BlockingMessage(MessageFields, Twin[Message]):
+class BlockingMessage(MessageFields):
     def __init__(self, inner: Message) -> None:
         super().__init__(inner._envelope, inner.epoch, inner.mentioned, inner.payload)
         self._inner = inner

@@ -6,8 +6,6 @@ from raftcast.client._admin import AdminCalls
 from raftcast.client._documents import DocumentCalls
 from raftcast.client._rooms import RoomCalls
 
-_LAST_ACKS_SECONDS = 2.0
-
 
 class AsyncClient(DocumentCalls, RoomCalls, AdminCalls):
     """A connection to a cluster that moves to another node when its own fails.
@@ -23,9 +21,3 @@ class AsyncClient(DocumentCalls, RoomCalls, AdminCalls):
 
     async def __aexit__(self, *_exception: object) -> None:
         await self.close()
-
-    async def close(self) -> None:
-        try:
-            await self._acks.flush(_LAST_ACKS_SECONDS)
-        finally:
-            await self._link.close()

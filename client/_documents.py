@@ -3,7 +3,9 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from raftcast.client._background import blocking, subscribing
 from raftcast.client._base import BaseClient, list_of_texts, optional_text
+from raftcast.client._blocking_subscriptions import BlockingMirror, BlockingWatch
 from raftcast.client._direct import stale_get
 from raftcast.client._mirror import Mirror
 from raftcast.client._models import Change, DocumentInfo, Snapshot, decode_values
@@ -188,6 +190,18 @@ class DocumentCalls(BaseClient):
             "epoch": optional_text("epoch", epoch),
             "idempotency_key": self._idempotency_key(idempotency_key),
         }
+
+
+class BlockingDocumentCalls:
+    _inner: DocumentCalls
+
+    publish = blocking(DocumentCalls.publish)
+    rollback = blocking(DocumentCalls.rollback)
+    get = blocking(DocumentCalls.get)
+    history = blocking(DocumentCalls.history)
+    list_documents = blocking(DocumentCalls.list_documents)
+    watch = subscribing(DocumentCalls.watch, BlockingWatch)
+    mirror = subscribing(DocumentCalls.mirror, BlockingMirror)
 
 
 def _watch_request(project: str, branch: str, prefix: str, *, snapshot: bool) -> WatchRequest:

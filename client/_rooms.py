@@ -3,7 +3,9 @@
 from collections.abc import Iterable
 from typing import Any
 
+from raftcast.client._background import blocking, subscribing
 from raftcast.client._base import BaseClient, list_of_texts, optional_text
+from raftcast.client._blocking_subscriptions import BlockingMessages
 from raftcast.client._messages import Messages
 from raftcast.client._models import Member, Receipt, RoomInfo
 from raftcast.core import limits
@@ -129,3 +131,14 @@ class RoomCalls(BaseClient):
         """List up to `limit` rooms that the token may use, in order of name."""
         rooms = await self._list("rooms", prefix, after, limit, timeout)
         return [RoomInfo(room.name, room.last_seq, room.member_count) for room in rooms]
+
+
+class BlockingRoomCalls:
+    _inner: RoomCalls
+
+    send = blocking(RoomCalls.send)
+    subscribe = subscribing(RoomCalls.subscribe, BlockingMessages)
+    ack = blocking(RoomCalls.ack)
+    leave = blocking(RoomCalls.leave)
+    who = blocking(RoomCalls.who)
+    list_rooms = blocking(RoomCalls.list_rooms)
