@@ -21,7 +21,7 @@ from harness import in_workers
 from process_stats import cpu_seconds, resident_mib
 from systems.base import VALUE, Running, System, clients_on_all
 from systems.ours import PROJECT, Raftcast, client_of
-from watchers import Seat, seats, watching
+from watchers import Client, clients, watching
 
 Figures = dict[str, float]
 
@@ -41,15 +41,15 @@ async def write_all(clients: list[System], topics: Iterator[str], in_flight: int
 
 
 async def burst(system: type[System], cluster: Running) -> Figures:
-    return await _burst("burst", system, cluster, seats(WATCHERS, ["burst"]))
+    return await _burst("burst", system, cluster, clients(WATCHERS, ["burst"]))
 
 
 async def shared_burst(system: type[System], cluster: Running) -> Figures:
-    return await _burst("shared burst", system, cluster, seats(20, ["burst"] * (WATCHERS // 20)))
+    return await _burst("shared burst", system, cluster, clients(20, ["burst"] * (WATCHERS // 20)))
 
 
 async def _burst(
-    name: str, system: type[System], cluster: Running, audience: list[Seat]
+    name: str, system: type[System], cluster: Running, audience: list[Client]
 ) -> Figures:
     events = 1000
     async with (
@@ -109,7 +109,7 @@ async def lone_event(system: type[System], cluster: Running) -> Figures:
     async with clients_on_all(system, cluster) as clients:
         await asyncio.sleep(_LONE_EVENT_PAUSE_SECONDS)
         before = sum(map(resident_mib, cluster.pids))
-        async with watching(system, cluster, seats(WATCHERS, ["lone"]), _LONE_EVENTS) as arrivals:
+        async with watching(system, cluster, clients(WATCHERS, ["lone"]), _LONE_EVENTS) as arrivals:
             sent_at = await _send_lone_events(lambda number: clients[number % 3].write("lone"))
             times = [list(times) for _, times in await arrivals()]
             grown = sum(map(resident_mib, cluster.pids)) - before
@@ -156,7 +156,7 @@ async def steady(system: type[System], cluster: Running) -> Figures:
     writes, events = rate * seconds, rate * seconds // len(DOCUMENTS)
     async with (
         clients_on_all(system, cluster) as clients,
-        watching(system, cluster, seats(100, DOCUMENTS), events) as arrivals,
+        watching(system, cluster, clients(100, DOCUMENTS), events) as arrivals,
     ):
         started, cpu_before = time.monotonic(), cpu_seconds(cluster.pids)
         async with asyncio.TaskGroup() as tasks:
@@ -223,7 +223,7 @@ async def memory(system: type[System], cluster: Running) -> Figures:
     events, idle = 10, resident_mib(cluster.pids[0])
     async with (
         clients_on_all(system, cluster) as clients,
-        watching(system, cluster, [Seat(0, DOCUMENTS)] * 100, events) as arrivals,
+        watching(system, cluster, [Client(0, DOCUMENTS)] * 100, events) as arrivals,
     ):
         await write_all(clients, iter(DOCUMENTS * events), in_flight=64)
         await arrivals()

@@ -14,7 +14,7 @@ from systems.base import Running, System
 _OPENING_AT_ONCE = 25
 
 
-class Seat(NamedTuple):
+class Client(NamedTuple):
     """One connection, and what it watches."""
 
     node: int
@@ -25,16 +25,21 @@ class Seat(NamedTuple):
 Arrivals = list[tuple[str, Sequence[float]]]
 
 
-def seats(connections: int, topics: list[str]) -> list[Seat]:
-    return [Seat(number % 3, topics) for number in range(connections)]
+def clients(connections: int, topics: list[str]) -> list[Client]:
+    return [Client(number % 3, topics) for number in range(connections)]
 
 
 @contextlib.asynccontextmanager
 async def watching(
-    system: type[System], cluster: Running, seats: list[Seat], events: int, *, time_all: bool = True
+    system: type[System],
+    cluster: Running,
+    clients: list[Client],
+    events: int,
+    *,
+    time_all: bool = True,
 ) -> AsyncIterator[Callable[[], Awaitable[Arrivals]]]:
     """Without `time_all`, only each subscription's last event is timed."""
-    async with in_workers(partial(_watch, system, cluster, events, time_all), seats) as collect:
+    async with in_workers(partial(_watch, system, cluster, events, time_all), clients) as collect:
 
         async def arrivals() -> Arrivals:
             return [each for share in await collect() for each in share]
@@ -47,11 +52,11 @@ async def _watch(
     cluster: Running,
     events: int,
     time_all: bool,
-    seats: list[Seat],
+    clients: list[Client],
     ready: Callable[[], None],
 ) -> Arrivals:
     arrivals: Arrivals = []
-    unfinished, finished = sum(len(seat.topics) for seat in seats), asyncio.Event()
+    unfinished, finished = sum(len(each.topics) for each in clients), asyncio.Event()
     opening, followers = asyncio.Semaphore(_OPENING_AT_ONCE), []
 
     def checker(topic: str) -> Callable[[int], None]:
@@ -74,14 +79,14 @@ async def _watch(
         follow = await client.watch(topic)
         followers.append(asyncio.ensure_future(follow(checker(topic))))
 
-    async def take_seat(seat: Seat) -> None:
+    async def open_watches(each: Client) -> None:
         async with opening:
-            client = await system.connect(cluster, seat.node)
-            for start in range(0, len(seat.topics), _OPENING_AT_ONCE):
-                topics = seat.topics[start : start + _OPENING_AT_ONCE]
+            client = await system.connect(cluster, each.node)
+            for start in range(0, len(each.topics), _OPENING_AT_ONCE):
+                topics = each.topics[start : start + _OPENING_AT_ONCE]
                 await asyncio.gather(*(subscribe(client, topic) for topic in topics))
 
-    await asyncio.gather(*map(take_seat, seats))
+    await asyncio.gather(*map(open_watches, clients))
     ready()
     ended, _ = await asyncio.wait(
         [*followers, asyncio.ensure_future(finished.wait())], return_when=asyncio.FIRST_COMPLETED

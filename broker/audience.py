@@ -45,7 +45,7 @@ class Audience:
         self.by_room, self.by_identity = ListenerIndex(), ListenerIndex()
         self._broadcast_rooms: dict[str, None] = {}
         self._news_after: dict[str, int] = {}
-        self._changed_seats: dict[tuple[str, str], None] = {}
+        self._changed_members: dict[tuple[str, str], None] = {}
         self.rooms: Rooms
         self.mailbox: Mailbox
         self.recent: RecentMessages
@@ -63,20 +63,20 @@ class Audience:
         self.recent.add(room, message)
         self._news_after.setdefault(room.name, room.last_seq - 1)
         for identity in named:
-            self.on_seat_changed(room, identity)
+            self.on_member_changed(room, identity)
         if not named:
             self._broadcast_rooms[room.name] = None
 
-    def on_seat_changed(self, room: Room, identity: str) -> None:
+    def on_member_changed(self, room: Room, identity: str) -> None:
         self._news_after.setdefault(room.name, room.last_seq)
-        self._changed_seats[room.name, identity] = None
+        self._changed_members[room.name, identity] = None
 
     def announce(self) -> None:
-        for room, identity in self._changed_seats:
+        for room, identity in self._changed_members:
             self._tell(self.by_identity.get(identity), room)
         for room in self._broadcast_rooms:
             self._tell(self.by_room.get(room), room)
-        self._changed_seats.clear()
+        self._changed_members.clear()
         self._broadcast_rooms.clear()
         self._news_after.clear()
 

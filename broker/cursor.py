@@ -3,8 +3,8 @@
 from collections import OrderedDict
 
 from raftcast.broker.opening import Opening
-from raftcast.broker.place import Place
-from raftcast.broker.rooms import Room, Seat
+from raftcast.broker.read_position import ReadPosition
+from raftcast.broker.rooms import Member, Room
 from raftcast.delivery.subscription import Reading
 from raftcast.protos.broker_pb2 import Left, RoomKeepalive, SubscribeResponse
 
@@ -23,7 +23,7 @@ class RoomCursor:
         self._identity = opening.subscriber.identity
         self._room, self._is_live = opening.room, opening.is_live
         self._joins = self._look_up(self._room)[1].joins if self._room else 0
-        self._places: dict[str, Place] = {}
+        self._positions: dict[str, ReadPosition] = {}
         self._backlog_ends: dict[str, int] = {}
         self._due: OrderedDict[str, None] = OrderedDict()
         self._first_notices: list[bytes] = []
@@ -42,10 +42,10 @@ class RoomCursor:
     def detach(self) -> None:
         if self._is_live and not self._opening:
             self._audience.by_identity.remove(self._identity, self)
-            for room, place in self._places.items():
+            for room, position in self._positions.items():
                 self._audience.by_room.remove(room, self)
-                place.followers -= 1
-                place.is_idle = False
+                position.followers -= 1
+                position.is_idle = False
 
     def published(self) -> int:
         return 0  # Never too slow: its messages are stored, so waiting for it costs nothing.
@@ -61,66 +61,68 @@ class RoomCursor:
             notices, self._first_notices = self._first_notices, []
             return Reading(notices, 0, sum(map(len, notices)))
         if self._must_list_rooms:
-            for name in self._audience.rooms.active_rooms(self._identity, self._mark):
+            for name in self._audience.rooms.active_rooms(self._identity, self._resume_mark):
                 self.notice(name, 0)
             self._must_list_rooms = False
         if not self._due:
             return Reading([], 0, 0, is_last=not self._is_live)
 
         name, _ = self._due.popitem(last=False)
-        place, (room, seat) = self._places[name], self._look_up(name)
-        has_left = seat.joined_after is None or seat.joins != self._joins
+        position, (room, member) = self._positions[name], self._look_up(name)
+        has_left = member.joined_after is None or member.joins != self._joins
         if self._room and self._is_live and has_left:
             return Reading([_LEFT], 0, 0, is_last=True)
         through = self._backlog_ends.get(name, room.last_seq)
-        reading = place.read(self._audience, room, seat, through)
-        if place.has_more(through):
+        reading = position.read(self._audience, room, member, through)
+        if position.has_more(through):
             self._due[name] = None
         elif self._is_live:
-            place.is_idle = True
+            position.is_idle = True
         return reading
 
     def keepalive(self) -> bytes:
         return _KEEPALIVE
 
-    def farewell(self, reason: str) -> bytes:
+    def slow_consumer_notice(self, reason: str) -> bytes:
         raise AssertionError(f"a room's subscriber is never dropped ({reason})")
 
     # For the audience
 
     def notice(self, room: str, news_after: int) -> bool:
-        if room not in self._places:
+        if room not in self._positions:
             if self._room or not self._subscriber.may_use(room):
                 return False
             start = news_after
             if self._must_list_rooms:  # There may be more inside a snapshot.
-                start = self._audience.mailbox.position_at(*self._look_up(room), self._mark)
-            place = self._places[room] = self._subscriber.places.setdefault(room, Place(start))
-            self._follow(room, place)
-        self._places[room].wake(news_after)
+                start = self._audience.mailbox.position_at(*self._look_up(room), self._resume_mark)
+            position = self._positions[room] = self._subscriber.positions.setdefault(
+                room, ReadPosition(start)
+            )
+            self._follow(room, position)
+        self._positions[room].wake(news_after)
         self._due[room] = None
         return True
 
     def notice_all(self) -> None:
-        for room in self._places:
+        for room in self._positions:
             self.notice(room, 0)
         self._must_list_rooms = self._room is None
 
-    def _look_up(self, room: str) -> tuple[Room, Seat]:
-        return self._audience.rooms.find(room), self._audience.rooms.seat(room, self._identity)
+    def _look_up(self, room: str) -> tuple[Room, Member]:
+        return self._audience.rooms.find(room), self._audience.rooms.member(room, self._identity)
 
     def _open(self, opening: Opening) -> None:
         rooms = self._audience.rooms
-        self._places, self._first_notices = opening.run()
-        self._opening, self._mark = None, rooms.direct_serial
-        self._due.update(dict.fromkeys(self._places))
+        self._positions, self._first_notices = opening.run()
+        self._opening, self._resume_mark = None, rooms.direct_serial
+        self._due.update(dict.fromkeys(self._positions))
         if self._is_live:
             self._audience.by_identity.add(self._identity, self)
-            for room, place in self._places.items():
-                self._follow(room, place)
+            for room, position in self._positions.items():
+                self._follow(room, position)
         else:
-            self._backlog_ends = {room: rooms.find(room).last_seq for room in self._places}
+            self._backlog_ends = {room: rooms.find(room).last_seq for room in self._positions}
 
-    def _follow(self, room: str, place: Place) -> None:
+    def _follow(self, room: str, position: ReadPosition) -> None:
         self._audience.by_room.add(room, self)
-        place.followers += 1
+        position.followers += 1

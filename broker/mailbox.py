@@ -9,7 +9,7 @@ import sqlite3
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from raftcast.broker.rooms import Room, Seat
+from raftcast.broker.rooms import Member, Room
 from raftcast.protos.broker_pb2 import Envelope
 
 _SCHEMA = (
@@ -70,20 +70,24 @@ class Mailbox:
         self._db.executemany("INSERT INTO directs VALUES (?, ?, ?, ?)", rows)
         room.waiting += len(rows)
 
-    def owed_seqs(self, room: Room, seat: Seat, after: int, through: int, count: int) -> list[int]:
+    def owed_seqs(
+        self, room: Room, member: Member, after: int, through: int, count: int
+    ) -> list[int]:
         query = f"SELECT seq FROM directs WHERE {_DIRECTS_OWED} ORDER BY seq LIMIT ?"
-        rows = self._db.execute(query, (room.id, seat.identity, after, through, count)).fetchall()
-        if seat.joined_after is not None:
+        rows = self._db.execute(query, (room.id, member.identity, after, through, count)).fetchall()
+        if member.joined_after is not None:
             query = f"SELECT seq FROM broadcasts WHERE {_BROADCASTS_OWED} ORDER BY seq LIMIT ?"
-            bounds = room.id, seat.identity, max(after, seat.joined_after), through, count
+            bounds = room.id, member.identity, max(after, member.joined_after), through, count
             rows += self._db.execute(query, bounds).fetchall()
         return sorted(seq for (seq,) in rows)[:count]
 
-    def position_at(self, room: Room, seat: Seat, serial: int) -> int:
-        """Where a seat that was inactive at that serial stood, whatever it acknowledged since."""
+    def position_at(self, room: Room, member: Member, serial: int) -> int:
+        """Where a member that was inactive at that serial stood, whatever it acknowledged since."""
         query = "SELECT min(seq) - 1 FROM directs WHERE room = ? AND identity = ? AND serial > ?"
-        ((before_mail,),) = self._db.execute(query, (room.id, seat.identity, serial)).fetchall()
-        return min(seq for seq in (seat.acked, seat.joined_after, before_mail) if seq is not None)
+        ((before_mail,),) = self._db.execute(query, (room.id, member.identity, serial)).fetchall()
+        return min(
+            seq for seq in (member.acked, member.joined_after, before_mail) if seq is not None
+        )
 
     def envelopes(self, room: Room, seqs: Iterable[int]) -> Iterator[tuple[int, bytes]]:
         query = "SELECT envelope FROM messages WHERE room = ? AND seq = ?"
@@ -96,12 +100,12 @@ class Mailbox:
         query = "SELECT seq, envelope FROM messages WHERE room = ? AND seq < ? ORDER BY seq DESC"
         return self._db.execute(query, (room.id, before))
 
-    def release_broadcasts(self, room: Room, seats: Iterable[tuple[Seat, int]]) -> None:
-        """Each seat waits no longer for its broadcasts up to that seq. Most have the same ones."""
+    def release_broadcasts(self, room: Room, members: Iterable[tuple[Member, int]]) -> None:
+        """Stop owing each member its broadcasts up to that seq. Most share one range."""
         ranges = defaultdict[tuple[int, int], set[str]](set)
-        for seat, through in seats:
-            if seat.joined_after is not None:
-                ranges[max(seat.acked, seat.joined_after), through].add(seat.identity)
+        for member, through in members:
+            if member.joined_after is not None:
+                ranges[max(member.acked, member.joined_after), through].add(member.identity)
         update = f"UPDATE broadcasts SET waiting = waiting - ? WHERE {_IN_RANGE}"
         for (after, through), identities in ranges.items():
             bounds, count = (room.id, after, through), len(identities)
@@ -112,10 +116,10 @@ class Mailbox:
                     own = self._db.execute(f"{update} AND sender = ?", (-1, *bounds, sender))
                     room.waiting += own.rowcount
 
-    def release_directs(self, room: Room, seat: Seat, through: int) -> None:
-        if seat.last_direct > seat.acked:
+    def release_directs(self, room: Room, member: Member, through: int) -> None:
+        if member.last_direct > member.acked:
             query = f"SELECT count(*) FROM directs WHERE {_DIRECTS_OWED}"
-            bounds = room.id, seat.identity, seat.acked, through
+            bounds = room.id, member.identity, member.acked, through
             room.waiting -= self._db.execute(query, bounds).fetchall()[0][0]
 
     def pop_oldest(self, room: Room) -> Envelope:

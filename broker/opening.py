@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from raftcast.broker.audience import Audience
-from raftcast.broker.place import Place, gap_notice
+from raftcast.broker.read_position import ReadPosition, gap_notice
 from raftcast.core import limits
 from raftcast.core.errors import LimitExceeded, ValidationError
 from raftcast.core.names import check_name, check_number
@@ -25,7 +25,9 @@ def check_subscribe(request: SubscribeRequest) -> None:
 class Subscriber(NamedTuple):
     identity: str
     may_use: Callable[[str], bool]
-    places: dict[str, Place]  # Subscriptions that share these send nothing twice between them.
+    positions: dict[
+        str, ReadPosition
+    ]  # Subscriptions that share these send nothing twice between them.
 
 
 class Opening:
@@ -43,27 +45,29 @@ class Opening:
         self._request, self._is_same_epoch = request, request.epoch in ("", epoch)
         self._subscribed = Subscribed(epoch=epoch, keepalive_ms=keepalive_ms)
 
-    def run(self) -> tuple[dict[str, Place], list[bytes]]:
-        """Return the place in each room, and the first notices."""
+    def run(self) -> tuple[dict[str, ReadPosition], list[bytes]]:
+        """Return the position in each room, and the first notices."""
         rooms = [self.room] if self.room else self._active_rooms()
         unusable = [room for room in rooms if not self._start(room)]
-        places = {room: self.subscriber.places[room] for room in rooms}
+        positions = {room: self.subscriber.positions[room] for room in rooms}
         subscribed = self._subscribed
         subscribed.resume_mark = self.audience.rooms.direct_serial
         if self.is_live:
-            subscribed.after_seqs.update({room: place.seq for room, place in places.items()})
-        return places, [
+            subscribed.after_seqs.update(
+                {room: position.seq for room, position in positions.items()}
+            )
+        return positions, [
             SubscribeResponse(subscribed=subscribed).SerializeToString(),
-            *(gap_notice(room, places[room].seq, "epoch") for room in unusable),
+            *(gap_notice(room, positions[room].seq, "epoch") for room in unusable),
         ]
 
     def _active_rooms(self) -> list[str]:
         """Rooms where nothing is owed are left out until something is, or they would pile up."""
         audience, request, identity = self.audience, self._request, self.subscriber.identity
-        mark = request.resume_mark if request.HasField("resume_mark") else limits.MAX_NUMBER
-        names = set(audience.rooms.active_rooms(identity, mark))
+        serial = request.resume_mark if request.HasField("resume_mark") else limits.MAX_NUMBER
+        names = set(audience.rooms.active_rooms(identity, serial))
         for name, after in request.after_seqs.items():
-            if not self._is_same_epoch or audience.rooms.seat(name, identity).last_direct > after:
+            if not self._is_same_epoch or audience.rooms.member(name, identity).last_direct > after:
                 names.add(name)
         rooms = sorted(filter(self.subscriber.may_use, names))
         if self.is_live and sum(len(room.encode()) + 16 for room in rooms) > limits.PAGE_BYTES:
@@ -80,18 +84,18 @@ class Opening:
     def _start(self, name: str) -> bool:
         """Find where to start in a room. Return False if the client's cursor is of no use."""
         request, rooms = self._request, self.audience.rooms
-        room, seat = rooms.find(name), rooms.seat(name, self.subscriber.identity)
+        room, member = rooms.find(name), rooms.member(name, self.subscriber.identity)
         after = request.after_seq if request.HasField("after_seq") else request.after_seqs.get(name)
         if after is None and request.HasField("resume_mark") and not self.room:
-            after = self.audience.mailbox.position_at(room, seat, request.resume_mark)
+            after = self.audience.mailbox.position_at(room, member, request.resume_mark)
         is_usable = self._is_same_epoch and (after or 0) <= room.last_seq
 
-        place = self.subscriber.places.setdefault(name, Place(seat.acked))
-        place.is_idle = False
-        if not place.followers:
-            place.live_after = room.last_seq
+        position = self.subscriber.positions.setdefault(name, ReadPosition(member.acked))
+        position.is_idle = False
+        if not position.followers:
+            position.live_after = room.last_seq
         if after is not None and is_usable:
-            place.seq, place.live_after = after, room.last_seq
-            if self.is_live and seat.last_online_only(room) > after:
-                place.missed_online_seq = seat.last_online_only(room)
+            position.seq, position.live_after = after, room.last_seq
+            if self.is_live and member.last_online_only(room) > after:
+                position.missed_online_seq = member.last_online_only(room)
         return is_usable

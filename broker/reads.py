@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Callable
 
 from raftcast.broker.audience import Audience
-from raftcast.broker.rooms import Rooms, Seat
+from raftcast.broker.rooms import Member, Rooms
 from raftcast.core import limits
 from raftcast.protos.broker_pb2 import (
     Envelope,
@@ -26,7 +26,7 @@ def list_rooms(
 
 
 def peek(source: Audience, request: PeekRequest, identity: str, is_admin: bool) -> PeekResponse:
-    room, seat = source.rooms.find(request.room), source.rooms.seat(request.room, identity)
+    room, member = source.rooms.find(request.room), source.rooms.member(request.room, identity)
     response, size = PeekResponse(), 0
     stored = source.mailbox.newest_first(room, request.before_seq or limits.MAX_NUMBER)
     with contextlib.closing(stored):
@@ -36,14 +36,14 @@ def peek(source: Audience, request: PeekRequest, identity: str, is_admin: bool) 
                 response.next_before_seq = seq + 1
                 break
             size += len(encoded)
-            if _may_see(envelope := Envelope.FromString(encoded), seat, is_admin):
+            if _may_see(envelope := Envelope.FromString(encoded), member, is_admin):
                 response.envelopes.append(envelope)
     return response
 
 
-def _may_see(envelope: Envelope, seat: Seat, is_admin: bool) -> bool:
-    if envelope.sender.agent_id == seat.identity:
+def _may_see(envelope: Envelope, member: Member, is_admin: bool) -> bool:
+    if envelope.sender.agent_id == member.identity:
         return True
     if envelope.HasField("to"):
-        return seat.identity in envelope.to.names
-    return is_admin or (seat.joined_after is not None and envelope.seq > seat.joined_after)
+        return member.identity in envelope.to.names
+    return is_admin or (member.joined_after is not None and envelope.seq > member.joined_after)

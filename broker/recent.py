@@ -1,4 +1,4 @@
-"""The newest messages of all rooms, in memory. It is the only place for online_only ones."""
+"""The newest messages of all rooms, in memory. It is the only position for online_only ones."""
 
 from collections import deque
 from dataclasses import dataclass, field

@@ -54,10 +54,10 @@ class RoomRetention:
             room.last_lost_broadcast = room.last_lost_broadcast.after(seq, envelope.sender.agent_id)
         for identity in recipients:
             self._mailbox.forget_direct(room, identity, seq)
-            seat = self._rooms.seat(room.name, identity)
-            seat.last_lost_direct = seq
-            self._rooms.save_seat(seat)
-            unread += seat.acked < seq
+            member = self._rooms.member(room.name, identity)
+            member.last_lost_direct = seq
+            self._rooms.save_member(member)
+            unread += member.acked < seq
         room.waiting -= unread
         self._outcomes["retention"] += unread > 0
         return pruning_work(2 + 3 * len(recipients), envelope.ByteSize())

@@ -1,4 +1,4 @@
-"""Rooms and the places of identities in them: the small state that every message consults."""
+"""Rooms and the positions of identities in them: the small state that every message consults."""
 
 import json
 import sqlite3
@@ -43,15 +43,17 @@ _SCHEMA = (
 _CACHED_ROWS = 50_000
 
 
-class Mark(NamedTuple):
+class LastBroadcast(NamedTuple):
     """The last broadcast of some sort, as any reader sees it: nobody is owed their own."""
 
     seq: int = 0
     sender: str = ""
     seq_by_another: int = 0
 
-    def after(self, seq: int, sender: str) -> "Mark":
-        return Mark(seq, sender, self.seq_by_another if sender == self.sender else self.seq)
+    def after(self, seq: int, sender: str) -> "LastBroadcast":
+        return LastBroadcast(
+            seq, sender, self.seq_by_another if sender == self.sender else self.seq
+        )
 
     def seen_by(self, identity: str) -> int:
         return self.seq_by_another if identity == self.sender else self.seq
@@ -69,13 +71,13 @@ class Room:
     waiting: int = 0  # Stored messages, counted once for each recipient yet to acknowledge.
     oldest_ms: int | None = None
     overdue: bool = False
-    last_broadcast: Mark = field(default_factory=Mark)
-    last_online_broadcast: Mark = field(default_factory=Mark)
-    last_lost_broadcast: Mark = field(default_factory=Mark)
+    last_broadcast: LastBroadcast = field(default_factory=LastBroadcast)
+    last_online_broadcast: LastBroadcast = field(default_factory=LastBroadcast)
+    last_lost_broadcast: LastBroadcast = field(default_factory=LastBroadcast)
 
 
 @dataclass(slots=True)
-class Seat:
+class Member:
     """An identity that has joined a room, or has been sent a direct message in it."""
 
     room: str
@@ -102,8 +104,8 @@ class Seat:
         """The last message for this identity that retention has taken."""
         return max(self.last_lost_direct, self._if_owed(room.last_lost_broadcast))
 
-    def _if_owed(self, mark: Mark) -> int:
-        seq = mark.seen_by(self.identity)
+    def _if_owed(self, last: LastBroadcast) -> int:
+        seq = last.seen_by(self.identity)
         return seq if self.joined_after is not None and seq > self.joined_after else 0
 
 
@@ -113,7 +115,7 @@ class Rooms:
         for statement in _SCHEMA:
             db.execute(statement)
         self._rooms: dict[str, Room] = {}
-        self._seats: dict[tuple[str, str], Seat] = {}
+        self._members: dict[tuple[str, str], Member] = {}
         self.direct_serial: int = self._select("SELECT max(direct_serial) FROM seats")[0][0] or 0
 
     def find(self, name: str) -> Room:
@@ -121,14 +123,16 @@ class Rooms:
             if len(self._rooms) >= _CACHED_ROWS:
                 self._rooms.clear()
             room = Room(None, name)
-            for *columns, marks in self._select("SELECT * FROM rooms WHERE name = ?", name):
-                columns += [Mark(*mark) for mark in json.loads(marks)]
+            for *columns, last_broadcasts in self._select(
+                "SELECT * FROM rooms WHERE name = ?", name
+            ):
+                columns += [LastBroadcast(*last) for last in json.loads(last_broadcasts)]
                 room = Room(*columns)
             self._rooms[name] = room
         return room
 
     def save(self, room: Room) -> None:
-        marks = room.last_broadcast, room.last_online_broadcast, room.last_lost_broadcast
+        last_broadcasts = room.last_broadcast, room.last_online_broadcast, room.last_lost_broadcast
         room.id = self._db.execute(
             "REPLACE INTO rooms VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             (
@@ -142,44 +146,46 @@ class Rooms:
                 room.waiting,
                 room.oldest_ms,
                 room.overdue,
-                json.dumps(marks),
+                json.dumps(last_broadcasts),
             ),
         ).lastrowid
 
-    def seat(self, room: str, identity: str) -> Seat:
-        if (seat := self._seats.get((room, identity))) is None:
-            if len(self._seats) >= _CACHED_ROWS:
-                self._seats.clear()
+    def member(self, room: str, identity: str) -> Member:
+        if (member := self._members.get((room, identity))) is None:
+            if len(self._members) >= _CACHED_ROWS:
+                self._members.clear()
             rows = self._select(
                 "SELECT * FROM seats WHERE room = ? AND identity = ?", room, identity
             )
-            seat = self._seats[room, identity] = Seat(*rows[0]) if rows else Seat(room, identity)
-        return seat
+            member = self._members[room, identity] = (
+                Member(*rows[0]) if rows else Member(room, identity)
+            )
+        return member
 
-    def save_seat(self, seat: Seat) -> None:
+    def save_member(self, member: Member) -> None:
         self._db.execute(
             "REPLACE INTO seats VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             (
-                seat.room,
-                seat.identity,
-                seat.joined_after,
-                seat.joins,
-                seat.acked,
-                seat.last_direct,
-                seat.last_online_direct,
-                seat.last_lost_direct,
-                seat.last_stored_direct,
-                seat.direct_serial,
+                member.room,
+                member.identity,
+                member.joined_after,
+                member.joins,
+                member.acked,
+                member.last_direct,
+                member.last_online_direct,
+                member.last_lost_direct,
+                member.last_stored_direct,
+                member.direct_serial,
             ),
         )
 
-    def save_positions(self, moves: list[tuple[Seat, int]]) -> None:
-        """Set each seat's acknowledged seq. The seats must have been saved before."""
-        for seat, seq in moves:
-            seat.acked = seq
+    def save_positions(self, moves: list[tuple[Member, int]]) -> None:
+        """Set each member's acknowledged seq. The members must have been saved before."""
+        for member, seq in moves:
+            member.acked = seq
         self._db.executemany(
             "UPDATE seats SET acked = ? WHERE room = ? AND identity = ?",
-            [(seq, seat.room, seat.identity) for seat, seq in moves],
+            [(seq, member.room, member.identity) for member, seq in moves],
         )
 
     def active_rooms(self, identity: str, after_serial: int) -> list[str]:

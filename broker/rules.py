@@ -63,7 +63,7 @@ class Rules:
             recipients = len(named)
         else:
             recipients = room.members - (
-                self._rooms.seat(room.name, sender).joined_after is not None
+                self._rooms.member(room.name, sender).joined_after is not None
             )
         traced = self._traces.messages(envelope.trace_id, log_time_ms)
         for status, applies in (
@@ -98,13 +98,13 @@ class Rules:
 
         self._rooms.direct_serial += bool(named)
         for identity in named:
-            seat = self._rooms.seat(room.name, identity)
-            seat.last_direct, seat.direct_serial = seq, self._rooms.direct_serial
+            member = self._rooms.member(room.name, identity)
+            member.last_direct, member.direct_serial = seq, self._rooms.direct_serial
             if online_only:
-                seat.last_online_direct = seq
+                member.last_online_direct = seq
             else:
-                seat.last_stored_direct = seq
-            self._rooms.save_seat(seat)
+                member.last_stored_direct = seq
+            self._rooms.save_member(member)
         if not named:
             room.last_broadcast = room.last_broadcast.after(seq, sender)
         if online_only:
@@ -121,27 +121,27 @@ class Rules:
         self._rooms.save(room)
 
     def join(self, room_name: str, identity: str) -> None:
-        room, seat = self._rooms.find(room_name), self._rooms.seat(room_name, identity)
-        if seat.joined_after is None:
-            seat.joined_after, seat.joins = room.last_seq, seat.joins + 1
+        room, member = self._rooms.find(room_name), self._rooms.member(room_name, identity)
+        if member.joined_after is None:
+            member.joined_after, member.joins = room.last_seq, member.joins + 1
             room.members += 1
             self._rooms.save(room)
-            self._rooms.save_seat(seat)
-            self._audience.on_seat_changed(room, identity)
+            self._rooms.save_member(member)
+            self._audience.on_member_changed(room, identity)
 
     def leave(self, room_name: str, identity: str) -> None:
-        room, seat = self._rooms.find(room_name), self._rooms.seat(room_name, identity)
-        if seat.joined_after is not None:
-            self._mailbox.release_broadcasts(room, [(seat, room.last_seq)])
-            seat.joined_after = None
+        room, member = self._rooms.find(room_name), self._rooms.member(room_name, identity)
+        if member.joined_after is not None:
+            self._mailbox.release_broadcasts(room, [(member, room.last_seq)])
+            member.joined_after = None
             room.members -= 1
             self._rooms.save(room)
-            self._rooms.save_seat(seat)
-            self._audience.on_seat_changed(room, identity)
+            self._rooms.save_member(member)
+            self._audience.on_member_changed(room, identity)
 
     def acknowledge(self, room_name: str, identity: str, seq: int) -> None:
-        room, seat = self._rooms.find(room_name), self._rooms.seat(room_name, identity)
-        if seq > max(seat.acked, last := seat.last_addressed(room)):
+        room, member = self._rooms.find(room_name), self._rooms.member(room_name, identity)
+        if seq > max(member.acked, last := member.last_addressed(room)):
             raise ValidationError(
                 f"seq {seq} is beyond what {identity} was sent in {quoted(room_name)}: {last}"
             )
@@ -157,13 +157,15 @@ class Rules:
 
     def _move_positions(self, room_name: str, seqs: Mapping[str, int]) -> None:
         room = self._rooms.find(room_name)
-        asked = ((self._rooms.seat(room_name, identity), seq) for identity, seq in seqs.items())
+        asked = ((self._rooms.member(room_name, identity), seq) for identity, seq in seqs.items())
         moves = [
-            (seat, seq) for seat, seq in asked if seat.acked < seq <= seat.last_addressed(room)
+            (member, seq)
+            for member, seq in asked
+            if member.acked < seq <= member.last_addressed(room)
         ]
         if moves:
             self._mailbox.release_broadcasts(room, moves)
-            for seat, seq in moves:
-                self._mailbox.release_directs(room, seat, seq)
+            for member, seq in moves:
+                self._mailbox.release_directs(room, member, seq)
             self._rooms.save_positions(moves)
             self._rooms.save(room)

@@ -83,7 +83,7 @@ class LocalCluster:
     def log_file(self, node: str) -> Path:
         return self.data_dir / f"{node}.log"
 
-    def last_words(self, node: str) -> str:
+    def last_log_line(self, node: str) -> str:
         lines = self.log_file(node).read_text("utf-8", errors="replace").splitlines()
         return lines[-1].removeprefix("error: ") if lines else "it logged nothing"
 
@@ -122,9 +122,9 @@ class LocalCluster:
         while waiting := [node for node in nodes if not await self.is_ready(node)]:
             for node in waiting:
                 if self.processes[node].poll() is not None:
-                    raise FatalError(f"{node} did not start: {self.last_words(node)}")
+                    raise FatalError(f"{node} did not start: {self.last_log_line(node)}")
             if time.monotonic() > deadline:
-                raise FatalError(f"{waiting[0]} is not ready: {self.last_words(waiting[0])}")
+                raise FatalError(f"{waiting[0]} is not ready: {self.last_log_line(waiting[0])}")
             await asyncio.sleep(_POLL_SECONDS)
 
     async def is_ready(self, node: str) -> bool:

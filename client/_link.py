@@ -51,7 +51,7 @@ class Link:
         self._exchanges: dict[Exchange, None] = {}
         self._ids = itertools.count(1)
         self._outbox: deque[Callable[[], Group]] = deque()
-        self._has_mail, self._has_new_work = asyncio.Event(), asyncio.Event()
+        self._has_requests, self._has_new_work = asyncio.Event(), asyncio.Event()
         self._task: asyncio.Task[None] | None = None
         self.is_closed = False
 
@@ -86,7 +86,7 @@ class Link:
         """`build` runs when the stream can write, and its requests go in one frame."""
         if self.channel:
             self._outbox.append(build)
-            self._has_mail.set()
+            self._has_requests.set()
 
     def report(self, error: RaftcastError) -> None:
         try:
@@ -163,13 +163,13 @@ class Link:
                 stream.cancel()
         return time.monotonic() - connected_at if connected_at else 0
 
-    async def _exchange_frames(self, stream: Stream, patience_seconds: float) -> None:
+    async def _exchange_frames(self, stream: Stream, silence_seconds: float) -> None:
         for exchange in list(self._exchanges):
             exchange.on_connected()
         writer = asyncio.create_task(self._write_frames(stream), name="raftcast writer")
         try:
             while True:
-                for response in (await _read(stream, patience_seconds)).responses:
+                for response in (await _read(stream, silence_seconds)).responses:
                     if response.HasField("error") and response.error.code == Unavailable.code:
                         raise Unavailable(response.error.reason)
                     if handler := self.routes.get(response.id):
@@ -181,8 +181,8 @@ class Link:
         # The reader learns why a write failed.
         with contextlib.suppress(grpc.aio.BaseError, asyncio.InvalidStateError):
             while True:
-                await self._has_mail.wait()
-                self._has_mail.clear()
+                await self._has_requests.wait()
+                self._has_requests.clear()
                 if requests := self._take_requests():
                     await stream.write(ClientFrame(requests=requests))
 
@@ -200,7 +200,7 @@ class Link:
 
     def _put_back(self, group: Group) -> None:
         self._outbox.appendleft(lambda: group)
-        self._has_mail.set()
+        self._has_requests.set()
 
     def _fail_all(self, error: RaftcastError) -> None:
         exchanges, self._exchanges = self._exchanges, {}

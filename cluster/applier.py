@@ -3,7 +3,7 @@
 import sqlite3
 from typing import Protocol
 
-from raftcast.cluster.log_time import Touch
+from raftcast.cluster.log_time import QuorumContact
 from raftcast.cluster.proposals import Outcome, Proposals
 from raftcast.cluster.storage.journal import Entry, Journal, Position
 from raftcast.cluster.storage.store import Store
@@ -39,12 +39,12 @@ class Applier:
         journal: Journal,
         store: Store,
         proposals: Proposals,
-        touch: Touch,
+        contact: QuorumContact,
         clock: Clock,
         tuning: Tuning,
     ) -> None:
         self._machine, self._journal, self._store = machine, journal, store
-        self._proposals, self._touch, self._clock = proposals, touch, clock
+        self._proposals, self._contact, self._clock = proposals, contact, clock
         self._slice_seconds = tuning.apply_slice_seconds
 
     @property
@@ -74,7 +74,7 @@ class Applier:
         if batch.log_time_ms > store.log_time_ms:
             store.log_time_ms = batch.log_time_ms
             self._machine.pass_time(store.log_time_ms)
-            self._touch.on_log_time()
+            self._contact.on_log_time()
 
         outcomes: list[Outcome]
         if store.log_time_ms <= batch.deadline_ms:
@@ -85,7 +85,7 @@ class Applier:
         store.applied = Position(entry.number, entry.term)
 
         if self._proposals.is_own(batch):
-            self._touch.on_own_batch()
+            self._contact.on_own_batch()
             self._proposals.resolve(outcomes)
         else:
             self._proposals.on_applied_term(entry.term)

@@ -26,7 +26,7 @@ class Election:
         self._engine, self._journal, self._links = engine, journal, links
         self._membership, self._clock, self._rng, self._tuning = membership, clock, rng, tuning
         self._leader_heard_at = self._poll_at = -math.inf
-        self._gave_way = False
+        self._has_yielded = False
         self._round = 0
         self._granted_at: dict[str, float] = {}
         self._counted_in_term: dict[str, int] = {}
@@ -55,7 +55,7 @@ class Election:
         now = self._clock.now()
         if now < self._poll_at or self._engine.is_leader or not self._membership.may_vote:
             return
-        self._poll_at = now + self._tuning.pulse_seconds * self._rng.random()
+        self._poll_at = now + self._tuning.heartbeat_seconds * self._rng.random()
         last = self._journal.last
         request = PreVoteRequest(last_index=last.number, last_term=last.term, round=self._round)
         for peer in self._membership.peers:
@@ -83,9 +83,9 @@ class Election:
         # Two nodes that ask each other at once would split the vote, so one gives way. Only
         # once: a node that cannot hear our answer would ask for ever.
         goes_first = theirs > own or peer < self._membership.identity.node
-        if goes_first and not self._gave_way:
-            self._gave_way = True
-            self._abandon_round(self._tuning.pulse_seconds * self._rng.uniform(2, 4))
+        if goes_first and not self._has_yielded:
+            self._has_yielded = True
+            self._abandon_round(self._tuning.heartbeat_seconds * self._rng.uniform(2, 4))
 
     def on_pre_vote_grant(self, peer: str, grant: PreVoteGrant) -> None:
         if grant.round == self._round and not self.has_leader:
@@ -109,7 +109,7 @@ class Election:
             self.campaign()
 
     def wait_a_full_timeout(self) -> None:
-        tuning, self._gave_way = self._tuning, False
+        tuning, self._has_yielded = self._tuning, False
         self._abandon_round(
             self._rng.uniform(tuning.election_min_seconds, tuning.election_max_seconds)
         )

@@ -115,7 +115,7 @@ class Engine:
             autoTick=False,
             appendEntriesUseBatch=False,
             appendEntriesBatchSizeBytes=APPEND_BYTES,
-            appendEntriesPeriod=2 * tuning.pulse_seconds,
+            appendEntriesPeriod=2 * tuning.heartbeat_seconds,
             raftMinTimeout=tuning.election_min_seconds,
             raftMaxTimeout=tuning.election_max_seconds,
             leaderFallbackTimeout=tuning.quorum_timeout_seconds,

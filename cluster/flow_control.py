@@ -38,8 +38,8 @@ class FlowControl:
             return False
         if self._slow_syncs < self.tuning.slow_syncs_in_a_row:
             return True
-        pulses = self.links.pulses()
-        faster = [peer for peer in self.membership.able_voters() if not pulses[peer].slow_disk]
+        heartbeats = self.links.heartbeats()
+        faster = [peer for peer in self.membership.able_voters() if not heartbeats[peer].slow_disk]
         return len(faster) < self.membership.majority
 
     @property
@@ -64,7 +64,7 @@ class FlowControl:
             link = self.links.up.get(peer)
             self.engine.set_visible(
                 peer,
-                bool(link and link.pulse and link.pulse.accepting)
+                bool(link and link.heartbeat and link.heartbeat.accepting)
                 and self.membership.shares_cluster(peer)
                 and not self.links.congested(peer)
                 and not self.snapshots.occupies(peer),

@@ -17,7 +17,7 @@ from raftcast.core.clock import Clock
 from raftcast.protos.peer_pb2 import PeerMessage, TakeOver
 
 # One that has not campaigned by then may be frozen, and the next is told.
-_PATIENCE_SECONDS = 0.2
+_TAKE_OVER_SECONDS = 0.2
 # Writes wait this long for a chosen successor: well short of nodes falling out of touch.
 _TRANSFER_SECONDS = 1.0
 _MAX_HELD_BATCHES = 8  # Each node has one in flight.
@@ -71,13 +71,13 @@ class Handover:
             self._release_held()
             return
         now, term, last = self._clock.now(), self._journal.term, self._journal.last.number
-        if any(now - at < _PATIENCE_SECONDS for at in self._told_at.values()):
+        if any(now - at < _TAKE_OVER_SECONDS for at in self._told_at.values()):
             return
         for peer in successors:
             if self._engine.matched_index(peer) == last and (peer, term) not in self._told_at:
                 self._told_at[peer, term] = now
                 self._links.send_now(peer, PeerMessage(take_over=TakeOver()))
-                # A pulse may depose this node before the successor has asked for votes.
+                # A heartbeat may depose this node before the successor has asked for votes.
                 self._election.wait_a_full_timeout()
                 return
 

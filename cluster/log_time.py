@@ -29,7 +29,7 @@ class LogTimeSource:
         return now_ms + self._offset_ms
 
 
-class Touch:
+class QuorumContact:
     """Whether this node is in touch with a quorum. `changed` hears of each change.
 
     Old entries carry log time too, so it is gained only by applying a batch of the node's own.
@@ -38,17 +38,17 @@ class Touch:
     def __init__(self, clock: Clock, tuning: Tuning, changed: Callable[[bool], None]) -> None:
         self._clock, self._limit, self._changed = clock, tuning.out_of_touch_seconds, changed
         self._confirmed_at = -math.inf
-        self.held = False
+        self.is_current = False
 
     def on_own_batch(self) -> None:
-        if not self.held:
-            self._confirmed_at, self.held = self._clock.now(), True
+        if not self.is_current:
+            self._confirmed_at, self.is_current = self._clock.now(), True
             self._changed(True)
 
     def on_log_time(self) -> None:
         self._confirmed_at = self._clock.now()
 
     def check(self) -> None:
-        if self.held and self._clock.now() - self._confirmed_at > self._limit:
-            self.held = False
+        if self.is_current and self._clock.now() - self._confirmed_at > self._limit:
+            self.is_current = False
             self._changed(False)

@@ -22,7 +22,7 @@ from typing import Any
 
 from raftcast.cluster.peers.links import Links
 from raftcast.cluster.storage.disk import Disk
-from raftcast.cluster.storage.identity import FolderIdentity, Standing, random_id
+from raftcast.cluster.storage.identity import FolderIdentity, NodeState, random_id
 from raftcast.cluster.storage.journal import Journal
 from raftcast.core.errors import FatalError
 
@@ -53,13 +53,13 @@ class Membership:
     def recovery_term(self) -> int | None:
         """While recovering, the highest term of the other voters, once all have been heard."""
         heard_all = len(self._heard_terms) == len(self.peers)
-        if self.identity.standing is Standing.RECOVERING and heard_all:
+        if self.identity.standing is NodeState.RECOVERING and heard_all:
             return max(self._heard_terms.values())
         return None
 
     @property
     def may_vote(self) -> bool:
-        return self.identity.standing is Standing.VOTING
+        return self.identity.standing is NodeState.VOTING
 
     @property
     def may_acknowledge(self) -> bool:
@@ -81,22 +81,24 @@ class Membership:
 
     def shares_cluster(self, peer: str) -> bool:
         link, own = self._links.up.get(peer), self.identity.cluster_id
-        return bool(own and link and link.pulse and link.pulse.cluster_id == own)
+        return bool(own and link and link.heartbeat and link.heartbeat.cluster_id == own)
 
     def able_voters(self) -> list[str]:
         """The peers that could take part in an election now, and stay for its term."""
-        pulses = self._links.pulses().items()
-        return [peer for peer, pulse in pulses if pulse.electable and pulse.accepting]
+        heartbeats = self._links.heartbeats().items()
+        return [
+            peer for peer, heartbeat in heartbeats if heartbeat.electable and heartbeat.accepting
+        ]
 
     def absent_peers(self) -> list[str]:
-        return [peer for peer in self.peers if peer not in self._links.pulses()]
+        return [peer for peer in self.peers if peer not in self._links.heartbeats()]
 
     def why_not_formed(self) -> str | None:
         """What this node sees that keeps a cluster from forming."""
-        for peer, pulse in self._links.pulses().items():
-            if pulse.backup != self.identity.backup:
+        for peer, heartbeat in self._links.heartbeats().items():
+            if heartbeat.backup != self.identity.backup:
                 return (
-                    f"{peer} holds {_content(pulse.backup)} and this node "
+                    f"{peer} holds {_content(heartbeat.backup)} and this node "
                     f"{_content(self.identity.backup)}; all must start from the same"
                 )
         if absent := self.absent_peers():
@@ -104,40 +106,40 @@ class Membership:
         return None
 
     def advance(self) -> bool:
-        """Move on if the peers' pulses or the log allow it. Return whether the standing changed."""
+        """Move on if the heartbeats or the log allow it. Return whether the state changed."""
         before = self.identity.standing
-        if before is Standing.FORMING:
+        if before is NodeState.FORMING:
             self._form()
-        if self.identity.standing is Standing.RECOVERING:
+        if self.identity.standing is NodeState.RECOVERING:
             self._recover()
         return self.identity.standing is not before
 
     def _form(self) -> None:
-        identity, pulses = self.identity, list(self._links.pulses().values())
-        if formed := next((pulse for pulse in pulses if pulse.cluster_id), None):
+        identity, heartbeats = self.identity, list(self._links.heartbeats().values())
+        if formed := next((heartbeat for heartbeat in heartbeats if heartbeat.cluster_id), None):
             is_founder = identity.folder_id in formed.founders
             if identity.backup and not is_founder:  # Its entries need not be that cluster's.
                 raise FatalError(
                     f"this node was restored from a backup, but cluster {formed.cluster_id} runs "
                     "without it: restore every node, or start this one with an empty folder"
                 )
-            standing = Standing.VOTING if is_founder else Standing.RECOVERING
+            standing = NodeState.VOTING if is_founder else NodeState.RECOVERING
             self._save(standing, cluster_id=formed.cluster_id, founders=list(formed.founders))
         elif identity.node == identity.voters[0] and not self.why_not_formed():
-            founders = [identity.folder_id, *(pulse.folder_id for pulse in pulses)]
-            self._save(Standing.VOTING, cluster_id=random_id(self._rng), founders=founders)
+            founders = [identity.folder_id, *(heartbeat.folder_id for heartbeat in heartbeats)]
+            self._save(NodeState.VOTING, cluster_id=random_id(self._rng), founders=founders)
 
     def _recover(self) -> None:
         for peer, link in self._links.up.items():
             # A peer that is still forming has promised nothing, and its term of 0 says so.
-            if link.pulse:
+            if link.heartbeat:
                 self._heard_terms.setdefault(peer, link.term)
         journal = self._journal
         held = max(journal.first_index, min(journal.commit_index, journal.synced_index))
         if self.recovery_term is not None and journal.entry(held).term > self.recovery_term:
-            self._save(Standing.VOTING)
+            self._save(NodeState.VOTING)
 
-    def _save(self, standing: Standing, **changes: Any) -> None:
+    def _save(self, standing: NodeState, **changes: Any) -> None:
         identity = dataclasses.replace(self.identity, standing=standing, **changes)
         identity.save(self._disk)
         self.identity = identity

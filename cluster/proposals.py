@@ -50,7 +50,7 @@ class _Proposal:
 
 
 @dataclass(slots=True)
-class _Flight:
+class _BatchInFlight:
     id: bytes
     term: int
     proposals: list[_Proposal]
@@ -64,12 +64,12 @@ class Proposals:
         self._clock, self._tuning, self._committed = clock, tuning, committed
         self._process_id, self._batch_count = rng.randbytes(12), 0
         self._waiting: deque[_Proposal] = deque()
-        self._flight: _Flight | None = None
+        self._in_flight: _BatchInFlight | None = None
         self._weight = self._size = 0
 
     @property
     def in_flight(self) -> bool:
-        return self._flight is not None
+        return self._in_flight is not None
 
     @property
     def waiting(self) -> bool:
@@ -107,16 +107,16 @@ class Proposals:
                 break
             taken.append(self._waiting.popleft())
             batch.commands.extend(taken[-1].commands)
-        self._flight = _Flight(batch.id, term, taken, self._clock.now())
+        self._in_flight = _BatchInFlight(batch.id, term, taken, self._clock.now())
         return batch
 
     def is_own(self, batch: Batch) -> bool:
-        return self._flight is not None and self._flight.id == batch.id
+        return self._in_flight is not None and self._in_flight.id == batch.id
 
     def resolve(self, outcomes: Sequence[Outcome]) -> None:
         """The batch in flight has been applied."""
         now, start = self._clock.now(), 0
-        for proposal in self._land():
+        for proposal in self._take_in_flight():
             end = start + len(proposal.commands)
             if proposal.commands:
                 self._committed(now - proposal.made_at)
@@ -125,30 +125,30 @@ class Proposals:
 
     def on_applied_term(self, term: int) -> None:
         """A batch enters the log only in the term it was sent in. After that it can be resent."""
-        if self._flight and self._flight.term < term:
-            self._waiting.extendleft(reversed(self._land()))
+        if self._in_flight and self._in_flight.term < term:
+            self._waiting.extendleft(reversed(self._take_in_flight()))
 
-    def doubt_flight(self, reason: str) -> None:
+    def fail_in_flight_as_unknown(self, reason: str) -> None:
         """The batch in flight may commit unseen, or never. Only its barriers can be resent."""
-        proposals = self._land()
+        proposals = self._take_in_flight()
         self._waiting.extendleft(reversed([p for p in proposals if not p.commands]))
         self._fail([p for p in proposals if p.commands], reason)
 
     def fail_all(self, reason: str) -> None:
-        proposals = [*self._land(), *self._waiting]
+        proposals = [*self._take_in_flight(), *self._waiting]
         self._waiting.clear()
         self._fail(proposals, reason)
 
     def expire(self) -> None:
         timeout = self._tuning.proposal_timeout_seconds
         cutoff, reason = self._clock.now() - timeout, f"no quorum answered in {timeout:g} s"
-        if self._flight and self._flight.sent_at < cutoff:
-            self.doubt_flight(reason)
+        if self._in_flight and self._in_flight.sent_at < cutoff:
+            self.fail_in_flight_as_unknown(reason)
         while self._waiting and self._waiting[0].made_at < cutoff:
             self._fail([self._waiting.popleft()], reason)
 
-    def _land(self) -> list[_Proposal]:
-        flight, self._flight = self._flight, None
+    def _take_in_flight(self) -> list[_Proposal]:
+        flight, self._in_flight = self._in_flight, None
         return flight.proposals if flight else []
 
     def _fail(self, proposals: Iterable[_Proposal], reason: str) -> None:

@@ -17,9 +17,9 @@ from raftcast.cluster.election import Election
 from raftcast.cluster.engine import Engine
 from raftcast.cluster.flow_control import FlowControl
 from raftcast.cluster.handover import Handover
-from raftcast.cluster.log_time import LogTimeSource, Touch
+from raftcast.cluster.log_time import LogTimeSource, QuorumContact
 from raftcast.cluster.membership import Membership
-from raftcast.cluster.peers.links import Link, Links, Network
+from raftcast.cluster.peers.links import Heartbeat, Link, Links, Network, NodeInfo
 from raftcast.cluster.proposals import Done, Proposals, is_batch
 from raftcast.cluster.replication import Follower
 from raftcast.cluster.snapshots import SnapshotReceiver, SnapshotSender
@@ -32,7 +32,7 @@ from raftcast.cluster.tuning import Tuning
 from raftcast.core.clock import Clock
 from raftcast.core.errors import Unavailable
 from raftcast.core.limits import COMMAND_DEADLINE_MS
-from raftcast.protos.peer_pb2 import Card, PeerMessage, Pulse
+from raftcast.protos.peer_pb2 import PeerMessage
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +41,7 @@ STOPPING = "this node is stopping"
 
 
 @dataclass(frozen=True)
-class Surroundings:
+class Environment:
     """All that differs between a real node and a simulated one."""
 
     clock: Clock
@@ -53,7 +53,7 @@ class Surroundings:
 
 @dataclass(frozen=True)
 class Listeners:
-    touch_changed: Callable[[bool], None]
+    contact_changed: Callable[[bool], None]
     # Each gets a duration in seconds.
     committed: Callable[[float], None]
     synced: Callable[[float], None]
@@ -64,20 +64,20 @@ class Replica:
         self,
         node: str,
         voters: Sequence[str],
-        card: Callable[[], Card],
+        node_info: Callable[[], NodeInfo],
         machine: Machine,
-        surroundings: Surroundings,
+        environment: Environment,
         listeners: Listeners,
     ) -> None:
-        clock, disk = surroundings.clock, surroundings.disk
-        rng, tuning = surroundings.rng, surroundings.tuning
+        clock, disk = environment.clock, environment.disk
+        rng, tuning = environment.rng, environment.tuning
         self._clock, self._disk, self._tuning = clock, disk, tuning
-        self._machine, self._listeners, self._card = machine, listeners, card
+        self._machine, self._listeners, self._node_info = machine, listeners, node_info
 
         identity, journal, store = open_data_folder(disk, node, voters, rng)
         self.journal = journal
         self.store: Store = store
-        self.links = links = Links(surroundings.network, journal, tuning)
+        self.links = links = Links(environment.network, journal, tuning)
         self.membership = Membership(identity, disk, journal, links, rng)
         self._engine = engine = Engine(
             node, identity.voters, journal, clock, tuning, self._send, self._send_snapshot
@@ -95,24 +95,24 @@ class Replica:
         self._compactor = Compactor(journal, store, tuning, self._flow.needed_index, self.wake)
         self._proposals = Proposals(clock, rng, tuning, listeners.committed)
         self._log_time = LogTimeSource(clock, tuning)
-        self._touch = Touch(clock, tuning, self._on_touch_changed)
+        self._contact = QuorumContact(clock, tuning, self._on_contact_changed)
         self._applier = Applier(
-            machine, journal, store, self._proposals, self._touch, clock, tuning
+            machine, journal, store, self._proposals, self._contact, clock, tuning
         )
 
         self.snapshots_installed = 0
-        self.last_cards: dict[str, Card] = {}
+        self.last_node_infos: dict[str, NodeInfo] = {}
         self._step_is_due, self._awake_at = False, clock.now()
         self._announced = (engine.leader, journal.term), self.ready
         machine.open(store.db, store.log_time_ms)
-        clock.call_later(0, self._on_pulse_timer)
+        clock.call_later(0, self._on_heartbeat_timer)
         clock.call_later(tuning.state_commit_seconds, self._on_commit_timer)
 
     # For the node's clients
 
     @property
     def ready(self) -> bool:
-        return self._touch.held
+        return self._contact.is_current
 
     @property
     def leader(self) -> str | None:
@@ -135,7 +135,7 @@ class Replica:
         """
         if self.is_leaving:
             raise Unavailable(STOPPING)
-        self._touch.check()
+        self._contact.check()
         # A node that is catching up can let a read wait. It cannot give a write its deadline.
         if not self.ready and (commands or not self._election.has_leader):
             raise Unavailable(OUT_OF_TOUCH)
@@ -145,8 +145,8 @@ class Replica:
     def leave(self) -> None:
         """Take no more proposals, finish those in hand, and let another node lead."""
         self._handover.leave()
-        self._send_pulses()
-        self._review()
+        self._send_heartbeats()
+        self._check_timeouts_and_roles()
 
     def hand_over_to(self, successor: str) -> None:
         """Ask the leader, whichever it is. Only `leader` tells whether that worked."""
@@ -164,10 +164,10 @@ class Replica:
     def has_left(self) -> bool:
         return self.is_leaving and self._proposals.is_empty and self._handover.is_over
 
-    def pulse(self) -> Pulse:
+    def heartbeat(self) -> Heartbeat:
         identity, applied = self.membership.identity, self.store.applied.number
-        reported = [pulse.commit_index for pulse in self.links.pulses().values()]
-        return Pulse(
+        reported = [heartbeat.commit_index for heartbeat in self.links.heartbeats().values()]
+        return Heartbeat(
             cluster_id=identity.cluster_id,
             folder_id=identity.folder_id,
             founders=identity.founders,
@@ -182,7 +182,7 @@ class Replica:
             commit_index=self.journal.commit_index,
             applied_index=applied,
             lag=max([self.journal.commit_index, *reported]) - applied,
-            card=self._card(),
+            card=self._node_info(),
         )
 
     # For the network
@@ -192,20 +192,20 @@ class Replica:
         self._engine.forget_match(peer)  # It may have come back without its disk.
         self._follower.on_new_link()
         if peer == self._engine.leader:
-            self._proposals.doubt_flight("the connection to the leader broke")
-        self.links.send_now(peer, PeerMessage(pulse=self.pulse()))
+            self._proposals.fail_in_flight_as_unknown("the connection to the leader broke")
+        self.links.send_now(peer, PeerMessage(pulse=self.heartbeat()))
 
     def link_down(self, peer: str) -> None:
         del self.links.up[peer]
         self._sender.stop(peer)
         if peer == self._engine.leader:
             self._election.lost_leader()
-        self._review()
+        self._check_timeouts_and_roles()
 
     def receive(self, peer: str, message: PeerMessage) -> None:
         kind = message.WhichOneof("kind")
         if kind == "pulse":
-            self._note_pulse(peer, message)
+            self._note_heartbeat(peer, message)
         if not self.membership.shares_cluster(peer):
             return
         if message.term > self.journal.term:
@@ -216,7 +216,7 @@ class Replica:
         elif kind == "pre_vote_grant":
             self._election.on_pre_vote_grant(peer, message.pre_vote_grant)
         elif message.term < self.journal.term:
-            pass  # Nothing from an earlier term counts. Our next pulse tells its sender.
+            pass  # Nothing from an earlier term counts. Our next heartbeat tells its sender.
         elif self._engine.is_leader:
             self._receive_as_leader(peer, kind, message)
         else:
@@ -224,7 +224,7 @@ class Replica:
         if kind in ("append", "append_reply", "forward"):
             self.wake()
         else:
-            self._review()
+            self._check_timeouts_and_roles()
 
     def wake(self) -> None:
         if not self._step_is_due:
@@ -237,12 +237,12 @@ class Replica:
     def _is_electable(self) -> bool:
         return self.membership.may_vote and not self.is_leaving
 
-    def _note_pulse(self, peer: str, message: PeerMessage) -> None:
-        link, pulse = self.links.up[peer], message.pulse
-        admitted = self.membership.admits(peer, pulse.cluster_id)
-        link.pulse, link.term = pulse if admitted else None, message.term
+    def _note_heartbeat(self, peer: str, message: PeerMessage) -> None:
+        link, heartbeat = self.links.up[peer], message.pulse
+        admitted = self.membership.admits(peer, heartbeat.cluster_id)
+        link.heartbeat, link.term = heartbeat if admitted else None, message.term
         if admitted:
-            self.last_cards[peer] = pulse.card
+            self.last_node_infos[peer] = heartbeat.card
             self._advance_membership()
 
     def _receive_as_leader(self, peer: str, kind: str | None, message: PeerMessage) -> None:
@@ -294,8 +294,8 @@ class Replica:
         self._engine.set_visible(peer, False)
         self._sender.start(peer)
 
-    def _send_pulses(self) -> None:
-        message = PeerMessage(pulse=self.pulse())
+    def _send_heartbeats(self) -> None:
+        message = PeerMessage(pulse=self.heartbeat())
         for peer in self.links.up:
             if not self.links.backed_up(peer):
                 self.links.send_now(peer, message)
@@ -303,9 +303,9 @@ class Replica:
     # Steps
 
     def _step(self) -> None:
-        """Runs several times for each commit, so all that can wait is in `_review`."""
+        """Runs several times for each commit, so it leaves out all that can wait."""
         self._step_is_due = False
-        self._excuse_silence_if_stalled()
+        self._reset_timeouts_after_pause()
         if self._engine.is_leader:
             if self._engine.hidden:
                 self._flow.update_visibility()
@@ -313,7 +313,7 @@ class Replica:
             self._handover.advance()
         self._flush()  # Peers and the disk get on with their part while this node applies.
         if self._applier.has_work:
-            self._touch.check()
+            self._contact.check()
             self._applier.apply_some()
             self._compactor.compact_if_due()
             if self._applier.has_work:
@@ -324,10 +324,10 @@ class Replica:
         self.journal.sync(self._disk, self._clock, self._on_synced)
         self.links.release_synced()
 
-    def _review(self) -> None:
+    def _check_timeouts_and_roles(self) -> None:
         """Act on time passing, and on whatever is not plain replication."""
-        self._excuse_silence_if_stalled()
-        self._touch.check()
+        self._reset_timeouts_after_pause()
+        self._contact.check()
         self._advance_membership()
         self._flow.update_visibility()
         if not self._flow.disk_is_stalled and not self.is_leaving:
@@ -338,25 +338,25 @@ class Replica:
         self._announce_changes()
         self.wake()
 
-    def _excuse_silence_if_stalled(self) -> None:
+    def _reset_timeouts_after_pause(self) -> None:
         """A large entry stalls every node at once. Time spent not listening is not silence."""
         now, before = self._clock.now(), self._awake_at
         self._awake_at = now
         if now - before > self._tuning.election_min_seconds / 2:
             self._election.restart_timeout()
-            for peer in self.links.pulses() if self._engine.is_leader else ():
+            for peer in self.links.heartbeats() if self._engine.is_leader else ():
                 self._engine.follower_is_alive(peer)
 
-    def _on_pulse_timer(self) -> None:
-        self._clock.call_later(self._tuning.pulse_seconds, self._on_pulse_timer)
+    def _on_heartbeat_timer(self) -> None:
+        self._clock.call_later(self._tuning.heartbeat_seconds, self._on_heartbeat_timer)
         self._proposals.expire()
-        self._review()
-        self._send_pulses()
+        self._check_timeouts_and_roles()
+        self._send_heartbeats()
 
     def _on_commit_timer(self) -> None:
         self._clock.call_later(self._tuning.state_commit_seconds, self._on_commit_timer)
         self.store.commit()
-        self.journal.sync_mark(self._disk)
+        self.journal.sync_marker(self._disk)
 
     def _on_synced(self, seconds: float) -> None:
         self._listeners.synced(seconds)
@@ -394,7 +394,7 @@ class Replica:
 
     def _advance_membership(self) -> None:
         if self.membership.advance():
-            self._send_pulses()
+            self._send_heartbeats()
 
     def _on_installed(self, position: Position) -> None:
         if not self.journal.holds(*position):
@@ -402,19 +402,19 @@ class Replica:
         self._engine.skip_to(position.number)
         self.snapshots_installed += 1
         self._machine.open(self.store.db, self.store.log_time_ms)
-        self._proposals.doubt_flight("this node fell behind and skipped to a snapshot")
+        self._proposals.fail_in_flight_as_unknown("this node fell behind and skipped to a snapshot")
 
-    def _on_touch_changed(self, in_touch: bool) -> None:
+    def _on_contact_changed(self, in_touch: bool) -> None:
         if not in_touch:
             self._proposals.fail_all(OUT_OF_TOUCH)
         self._announce_changes()
-        self._listeners.touch_changed(in_touch)
+        self._listeners.contact_changed(in_touch)
 
     def _announce_changes(self) -> None:
-        """A status report should not be a pulse behind."""
+        """A status report should not be a heartbeat behind."""
         leadership = self._engine.leader, self.journal.term
         if (leadership, self.ready) != self._announced:
             if leadership[0] is not None and leadership != self._announced[0]:
                 log.info("%s leads term %d", *leadership)
             self._announced = leadership, self.ready
-            self._send_pulses()
+            self._send_heartbeats()

@@ -17,7 +17,7 @@ MAX_PEER_FRAME_BYTES = APPEND_BYTES + MAX_ENTRY_BYTES + 1 * MIB
 
 @dataclass(frozen=True)
 class Tuning:
-    pulse_seconds: float = 0.1
+    heartbeat_seconds: float = 0.1
     # A closed connection starts an election at once, so these matter only for a silent leader
     # and can be long enough to ride out a busy one.
     election_min_seconds: float = 1.0

@@ -6,19 +6,19 @@ from raftcast.core.clock import Clock
 from raftcast.core.errors import RaftcastError
 from raftcast.delivery.connection import Connection
 from raftcast.delivery.pacer import Pacer
-from raftcast.delivery.table import Patience, SubscriptionTable
+from raftcast.delivery.table import DeliverySettings, SubscriptionTable
 
 _LONGEST_SWEEP_SECONDS = 1.0
 
 
 class Hub:
-    def __init__(self, clock: Clock, patience: Patience) -> None:
-        self._clock, self.patience = clock, patience
-        self.table = SubscriptionTable(clock, patience)
+    def __init__(self, clock: Clock, settings: DeliverySettings) -> None:
+        self._clock, self.settings = clock, settings
+        self.table = SubscriptionTable(clock, settings)
         self.pacer = Pacer(clock)
         self.connections: dict[Connection, None] = {}
         self._sweep_seconds = min(
-            _LONGEST_SWEEP_SECONDS, patience.keepalive_seconds / 4, patience.slow_after_seconds / 4
+            _LONGEST_SWEEP_SECONDS, settings.keepalive_seconds / 4, settings.slow_after_seconds / 4
         )
         clock.call_later(self._sweep_seconds, self._sweep)
 
@@ -38,7 +38,7 @@ class Hub:
     def _sweep(self) -> None:
         self._clock.call_later(self._sweep_seconds, self._sweep)
         self.table.sweep()
-        quiet_before = self._clock.now() - self.patience.keepalive_seconds
+        quiet_before = self._clock.now() - self.settings.keepalive_seconds
         for connection in self.connections:
             if connection.written_at <= quiet_before:
                 connection.keep_alive()

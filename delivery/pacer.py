@@ -14,8 +14,8 @@ from raftcast.core.clock import Clock
 WRITES_IN_FLIGHT = 8
 # A write that takes longer is waiting for its client, and gives its slot back.
 SLOT_SECONDS = 0.005
-CROWD = 2 * WRITES_IN_FLIGHT
-LONGEST_REST_SECONDS = 0.1
+BACKLOG_CONNECTIONS = 2 * WRITES_IN_FLIGHT
+LONGEST_PAUSE_SECONDS = 0.1
 
 
 class Writer(Protocol):
@@ -27,13 +27,13 @@ class Pacer:
         self._clock = clock
         self._queue: OrderedDict[Writer, None] = OrderedDict()
         self._started_at: dict[Writer, float] = {}
-        self._timer_is_set = self._is_resting = False
-        self._lap_size = self._lap_turns_left = 0
-        self._lap_started_at = 0.0
+        self._timer_is_set = self._is_paused = False
+        self._round_size = self._round_turns_left = 0
+        self._round_started_at = 0.0
 
     @property
-    def is_crowded(self) -> bool:
-        return len(self._queue) > CROWD
+    def is_backlogged(self) -> bool:
+        return len(self._queue) > BACKLOG_CONNECTIONS
 
     def request(self, writer: Writer) -> None:
         self._queue[writer] = None
@@ -46,25 +46,29 @@ class Pacer:
         self._fill_slots()
 
     def _fill_slots(self) -> None:
-        while self._queue and len(self._started_at) < WRITES_IN_FLIGHT and not self._is_resting:
+        while self._queue and len(self._started_at) < WRITES_IN_FLIGHT and not self._is_paused:
             now = self._clock.now()
-            if not self._lap_turns_left:
-                self._lap_size = self._lap_turns_left = len(self._queue)
-                self._lap_started_at = now
+            if not self._round_turns_left:
+                self._round_size = self._round_turns_left = len(self._queue)
+                self._round_started_at = now
             writer, _ = self._queue.popitem(last=False)
             self._started_at[writer] = now
-            self._lap_turns_left = min(self._lap_turns_left - 1, len(self._queue))
-            if not self._lap_turns_left and self._lap_size > CROWD and self.is_crowded:
-                self._is_resting = True
-                rest = min(now - self._lap_started_at, LONGEST_REST_SECONDS)
-                self._clock.call_later(rest, self._end_rest)
+            self._round_turns_left = min(self._round_turns_left - 1, len(self._queue))
+            if (
+                not self._round_turns_left
+                and self._round_size > BACKLOG_CONNECTIONS
+                and self.is_backlogged
+            ):
+                self._is_paused = True
+                rest = min(now - self._round_started_at, LONGEST_PAUSE_SECONDS)
+                self._clock.call_later(rest, self._resume)
             writer.start_turn()
         if self._queue and not self._timer_is_set:
             self._timer_is_set = True
             self._clock.call_later(SLOT_SECONDS, self._reclaim_slots)
 
-    def _end_rest(self) -> None:
-        self._is_resting = False
+    def _resume(self) -> None:
+        self._is_paused = False
         self._fill_slots()
 
     def _reclaim_slots(self) -> None:

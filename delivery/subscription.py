@@ -88,7 +88,7 @@ class Cursor(Protocol):
 
     def keepalive(self) -> bytes: ...
 
-    def farewell(self, reason: str) -> bytes:
+    def slow_consumer_notice(self, reason: str) -> bytes:
         """Tells a subscriber that it fell behind."""
 
 
@@ -100,7 +100,7 @@ class State(enum.Enum):
     CLOSED = enum.auto()
 
 
-class Carrier(Protocol):
+class Owner(Protocol):
     """A subscription's connection."""
 
     writing_since: float | None
@@ -112,7 +112,7 @@ class Carrier(Protocol):
 class Subscription:
     id: int
     cursor: Cursor
-    carrier: Carrier
+    owner: Owner
     credit: float
     # When it last took data or granted credit, and how much had been published by then.
     active_at: float
@@ -125,4 +125,4 @@ class Subscription:
 
     def blocked_since(self) -> float | None:
         """Since when the client has held it up. Waiting for the node's own pacing never counts."""
-        return self.active_at if self.state is State.STARVED else self.carrier.writing_since
+        return self.active_at if self.state is State.STARVED else self.owner.writing_since

@@ -8,10 +8,10 @@ from raftcast.core import limits
 from raftcast.core.clock import Clock
 from raftcast.core.errors import LimitExceeded
 from raftcast.delivery.subscription import (
-    Carrier,
     Cursor,
     HistoryGoneError,
     Outgoing,
+    Owner,
     Reading,
     State,
     Subscription,
@@ -20,7 +20,7 @@ from raftcast.delivery.subscription import (
 
 
 @dataclass(frozen=True)
-class Patience:
+class DeliverySettings:
     buffer_events: int = limits.DEFAULT_WATCH_BUFFER_EVENTS
     slow_after_seconds: float = limits.DEFAULT_SLOW_AFTER_SECONDS
     keepalive_seconds: float = limits.DEFAULT_KEEPALIVE_SECONDS
@@ -31,8 +31,8 @@ class Patience:
 
 
 class SubscriptionTable:
-    def __init__(self, clock: Clock, patience: Patience) -> None:
-        self._clock, self._patience = clock, patience
+    def __init__(self, clock: Clock, settings: DeliverySettings) -> None:
+        self._clock, self._settings = clock, settings
         # Dicts serve as sets with a repeatable order.
         self._all: dict[Subscription, None] = {}
         # Only those that have everything: an event costs nothing for one that is behind already.
@@ -45,17 +45,17 @@ class SubscriptionTable:
         return len(self._all)
 
     def register(
-        self, subscription_id: int, cursor: Cursor, carrier: Carrier, credit: float
+        self, subscription_id: int, cursor: Cursor, owner: Owner, credit: float
     ) -> Subscription:
         if len(self._all) >= limits.MAX_SUBSCRIPTIONS:
             raise LimitExceeded(f"a node is limited to {limits.MAX_SUBSCRIPTIONS:,} subscriptions")
         subscription = Subscription(
-            subscription_id, cursor, carrier, credit, self._clock.now(), cursor.published()
+            subscription_id, cursor, owner, credit, self._clock.now(), cursor.published()
         )
         cursor.attach()
         self._all[subscription] = None
         self.open[cursor.kind] += 1
-        carrier.enqueue(subscription)
+        owner.enqueue(subscription)
         return subscription
 
     def unregister(self, subscription: Subscription) -> None:
@@ -68,7 +68,7 @@ class SubscriptionTable:
     def wake(self, topic: Hashable) -> None:
         for subscription in self._waiting.pop(topic, ()):
             subscription.state = State.DUE
-            subscription.carrier.enqueue(subscription)
+            subscription.owner.enqueue(subscription)
 
     def wake_all(self) -> None:
         for topic in list(self._waiting):
@@ -97,8 +97,8 @@ class SubscriptionTable:
 
     def sweep(self) -> None:
         """Drop the slow, and prompt a keepalive for the quiet."""
-        now, patience = self._clock.now(), self._patience
-        quiet_before = now - patience.keepalive_seconds
+        now, settings = self._clock.now(), self._settings
+        quiet_before = now - settings.keepalive_seconds
         for subscription in self._all:
             if subscription.state is State.WAITING:
                 if subscription.active_at <= quiet_before:
@@ -106,16 +106,16 @@ class SubscriptionTable:
             elif subscription.state is not State.ENDING and self._is_slow(subscription, now):
                 self._drop(
                     subscription,
-                    f"more than {patience.buffer_events:,} events were published while it "
-                    f"accepted none for {patience.slow_after_seconds:g} s",
+                    f"more than {settings.buffer_events:,} events were published while it "
+                    f"accepted none for {settings.slow_after_seconds:g} s",
                 )
 
     def _is_slow(self, subscription: Subscription, now: float) -> bool:
         since = subscription.blocked_since()
-        if since is None or now - since < self._patience.slow_after_seconds:
+        if since is None or now - since < self._settings.slow_after_seconds:
             return False
         missed = subscription.cursor.published() - subscription.published_then
-        return missed > self._patience.buffer_events
+        return missed > self._settings.buffer_events
 
     def _read(self, subscription: Subscription, frame: list[Outgoing]) -> int:
         cursor = subscription.cursor
@@ -141,7 +141,10 @@ class SubscriptionTable:
     def _drop(self, subscription: Subscription, reason: str) -> None:
         self.dropped += 1
         cursor = subscription.cursor
-        self._end(subscription, Outgoing(subscription.id, cursor.kind, cursor.farewell(reason)))
+        self._end(
+            subscription,
+            Outgoing(subscription.id, cursor.kind, cursor.slow_consumer_notice(reason)),
+        )
 
     def _end(self, subscription: Subscription, notice: Outgoing) -> None:
         subscription.last_notice = notice
@@ -157,4 +160,4 @@ class SubscriptionTable:
         if state is State.WAITING:
             self._waiting.setdefault(topic, {})[subscription] = None
         elif state in (State.DUE, State.ENDING):
-            subscription.carrier.enqueue(subscription)
+            subscription.owner.enqueue(subscription)

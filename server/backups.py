@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 
 _COPY = f"{TRANSFER_PREFIX}backup"
 _PART_BYTES = 1 * MIB
-_SIGN_OF_LIFE_SECONDS = 1.0
+_KEEPALIVE_SECONDS = 1.0
 # A client that has stopped reading must not keep the copy, and the next backup out, for ever.
 _WRITE_SECONDS = 60.0
 # A full disk ends the node, so the copy must leave room for the journal and the state to grow.
@@ -47,7 +47,7 @@ class Backups:
         try:
             async with aclosing(self._parts()) as parts, asyncio.timeout(None) as patience:
                 async for part in parts:
-                    node.gate.identify(secret)  # It may have been revoked meanwhile.
+                    node.authenticator.identify(secret)  # It may have been revoked meanwhile.
                     patience.reschedule(asyncio.get_running_loop().time() + _WRITE_SECONDS)
                     await write(part)
         except TimeoutError:
@@ -76,7 +76,7 @@ class Backups:
         node.replica.store.copy_to(_COPY, copied.set_result)
         while not copied.done():
             yield b""
-            await asyncio.wait([copied], timeout=_SIGN_OF_LIFE_SECONDS)
+            await asyncio.wait([copied], timeout=_KEEPALIVE_SECONDS)
 
         size = disk.size(_COPY)
         head = Header(node.epoch, node.id, copied.result().number, time_ms, size).encode()

@@ -29,7 +29,9 @@ def send(caller: Caller, request: SendRequest) -> Write:
     node, principal = caller.node, caller.principal
     digest = envelopes.check_send(request)
     command = Command(
-        send=request.envelope, fingerprint=digest, unauthenticated=node.gate.trusts_everyone
+        send=request.envelope,
+        fingerprint=digest,
+        unauthenticated=node.authenticator.trusts_everyone,
     )
     sender = Sender(
         agent_id=principal.identity, name=principal.display_name, agent_type=principal.agent_type
@@ -44,11 +46,11 @@ def subscribe(caller: Caller, request: SubscribeRequest) -> Subscribe:
     subscriber = Subscriber(
         principal.identity,
         partial(principal.may, ROOM),
-        {} if caller.places is None else caller.places,
+        {} if caller.positions is None else caller.positions,
     )
 
     def open_cursor() -> RoomCursor:
-        keepalive_ms = node.hub.patience.keepalive_ms
+        keepalive_ms = node.hub.settings.keepalive_ms
         return RoomCursor(
             Opening(node.machine.audience, subscriber, request, node.epoch, keepalive_ms)
         )

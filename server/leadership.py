@@ -13,7 +13,9 @@ _POLL_SECONDS = 0.005
 
 def transfer_leader(node: Node, successor: str, done: Callable[[Outcome], None]) -> None:
     replica, deadline = node.replica, node.clock.now() + _WAIT_SECONDS
-    pulse = replica.pulse() if successor == node.id else replica.links.pulses().get(successor)
+    heartbeat = (
+        replica.heartbeat() if successor == node.id else replica.links.heartbeats().get(successor)
+    )
 
     def finish_if_due() -> None:
         if replica.leader == successor:
@@ -23,9 +25,9 @@ def transfer_leader(node: Node, successor: str, done: Callable[[Outcome], None])
         else:
             node.clock.call_later(_POLL_SECONDS, finish_if_due)
 
-    if pulse is None:
+    if heartbeat is None:
         done(Conflict(f"{successor} cannot lead: {node.id} is not connected to it"))
-    elif not pulse.electable:
+    elif not heartbeat.electable:
         done(Conflict(f"{successor} cannot lead: it is stopping, or has no vote yet"))
     else:
         if replica.leader != successor:

@@ -4,7 +4,7 @@ import asyncio
 import urllib.parse
 from collections.abc import Awaitable, Callable, Sequence
 
-from raftcast.access.gate import Principal, UnknownTokenError
+from raftcast.access.authenticator import Principal, UnknownTokenError
 from raftcast.cluster.proposals import Outcome
 from raftcast.core.errors import RaftcastError, Unauthenticated, error_from_code
 from raftcast.delivery.subscription import ERROR, Outgoing
@@ -40,11 +40,11 @@ async def barrier(node: Node) -> None:
 async def authenticate(node: Node, secret: str | None) -> Principal:
     """A token that was made a moment ago, on another node, works here too."""
     try:
-        return node.gate.identify(secret)
+        return node.authenticator.identify(secret)
     except UnknownTokenError:
         pass
     await barrier(node)
-    return node.gate.identify(secret)
+    return node.authenticator.identify(secret)
 
 
 class LiveSession(Session):

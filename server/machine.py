@@ -4,7 +4,7 @@ import sqlite3
 from collections import Counter
 from functools import partial
 
-from raftcast.access.gate import Gate
+from raftcast.access.authenticator import Authenticator
 from raftcast.access.tokens import Tokens
 from raftcast.broker.audience import Audience
 from raftcast.broker.mailbox import Mailbox
@@ -42,8 +42,10 @@ def _published(version: int) -> bytes:
 
 
 class StateMachine:
-    def __init__(self, subscriptions: SubscriptionTable, gate: Gate, recent_events: int) -> None:
-        self._subscriptions, self._gate = subscriptions, gate
+    def __init__(
+        self, subscriptions: SubscriptionTable, authenticator: Authenticator, recent_events: int
+    ) -> None:
+        self._subscriptions, self._authenticator = subscriptions, authenticator
         self._changed_documents: dict[str, None] = {}
         self._revoked: list[str] = []
         self.feed = Feed(recent_events)
@@ -56,8 +58,8 @@ class StateMachine:
         self._keys, self._settings = IdempotencyKeys(db), Settings(db)
 
         self.tokens = Tokens(db, self._revoked.append)
-        self._gate.open(self.tokens)
-        self._gate.pass_time(log_time_ms)
+        self._authenticator.open(self.tokens)
+        self._authenticator.pass_time(log_time_ms)
 
         tables = Tables(db)
         self._retention = Retention(tables, self._settings)
@@ -83,7 +85,7 @@ class StateMachine:
 
     def pass_time(self, log_time_ms: int) -> None:
         self.log_time_ms = log_time_ms
-        self._gate.pass_time(log_time_ms)
+        self._authenticator.pass_time(log_time_ms)
         self._keys.expire(log_time_ms)
         self._traces.expire(log_time_ms)
         self.tokens.purge_expired(log_time_ms)
@@ -96,7 +98,7 @@ class StateMachine:
 
     def announce(self) -> None:
         while self._revoked:
-            self._gate.on_revoked(self._revoked.pop())
+            self._authenticator.on_revoked(self._revoked.pop())
         for name in self._changed_documents:
             self._subscriptions.wake(name)
         self._changed_documents.clear()

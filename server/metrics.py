@@ -59,7 +59,7 @@ class _NodeCollector(Collector):
             ("raft_commit_index", "The last entry known to be committed", journal.commit_index),
             ("raft_applied_index", "The last entry applied", replica.store.applied.number),
             ("raft_journal_entries", "Entries in the journal", len(journal.entries)),
-            ("raft_peers_connected", "Other voters in contact", len(replica.links.pulses())),
+            ("raft_peers_connected", "Other voters in contact", len(replica.links.heartbeats())),
         ):
             yield GaugeMetricFamily(f"raftcast_{name}", description, value)
         for name, description, value in (

@@ -3,17 +3,17 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from raftcast.access.gate import Gate
+from raftcast.access.authenticator import Authenticator
 from raftcast.broker.auto_acks import AutoAcks
 from raftcast.broker.presence import PresenceReporter
 from raftcast.broker.rules import ACCEPTED
-from raftcast.cluster.replica import OUT_OF_TOUCH, STOPPING, Listeners, Replica, Surroundings
+from raftcast.cluster.peers.links import NodeInfo
+from raftcast.cluster.replica import OUT_OF_TOUCH, STOPPING, Environment, Listeners, Replica
 from raftcast.core import limits
 from raftcast.core.errors import Unavailable
 from raftcast.delivery.hub import Hub
-from raftcast.delivery.table import Patience
+from raftcast.delivery.table import DeliverySettings
 from raftcast.protos.cluster_pb2 import StatusResponse
-from raftcast.protos.peer_pb2 import Card
 from raftcast.protos.session_pb2 import Welcome
 from raftcast.server.machine import StateMachine
 from raftcast.server.metrics import Metrics
@@ -29,35 +29,35 @@ class NodeSettings:
     voters: Sequence[str]
     advertised_grpc: str
     advertised_http: str
-    patience: Patience = field(default_factory=Patience)
+    delivery: DeliverySettings = field(default_factory=DeliverySettings)
     recent_events: int = limits.DEFAULT_WATCH_EVENT_RETAIN
     root_token: str | None = field(default=None, repr=False)  # None: no authentication.
 
 
 class Node:
-    def __init__(self, settings: NodeSettings, surroundings: Surroundings) -> None:
-        self.id, self.clock, self.rng = settings.id, surroundings.clock, surroundings.rng
-        self._settings, self.disk = settings, surroundings.disk
-        self.hub = Hub(self.clock, settings.patience)
-        self.gate = Gate(settings.root_token, self.clock)
-        self.machine = StateMachine(self.hub.table, self.gate, settings.recent_events)
+    def __init__(self, settings: NodeSettings, environment: Environment) -> None:
+        self.id, self.clock, self.rng = settings.id, environment.clock, environment.rng
+        self._settings, self.disk = settings, environment.disk
+        self.hub = Hub(self.clock, settings.delivery)
+        self.authenticator = Authenticator(settings.root_token, self.clock)
+        self.machine = StateMachine(self.hub.table, self.authenticator, settings.recent_events)
         self.metrics = Metrics()
         listeners = Listeners(
-            self._on_touch_changed,
+            self._on_contact_changed,
             self.metrics.commit_seconds.observe,
             self.metrics.sync_seconds.observe,
         )
         self.replica = Replica(
             self.id,
             settings.voters,
-            self._card,
+            self._node_info,
             self.machine,
-            surroundings,
+            environment,
             listeners,
         )
         self.presence = PresenceReporter(self.id, self.replica.propose, self.clock, self.rng)
         self.auto_acks = AutoAcks(
-            self.replica.propose, self.clock, lambda: self.hub.pacer.is_crowded
+            self.replica.propose, self.clock, lambda: self.hub.pacer.is_backlogged
         )
         self.metrics.observe(self.replica, self.hub, self.machine)
 
@@ -91,27 +91,33 @@ class Node:
         return Welcome(
             node=self.id,
             epoch=self.epoch,
-            keepalive_ms=self.hub.patience.keepalive_ms,
-            endpoints=sorted(card.grpc_address for card in self._cards().values()),
+            keepalive_ms=self.hub.settings.keepalive_ms,
+            endpoints=sorted(node_info.grpc_address for node_info in self._node_infos().values()),
         )
 
     def status(self) -> StatusResponse:
-        replica, cards = self.replica, self._cards()
-        reports = {peer: (link.pulse, link.term) for peer, link in replica.links.up.items()}
-        reports[self.id] = replica.pulse(), replica.journal.term
+        replica, node_infos = self.replica, self._node_infos()
+        reports = {peer: (link.heartbeat, link.term) for peer, link in replica.links.up.items()}
+        reports[self.id] = replica.heartbeat(), replica.journal.term
         response = StatusResponse(node=self.id, epoch=self.epoch)
         for voter in replica.membership.identity.voters:
-            card, status = (
-                cards.get(voter, Card()),
+            node_info, status = (
+                node_infos.get(voter, NodeInfo()),
                 response.nodes.add(id=voter, role="unreachable"),
             )
-            status.grpc_address, status.http_address = card.grpc_address, card.http_address
-            pulse, term = reports.get(voter, (None, 0))
-            if pulse is not None:
-                status.role, status.ready, status.term = pulse.role, pulse.ready, term
-                status.commit_index, status.applied_index = pulse.commit_index, pulse.applied_index
-                status.lag, status.subscriptions = pulse.lag, card.subscriptions
-                status.writes, status.deliveries = card.writes, card.deliveries
+            status.grpc_address, status.http_address = (
+                node_info.grpc_address,
+                node_info.http_address,
+            )
+            heartbeat, term = reports.get(voter, (None, 0))
+            if heartbeat is not None:
+                status.role, status.ready, status.term = heartbeat.role, heartbeat.ready, term
+                status.commit_index, status.applied_index = (
+                    heartbeat.commit_index,
+                    heartbeat.applied_index,
+                )
+                status.lag, status.subscriptions = heartbeat.lag, node_info.subscriptions
+                status.writes, status.deliveries = node_info.writes, node_info.deliveries
         return response
 
     def stop(self, done: Callable[[], None]) -> None:
@@ -132,8 +138,8 @@ class Node:
         self.replica.leave()
         finish_if_due()
 
-    def _card(self) -> Card:
-        return Card(
+    def _node_info(self) -> NodeInfo:
+        return NodeInfo(
             grpc_address=self._settings.advertised_grpc,
             http_address=self._settings.advertised_http,
             subscriptions=len(self.hub.table),
@@ -141,9 +147,9 @@ class Node:
             deliveries=self.hub.table.events_sent.total(),
         )
 
-    def _cards(self) -> dict[str, Card]:
-        return self.replica.last_cards | {self.id: self._card()}
+    def _node_infos(self) -> dict[str, NodeInfo]:
+        return self.replica.last_node_infos | {self.id: self._node_info()}
 
-    def _on_touch_changed(self, in_touch: bool) -> None:
+    def _on_contact_changed(self, in_touch: bool) -> None:
         if not in_touch:
             self.hub.close_all(Unavailable(OUT_OF_TOUCH))

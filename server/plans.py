@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from raftcast.access.gate import Principal
+from raftcast.access.authenticator import Principal
 from raftcast.access.grants import Need
-from raftcast.broker.place import Place
+from raftcast.broker.read_position import ReadPosition
 from raftcast.cluster.proposals import Outcome
 from raftcast.core.errors import Conflict
 from raftcast.core.names import quoted
@@ -58,8 +58,8 @@ Plan = Write | Read | Subscribe | Task
 class Caller:
     node: Node
     principal: Principal
-    # Set where all of a connection's subscriptions share their places in rooms.
-    places: dict[str, Place] | None = None
+    # Set where all of a connection's subscriptions share their positions in rooms.
+    positions: dict[str, ReadPosition] | None = None
 
     def require_epoch(self, expected: str) -> None:
         # A cluster's epoch never changes, so apply need not know it.

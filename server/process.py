@@ -21,7 +21,7 @@ import uvloop
 from aiohttp import web
 
 from raftcast.cluster.peers.tcp import TcpNetwork
-from raftcast.cluster.replica import Surroundings
+from raftcast.cluster.replica import Environment
 from raftcast.cluster.storage.disk import ThreadedDisk
 from raftcast.cluster.tuning import Tuning
 from raftcast.core import limits
@@ -121,7 +121,7 @@ async def _serve(settings: ProcessSettings) -> None:
     )
     try:
         disk = ThreadedDisk(settings.data_dir, runtime.call_from_thread)
-        node = Node(settings.node, Surroundings(runtime, network, disk, random.Random(), Tuning()))
+        node = Node(settings.node, Environment(runtime, network, disk, random.Random(), Tuning()))
     except Exception as error:
         raise runtime.explain(error) or error from None
     if tls:

@@ -16,7 +16,7 @@ from raftcast.server.plans import Caller, Plan, Read, Subscribe, Task, Write
 _ANSWER_KINDS = {"rollback": "publish"}  # The rest are answered under their own name.
 
 
-class _Ticket(NamedTuple):
+class _Pending(NamedTuple):
     """A request's claim on its session's allowance, until it is answered."""
 
     id: int
@@ -29,11 +29,11 @@ class Session:
 
     def __init__(self, caller: Caller, wake: Callable[[], None], credit: float) -> None:
         self._caller, self._node, self._credit = caller, caller.node, credit
-        self._opening: dict[int, _Ticket] = {}
+        self._opening: dict[int, _Pending] = {}
         self._unanswered = self._unanswered_bytes = 0
         self.identity, self._is_present = caller.principal.identity, False
         self.connection = self._node.hub.connect(wake, self._on_closed)
-        self._node.gate.hold(caller.principal, self.close)
+        self._node.authenticator.hold(caller.principal, self.close)
 
     @property
     def has_capacity(self) -> bool:
@@ -47,7 +47,7 @@ class Session:
     def is_idle(self) -> bool:
         return not self._unanswered and not self.connection.subscriptions
 
-    def show_as_online(self) -> None:
+    def mark_online(self) -> None:
         if not self._is_present and not self.connection.error:
             self._is_present = True
             self._node.presence.connected(self.identity)
@@ -75,11 +75,11 @@ class Session:
                 self._complete(waiting, error)
 
     def _on_closed(self) -> None:
-        self._node.gate.release(self._caller.principal, self.close)
+        self._node.authenticator.release(self._caller.principal, self.close)
         if self._is_present:
             self._node.presence.disconnected(self.identity)
 
-    def _admit(self, request: Request) -> tuple[_Ticket, Plan] | None:
+    def _admit(self, request: Request) -> tuple[_Pending, Plan] | None:
         """Deal with the request now, or return what must wait for the log."""
         match kind := request.WhichOneof("kind") or "":
             case "credit":
@@ -93,95 +93,97 @@ class Session:
             raise ValidationError(f"request id {request.id} is that of an open subscription")
 
         encoded = request.SerializeToString()
-        ticket = self._issue(request.id, _ANSWER_KINDS.get(kind, kind), len(encoded))
+        pending = self._issue(request.id, _ANSWER_KINDS.get(kind, kind), len(encoded))
         try:
             # A copy, because a part of a frame would keep the whole frame in memory.
             plan = prepare(self._caller, Request.FromString(encoded))
         except Exception as error:
-            self._refuse(ticket, error)
+            self._refuse(pending, error)
             return None
         if isinstance(plan, Read) and plan.stale:
-            self._answer_read(ticket, plan)
+            self._answer_read(pending, plan)
             return None
         if isinstance(plan, Subscribe):
-            self._opening[request.id] = ticket
-        return ticket, plan
+            self._opening[request.id] = pending
+        return pending, plan
 
     def _complete(
-        self, waiting: list[tuple[_Ticket, Plan]], result: Sequence[Outcome] | RaftcastError
+        self, waiting: list[tuple[_Pending, Plan]], result: Sequence[Outcome] | RaftcastError
     ) -> None:
         if self.connection.error:
             return
         outcomes = iter(() if isinstance(result, RaftcastError) else result)
-        for ticket, plan in waiting:
+        for pending, plan in waiting:
             outcome: Outcome = b""
             if isinstance(result, RaftcastError):
                 outcome = result
             elif plan.command:
                 outcome = next(outcomes)
 
-            if isinstance(plan, Subscribe) and not self._is_still_wanted(ticket):
-                self._settle(ticket)
+            if isinstance(plan, Subscribe) and not self._is_still_wanted(pending):
+                self._settle(pending)
             elif isinstance(outcome, RaftcastError):
-                self._refuse(ticket, outcome)
+                self._refuse(pending, outcome)
             elif isinstance(plan, Write):
-                self._answer(ticket, Outgoing(ticket.id, ticket.kind, outcome + plan.extra_fields))
+                self._answer(
+                    pending, Outgoing(pending.id, pending.kind, outcome + plan.extra_fields)
+                )
             elif isinstance(plan, Read):
-                self._answer_read(ticket, plan)
+                self._answer_read(pending, plan)
             elif isinstance(plan, Task):
-                plan.start(partial(self._answer_task, ticket))
+                plan.start(partial(self._answer_task, pending))
             else:
-                self._subscribe(ticket, plan)
+                self._subscribe(pending, plan)
 
-    def _is_still_wanted(self, ticket: _Ticket) -> bool:
-        wanted = self._opening.get(ticket.id) is ticket
+    def _is_still_wanted(self, pending: _Pending) -> bool:
+        wanted = self._opening.get(pending.id) is pending
         if wanted:
-            del self._opening[ticket.id]
+            del self._opening[pending.id]
         else:
             self.connection.request_turn()  # The transport may be waiting for room.
         return wanted
 
-    def _subscribe(self, ticket: _Ticket, plan: Subscribe) -> None:
+    def _subscribe(self, pending: _Pending, plan: Subscribe) -> None:
         try:
-            self.connection.subscribe(ticket.id, plan.open(), self._credit)
+            self.connection.subscribe(pending.id, plan.open(), self._credit)
         except Exception as error:
-            self._refuse(ticket, error)
+            self._refuse(pending, error)
         else:
-            self._settle(ticket)
+            self._settle(pending)
 
-    def _answer_read(self, ticket: _Ticket, read: Read) -> None:
+    def _answer_read(self, pending: _Pending, read: Read) -> None:
         def build() -> Outgoing:  # Not before its turn: a thousand pages must not wait in memory.
-            self._settle(ticket)
+            self._settle(pending)
             try:
-                return Outgoing(ticket.id, ticket.kind, read.answer())
+                return Outgoing(pending.id, pending.kind, read.answer())
             except Exception as error:
-                return refusal(ticket.id, error)
+                return refusal(pending.id, error)
 
         self.connection.answer(build)
 
-    def _answer_task(self, ticket: _Ticket, outcome: Outcome) -> None:
+    def _answer_task(self, pending: _Pending, outcome: Outcome) -> None:
         if self.connection.error:
             return
         if isinstance(outcome, RaftcastError):
-            self._refuse(ticket, outcome)
+            self._refuse(pending, outcome)
         else:
-            self._answer(ticket, Outgoing(ticket.id, ticket.kind, outcome))
+            self._answer(pending, Outgoing(pending.id, pending.kind, outcome))
 
-    def _refuse(self, ticket: _Ticket, error: Exception) -> None:
-        self._answer(ticket, refusal(ticket.id, error))
+    def _refuse(self, pending: _Pending, error: Exception) -> None:
+        self._answer(pending, refusal(pending.id, error))
 
-    def _answer(self, ticket: _Ticket, outgoing: Outgoing) -> None:
+    def _answer(self, pending: _Pending, outgoing: Outgoing) -> None:
         def build() -> Outgoing:
-            self._settle(ticket)
+            self._settle(pending)
             return outgoing
 
         self.connection.answer(build)
 
-    def _issue(self, request_id: int, kind: str, size: int) -> _Ticket:
+    def _issue(self, request_id: int, kind: str, size: int) -> _Pending:
         self._unanswered += 1
         self._unanswered_bytes += size
-        return _Ticket(request_id, kind, size)
+        return _Pending(request_id, kind, size)
 
-    def _settle(self, ticket: _Ticket) -> None:
+    def _settle(self, pending: _Pending) -> None:
         self._unanswered -= 1
-        self._unanswered_bytes -= ticket.size
+        self._unanswered_bytes -= pending.size

@@ -63,7 +63,7 @@ def list_documents(caller: Caller, request: ListDocumentsRequest) -> Read:
 
 def watch(caller: Caller, request: WatchRequest) -> Subscribe:
     requests.check_watch(request)
-    node, keepalive_ms = caller.node, caller.node.hub.patience.keepalive_ms
+    node, keepalive_ms = caller.node, caller.node.hub.settings.keepalive_ms
     return Subscribe(
         _to_read(request), lambda: WatchCursor(node.machine.feed, request, node.epoch, keepalive_ms)
     )

@@ -14,9 +14,9 @@ from raftcast.protos.watch_pb2 import (
     WatchResponse,
 )
 from raftcast.watch.feed import Feed
+from raftcast.watch.read_cache import CachedRead
 from raftcast.watch.recent import Run
 from raftcast.watch.requests import is_resume
-from raftcast.watch.shared_steps import Step
 from raftcast.watch.tables import document_name
 
 
@@ -91,19 +91,19 @@ class WatchCursor:
             return self._read_opening(self._watching)
         if self._snapshot_key is not None:
             return self._read_snapshot(self._snapshot_key)
-        place = self.topic, self._version, self._prefix
-        if (step := self._feed.shared.find(place, self.published())) is None:
+        key = self.topic, self._version, self._prefix
+        if (cached := self._feed.cache.find(key, self.published())) is None:
             run = self._feed.run_after(self.topic, self._version)
             notice, events = _encode(run, self._version, self._prefix)
-            step = Step(Reading([notice], events, len(run.encoded)), run.last_version)
-            self._feed.shared.add(place, step)
-        reading, self._version = step
+            cached = CachedRead(Reading([notice], events, len(run.encoded)), run.last_version)
+            self._feed.cache.add(key, cached)
+        reading, self._version = cached
         return reading
 
     def keepalive(self) -> bytes:
         return _keepalive(self._version)
 
-    def farewell(self, reason: str) -> bytes:
+    def slow_consumer_notice(self, reason: str) -> bytes:
         sent = self._version if self._snapshot_key is None else 0
         notice = SnapshotRequired(version=sent, reason=reason)
         return WatchResponse(snapshot_required=notice).SerializeToString()

@@ -3,8 +3,8 @@
 from raftcast.core import limits
 from raftcast.core.errors import InternalError
 from raftcast.delivery.subscription import HistoryGoneError
+from raftcast.watch.read_cache import ReadCache
 from raftcast.watch.recent import RecentEvents, Run, encode_for_run
-from raftcast.watch.shared_steps import SharedSteps
 from raftcast.watch.tables import Tables
 
 _RUN_VERSIONS = 1000
@@ -15,7 +15,7 @@ class Feed:
 
     def __init__(self, recent_events: int) -> None:
         self._recent_events = recent_events
-        self.shared = SharedSteps()
+        self.cache = ReadCache()
         self.tables: Tables
         self.recent: RecentEvents
 

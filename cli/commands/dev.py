@@ -85,7 +85,7 @@ async def _keep_running(cluster: LocalCluster, node: str) -> None:
     while True:
         while (code := cluster.processes[node].poll()) is None:  # noqa: ASYNC110
             await asyncio.sleep(_POLL_SECONDS)
-        cause = f"signal {-code}" if code < 0 else cluster.last_words(node)
+        cause = f"signal {-code}" if code < 0 else cluster.last_log_line(node)
         complain(f"{node} ended ({cause}); it starts again in {RESTART_SECONDS:g} s")
         await asyncio.sleep(RESTART_SECONDS)
         cluster.start(node)

@@ -107,7 +107,7 @@ def serve(
                 f"set {SECRET_VARIABLE}, the same on every node, to guard the peer port"
             )
 
-        from raftcast.delivery.table import Patience
+        from raftcast.delivery.table import DeliverySettings
         from raftcast.server.node import NodeSettings
         from raftcast.server.process import ProcessSettings, run_node
         from raftcast.server.tls import TlsFiles
@@ -117,7 +117,7 @@ def serve(
             voters=list(voters),
             advertised_grpc=str(grpc_address),
             advertised_http=str(http_address),
-            patience=Patience(watch_buffer, *periods),
+            delivery=DeliverySettings(watch_buffer, *periods),
             recent_events=watch_event_retain,
             root_token=root_token,
         )

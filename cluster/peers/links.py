@@ -6,7 +6,11 @@ from typing import Protocol
 
 from raftcast.cluster.storage.journal import Journal
 from raftcast.cluster.tuning import Tuning
-from raftcast.protos.peer_pb2 import PeerMessage, Pulse
+from raftcast.protos.peer_pb2 import Card, PeerMessage, Pulse
+
+# peer.proto keeps the names that it was released with.
+Heartbeat = Pulse
+NodeInfo = Card
 
 
 class Network(Protocol):
@@ -19,7 +23,7 @@ class Network(Protocol):
 @dataclass
 class Link:
     # Set once the peer has shown, on this connection, that it is not of another cluster.
-    pulse: Pulse | None = None
+    heartbeat: Heartbeat | None = None
     term: int = 0
     # Frames, each with the journal revision that must be durable before it leaves.
     held: deque[tuple[int, bytes]] = field(default_factory=deque)
@@ -31,8 +35,8 @@ class Links:
         self._network, self._journal, self._tuning = network, journal, tuning
         self.up: dict[str, Link] = {}
 
-    def pulses(self) -> dict[str, Pulse]:
-        return {peer: link.pulse for peer, link in self.up.items() if link.pulse}
+    def heartbeats(self) -> dict[str, Heartbeat]:
+        return {peer: link.heartbeat for peer, link in self.up.items() if link.heartbeat}
 
     def congested(self, peer: str) -> bool:
         waiting = self.up[peer].held_bytes + self._network.buffered_bytes(peer)

@@ -21,10 +21,10 @@ log = logging.getLogger(__name__)
 
 _REDIAL_SECONDS = 0.1
 _DIAL_TIMEOUT_SECONDS = 2.0
-# Peers pulse ten times a second. This also bounds a handshake.
+# Peers send a heartbeat ten times a second. This also bounds a handshake.
 _SILENCE_SECONDS = 3.0
 _MAX_HANDSHAKES = 64
-_COMPLAINT_PERIOD_SECONDS = 10.0
+_WARNING_PERIOD_SECONDS = 10.0
 _NO_HANDSHAKE = "it did not finish the handshake; is it a node, with the same secret and TLS?"
 
 
@@ -52,7 +52,7 @@ class TcpNetwork:
         self._node, self._addresses, self._secret, self.guard = node, addresses, secret, guard
         self._links: dict[str, _Connection] = {}
         self._handshaking: dict[_Connection, None] = {}
-        self._complained_at: dict[str | None, float] = {}
+        self._warned_at: dict[str | None, float] = {}
         self.replica: Replica
 
     def send(self, peer: str, frame: bytes) -> None:
@@ -88,9 +88,9 @@ class TcpNetwork:
                     )
                 await connection.closed.wait()
             except ssl.SSLCertVerificationError as error:
-                self.complain(peer, "", f"its certificate is refused: {error.verify_message}")
+                self.warn(peer, "", f"its certificate is refused: {error.verify_message}")
             except (ssl.SSLError, ConnectionResetError):
-                self.complain(peer, "", _NO_HANDSHAKE)
+                self.warn(peer, "", _NO_HANDSHAKE)
             except OSError:
                 pass  # It is down, which the log has said already.
             await asyncio.sleep(_REDIAL_SECONDS)
@@ -135,10 +135,10 @@ class TcpNetwork:
             log.warning("lost the connection to %s", peer)
             self.replica.link_down(peer)
 
-    def complain(self, dialed: str | None, caller: str, reason: str) -> None:
+    def warn(self, dialed: str | None, caller: str, reason: str) -> None:
         now = asyncio.get_running_loop().time()
-        if now - self._complained_at.get(dialed, -math.inf) > _COMPLAINT_PERIOD_SECONDS:
-            self._complained_at[dialed] = now
+        if now - self._warned_at.get(dialed, -math.inf) > _WARNING_PERIOD_SECONDS:
+            self._warned_at[dialed] = now
             whom = f"to {dialed} at {self._addresses[dialed]}" if dialed else f"from {caller}"
             log.warning("gave up the peer connection %s: %s", whom, reason)
 
@@ -160,7 +160,7 @@ class _Connection(asyncio.Protocol):
 
     def connection_lost(self, _error: Exception | None) -> None:
         if self.dialed and not self._handshake.proven:
-            self._network.complain(self.dialed, self._caller, _NO_HANDSHAKE)
+            self._network.warn(self.dialed, self._caller, _NO_HANDSHAKE)
         self.closed.set()
         self._network.guard(lambda: self._network.end(self))
 
@@ -183,9 +183,9 @@ class _Connection(asyncio.Protocol):
                 if self.peer:
                     self._network.replica.receive(self.peer, self._decode(frame))
                 else:
-                    self._shake(frame)
+                    self._advance_handshake(frame)
         except ProtocolError as error:
-            self._network.complain(self.dialed, self._caller, str(error))
+            self._network.warn(self.dialed, self._caller, str(error))
             self.transport.close()
 
     def _take_frame(self) -> bytes | None:
@@ -198,7 +198,7 @@ class _Connection(asyncio.Protocol):
         except DecodeError:
             raise ProtocolError("it sent a frame that is not a peer message") from None
 
-    def _shake(self, frame: bytes) -> None:
+    def _advance_handshake(self, frame: bytes) -> None:
         if answer := self._handshake.feed(frame):
             self.send(answer)
         if self._handshake.proven:

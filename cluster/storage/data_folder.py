@@ -11,7 +11,7 @@ from raftcast.cluster.storage.disk import Disk
 from raftcast.cluster.storage.identity import (
     IDENTITY_FILE,
     FolderIdentity,
-    Standing,
+    NodeState,
     load_identity,
     random_id,
 )
@@ -54,10 +54,10 @@ def open_data_folder(
         identity = _start_recovery(disk, identity, damage)
         _set_state_aside(disk)
         store = Store(disk)
-    if identity.standing is Standing.FORMING and identity.backup and store.applied == ORIGIN:
+    if identity.standing is NodeState.FORMING and identity.backup and store.applied == ORIGIN:
         raise FatalError("the restored state is missing or damaged: empty the folder and restore")
     try:
-        journal = Journal(file, [] if identity.standing is Standing.FORMING else file.load())
+        journal = Journal(file, [] if identity.standing is NodeState.FORMING else file.load())
         if store.applied.number < journal.first_index:
             raise DamagedError("the state database lacks entries that the journal no longer has")
     except DamagedError as damage:
@@ -72,7 +72,7 @@ def open_data_folder(
         journal.set_term(journal.last.term, "")
     journal.commit_index = max(journal.commit_index, store.applied.number)
     journal.sync_now()
-    disk.sync_names()  # The mark may be new.
+    disk.sync_names()  # The marker may be new.
     return DataFolder(identity, journal, store)
 
 
@@ -104,11 +104,11 @@ def _set_state_aside(disk: Disk) -> None:
 
 def _start_recovery(disk: Disk, identity: FolderIdentity, damage: DamagedError) -> FolderIdentity:
     """Record that the node has forgotten, before any evidence of that is moved."""
-    if identity.standing is Standing.FORMING:
+    if identity.standing is NodeState.FORMING:
         return identity
     if len(identity.voters) == 1:
         raise FatalError(f"{damage}, and a one-node cluster has no other copy")
     log.warning("%s: this node will not vote until it has caught up with the others", damage)
-    identity = dataclasses.replace(identity, standing=Standing.RECOVERING)
+    identity = dataclasses.replace(identity, standing=NodeState.RECOVERING)
     identity.save(disk)
     return identity

@@ -14,7 +14,7 @@ from raftcast.core.errors import FatalError
 IDENTITY_FILE = "node.json"
 
 
-class Standing(enum.StrEnum):
+class NodeState(enum.StrEnum):
     FORMING = "forming"  # Belongs to no cluster yet.
     RECOVERING = "recovering"  # May have forgotten votes and entries.
     VOTING = "voting"
@@ -25,7 +25,7 @@ class FolderIdentity:
     node: str
     voters: list[str]
     folder_id: str
-    standing: Standing = Standing.FORMING
+    standing: NodeState = NodeState.FORMING
     cluster_id: str = ""
     founders: list[str] = dataclasses.field(default_factory=list)
     backup: str = ""  # The checksum of the one that the folder was restored from.
@@ -50,7 +50,7 @@ def load_identity(disk: Disk, node: str, voters: Sequence[str]) -> FolderIdentit
                 f"the data folder has format {found!r} and this release reads format "
                 f"{FORMAT_VERSION}: run the release that wrote it, or a later one"
             )
-        identity = FolderIdentity(**fields | {"standing": Standing(fields["standing"])})
+        identity = FolderIdentity(**fields | {"standing": NodeState(fields["standing"])})
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise FatalError(f"{IDENTITY_FILE} in the data folder is damaged: {error!r}") from None
     if identity.node != node:

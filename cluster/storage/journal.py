@@ -1,9 +1,9 @@
 """The Raft log, term and vote: changed in memory, then synced all together or not at all.
 
-On disk it is checksummed records, one for each sync, and a mark.
+On disk it is checksummed records, one for each sync, and a marker.
 
 A record that is cut short or fails its checksum is either a write that a crash interrupted, of
-which nobody was told, or damage to something that was promised. The mark tells them apart. It
+which nobody was told, or damage to something that was promised. The marker tells them apart. It
 holds the number of the last synced record, in a file of its own, and is written after the sync:
 so it may be behind, but is never ahead. Syncing it too would double the cost of a commit, so that
 is done once a second, and a power cut can put it back by that much.
@@ -19,7 +19,7 @@ from raftcast.core.clock import Clock
 from raftcast.protos.log_pb2 import JournalRecord, LogEntry
 
 JOURNAL_FILE = "journal"
-MARK_FILE = "journal.mark"
+MARKER_FILE = "journal.mark"
 
 # Zeros written ahead. A sync that does not grow the file need not wait for the file system's log.
 _RESERVE_BYTES = 16_384
@@ -69,8 +69,8 @@ class JournalFile:
     def __init__(self, disk: Disk) -> None:
         self._disk = disk
         self._end = self._file_size = 0
-        marks = _unseal(self._read(MARK_FILE))
-        self._sequence: int = next((_SEQUENCE.unpack(mark)[0] for mark in marks), 0)
+        markers = _unseal(self._read(MARKER_FILE))
+        self._sequence: int = next((_SEQUENCE.unpack(marker)[0] for marker in markers), 0)
 
     def load(self) -> list[JournalRecord]:
         records = [JournalRecord.FromString(body) for body in _unseal(self._read(JOURNAL_FILE))]
@@ -99,10 +99,10 @@ class JournalFile:
         else:
             self._disk.write(JOURNAL_FILE, offset, data)
             self._disk.sync(JOURNAL_FILE)
-        self._disk.write(MARK_FILE, 0, _seal(_SEQUENCE.pack(self._sequence)))
+        self._disk.write(MARKER_FILE, 0, _seal(_SEQUENCE.pack(self._sequence)))
 
-    def sync_mark(self) -> None:
-        self._disk.sync(MARK_FILE)
+    def sync_marker(self) -> None:
+        self._disk.sync(MARKER_FILE)
 
     def _read(self, name: str) -> bytes:
         return self._disk.read(name) if name in self._disk.names() else b""
@@ -120,7 +120,7 @@ class Journal:
         self._running_bytes: list[int] = []
 
         # Every change raises the revision. What speaks of a change waits for its revision.
-        self.revision = self.synced_revision = self._marked_revision = 0
+        self.revision = self.synced_revision = self._marker_revision = 0
         self.synced_index = 0
         self.syncing_since: float | None = None
         self._written_index = 0  # Entries up to here are in the file, or on their way.
@@ -185,7 +185,7 @@ class Journal:
         """Block until all is durable. For start-up, before anything else runs."""
         revision = self.revision
         self._take_changes()()
-        self._mark_synced(revision)
+        self._note_synced(revision)
 
     def sync(self, disk: Disk, clock: Clock, done: Callable[[float], None]) -> None:
         """Start a sync, unless one is running or nothing changed. `done` gets its duration."""
@@ -196,15 +196,15 @@ class Journal:
 
         def synced(_: None) -> None:
             self.syncing_since = None
-            self._mark_synced(revision)
+            self._note_synced(revision)
             done(clock.now() - started)
 
         disk.run(Lane.JOURNAL, self._take_changes(), synced)
 
-    def sync_mark(self, disk: Disk) -> None:
-        if self._marked_revision != self.synced_revision:
-            self._marked_revision = self.synced_revision
-            disk.run(Lane.JOURNAL, self._file.sync_mark, lambda _: None)
+    def sync_marker(self, disk: Disk) -> None:
+        if self._marker_revision != self.synced_revision:
+            self._marker_revision = self.synced_revision
+            disk.run(Lane.JOURNAL, self._file.sync_marker, lambda _: None)
 
     def _take_changes(self) -> Callable[[], None]:
         rewrite, self._needs_rewrite = self._needs_rewrite, False
@@ -221,7 +221,7 @@ class Journal:
 
         return store
 
-    def _mark_synced(self, revision: int) -> None:
+    def _note_synced(self, revision: int) -> None:
         self.synced_revision, self.synced_index = revision, self._written_index
 
     def _invalidate_from(self, index: int) -> None:

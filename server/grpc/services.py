@@ -134,7 +134,7 @@ class GrpcApi:
                     await context.write(body_or_error(outgoing))
 
             async with self._session(context) as session:
-                session.show_as_online()
+                session.mark_online()
                 session.handle([_request(kind, data)])
                 await session.pump(write, lambda: session.is_idle)
 
@@ -154,7 +154,7 @@ class GrpcApi:
         async with self._session(context, limits.CREDIT_BYTES) as session:
             welcome = self._node.welcome()
             welcome.identity = session.identity
-            session.show_as_online()
+            session.mark_online()
             await context.write(ServerFrame(welcome=welcome).SerializeToString())
             reader = asyncio.create_task(_read_frames(context, session))
             try:

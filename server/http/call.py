@@ -73,7 +73,7 @@ class RestCall:
 
     async def follow(self, request: Request, write: Callable[..., Awaitable[None]]) -> None:
         self.query.finish()
-        self._session.show_as_online()
+        self._session.mark_online()
         self._session.handle([request])
         await self._session.pump(write, lambda: self._session.is_idle)
 

@@ -47,7 +47,7 @@ class _Client:
     async def serve(self) -> None:
         try:
             hello = await self._wait_for_hello()
-            caller = Caller(self._node, await authenticate(self._node, hello.token), places={})
+            caller = Caller(self._node, await authenticate(self._node, hello.token), positions={})
             with contextlib.closing(LiveSession(caller, math.inf)) as session:
                 await self._converse(caller, session, hello)
         except ConnectionError:
@@ -83,7 +83,7 @@ class _Client:
             "keepaliveMs": welcome.keepalive_ms,
         }
         self._hello_id = None
-        session.show_as_online()
+        session.mark_online()
         conversation = Conversation(caller, session, hello)
         await self._send(frame("welcome", fields))
 

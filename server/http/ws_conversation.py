@@ -16,7 +16,7 @@ from raftcast.server.http.ws_requests import FrameId, Hello
 from raftcast.server.plans import Caller
 from raftcast.server.session import Session
 
-_READY_MADE = "frame"
+_ENCODED = "frame"
 _CONFIRMATIONS = {
     "ack": "acked",
     "leave": "left",
@@ -34,7 +34,7 @@ def error_frame(error: RaftcastError, frame_id: FrameId) -> bytes:
 
 
 @dataclass(slots=True)
-class _Asked:
+class _OpenRequest:
     """A request that is not over. Its id is echoed in its first answer only."""
 
     frame_id: FrameId
@@ -52,13 +52,13 @@ class Conversation:
     def __init__(self, caller: Caller, session: Session, hello: Hello) -> None:
         self._caller, self._session, self._manual_ack = caller, session, hello.manual_ack
         self._ids = itertools.count(1)
-        self._asked: dict[int, _Asked] = {}
+        self._asked: dict[int, _OpenRequest] = {}
         self._subscriptions: dict[_Subject, list[int]] = {}  # Oldest first.
         self._replaced: list[int] = []
         self._sent_seqs: dict[str, int] = {}
         if not hello.skip_backlog:
             backlog = Request(subscribe=SubscribeRequest(backlog_only=True))
-            self._ask(backlog, _Asked(None, (), is_backlog=True))
+            self._ask(backlog, _OpenRequest(None, (), is_backlog=True))
 
     # From the client
 
@@ -73,14 +73,14 @@ class Conversation:
     def _act(self, fields: Fields, frame_id: FrameId) -> None:
         request, subject = self._translate(frame_type := fields.required_text("type"), fields)
         fields.finish()  # A `to` outside the envelope must not go unnoticed.
-        asked = _Asked(frame_id, subject, is_call=frame_type in ("ack", "leave"))
+        asked = _OpenRequest(frame_id, subject, is_call=frame_type in ("ack", "leave"))
         # A second subscribe ends the first only once it is open, so that nothing falls between.
         if frame_type in ("watch", "unsubscribe", "unwatch"):
             self._cancel(self._subscriptions.get(subject, []))
         if frame_type in ("subscribe", "watch"):
             self._subscriptions.setdefault(subject, []).append(self._ask(request, asked))
         elif frame_type in ("unsubscribe", "unwatch"):
-            self._forget_places(subject)
+            self._forget_positions(subject)
             if frame_id is not None:
                 self._tell(frame(_CONFIRMATIONS[frame_type], asked.fields()))
         else:
@@ -114,7 +114,7 @@ class Conversation:
                 raise ValidationError("this connection has said hello already")
         raise ValidationError(f"there is no frame of type {quoted(frame_type)}")
 
-    def _ask(self, request: Request, asked: _Asked) -> int:
+    def _ask(self, request: Request, asked: _OpenRequest) -> int:
         request.id = next(self._ids)
         self._asked[request.id] = asked
         self._session.handle([request])
@@ -125,15 +125,15 @@ class Conversation:
             self._end(request_id)
             self._session.handle([Request(id=request_id, cancel=Cancel())])
 
-    def _forget_places(self, subject: _Subject) -> None:
+    def _forget_positions(self, subject: _Subject) -> None:
         """So that the next subscribe starts from the acknowledged position again."""
-        places = self._caller.places or {}
-        for room in list(places) if subject == _ALL_ROOMS else [subject[1]]:
-            if subject[0] == "topic" and room in places and not places[room].followers:
-                del places[room]
+        positions = self._caller.positions or {}
+        for room in list(positions) if subject == _ALL_ROOMS else [subject[1]]:
+            if subject[0] == "topic" and room in positions and not positions[room].followers:
+                del positions[room]
 
     def _tell(self, text: bytes) -> None:
-        self._session.tell(Outgoing(0, _READY_MADE, text))
+        self._session.tell(Outgoing(0, _ENCODED, text))
 
     # To the client
 
@@ -142,7 +142,7 @@ class Conversation:
         frames: list[bytes] = []
         deliveries: list[RoomFrames] = []
         for request_id, kind, body in outgoing:
-            if kind == _READY_MADE:
+            if kind == _ENCODED:
                 frames.append(body)
             elif request_id not in self._asked:
                 pass  # Cancelled.
@@ -166,7 +166,7 @@ class Conversation:
             if needs_ack and not self._manual_ack:
                 caller.node.auto_acks.add(room, caller.principal.identity, seq)
 
-    def _render_answer(self, asked: _Asked, kind: str, body: bytes) -> list[bytes]:
+    def _render_answer(self, asked: _OpenRequest, kind: str, body: bytes) -> list[bytes]:
         if kind == ERROR:
             error = Error.FromString(body)
             if asked.is_call:  # An error that names a topic ends its subscription.
@@ -207,7 +207,7 @@ class Conversation:
     def _note_sent(self, room: str, seq: int) -> None:
         self._sent_seqs[room] = max(seq, self._sent_seqs.get(room, 0))
 
-    def _end(self, request_id: int) -> _Asked:
+    def _end(self, request_id: int) -> _OpenRequest:
         asked = self._asked.pop(request_id)
         if request_id in (siblings := self._subscriptions.get(asked.subject, [])):
             siblings.remove(request_id)

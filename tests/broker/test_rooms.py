@@ -280,7 +280,7 @@ def online(cluster, node="n1"):
 
 def connect(cluster, node, name):
     client = cluster.client(node, token=name)
-    client.session.show_as_online()
+    client.session.mark_online()
     client.subscribe()
     return client
 

@@ -132,13 +132,13 @@ async def test_list_comes_in_pages(raftcast, client, room):
 
 async def test_a_mirror_follows_through_a_burst_a_bad_value_and_an_outage(launch, tmp_path):
     cluster = await launch(size=1)
-    file, runs, gate = tmp_path / "app.toml", tmp_path / "runs", tmp_path / "gate"
+    file, runs, authenticator = tmp_path / "app.toml", tmp_path / "runs", tmp_path / "authenticator"
     hostile = f"$(touch {tmp_path}/ran)"
     file.write_text("old")
     file.chmod(0o640)
     runs.touch()
-    os.mkfifo(gate)
-    hook = "n=$RAFTCAST_DOCUMENT_VERSION; echo $n >> runs; [ $n != 1 ] || cat gate; exit 3"
+    os.mkfifo(authenticator)
+    hook = "n=$RAFTCAST_DOCUMENT_VERSION; echo $n >> runs; [ $n != 1 ] || cat authenticator; exit 3"
     flags = "--exec", hook, "--endpoints", cluster.address("n1")
 
     async def until_logged(words):
@@ -150,7 +150,7 @@ async def test_a_mirror_follows_through_a_burst_a_bad_value_and_an_outage(launch
         with running("mirror", "shop/prod", file, *flags, cwd=tmp_path) as mirror:
             await until(lambda: runs.read_text() == "1\n")
             await asyncio.gather(*(client.publish("shop", "prod", {"n": n}) for n in range(50)))
-            gate.write_text("")
+            authenticator.write_text("")
             await until_logged("exited with 3")
             await until(lambda: runs.read_text() == "1\n51\n")
             good = f'n = 49\n\n[a]\nb = "{hostile}"\n'

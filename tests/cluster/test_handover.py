@@ -104,7 +104,7 @@ def test_a_transfer_through_any_node_fails_no_write(simulate, through):
 
 
 def test_the_old_leader_does_not_stand_against_a_successor_that_syncs_slowly(simulate):
-    """Its pulse tells of the new term before its request for votes may leave."""
+    """Its heartbeat tells of the new term before its request for votes may leave."""
     cluster = simulate()
     cluster.run(2)
     cluster.members["n3"].disk.job_seconds = 0.15

@@ -31,7 +31,9 @@ async def test_json_logs_say_why_a_node_cannot_start(tmp_path):
     with RealCluster(tmp_path, 1, ["--log-format", "json"]) as cluster:
         cluster.start("n1")
         assert await cluster.exit_code("n1") == 1
-    assert json.loads(cluster.last_words("n1"))["message"].startswith("cannot start: storage error")
+    assert json.loads(cluster.last_log_line("n1"))["message"].startswith(
+        "cannot start: storage error"
+    )
 
 
 @pytest.mark.parametrize(("host", "is_warned"), [("127.0.0.1", False), ("0.0.0.0", True)])

@@ -186,13 +186,13 @@ class RealLoad:
 
     async def _keep_a_socket(self):
         streams = {document: self._stream(document, _SOCKET_USER, 0) for document in DOCUMENTS}
-        patience = aiohttp.ClientWSTimeout(ws_receive=2, ws_close=0.5)  # A node may be suspended.
+        timeouts = aiohttp.ClientWSTimeout(ws_receive=2, ws_close=0.5)  # A node may be suspended.
         async with aiohttp.ClientSession() as session:
             while True:
                 url = f"http://{self._nodes[self._rng.choice(sorted(self._nodes))].http}/ws"
                 with contextlib.suppress(aiohttp.ClientError, OSError):
-                    async with asyncio.timeout(patience.ws_receive):
-                        socket = await session.ws_connect(url, timeout=patience)
+                    async with asyncio.timeout(timeouts.ws_receive):
+                        socket = await session.ws_connect(url, timeout=timeouts)
                     async with socket:
                         await self._converse(socket, streams)
                 await asyncio.sleep(_PAUSE_SECONDS)

@@ -8,7 +8,7 @@ import shutil
 from collections import defaultdict
 from functools import partial
 
-from raftcast.cluster.replica import Surroundings
+from raftcast.cluster.replica import Environment
 from raftcast.cluster.tuning import Tuning
 from raftcast.server.node import Node, NodeSettings
 
@@ -30,7 +30,7 @@ def _exit():
     raise _Exit
 
 
-class Member:
+class Process:
     """One run of one node's process. It is that node's Clock and Network."""
 
     def __init__(self, cluster, name):
@@ -93,13 +93,13 @@ class SimCluster:
 
     def start(self, *names, prepare=lambda disk: None):
         for name in names:
-            member = Member(self, name)
+            member = Process(self, name)
             rng = random.Random(self.rng.getrandbits(64))
-            surroundings = Surroundings(member, member, member.disk, rng, self.tuning)
+            environment = Environment(member, member, member.disk, rng, self.tuning)
             prepare(member.disk)
             try:
                 settings = NodeSettings(name, self.names, f"{name}:1", f"{name}:2", **self.settings)
-                member.node = Node(settings, surroundings)
+                member.node = Node(settings, environment)
             except (Crash, Exception) as error:
                 member.disk.halt(isinstance(error, Crash), self.rng)
                 if not isinstance(error, Crash) and not self.tolerates(error):

@@ -78,7 +78,7 @@ class SimClient:
     def __init__(self, cluster, member, token, credit=math.inf):
         self.cluster, self._member = cluster, member
         self.session = Session(
-            Caller(member.node, member.node.gate.identify(token)), self._wake, credit
+            Caller(member.node, member.node.authenticator.identify(token)), self._wake, credit
         )
         self.responses, self.frames = defaultdict(list), []
         self.error = None

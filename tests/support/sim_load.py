@@ -3,7 +3,7 @@
 import base64
 import json
 
-from raftcast.access.gate import UnknownTokenError
+from raftcast.access.authenticator import UnknownTokenError
 from raftcast.core.errors import Conflict, Unavailable
 from raftcast.protos.session_pb2 import Cancel, Request
 
@@ -90,7 +90,7 @@ class SimLoad:
                 client = self._cluster.client(member.name, self._tokens[name])
             except UnknownTokenError:  # It is catching up from an empty folder.
                 return None
-            client.session.show_as_online()
+            client.session.mark_online()
             self._connections[member.name, name] = client
         return client
 

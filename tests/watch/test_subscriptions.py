@@ -14,7 +14,7 @@ from raftcast.core.errors import (
 )
 from raftcast.delivery.pacer import WRITES_IN_FLIGHT
 from raftcast.delivery.subscription import Outgoing
-from raftcast.delivery.table import Patience
+from raftcast.delivery.table import DeliverySettings
 from raftcast.protos.session_pb2 import Cancel, Request
 from raftcast.watch.recent import RecentEvents
 
@@ -219,7 +219,7 @@ def test_a_burst_after_a_long_silence_is_not_slow(simulate):
 
 
 def test_a_reader_that_keeps_granting_a_little_is_not_slow(simulate):
-    cluster = simulate(1, patience=Patience(buffer_events=10))
+    cluster = simulate(1, delivery=DeliverySettings(buffer_events=10))
     _, watch = stalled_watch(cluster, "credit")
     for _ in range(20):
         cluster.client("n1").publish_many(100)
@@ -229,7 +229,7 @@ def test_a_reader_that_keeps_granting_a_little_is_not_slow(simulate):
 
 
 def test_waiting_for_the_nodes_own_pacing_is_not_slow(simulate):
-    cluster = simulate(1, patience=Patience(buffer_events=1, slow_after_seconds=0.05))
+    cluster = simulate(1, delivery=DeliverySettings(buffer_events=1, slow_after_seconds=0.05))
     readers = [cluster.client("n1") for _ in range(400)]
     watches = [reader.watch() for reader in readers]
     for reader in readers:
@@ -284,7 +284,7 @@ def test_a_keepalive_follows_each_silence_and_names_the_version_sent(simulate):
 
 def test_no_keepalive_runs_ahead_of_a_backlog(simulate):
     """Other systems have failed this: etcd-io/etcd#15220."""
-    cluster = simulate(1, patience=Patience(keepalive_seconds=1))
+    cluster = simulate(1, delivery=DeliverySettings(keepalive_seconds=1))
     client = cluster.client("n1", credit=1000)
     for key in ("wanted", "other") * 3:
         client.publish_many(300, key=key, padding=500)

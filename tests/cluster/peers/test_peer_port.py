@@ -80,7 +80,7 @@ async def test_a_node_with_another_clusters_folder_stops_and_says_so(launch):
         identity.write_text(identity.read_text().replace(epoch, "0" * 16))
         cluster.start("n2")
         assert await until(cluster.processes["n2"].poll) == 1
-        assert f"the other nodes are cluster {epoch}" in cluster.last_words("n2")
+        assert f"the other nodes are cluster {epoch}" in cluster.last_log_line("n2")
         assert await client.publish("a", "b", {"a": 1}) == 1
 
 

@@ -19,7 +19,7 @@ def limit_files(cluster, node, size):
 
 async def stops_for_storage(cluster, node):
     assert await cluster.exit_code(node) == 1
-    assert f"storage error in {cluster.data_dir / node}: " in cluster.last_words(node)
+    assert f"storage error in {cluster.data_dir / node}: " in cluster.last_log_line(node)
 
 
 @needs_prlimit

@@ -38,7 +38,7 @@ class UnknownTokenError(Unauthenticated):
     """It may be so new that this node has yet to apply it."""
 
 
-class Gate:
+class Authenticator:
     """With no `root_token` nobody is authenticated: a token is the name claimed."""
 
     def __init__(self, root_token: str | None, clock: Clock) -> None:

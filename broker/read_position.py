@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from raftcast.broker.audience import Audience
 from raftcast.broker.recent import Tail, encode_for_run
-from raftcast.broker.rooms import Room, Seat
+from raftcast.broker.rooms import Member, Room
 from raftcast.core import limits
 from raftcast.core.wire import message_field
 from raftcast.delivery.subscription import Reading
@@ -30,7 +30,7 @@ def _as_reading(run: list[bytes], scanned_bytes: int) -> Reading:
 
 
 @dataclass(slots=True)
-class Place:
+class ReadPosition:
     """On a WebSocket, whose events name no subscription, all subscriptions share one per room."""
 
     seq: int  # All that is owed up to here has been sent.
@@ -45,7 +45,7 @@ class Place:
         if self.is_idle:
             self.seq, self.is_idle = max(self.seq, news_after), False
 
-    def read(self, source: Audience, room: Room, seat: Seat, through: int) -> Reading:
+    def read(self, source: Audience, room: Room, member: Member, through: int) -> Reading:
         """Advance by a bounded amount towards `through`."""
         if 0 < self.missed_online_seq <= self.seq:
             notice = gap_notice(room.name, self.missed_online_seq, "online_only")
@@ -56,24 +56,24 @@ class Place:
         tail = source.recent.tail(room)
         tables_through = min(through, max(tail.first_seq - 1, self.live_after))
         if self.seq >= tables_through:
-            return self._read_memory(tail, seat, through)
+            return self._read_memory(tail, member, through)
 
-        forgotten = min(tail.last_forgotten_online_seq, seat.last_online_only(room), through)
+        forgotten = min(tail.last_forgotten_online_seq, member.last_online_only(room), through)
         is_missed = self.followers and forgotten > max(self.seq, self.live_after)
         if is_missed and not self.missed_online_seq:
             self.missed_online_seq = forgotten
-        if self.seq < self.missed_online_seq < tables_through:  # The gap goes in its place.
+        if self.seq < self.missed_online_seq < tables_through:  # The gap goes in its position.
             tables_through = self.missed_online_seq
-        if seat.last_lost(room) > self.seq:
-            self.seq = min(seat.last_lost(room), tables_through)
+        if member.last_lost(room) > self.seq:
+            self.seq = min(member.last_lost(room), tables_through)
             return Reading([gap_notice(room.name, self.seq, "retention")], 0, 0)
-        return self._read_tables(source, room, seat, tables_through)
+        return self._read_tables(source, room, member, tables_through)
 
     def has_more(self, through: int) -> bool:
         return self.seq < through or 0 < self.missed_online_seq <= self.seq
 
-    def _read_tables(self, source: Audience, room: Room, seat: Seat, through: int) -> Reading:
-        seqs = source.mailbox.owed_seqs(room, seat, self.seq, through, _RUN_MESSAGES)
+    def _read_tables(self, source: Audience, room: Room, member: Member, through: int) -> Reading:
+        seqs = source.mailbox.owed_seqs(room, member, self.seq, through, _RUN_MESSAGES)
         run: list[bytes] = []
         size, reached = 0, through if len(seqs) < _RUN_MESSAGES else seqs[-1]
         for seq, envelope in source.mailbox.envelopes(room, seqs):
@@ -85,9 +85,9 @@ class Place:
         self.seq = reached  # Only now, so that a storage error skips nothing.
         return _as_reading(run, size)
 
-    def _read_memory(self, tail: Tail, seat: Seat, through: int) -> Reading:
-        identity, start = seat.identity, self.seq
-        joined_after = through if seat.joined_after is None else seat.joined_after
+    def _read_memory(self, tail: Tail, member: Member, through: int) -> Reading:
+        identity, start = member.identity, self.seq
+        joined_after = through if member.joined_after is None else member.joined_after
         run: list[bytes] = []
         size = 0
         for self.seq in range(start + 1, min(through, start + _SCAN_MESSAGES) + 1):
