@@ -71,7 +71,7 @@ class SimSocket:
     def __init__(self, cluster, node, name):
         self._member, self.frames = cluster.members[node], []
         caller = Caller(
-            self._member.node, self._member.node.authenticator.identify(name), places={}
+            self._member.node, self._member.node.authenticator.identify(name), positions={}
         )
         self.session = Session(caller, lambda: self._member.call_later(0, self._write), math.inf)
         self.conversation = Conversation(caller, self.session, Hello(name, False, False))

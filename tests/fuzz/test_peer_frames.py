@@ -28,7 +28,7 @@ class Wire(asyncio.Transport):
         self._answers = FrameReader()
         network = TcpNetwork("n2", dict.fromkeys(["n1", "n2", "n3"]), SECRET, lambda call: call())
         network.replica = self
-        network.complain = lambda dialed, caller, reason: self.complaints.append(reason)
+        network.warn = lambda dialed, caller, reason: self.complaints.append(reason)
         self._connection = _Connection(network, None)
         self._connection.connection_made(self)
 
