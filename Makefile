@@ -2,9 +2,10 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt
 PACKAGES := $(dir $(wildcard */__init__.py))
-PUBLIC_PROTOS := watch broker access cluster session
-INTERNAL_PROTOS := log peer
+SERVICE_PROTOS := watch broker access cluster session
+MESSAGE_PROTOS := options log peer
 PROTOC := $(BIN)/python -m grpc_tools.protoc -Iraftcast/protos=protos
+OPENAPI := $(BIN)/python -m raftcast.server.http.openapi build/generated/descriptors
 
 .PHONY: run test simulate chaos safeguards test-page test-compose lint format protos build/generated clean
 .PHONY: test-operations test-docs test-release test-upgrade surface
@@ -49,6 +50,7 @@ lint: .venv/.installed-dev build/generated
 	$(BIN)/lint-imports
 	diff --recursive --brief --exclude='*.proto' --exclude='__*' --exclude=py.typed \
 		build/generated/raftcast/protos protos \
+		&& $(OPENAPI) | cmp - server/http/openapi.json \
 		|| { echo "Generated code is out of date: run 'make protos'."; exit 1; }
 
 format: .venv/.installed-dev
@@ -57,14 +59,17 @@ format: .venv/.installed-dev
 
 protos: build/generated
 	cp build/generated/raftcast/protos/* protos/
+	$(OPENAPI) > build/openapi.json && mv build/openapi.json server/http/
 
 surface: .venv/.installed-dev
 	cd tests && ../$(BIN)/python -m support.surface
 
 build/generated: .venv/.installed-dev
 	rm -rf $@ && mkdir -p $@
-	$(PROTOC) --python_out=$@ --pyi_out=$@ --grpc_python_out=$@ $(PUBLIC_PROTOS:%=raftcast/protos/%.proto)
-	$(PROTOC) --python_out=$@ --pyi_out=$@ $(INTERNAL_PROTOS:%=raftcast/protos/%.proto)
+	$(PROTOC) --python_out=$@ --pyi_out=$@ --grpc_python_out=$@ \
+		--descriptor_set_out=$@/descriptors --include_source_info \
+		$(SERVICE_PROTOS:%=raftcast/protos/%.proto)
+	$(PROTOC) --python_out=$@ --pyi_out=$@ $(MESSAGE_PROTOS:%=raftcast/protos/%.proto)
 
 bench: .venv/.installed-bench
 	$(BIN)/python bench/compare.py --chart build/comparison.png $(BENCH)

@@ -1,6 +1,7 @@
 """Turns a token into an identity, and closes its connections when the token ends."""
 
 import hmac
+import sqlite3
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -11,6 +12,8 @@ from raftcast.core.credentials import SECRET_PREFIX, is_secret
 from raftcast.core.errors import Forbidden, RaftcastError, Unauthenticated, ValidationError
 from raftcast.core.names import check_name
 from raftcast.protos.log_pb2 import Token
+from raftcast.state.operation import Subject
+from raftcast.state.settings import Settings
 
 ANONYMOUS = "anonymous"
 _EXPIRY_CHECK_SECONDS = 0.5
@@ -38,7 +41,7 @@ class UnknownTokenError(Unauthenticated):
     """It may be so new that this node has yet to apply it."""
 
 
-class Authenticator:
+class Authenticator(Subject):
     """With no `root_token` nobody is authenticated: a token is the name claimed."""
 
     def __init__(self, root_token: str | None, clock: Clock) -> None:
@@ -46,20 +49,32 @@ class Authenticator:
         self._clock = clock
         self._log_time_ms = 0
         self._holders: dict[str, tuple[Token, dict[Close, None]]] = {}
-        self.tokens: Tokens
+        self._revoked: list[str] = []
         clock.call_later(_EXPIRY_CHECK_SECONDS, self._close_expired)
 
     @property
     def trusts_everyone(self) -> bool:
         return self._root_hash is None
 
-    def open(self, tokens: Tokens) -> None:
-        self.tokens = tokens
+    def open(self, db: sqlite3.Connection, _settings: Settings, log_time_ms: int) -> None:
+        self.tokens = tokens = Tokens(db, self._revoked.append)
+        self._log_time_ms = log_time_ms
         for id_ in [id_ for id_ in self._holders if not tokens.find(id_)]:  # Inside a snapshot.
-            self.on_revoked(id_)
+            self._close_holders(id_)
 
     def pass_time(self, log_time_ms: int) -> None:
         self._log_time_ms = log_time_ms
+        self.tokens.purge_expired(log_time_ms)
+
+    def announce(self) -> None:
+        while self._revoked:
+            self._close_holders(self._revoked.pop())
+
+    def require_live(self, id_: str) -> None:
+        """The node that took a write may not have known of a revocation that comes before it."""
+        token = self.tokens.find(id_)
+        if token is None or has_expired(token, self._log_time_ms):
+            raise Unauthenticated("the token has expired" if token else "the token was revoked")
 
     def identify(self, secret: str | None) -> Principal:
         if self._root_hash is None:
@@ -91,7 +106,7 @@ class Authenticator:
             if not held[1]:
                 del self._holders[principal.token.info.id]
 
-    def on_revoked(self, id_: str, reason: str = "the token was revoked") -> None:
+    def _close_holders(self, id_: str, reason: str = "the token was revoked") -> None:
         if held := self._holders.pop(id_, None):
             for close in held[1]:
                 close(Unauthenticated(reason))
@@ -104,7 +119,7 @@ class Authenticator:
     def _close_expired(self) -> None:
         self._clock.call_later(_EXPIRY_CHECK_SECONDS, self._close_expired)
         for id_ in [id_ for id_, (token, _) in self._holders.items() if self._has_expired(token)]:
-            self.on_revoked(id_, "the token has expired")
+            self._close_holders(id_, "the token has expired")
 
 
 def _claimed(name: str) -> Principal:

@@ -19,8 +19,17 @@ class Need(NamedTuple):
     def __str__(self) -> str:
         return f"{self.action}:{self.name}" if self.name else self.action
 
+    @classmethod
+    def parse(cls, grant: str) -> "Need":
+        action, _, name = grant.partition(":")
+        return cls(action, name)
 
-ANY_TOKEN = Need("")
+    @property
+    def is_known(self) -> bool:
+        return self.action in ((READ, WRITE, ROOM) if self.name else (ADMIN, ANY_TOKEN.action))
+
+
+ANY_TOKEN = Need("any")
 
 
 def glob_matches(glob: str, name: str) -> bool:

@@ -3,11 +3,12 @@
 import hashlib
 import sqlite3
 from collections.abc import Callable
+from typing import NamedTuple
 
 from raftcast.access.grants import ROOM, Need, allows, check_grants
 from raftcast.core import limits
 from raftcast.core.credentials import is_secret
-from raftcast.core.errors import Conflict, LimitExceeded, NotFound, Unauthenticated, ValidationError
+from raftcast.core.errors import Conflict, LimitExceeded, ValidationError
 from raftcast.core.names import check_name, check_number
 from raftcast.protos.access_pb2 import CreateTokenRequest, ListTokensResponse, TokenInfo
 from raftcast.protos.log_pb2 import Token
@@ -47,7 +48,7 @@ def has_expired(token: Token, log_time_ms: int) -> bool:
     return 0 < token.expires_log_ms <= log_time_ms
 
 
-def draft_token(request: CreateTokenRequest, secret: str, unix_ms: int) -> Token:
+def draft_token(request: CreateTokenRequest, unix_ms: int) -> Token:
     """Check the request, and make what goes into the log."""
     check_name("identity", request.identity)
     if request.identity == ROOT:
@@ -59,9 +60,9 @@ def draft_token(request: CreateTokenRequest, secret: str, unix_ms: int) -> Token
     rate = request.send_rate if request.HasField("send_rate") else None
     if rate and not (rate.messages and rate.period_ms >= 1000):
         raise ValidationError("a send rate needs at least one message and a period of a second")
-    if not is_secret(secret):
+    if not is_secret(request.secret):
         raise ValidationError("a secret is 'rct_' and 43 random URL-safe characters")
-    digest = hash_secret(secret)
+    digest = hash_secret(request.secret)
     info = TokenInfo(
         id=token_id(digest),
         identity=request.identity,
@@ -73,6 +74,13 @@ def draft_token(request: CreateTokenRequest, secret: str, unix_ms: int) -> Token
         send_rate=rate,
     )
     return Token(info=info, sha256=digest)
+
+
+class Charge(NamedTuple):
+    """One message, counted against a token's send rate."""
+
+    debt_until_ms: float
+    token_id: str
 
 
 class Tokens:
@@ -108,24 +116,22 @@ class Tokens:
 
     # For apply
 
-    def create(self, token: Token, log_time_ms: int) -> TokenInfo:
+    def require_room_for(self, token: Token) -> None:
         if self._count >= limits.MAX_TOKENS:
             raise LimitExceeded(f"a cluster is limited to {limits.MAX_TOKENS:,} tokens")
-        info = token.info
-        if self.find(info.id):
+        if self.find(token.info.id):
             raise Conflict("there is a token with that secret already")
-        if info.expires_ms:
-            token.expires_log_ms = log_time_ms + info.expires_ms - info.created_ms
+
+    def add(self, token: Token) -> None:
+        info = token.info
         self._db.execute(
             "INSERT INTO tokens VALUES (?, ?, ?, ?, 0)",
             (info.id, info.identity, token.expires_log_ms or None, token.SerializeToString()),
         )
         self._count += 1
-        return info
 
-    def revoke(self, id_: str) -> None:
-        if not self._db.execute("DELETE FROM tokens WHERE id = ?", (id_,)).rowcount:
-            raise NotFound(f"there is no token with id {id_}")
+    def remove(self, id_: str) -> None:
+        self._db.execute("DELETE FROM tokens WHERE id = ?", (id_,))
         self._count -= 1
         self._cache.pop(id_, None)
         self._revoked(id_)
@@ -135,14 +141,7 @@ class Tokens:
         for (id_,) in self._db.execute(
             query, (log_time_ms - _EXPIRED_KEPT_MS, _PURGE_ROWS)
         ).fetchall():
-            self.revoke(id_)
-
-    def require_live(self, id_: str, log_time_ms: int) -> Token:
-        """The node that took a write may not have known of a revocation that comes before it."""
-        token = self.find(id_)
-        if token is None or has_expired(token, log_time_ms):
-            raise Unauthenticated("the token has expired" if token else "the token was revoked")
-        return token
+            self.remove(id_)
 
     def may_use_room(self, identity: str, room: str, log_time_ms: int) -> bool:
         rows = self._db.execute("SELECT id FROM tokens WHERE identity = ?", (identity,)).fetchall()
@@ -151,11 +150,12 @@ class Tokens:
             for token in filter(None, (self.find(id_) for (id_,) in rows))
         )
 
-    def charge_send(self, token: Token, log_time_ms: int) -> None:
-        """Count one message against the token's rate, over all nodes, or refuse it."""
-        if not token.info.HasField("send_rate"):
-            return
-        rate, id_ = token.info.send_rate, token.info.id
+    def price_send(self, id_: str, log_time_ms: int) -> Charge | None:
+        """Refuse a message beyond the token's rate, over all nodes. None if it has no rate."""
+        token = self.find(id_) if id_ else None
+        if not token or not token.info.HasField("send_rate"):
+            return None
+        rate = token.info.send_rate
         query = "SELECT rate_debt_until_ms FROM tokens WHERE id = ?"
         ((debt_until,),) = self._db.execute(query, (id_,)).fetchall()
         cost = rate.period_ms / rate.messages
@@ -165,4 +165,7 @@ class Tokens:
                 f"this token's send rate is {rate.messages:,} messages "
                 f"in {rate.period_ms / 1000:g} s"
             )
-        self._db.execute("UPDATE tokens SET rate_debt_until_ms = ? WHERE id = ?", (debt_until, id_))
+        return Charge(debt_until, id_)
+
+    def charge(self, charge: Charge) -> None:
+        self._db.execute("UPDATE tokens SET rate_debt_until_ms = ? WHERE id = ?", charge)

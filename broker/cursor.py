@@ -5,15 +5,18 @@ from collections import OrderedDict
 from raftcast.broker.opening import Opening
 from raftcast.broker.read_position import ReadPosition
 from raftcast.broker.rooms import Member, Room
-from raftcast.delivery.subscription import Reading
+from raftcast.delivery.subscription import Cursor, Reading
 from raftcast.protos.broker_pb2 import Left, RoomKeepalive, SubscribeResponse
 
 _KEEPALIVE = SubscribeResponse(keepalive=RoomKeepalive()).SerializeToString()
 _LEFT = SubscribeResponse(left=Left()).SerializeToString()
 
 
-class RoomCursor:
-    """Must be made after the join has been applied, or after a read barrier."""
+class RoomCursor(Cursor):
+    """Must be made after the join has been applied, or after a read barrier.
+
+    It is never too slow: its messages are stored, so waiting for it costs nothing.
+    """
 
     kind = "subscribe"
 
@@ -31,10 +34,6 @@ class RoomCursor:
 
     # For the subscription table
 
-    @property
-    def topic(self) -> "RoomCursor":
-        return self  # The audience knows better than a topic could whom a message concerns.
-
     def attach(self) -> None:
         if self._room and self._opening:  # Opening all rooms can take a while: it waits its turn.
             self._open(self._opening)
@@ -46,9 +45,6 @@ class RoomCursor:
                 self._audience.by_room.remove(room, self)
                 position.followers -= 1
                 position.is_idle = False
-
-    def published(self) -> int:
-        return 0  # Never too slow: its messages are stored, so waiting for it costs nothing.
 
     def has_more(self) -> bool:
         is_waiting = self._is_live and not self._opening
@@ -82,9 +78,6 @@ class RoomCursor:
 
     def keepalive(self) -> bytes:
         return _KEEPALIVE
-
-    def slow_consumer_notice(self, reason: str) -> bytes:
-        raise AssertionError(f"a room's subscriber is never dropped ({reason})")
 
     # For the audience
 

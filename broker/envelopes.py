@@ -2,8 +2,6 @@
 
 import random
 
-from google.protobuf.unknown_fields import UnknownFieldSet
-
 from raftcast.core import limits
 from raftcast.core.errors import LimitExceeded, ValidationError
 from raftcast.core.names import check_name, check_number, check_text, quoted
@@ -19,9 +17,6 @@ _LATEST_TIMESTAMP_MS = 253_402_300_799_999  # The end of the year 9999.
 def check_send(request: SendRequest) -> bytes:
     """Return the fingerprint of what the client sent."""
     envelope = request.envelope
-    for part in (request, envelope, envelope.to, envelope.sender):
-        if len(unknown := UnknownFieldSet(part)):
-            raise ValidationError(f"{part.DESCRIPTOR.name} has no field {unknown[0].field_number}")
     if not envelope.HasField("sender"):
         raise ValidationError("the envelope needs 'from' (in protobuf, 'sender'), an object")
     check_name("roomId", envelope.room_id)

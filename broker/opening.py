@@ -6,28 +6,15 @@ from typing import NamedTuple
 from raftcast.broker.audience import Audience
 from raftcast.broker.read_position import ReadPosition, gap_notice
 from raftcast.core import limits
-from raftcast.core.errors import LimitExceeded, ValidationError
-from raftcast.core.names import check_name, check_number
+from raftcast.core.errors import LimitExceeded
 from raftcast.protos.broker_pb2 import Subscribed, SubscribeRequest, SubscribeResponse
-
-
-def check_subscribe(request: SubscribeRequest) -> None:
-    if request.HasField("room"):
-        check_name("room", request.room)
-        if request.after_seqs:
-            raise ValidationError("a subscription to one room resumes after one seq")
-    elif request.HasField("after_seq"):
-        raise ValidationError("a subscription to all rooms resumes after a seq for each room")
-    for seq in (request.after_seq, request.resume_mark, *request.after_seqs.values()):
-        check_number("the seq to resume after", seq)
 
 
 class Subscriber(NamedTuple):
     identity: str
     may_use: Callable[[str], bool]
-    positions: dict[
-        str, ReadPosition
-    ]  # Subscriptions that share these send nothing twice between them.
+    # Subscriptions that share these send nothing twice between them.
+    positions: dict[str, ReadPosition]
 
 
 class Opening:

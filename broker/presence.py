@@ -36,13 +36,16 @@ class Presence:
         for statement in _SCHEMA:
             db.execute(statement)
 
-    def apply(self, report: PresenceReport, log_time_ms: int) -> None:
+    def require_next(self, report: PresenceReport) -> None:
+        query = "SELECT series, number FROM presence_series WHERE node = ?"
+        last = self._db.execute(query, (report.node,)).fetchall()
+        if report.number and last != [(report.series, report.number - 1)]:
+            raise Conflict("a presence report is out of order")
+
+    def record(self, report: PresenceReport, log_time_ms: int) -> None:
         db, node = self._db, report.node
-        last = "SELECT series, number FROM presence_series WHERE node = ?"
         if report.number == 0:
             db.execute("DELETE FROM presence WHERE node = ?", (node,))
-        elif db.execute(last, (node,)).fetchall() != [(report.series, report.number - 1)]:
-            raise Conflict("a presence report is out of order")
         series = node, report.series, report.number, log_time_ms
         db.execute("REPLACE INTO presence_series VALUES (?, ?, ?, ?)", series)
         db.executemany("REPLACE INTO presence VALUES (?, ?)", [(i, node) for i in report.online])

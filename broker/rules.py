@@ -1,71 +1,70 @@
-"""Send, join, leave and acknowledge, as apply runs them.
+"""Who gets a message, and what joining, leaving and acknowledging change.
 
     no `to`         owed to all who joined before it committed
     `to`            owed to exactly those named, joined or not
     either way      never to its sender
 
-Who is online differs from node to node, so nothing here asks. Every refusal comes before the
-first write.
+Who is online differs from node to node, so nothing here asks. Only `route` refuses.
 """
 
-from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import NamedTuple
 
+from raftcast.access.tokens import Charge, Tokens
 from raftcast.broker.audience import Audience
 from raftcast.broker.envelopes import ONLINE_ONLY
 from raftcast.broker.mailbox import Mailbox, direct_recipients
 from raftcast.broker.retention import RoomRetention
-from raftcast.broker.rooms import Room, Rooms
+from raftcast.broker.rooms import Member, Room, Rooms
 from raftcast.broker.traces import Traces
 from raftcast.core import limits
 from raftcast.core.errors import LimitExceeded, ValidationError
 from raftcast.core.names import quoted
-from raftcast.protos.broker_pb2 import Envelope
-from raftcast.protos.log_pb2 import Acknowledgements
+from raftcast.protos.broker_pb2 import Envelope, Receipt
+from raftcast.state.operation import Context, Declined
 
 ACCEPTED, DUPLICATE = "accepted", "duplicate"
 DROPPED_HOP, DROPPED_TRACE, NO_RECIPIENTS = "dropped_hop", "dropped_trace", "no_recipients"
 
 
-class Dropped(Exception):
-    """Not an error to the sender, who gets it as a receipt. Like a refusal, it leaves no trace."""
+class Delivery(NamedTuple):
+    """A message that has passed every check."""
+
+    room: Room
+    envelope: Envelope
+    named: list[str]  # Empty for a broadcast.
+    recipients: int
+    traced: int  # Messages of its trace before it.
+    charge: Charge | None
+    log_time_ms: int
 
 
-class Permissions(NamedTuple):
-    may_receive: Callable[[str], bool]
-    charge_sender: Callable[[], None]  # Raises LimitExceeded past the sender's rate.
-
-
+@dataclass
 class Rules:
-    def __init__(
-        self,
-        rooms: Rooms,
-        mailbox: Mailbox,
-        traces: Traces,
-        retention: RoomRetention,
-        audience: Audience,
-        outcomes: Counter[str],
-    ) -> None:
-        self._rooms, self._mailbox, self._traces = rooms, mailbox, traces
-        self._retention, self._audience, self._outcomes = retention, audience, outcomes
+    _rooms: Rooms
+    _mailbox: Mailbox
+    _traces: Traces
+    _retention: RoomRetention
+    _audience: Audience
+    _tokens: Tokens
+    _outcomes: Counter[str]
 
-    def send(self, envelope: Envelope, permissions: Permissions, log_time_ms: int) -> int:
-        """Return the message's seq."""
+    def route(self, envelope: Envelope, context: Context) -> Delivery:
         room, sender = self._rooms.find(envelope.room_id), envelope.sender.agent_id
-        named = direct_recipients(envelope)
-        for identity in named:
-            if not permissions.may_receive(identity):
+        named, command, now = direct_recipients(envelope), context.command, context.log_time_ms
+        for identity in () if command.unauthenticated else named:
+            if not self._tokens.may_use_room(identity, room.name, now):
                 raise ValidationError(
                     f"recipient {quoted(identity)} is unknown, or may not use {quoted(room.name)}"
                 )
         if envelope.HasField("to"):
             recipients = len(named)
         else:
-            recipients = room.members - (
-                self._rooms.member(room.name, sender).joined_after is not None
-            )
-        traced = self._traces.messages(envelope.trace_id, log_time_ms)
+            is_member = self._rooms.member(room.name, sender).joined_after is not None
+            recipients = room.members - is_member
+        traced = self._traces.messages(envelope.trace_id, now)
         for status, applies in (
             (DROPPED_HOP, envelope.hop <= 0),
             (DROPPED_TRACE, traced >= limits.MAX_TRACE_MESSAGES),
@@ -73,21 +72,21 @@ class Rules:
         ):
             if applies:
                 self._outcomes[status.removeprefix("dropped_")] += 1
-                raise Dropped(status)
+                raise Declined(Receipt(status=status))
         try:
-            permissions.charge_sender()
+            charge = self._tokens.price_send(command.token_id, now)
         except LimitExceeded:
             self._outcomes["rate"] += 1
             raise
+        return Delivery(room, envelope, named, recipients, traced, charge, now)
 
+    def accept(self, delivery: Delivery) -> int:
+        """Return the message's seq."""
+        room, envelope, named, recipients, traced, charge, log_time_ms = delivery
+        if charge:
+            self._tokens.charge(charge)
         self._traces.record(envelope.trace_id, traced + 1, log_time_ms)
         self._outcomes[ACCEPTED] += 1
-        self._accept(room, envelope, named, recipients, log_time_ms)
-        return envelope.seq
-
-    def _accept(
-        self, room: Room, envelope: Envelope, named: list[str], recipients: int, log_time_ms: int
-    ) -> None:
         if room.id is None:
             self._rooms.save(room)
         sender, online_only = envelope.sender.agent_id, envelope.delivery_mode == ONLINE_ONLY
@@ -119,40 +118,29 @@ class Rules:
                 self._mailbox.owe_to_room(room, sender, recipients)
             self._retention.after_send(room, 2 + 3 * len(named), len(encoded), log_time_ms)
         self._rooms.save(room)
+        return seq
 
-    def join(self, room_name: str, identity: str) -> None:
-        room, member = self._rooms.find(room_name), self._rooms.member(room_name, identity)
+    def join(self, member: Member) -> None:
         if member.joined_after is None:
+            room = self._rooms.find(member.room)
             member.joined_after, member.joins = room.last_seq, member.joins + 1
             room.members += 1
             self._rooms.save(room)
             self._rooms.save_member(member)
-            self._audience.on_member_changed(room, identity)
+            self._audience.on_member_changed(room, member.identity)
 
-    def leave(self, room_name: str, identity: str) -> None:
-        room, member = self._rooms.find(room_name), self._rooms.member(room_name, identity)
+    def leave(self, member: Member) -> None:
         if member.joined_after is not None:
+            room = self._rooms.find(member.room)
             self._mailbox.release_broadcasts(room, [(member, room.last_seq)])
             member.joined_after = None
             room.members -= 1
             self._rooms.save(room)
             self._rooms.save_member(member)
-            self._audience.on_member_changed(room, identity)
+            self._audience.on_member_changed(room, member.identity)
 
-    def acknowledge(self, room_name: str, identity: str, seq: int) -> None:
-        room, member = self._rooms.find(room_name), self._rooms.member(room_name, identity)
-        if seq > max(member.acked, last := member.last_addressed(room)):
-            raise ValidationError(
-                f"seq {seq} is beyond what {identity} was sent in {quoted(room_name)}: {last}"
-            )
-        self._move_positions(room_name, {identity: seq})
-
-    def acknowledge_written(self, acks: Acknowledgements) -> None:
-        """A node's many at once, none of which may keep the others from being applied."""
-        by_room = defaultdict[str, dict[str, int]](dict)
-        for ack in acks.seats:
-            by_room[ack.room][ack.identity] = ack.seq
-        for room_name, seqs in by_room.items():
+    def acknowledge(self, seqs_by_room: Mapping[str, Mapping[str, int]]) -> None:
+        for room_name, seqs in seqs_by_room.items():
             self._move_positions(room_name, seqs)
 
     def _move_positions(self, room_name: str, seqs: Mapping[str, int]) -> None:

@@ -2,13 +2,12 @@
 
 import io
 import os
-import re
 import sys
-from collections.abc import Callable
 from typing import Annotated
 
 import typer
 
+from raftcast.cli.command import add_commands, epilog
 from raftcast.cli.commands import (
     admin,
     backups,
@@ -24,7 +23,6 @@ from raftcast.cli.commands import (
     serve,
     tokens,
 )
-from raftcast.cli.examples import epilog
 from raftcast.cli.output import complain, say
 from raftcast.core.errors import FatalError, RaftcastError, Unavailable
 
@@ -34,19 +32,10 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,  # Drawing help with rich takes longer than all the rest of a start.
 )
-_COMMANDS: list[Callable[..., None]] = [
-    *(demo.demo, dev.dev, serve.serve),
-    *(publishing.publish, documents.get, documents.watch, mirror.mirror),
-    *(documents.history, diff.diff, publishing.rollback, listing.list_),
-    *(rooms.send, rooms.listen, rooms.who),
-    *(admin.status, admin.settings, admin.transfer_leader),
-    *(backups.backup, backups.restore, bench.bench),
-]
-for command in _COMMANDS:
-    name = command.__name__.rstrip("_").replace("_", "-")
-    summary = re.split(r"(?<=\.)\s", command.__doc__ or "")[0]  # Typer would cut it short.
-    app.command(name, short_help=summary, epilog=epilog(name))(command)
-app.add_typer(tokens.app, name="token", epilog=epilog("token create"))
+add_commands(app, demo, dev, serve, publishing, documents, mirror, diff, listing)
+add_commands(app, rooms, admin, backups, bench)
+add_commands(token_app := typer.Typer(help=tokens.SUMMARY), tokens)
+app.add_typer(token_app, name="token", epilog=epilog([tokens.CREATE_EXAMPLE]))
 
 
 def _say_version(is_asked: bool) -> None:

@@ -5,8 +5,7 @@ import asyncio
 from raftcast.client._calls import Calls, Deadline
 from raftcast.client._link import Link
 from raftcast.core.errors import RaftcastError
-from raftcast.protos.broker_pb2 import AckRequest
-from raftcast.protos.session_pb2 import Request
+from raftcast.protos.broker_pb2 import AckRequest, AckResponse
 
 
 class Acks:
@@ -38,7 +37,7 @@ class Acks:
     async def _send(self, request: AckRequest) -> None:
         try:
             if not self._link.is_closed:
-                await self._calls.call(Request(ack=request), Deadline.after(self._timeout))
+                await self._calls.call(request, AckResponse, Deadline.after(self._timeout))
         except RaftcastError as error:  # The messages will come again.
             if not self._link.is_closed:
                 self._link.report(error)

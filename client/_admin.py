@@ -13,9 +13,20 @@ from raftcast.client._models import Backup, NodeStatus, Token, decode_token
 from raftcast.core.credentials import new_secret
 from raftcast.core.errors import ValidationError
 from raftcast.core.names import check_name, check_number
-from raftcast.protos.access_pb2 import CreateTokenRequest, ListTokensRequest, RevokeTokenRequest
-from raftcast.protos.cluster_pb2 import SettingsRequest, TransferLeaderRequest
-from raftcast.protos.session_pb2 import Request
+from raftcast.protos.access_pb2 import (
+    CreateTokenRequest,
+    CreateTokenResponse,
+    ListTokensRequest,
+    ListTokensResponse,
+    RevokeTokenRequest,
+    RevokeTokenResponse,
+)
+from raftcast.protos.cluster_pb2 import (
+    SettingsRequest,
+    SettingsResponse,
+    TransferLeaderRequest,
+    TransferLeaderResponse,
+)
 
 _UINT32 = 2**32 - 1
 
@@ -35,12 +46,12 @@ class AdminCalls(BaseClient):
             check_number(optional_text("a setting's name", name), value)
         if changes:
             key = self._idempotency_key(idempotency_key)
-            request = Request(settings=SettingsRequest(set=changes, idempotency_key=key))
-            response = await self._write(request, "settings", key, timeout)
+            request = SettingsRequest(set=changes, idempotency_key=key)
+            response = await self._write(request, SettingsResponse, "settings", key, timeout)
         else:
-            request = Request(settings=SettingsRequest())
-            response = await self._calls.call(request, self._deadline(timeout))
-        return dict(sorted(response.settings.settings.items()))
+            request = SettingsRequest()
+            response = await self._calls.call(request, SettingsResponse, self._deadline(timeout))
+        return dict(sorted(response.settings.items()))
 
     async def nodes(self, *, timeout: float | None = None) -> list[NodeStatus]:
         """Describe every voter. It needs one reachable node, but no quorum."""
@@ -51,7 +62,7 @@ class AdminCalls(BaseClient):
     async def transfer_leader(self, node: str, *, timeout: float | None = None) -> None:
         """Return once that node leads, or raise Conflict if it cannot."""
         request = TransferLeaderRequest(node=optional_text("the node", node))
-        await self._calls.call(Request(transfer_leader=request), self._deadline(timeout))
+        await self._calls.call(request, TransferLeaderResponse, self._deadline(timeout))
 
     async def backup(
         self,
@@ -95,14 +106,14 @@ class AdminCalls(BaseClient):
             check_number("a send rate's messages", messages, 1, _UINT32)
             request.send_rate.messages = messages
             request.send_rate.period_ms = _milliseconds("a send rate's period", period, _UINT32)
-        response = await self._calls.call(Request(create_token=request), self._deadline(timeout))
-        return decode_token(response.create_token.token, response.create_token.secret)
+        response = await self._calls.call(request, CreateTokenResponse, self._deadline(timeout))
+        return decode_token(response.token, response.secret)
 
     async def list_tokens(self, *, timeout: float | None = None) -> list[Token]:
         deadline, request = self._deadline(timeout), ListTokensRequest()
         tokens: list[Token] = []
         while True:
-            page = (await self._calls.call(Request(list_tokens=request), deadline)).list_tokens
+            page = await self._calls.call(request, ListTokensResponse, deadline)
             tokens += map(decode_token, page.tokens)
             if not page.more:
                 return sorted(tokens, key=lambda token: (token.identity, token.created))
@@ -114,7 +125,7 @@ class AdminCalls(BaseClient):
         """Remove a token, and end its open streams on every node."""
         key = self._idempotency_key(idempotency_key)
         request = RevokeTokenRequest(id=optional_text("the id", token_id), idempotency_key=key)
-        await self._write(Request(revoke_token=request), None, key, timeout)
+        await self._write(request, RevokeTokenResponse, None, key, timeout)
 
 
 class BlockingAdminCalls:

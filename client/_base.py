@@ -4,18 +4,22 @@ import itertools
 import os
 import secrets
 from collections.abc import Callable, Hashable, Iterable
-from typing import Any
+from typing import Any, TypeVar
+
+from google.protobuf.message import Message
 
 from raftcast.client._acks import Acks
-from raftcast.client._calls import Calls, Deadline
+from raftcast.client._calls import Calls, Deadline, M
 from raftcast.client._endpoints import Endpoints
 from raftcast.client._grpc import Dialer
 from raftcast.client._link import Link
 from raftcast.core import limits
 from raftcast.core.errors import RaftcastError, Unavailable, ValidationError
 from raftcast.core.names import check_number, check_text
-from raftcast.protos.session_pb2 import Request, Response
+from raftcast.protos.broker_pb2 import ListRoomsRequest, ListRoomsResponse
+from raftcast.protos.watch_pb2 import ListDocumentsRequest, ListDocumentsResponse
 
+Page = TypeVar("Page", ListDocumentsResponse, ListRoomsResponse)
 _LAST_ACKS_SECONDS = 2.0
 
 
@@ -69,29 +73,39 @@ class BaseClient:
     def _idempotency_key(self, given: str | None) -> str:
         return optional_text("the idempotency key", given) or next(self._keys)
 
-    async def _list(
-        self, kind: str, prefix: str, after: str, limit: int, timeout: float | None
+    async def _pages(
+        self,
+        request: ListDocumentsRequest | ListRoomsRequest,
+        page_type: type[Page],
+        prefix: str,
+        after: str,
+        limit: int,
+        timeout: float | None,
     ) -> list[Any]:
-        """Gather pages of `documents` or `rooms`."""
+        """Gather up to `limit` of what a page lists, which is its first field."""
         check_number("limit", limit, least=1)
-        request, deadline = Request(), self._deadline(timeout)
-        asked = getattr(request, f"list_{kind}")
-        asked.prefix = optional_text("the prefix", prefix, limits.MAX_VALUE_BYTES)
-        asked.after = optional_text("after", after, limits.MAX_VALUE_BYTES)
+        request.prefix = optional_text("the prefix", prefix, limits.MAX_VALUE_BYTES)
+        request.after = optional_text("after", after, limits.MAX_VALUE_BYTES)
+        deadline, field = self._deadline(timeout), page_type.DESCRIPTOR.fields[0].name
         listed: list[Any] = []
         while True:
-            asked.limit = min(limit - len(listed), limits.MAX_LISTED)
-            page = getattr(await self._calls.call(request, deadline), f"list_{kind}")
-            listed += getattr(page, kind)
+            request.limit = min(limit - len(listed), limits.MAX_LISTED)
+            page = await self._calls.call(request, page_type, deadline)
+            listed += getattr(page, field)
             if len(listed) == limit or not page.next_page_token:
                 return listed
-            asked.page_token = page.next_page_token
+            request.page_token = page.next_page_token
 
     async def _write(
-        self, request: Request, order: Hashable, key: str, timeout: float | None
-    ) -> Response:
+        self,
+        request: Message,
+        answer_type: type[M],
+        order: Hashable,
+        key: str,
+        timeout: float | None,
+    ) -> M:
         try:
-            return await self._calls.call(request, self._deadline(timeout), order)
+            return await self._calls.call(request, answer_type, self._deadline(timeout), order)
         except Unavailable as error:
             error.idempotency_key = key
             raise

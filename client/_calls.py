@@ -5,14 +5,18 @@ import time
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar, cast
+
+from google.protobuf.message import Message
 
 from raftcast.client._link import Exchange, Group, Link
 from raftcast.core import limits
 from raftcast.core.errors import LimitExceeded, RaftcastError, error_from_code
 from raftcast.core.frames import FrameLoad
+from raftcast.core.rpcs import RPC_BY_REQUEST_TYPE
 from raftcast.protos.session_pb2 import Request, Response
 
+M = TypeVar("M", bound=Message)
 _Answer = asyncio.Future[Response | RaftcastError]
 
 
@@ -31,9 +35,11 @@ class Deadline(NamedTuple):
         return self.at - time.monotonic()
 
 
-def _may_succeed_on_retry(request: Request) -> bool:
-    """Refusals are not remembered, so such a write could overtake those behind it."""
-    return request.HasField("rollback") or request.publish.HasField("if_version")
+class _Call(NamedTuple):
+    request: Request
+    load: FrameLoad
+    # A refusal is not remembered, so a retry of such a write could overtake those behind it.
+    may_succeed_on_retry: bool
 
 
 class _Lane:
@@ -41,7 +47,7 @@ class _Lane:
 
     def __init__(self, link: Link, on_empty: Callable[[], None]) -> None:
         self._link, self._on_empty = link, on_empty
-        self._calls: OrderedDict[_Answer, tuple[Request, FrameLoad]] = OrderedDict()
+        self._calls: OrderedDict[_Answer, _Call] = OrderedDict()
         self._unanswered = 0
         self._is_scheduled = False
 
@@ -49,9 +55,9 @@ class _Lane:
     def exchange(self) -> Exchange:
         return Exchange(self._on_connected, self._fail)
 
-    def add(self, request: Request, load: FrameLoad) -> _Answer:
+    def add(self, call: _Call) -> _Answer:
         answer: _Answer = asyncio.get_running_loop().create_future()
-        self._calls[answer] = request, load
+        self._calls[answer] = call
         self._schedule()
         return answer
 
@@ -77,7 +83,7 @@ class _Lane:
     def _take_batch(self) -> Group:
         batch: list[Request] = []
         load = FrameLoad()
-        for answer, (request, own_load) in self._calls.items():
+        for answer, (request, own_load, may_succeed_on_retry) in self._calls.items():
             if answer.done():
                 continue
             if not (larger := load + own_load).fits():
@@ -85,7 +91,7 @@ class _Lane:
             load = larger
             request.id = self._link.route(partial(self._on_response, answer))
             batch.append(request)
-            if _may_succeed_on_retry(request):
+            if may_succeed_on_retry:
                 break
         self._unanswered, self._is_scheduled = len(batch), False
         return batch, load
@@ -104,15 +110,19 @@ class Calls:
         self._lanes: dict[Hashable, _Lane] = {}
         self._waiting = 0
 
-    async def call(self, request: Request, deadline: Deadline, order: Hashable = None) -> Response:
+    async def call(
+        self, request: Message, answer_type: type[M], deadline: Deadline, order: Hashable = None
+    ) -> M:
         """Calls with the same `order`, unless it is None, take effect in the order made."""
         self._link.check_open()
-        if not (load := FrameLoad.of(request)).fits():
+        rpc = RPC_BY_REQUEST_TYPE[type(request)]
+        assert answer_type is rpc.response_type
+        if not (load := FrameLoad.of(framed := rpc.as_request(request))).fits():
             raise LimitExceeded(f"a request is limited to {limits.MAX_FRAME_BYTES:,} bytes encoded")
         if self._waiting >= (most := limits.MAX_WAITING_CALLS):
             raise LimitExceeded(f"a client is limited to {most:,} calls at once")
         lane = self._lane(object() if order is None else order)
-        answer = lane.add(request, load)
+        answer = lane.add(_Call(framed, load, rpc.depends_on_state(request)))
         # A bare timer, because asyncio.timeout is a tenth of a write's cost here.
         timer = answer.get_loop().call_later(deadline.remaining, self._expire, answer, deadline)
         self._waiting += 1
@@ -126,7 +136,7 @@ class Calls:
             raise response
         if response.HasField("error"):
             raise error_from_code(response.error.code, response.error.reason)
-        return response
+        return cast(M, rpc.answer_in(response))
 
     def _expire(self, answer: _Answer, deadline: Deadline) -> None:
         if not answer.done():

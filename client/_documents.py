@@ -14,11 +14,15 @@ from raftcast.core import limits
 from raftcast.core.errors import ValidationError
 from raftcast.core.names import check_document, check_number, check_text
 from raftcast.core.values import check_change, encode_value, value_of
-from raftcast.protos.session_pb2 import Request
 from raftcast.protos.watch_pb2 import (
     GetRequest,
+    GetResponse,
     HistoryRequest,
+    HistoryResponse,
+    ListDocumentsRequest,
+    ListDocumentsResponse,
     PublishRequest,
+    PublishResponse,
     RollbackRequest,
     WatchRequest,
 )
@@ -47,11 +51,7 @@ class DocumentCalls(BaseClient):
         deleted = list_of_texts("delete", delete)
         check_change(texts, deleted)
         fields = self._write_fields(project, branch, comment, if_version, epoch, idempotency_key)
-        request = Request(publish=PublishRequest(set=texts, delete=deleted, **fields))
-        key = request.publish.idempotency_key
-        return (
-            await self._write(request, ("document", project, branch), key, timeout)
-        ).publish.version
+        return await self._add_version(PublishRequest(set=texts, delete=deleted, **fields), timeout)
 
     async def rollback(
         self,
@@ -68,11 +68,7 @@ class DocumentCalls(BaseClient):
         """Make a new version with the content of an old one, and return the new version."""
         check_number("the version to roll back to", version, least=1)
         fields = self._write_fields(project, branch, comment, if_version, epoch, idempotency_key)
-        request = Request(rollback=RollbackRequest(version=version, **fields))
-        key = request.rollback.idempotency_key
-        return (
-            await self._write(request, ("document", project, branch), key, timeout)
-        ).publish.version
+        return await self._add_version(RollbackRequest(version=version, **fields), timeout)
 
     async def get(
         self,
@@ -93,7 +89,7 @@ class DocumentCalls(BaseClient):
             if stale:
                 page = await stale_get(self._link, request, deadline)
             else:
-                page = (await self._calls.call(Request(get=request), deadline)).get
+                page = await self._calls.call(request, GetResponse, deadline)
             data |= decode_values(page.data)
             if not page.next_page_token:
                 return Snapshot(page.version, page.epoch, data)
@@ -117,10 +113,10 @@ class DocumentCalls(BaseClient):
         deadline = self._deadline(timeout)
         while len(changes) < limit:
             request.limit = min(limit - len(changes), limits.MAX_HISTORY_VERSIONS)
-            response = await self._calls.call(Request(history=request), deadline)
-            run = response.history.changes
-            changes += (Change(each.version, run, place) for place, each in enumerate(run))
-            if not response.history.more:
+            page = await self._calls.call(request, HistoryResponse, deadline)
+            run = page.changes
+            changes += (Change(each.version, run, index) for index, each in enumerate(run))
+            if not page.more:
                 break
             request.before_version = changes[-1].version
         return changes
@@ -134,9 +130,12 @@ class DocumentCalls(BaseClient):
         timeout: float | None = None,
     ) -> list[DocumentInfo]:
         """List up to `limit` documents that the token may read, in order of PROJECT/BRANCH."""
+        request = ListDocumentsRequest()
         return [
             DocumentInfo(each.project, each.branch, each.version, each.key_count, each.size_bytes)
-            for each in await self._list("documents", prefix, after, limit, timeout)
+            for each in await self._pages(
+                request, ListDocumentsResponse, prefix, after, limit, timeout
+            )
         ]
 
     def watch(
@@ -169,6 +168,12 @@ class DocumentCalls(BaseClient):
         """A mapping that stays current. Entering it waits for the content."""
         request = _watch_request(project, branch, prefix, snapshot=True)
         return Mirror(self._link, request, missing_ok, self._seconds(timeout))
+
+    async def _add_version(
+        self, request: PublishRequest | RollbackRequest, timeout: float | None
+    ) -> int:
+        order, key = ("document", request.project, request.branch), request.idempotency_key
+        return (await self._write(request, PublishResponse, order, key, timeout)).version
 
     def _write_fields(
         self,

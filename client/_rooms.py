@@ -12,17 +12,22 @@ from raftcast.core import limits
 from raftcast.core.errors import ValidationError
 from raftcast.core.names import check_name, check_number, check_text
 from raftcast.core.values import encode_value
+from raftcast.protos import broker_pb2
 from raftcast.protos.broker_pb2 import (
     AckRequest,
+    AckResponse,
     Envelope,
     LeaveRequest,
+    LeaveResponse,
+    ListRoomsRequest,
+    ListRoomsResponse,
     Recipients,
     Sender,
     SendRequest,
     SubscribeRequest,
     WhoRequest,
+    WhoResponse,
 )
-from raftcast.protos.session_pb2 import Request
 
 
 class RoomCalls(BaseClient):
@@ -56,10 +61,8 @@ class RoomCalls(BaseClient):
             hop=hop,
             trace_id=optional_text("trace_id", trace_id),
         )
-        request = Request(send=SendRequest(envelope=envelope))
-        receipt = (
-            await self._write(request, ("room", room), envelope.idempotency_key, timeout)
-        ).send
+        request, key = SendRequest(envelope=envelope), envelope.idempotency_key
+        receipt = await self._write(request, broker_pb2.Receipt, ("room", room), key, timeout)
         # With a key of our own making, only our own hidden retry can have been the repeat.
         is_first = receipt.status == "duplicate" and not idempotency_key
         return Receipt("accepted" if is_first else receipt.status, receipt.seq)
@@ -97,7 +100,7 @@ class RoomCalls(BaseClient):
         check_name("room", room)
         check_number("seq", seq)
         request = AckRequest(room=room, seq=seq, epoch=optional_text("epoch", epoch))
-        await self._calls.call(Request(ack=request), self._deadline(timeout))
+        await self._calls.call(request, AckResponse, self._deadline(timeout))
 
     async def leave(
         self, room: str, *, idempotency_key: str | None = None, timeout: float | None = None
@@ -105,8 +108,8 @@ class RoomCalls(BaseClient):
         """Give up the room's unacknowledged broadcasts, and end all subscriptions to it."""
         check_name("room", room)
         key = self._idempotency_key(idempotency_key)
-        request = Request(leave=LeaveRequest(room=room, idempotency_key=key))
-        await self._write(request, ("room", room), key, timeout)
+        request = LeaveRequest(room=room, idempotency_key=key)
+        await self._write(request, LeaveResponse, ("room", room), key, timeout)
 
     async def who(self, room: str, *, timeout: float | None = None) -> list[Member]:
         """List the room's members, and whether each is connected to any node."""
@@ -114,7 +117,7 @@ class RoomCalls(BaseClient):
         deadline, request = self._deadline(timeout), WhoRequest(room=room)
         members: list[Member] = []
         while True:
-            page = (await self._calls.call(Request(who=request), deadline)).who
+            page = await self._calls.call(request, WhoResponse, deadline)
             members += [Member(member.id, member.online) for member in page.members]
             if not page.more:
                 return members
@@ -129,7 +132,9 @@ class RoomCalls(BaseClient):
         timeout: float | None = None,
     ) -> list[RoomInfo]:
         """List up to `limit` rooms that the token may use, in order of name."""
-        rooms = await self._list("rooms", prefix, after, limit, timeout)
+        rooms = await self._pages(
+            ListRoomsRequest(), ListRoomsResponse, prefix, after, limit, timeout
+        )
         return [RoomInfo(room.name, room.last_seq, room.member_count) for room in rooms]
 
 

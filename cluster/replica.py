@@ -101,7 +101,7 @@ class Replica:
         )
 
         self.snapshots_installed = 0
-        self.last_node_infos: dict[str, NodeInfo] = {}
+        self._last_node_infos: dict[str, NodeInfo] = {}
         self._step_is_due, self._awake_at = False, clock.now()
         self._announced = (engine.leader, journal.term), self.ready
         machine.open(store.db, store.log_time_ms)
@@ -164,6 +164,10 @@ class Replica:
     def has_left(self) -> bool:
         return self.is_leaving and self._proposals.is_empty and self._handover.is_over
 
+    def node_infos(self) -> dict[str, NodeInfo]:
+        """The last that each node has said of itself, whether or not it is still connected."""
+        return self._last_node_infos | {self.membership.identity.node: self._node_info()}
+
     def heartbeat(self) -> Heartbeat:
         identity, applied = self.membership.identity, self.store.applied.number
         reported = [heartbeat.commit_index for heartbeat in self.links.heartbeats().values()]
@@ -186,6 +190,13 @@ class Replica:
         )
 
     # For the network
+
+    @property
+    def cluster_id(self) -> str:
+        return self.membership.identity.cluster_id
+
+    def admits(self, peer: str, cluster_id: str) -> bool:
+        return self.membership.admits(peer, cluster_id)
 
     def link_up(self, peer: str) -> None:
         self.links.up[peer] = Link()
@@ -242,7 +253,7 @@ class Replica:
         admitted = self.membership.admits(peer, heartbeat.cluster_id)
         link.heartbeat, link.term = heartbeat if admitted else None, message.term
         if admitted:
-            self.last_node_infos[peer] = heartbeat.card
+            self._last_node_infos[peer] = heartbeat.card
             self._advance_membership()
 
     def _receive_as_leader(self, peer: str, kind: str | None, message: PeerMessage) -> None:

@@ -1,6 +1,5 @@
 """Reads a JSON object that a client wrote, refusing wrong types and unknown fields by name."""
 
-from collections.abc import Iterable
 from typing import Any
 
 from raftcast.core import limits
@@ -52,8 +51,12 @@ class Fields:
     def object(self, name: str) -> "Fields | None":
         return Fields(quoted(name), self.take(name)) if name in self._rest else None
 
-    def finish(self, ignored: Iterable[str] = ()) -> None:
-        if unknown := sorted(self._rest.keys() - set(ignored)):
+    def objects(self, name: str) -> "list[Fields]":
+        items = self._typed(name, list, "a list of objects") or ()
+        return [Fields(f"each of {quoted(name)}", item) for item in items]
+
+    def finish(self) -> None:
+        if unknown := sorted(self._rest):
             raise ValidationError(f"{self._what} has an unknown field, {quoted(unknown[0])}")
 
     def _typed(self, name: str, kind: type, description: str) -> Any:

@@ -1,25 +1,35 @@
 """How much a client's frame may hold. The SDK fills frames by this, and the node checks them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 from raftcast.core import limits
+from raftcast.core.errors import ValidationError
+from raftcast.core.rpcs import rpc_of
 from raftcast.protos.session_pb2 import Request
 
 # What a request costs in a frame beyond its own size: an id set later, a tag and a length.
 _REQUEST_OVERHEAD_BYTES = 32
 _ROWS_PER_RECIPIENT = 3
+_ROW_COUNTS: dict[str, Callable[[Any], int]] = {
+    "Publish": lambda publish: len(publish.set) + len(publish.delete),
+    "Send": lambda send: _ROWS_PER_RECIPIENT * len(send.envelope.to.names),
+}
 
 
 def rows(request: Request) -> int:
     """At most how many rows applying it goes through, beyond those of any command."""
-    match request.WhichOneof("kind"):
-        case "publish":
-            return len(request.publish.set) + len(request.publish.delete)
-        case "send":
-            return _ROWS_PER_RECIPIENT * len(request.send.envelope.to.names)
-        case "rollback":
-            return limits.MAX_ROLLBACK_KEYS
-    return 0
+    if (rpc := rpc_of(request)) is None:
+        return 0
+    if rpc.scans_document:
+        return limits.MAX_ROLLBACK_KEYS
+    if (count := _ROW_COUNTS.get(rpc.name)) is None:
+        return 0
+    try:
+        return count(rpc.request_in(request))
+    except ValidationError:  # It will be refused, by itself and not with its frame.
+        return 0
 
 
 @dataclass(slots=True)

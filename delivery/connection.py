@@ -52,8 +52,8 @@ class Connection:
             self._pacer.release(self)
             self.start_turn()
 
-    def subscribe(self, subscription_id: int, cursor: Cursor, credit: float) -> None:
-        subscription = self._table.register(subscription_id, cursor, self, credit)
+    def subscribe(self, subscription_id: int, kind: str, cursor: Cursor, credit: float) -> None:
+        subscription = self._table.register(subscription_id, kind, cursor, self, credit)
         self.subscriptions[subscription_id] = subscription
 
     def unsubscribe(self, subscription_id: int) -> None:
@@ -122,6 +122,7 @@ class Connection:
         return frame
 
     def written(self) -> None:
+        assert self._has_turn, "a connection writes only in its turn"
         self.writing_since, self._has_turn = None, False
         self._pacer.release(self)
         if self._answers or self.error:

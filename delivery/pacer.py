@@ -2,8 +2,8 @@
 
 Waking every connection for every event fills the event loop with small writes, and publishers
 starve. Here a few connections write at a time. The rest wait, and what they are owed piles up
-into one larger write each. After a lap over a crowd that is due again already, all writes rest for
-as long as the lap took, which lets the log run and makes the next lap's writes larger still.
+into one larger write each. If over 16 connections still wait after a round, all writes pause for
+as long as the round took, which lets the log run and makes the next round's writes larger still.
 """
 
 from collections import OrderedDict

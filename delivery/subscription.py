@@ -1,12 +1,4 @@
-"""One subscriber's place in shared history, and whether it is keeping up.
-
-    WAITING -> DUE       something was published, or a keepalive is owed
-    DUE -> WAITING       it has been sent everything
-    DUE -> STARVED       it has been sent as much as its credit allows
-    STARVED -> DUE       the client granted credit
-    any -> ENDING        it is too slow, its history is gone, or reading failed
-    ENDING -> CLOSED     its last notice was sent, which needs no credit
-    any -> CLOSED        its cursor came to an end, it was cancelled, or its connection closed
+"""One subscriber's position in shared history, and the states that it goes through.
 
 Replay and live delivery are both "read from the cursor", so they cannot interleave.
 """
@@ -16,14 +8,14 @@ import logging
 import sqlite3
 from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, cast
 
 from raftcast.core.errors import InternalError, RaftcastError
 from raftcast.protos.session_pb2 import Error
 
 log = logging.getLogger(__name__)
 
-ERROR = "error"
+ERROR, RESULT, END = "error", "result", "end"
 
 
 class Outgoing(NamedTuple):
@@ -65,21 +57,29 @@ class HistoryGoneError(Exception):
 
 
 class Cursor(Protocol):
-    """A face's side of a subscription. All notices are encoded messages of one `kind`."""
+    """A subject's side of a subscription. Its notices are its rpc's responses, encoded."""
+
+    __slots__ = ()
 
     @property
-    def kind(self) -> str: ...
+    def kind(self) -> str:
+        """What the metrics count it as."""
 
     @property
-    def topic(self) -> Hashable: ...
+    def topic(self) -> Hashable:
+        """What wakes it."""
+        return cast(Hashable, self)
 
     def attach(self) -> None:
         """It has been registered. `detach` will follow, once."""
+        return
 
-    def detach(self) -> None: ...
+    def detach(self) -> None:
+        return
 
     def published(self) -> int:
-        """A count of the topic's events."""
+        """A count of the topic's events. If it stays 0, the subscriber is never too slow."""
+        return 0
 
     def has_more(self) -> bool: ...
 
@@ -89,15 +89,28 @@ class Cursor(Protocol):
     def keepalive(self) -> bytes: ...
 
     def slow_consumer_notice(self, reason: str) -> bytes:
-        """Tells a subscriber that it fell behind."""
+        raise AssertionError(f"this subscriber is never dropped ({reason})")
 
 
 class State(enum.Enum):
-    WAITING = enum.auto()
-    DUE = enum.auto()
-    STARVED = enum.auto()
-    ENDING = enum.auto()
+    WAITING = enum.auto()  # It has been sent everything.
+    DUE = enum.auto()  # It is in its connection's queue.
+    STARVED = enum.auto()  # It has been sent as much as its credit allows.
+    ENDING = enum.auto()  # Only its last notice is left, which needs no credit.
     CLOSED = enum.auto()
+
+
+# Any state goes to CLOSED when the client cancels, or its connection closes.
+TRANSITIONS: dict[State, set[State]] = {
+    # Something was published, or a keepalive is owed.
+    State.WAITING: {State.DUE, State.CLOSED},
+    # It had its turn. It ends if it is too slow, its history is gone, or reading failed.
+    State.DUE: {State.DUE, State.WAITING, State.STARVED, State.ENDING, State.CLOSED},
+    # The client granted credit, which may not have been enough, or was too slow to.
+    State.STARVED: {State.DUE, State.WAITING, State.STARVED, State.ENDING, State.CLOSED},
+    State.ENDING: {State.CLOSED},
+    State.CLOSED: set(),
+}
 
 
 class Owner(Protocol):
@@ -111,6 +124,7 @@ class Owner(Protocol):
 @dataclass(slots=True, eq=False)
 class Subscription:
     id: int
+    kind: str  # That of what it sends.
     cursor: Cursor
     owner: Owner
     credit: float
@@ -119,6 +133,10 @@ class Subscription:
     published_then: int
     state: State = State.DUE
     last_notice: Outgoing | None = None
+
+    def move_to(self, state: State) -> None:
+        assert state in TRANSITIONS[self.state], f"a subscription went from {self.state} to {state}"
+        self.state = state
 
     def note_activity(self, now: float) -> None:
         self.active_at, self.published_then = now, self.cursor.published()

@@ -8,6 +8,9 @@ from raftcast.core import limits
 from raftcast.core.clock import Clock
 from raftcast.core.errors import LimitExceeded
 from raftcast.delivery.subscription import (
+    END,
+    ERROR,
+    RESULT,
     Cursor,
     HistoryGoneError,
     Outgoing,
@@ -45,12 +48,12 @@ class SubscriptionTable:
         return len(self._all)
 
     def register(
-        self, subscription_id: int, cursor: Cursor, owner: Owner, credit: float
+        self, subscription_id: int, kind: str, cursor: Cursor, owner: Owner, credit: float
     ) -> Subscription:
         if len(self._all) >= limits.MAX_SUBSCRIPTIONS:
             raise LimitExceeded(f"a node is limited to {limits.MAX_SUBSCRIPTIONS:,} subscriptions")
         subscription = Subscription(
-            subscription_id, cursor, owner, credit, self._clock.now(), cursor.published()
+            subscription_id, kind, cursor, owner, credit, self._clock.now(), cursor.published()
         )
         cursor.attach()
         self._all[subscription] = None
@@ -67,7 +70,7 @@ class SubscriptionTable:
 
     def wake(self, topic: Hashable) -> None:
         for subscription in self._waiting.pop(topic, ()):
-            subscription.state = State.DUE
+            subscription.move_to(State.DUE)
             subscription.owner.enqueue(subscription)
 
     def wake_all(self) -> None:
@@ -93,6 +96,9 @@ class SubscriptionTable:
         if subscription.state is State.ENDING and subscription.last_notice:
             frame.append(subscription.last_notice)
             self.unregister(subscription)
+        has_ended = subscription.state is State.CLOSED and subscription.kind == RESULT
+        if has_ended and not (frame and frame[-1][:2] == (subscription.id, ERROR)):
+            frame.append(Outgoing(subscription.id, END, b""))
         return work
 
     def sweep(self) -> None:
@@ -118,10 +124,11 @@ class SubscriptionTable:
         return missed > self._settings.buffer_events
 
     def _read(self, subscription: Subscription, frame: list[Outgoing]) -> int:
+        assert subscription.credit > 0, "nothing is read for a client that has no credit"
         cursor = subscription.cursor
         reading = cursor.read() if cursor.has_more() else Reading([cursor.keepalive()], 0, 0)
         for notice in reading.notices:
-            frame.append(Outgoing(subscription.id, cursor.kind, notice))
+            frame.append(Outgoing(subscription.id, subscription.kind, notice))
             subscription.credit -= len(notice)
         if reading.notices:
             self.events_sent[cursor.kind] += reading.events
@@ -140,11 +147,8 @@ class SubscriptionTable:
 
     def _drop(self, subscription: Subscription, reason: str) -> None:
         self.dropped += 1
-        cursor = subscription.cursor
-        self._end(
-            subscription,
-            Outgoing(subscription.id, cursor.kind, cursor.slow_consumer_notice(reason)),
-        )
+        notice = subscription.cursor.slow_consumer_notice(reason)
+        self._end(subscription, Outgoing(subscription.id, subscription.kind, notice))
 
     def _end(self, subscription: Subscription, notice: Outgoing) -> None:
         subscription.last_notice = notice
@@ -156,7 +160,7 @@ class SubscriptionTable:
             del self._waiting[topic][subscription]
             if not self._waiting[topic]:
                 del self._waiting[topic]
-        subscription.state = state
+        subscription.move_to(state)
         if state is State.WAITING:
             self._waiting.setdefault(topic, {})[subscription] = None
         elif state in (State.DUE, State.ENDING):

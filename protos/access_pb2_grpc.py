@@ -26,8 +26,7 @@ if _version_not_supported:
 
 
 class AccessServiceStub:
-    """All of these need the admin grant.
-    """
+    """Missing associated documentation comment in .proto file."""
 
     def __init__(self, channel):
         """Constructor.
@@ -53,23 +52,24 @@ class AccessServiceStub:
 
 
 class AccessServiceServicer:
-    """All of these need the admin grant.
-    """
+    """Missing associated documentation comment in .proto file."""
 
     def CreateToken(self, request, context):
-        """Missing associated documentation comment in .proto file."""
+        """Makes a token, and gives its secret this once.
+        """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def ListTokens(self, request, context):
-        """Missing associated documentation comment in .proto file."""
+        """Lists tokens, without their secrets.
+        """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def RevokeToken(self, request, context):
-        """Also ends the token's open streams, on every node.
+        """Removes a token, and ends its open streams on every node.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -102,8 +102,7 @@ def add_AccessServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class AccessService:
-    """All of these need the admin grant.
-    """
+    """Missing associated documentation comment in .proto file."""
 
     @staticmethod
     def CreateToken(request,

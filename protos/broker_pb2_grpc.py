@@ -75,7 +75,8 @@ class BrokerServiceServicer:
     """Missing associated documentation comment in .proto file."""
 
     def Send(self, request, context):
-        """Missing associated documentation comment in .proto file."""
+        """Sends a message to a whole room, or to the identities in `to`.
+        """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
@@ -103,7 +104,8 @@ class BrokerServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def Who(self, request, context):
-        """Missing associated documentation comment in .proto file."""
+        """Lists a room's members, and which are online.
+        """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')

@@ -74,14 +74,15 @@ class ClusterServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def TransferLeader(self, request, context):
-        """Answers once that node leads. Fails with ERR_CONFLICT if it cannot.
+        """Makes another node the leader, and answers once it is. Fails with ERR_CONFLICT if it cannot.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def Backup(self, request, context):
-        """The parts' data, joined, is a file for `raftcast restore`. A node makes one at a time.
+        """Streams a backup. The parts' data, joined, is a file for `raftcast restore`. A node makes one
+        at a time.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

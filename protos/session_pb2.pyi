@@ -17,7 +17,7 @@ class ClientFrame(_message.Message):
     def __init__(self, requests: _Optional[_Iterable[_Union[Request, _Mapping]]] = ...) -> None: ...
 
 class Request(_message.Message):
-    __slots__ = ("id", "publish", "rollback", "get", "history", "settings", "watch", "credit", "cancel", "status", "send", "subscribe", "ack", "leave", "who", "create_token", "list_tokens", "revoke_token", "list_documents", "list_rooms", "peek", "transfer_leader")
+    __slots__ = ("id", "publish", "rollback", "get", "history", "settings", "watch", "credit", "cancel", "status", "send", "subscribe", "ack", "leave", "who", "create_token", "list_tokens", "revoke_token", "list_documents", "list_rooms", "peek", "transfer_leader", "call")
     ID_FIELD_NUMBER: _ClassVar[int]
     PUBLISH_FIELD_NUMBER: _ClassVar[int]
     ROLLBACK_FIELD_NUMBER: _ClassVar[int]
@@ -40,6 +40,7 @@ class Request(_message.Message):
     LIST_ROOMS_FIELD_NUMBER: _ClassVar[int]
     PEEK_FIELD_NUMBER: _ClassVar[int]
     TRANSFER_LEADER_FIELD_NUMBER: _ClassVar[int]
+    CALL_FIELD_NUMBER: _ClassVar[int]
     id: int
     publish: _watch_pb2.PublishRequest
     rollback: _watch_pb2.RollbackRequest
@@ -62,9 +63,22 @@ class Request(_message.Message):
     list_rooms: _broker_pb2.ListRoomsRequest
     peek: _broker_pb2.PeekRequest
     transfer_leader: _cluster_pb2.TransferLeaderRequest
-    def __init__(self, id: _Optional[int] = ..., publish: _Optional[_Union[_watch_pb2.PublishRequest, _Mapping]] = ..., rollback: _Optional[_Union[_watch_pb2.RollbackRequest, _Mapping]] = ..., get: _Optional[_Union[_watch_pb2.GetRequest, _Mapping]] = ..., history: _Optional[_Union[_watch_pb2.HistoryRequest, _Mapping]] = ..., settings: _Optional[_Union[_cluster_pb2.SettingsRequest, _Mapping]] = ..., watch: _Optional[_Union[_watch_pb2.WatchRequest, _Mapping]] = ..., credit: _Optional[int] = ..., cancel: _Optional[_Union[Cancel, _Mapping]] = ..., status: _Optional[_Union[_cluster_pb2.StatusRequest, _Mapping]] = ..., send: _Optional[_Union[_broker_pb2.SendRequest, _Mapping]] = ..., subscribe: _Optional[_Union[_broker_pb2.SubscribeRequest, _Mapping]] = ..., ack: _Optional[_Union[_broker_pb2.AckRequest, _Mapping]] = ..., leave: _Optional[_Union[_broker_pb2.LeaveRequest, _Mapping]] = ..., who: _Optional[_Union[_broker_pb2.WhoRequest, _Mapping]] = ..., create_token: _Optional[_Union[_access_pb2.CreateTokenRequest, _Mapping]] = ..., list_tokens: _Optional[_Union[_access_pb2.ListTokensRequest, _Mapping]] = ..., revoke_token: _Optional[_Union[_access_pb2.RevokeTokenRequest, _Mapping]] = ..., list_documents: _Optional[_Union[_watch_pb2.ListDocumentsRequest, _Mapping]] = ..., list_rooms: _Optional[_Union[_broker_pb2.ListRoomsRequest, _Mapping]] = ..., peek: _Optional[_Union[_broker_pb2.PeekRequest, _Mapping]] = ..., transfer_leader: _Optional[_Union[_cluster_pb2.TransferLeaderRequest, _Mapping]] = ...) -> None: ...
+    call: Call
+    def __init__(self, id: _Optional[int] = ..., publish: _Optional[_Union[_watch_pb2.PublishRequest, _Mapping]] = ..., rollback: _Optional[_Union[_watch_pb2.RollbackRequest, _Mapping]] = ..., get: _Optional[_Union[_watch_pb2.GetRequest, _Mapping]] = ..., history: _Optional[_Union[_watch_pb2.HistoryRequest, _Mapping]] = ..., settings: _Optional[_Union[_cluster_pb2.SettingsRequest, _Mapping]] = ..., watch: _Optional[_Union[_watch_pb2.WatchRequest, _Mapping]] = ..., credit: _Optional[int] = ..., cancel: _Optional[_Union[Cancel, _Mapping]] = ..., status: _Optional[_Union[_cluster_pb2.StatusRequest, _Mapping]] = ..., send: _Optional[_Union[_broker_pb2.SendRequest, _Mapping]] = ..., subscribe: _Optional[_Union[_broker_pb2.SubscribeRequest, _Mapping]] = ..., ack: _Optional[_Union[_broker_pb2.AckRequest, _Mapping]] = ..., leave: _Optional[_Union[_broker_pb2.LeaveRequest, _Mapping]] = ..., who: _Optional[_Union[_broker_pb2.WhoRequest, _Mapping]] = ..., create_token: _Optional[_Union[_access_pb2.CreateTokenRequest, _Mapping]] = ..., list_tokens: _Optional[_Union[_access_pb2.ListTokensRequest, _Mapping]] = ..., revoke_token: _Optional[_Union[_access_pb2.RevokeTokenRequest, _Mapping]] = ..., list_documents: _Optional[_Union[_watch_pb2.ListDocumentsRequest, _Mapping]] = ..., list_rooms: _Optional[_Union[_broker_pb2.ListRoomsRequest, _Mapping]] = ..., peek: _Optional[_Union[_broker_pb2.PeekRequest, _Mapping]] = ..., transfer_leader: _Optional[_Union[_cluster_pb2.TransferLeaderRequest, _Mapping]] = ..., call: _Optional[_Union[Call, _Mapping]] = ...) -> None: ...
+
+class Call(_message.Message):
+    __slots__ = ("method", "request")
+    METHOD_FIELD_NUMBER: _ClassVar[int]
+    REQUEST_FIELD_NUMBER: _ClassVar[int]
+    method: str
+    request: bytes
+    def __init__(self, method: _Optional[str] = ..., request: _Optional[bytes] = ...) -> None: ...
 
 class Cancel(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class End(_message.Message):
     __slots__ = ()
     def __init__(self) -> None: ...
 
@@ -91,7 +105,7 @@ class Welcome(_message.Message):
     def __init__(self, node: _Optional[str] = ..., epoch: _Optional[str] = ..., keepalive_ms: _Optional[int] = ..., endpoints: _Optional[_Iterable[str]] = ..., identity: _Optional[str] = ...) -> None: ...
 
 class Response(_message.Message):
-    __slots__ = ("id", "error", "publish", "get", "history", "settings", "watch", "status", "send", "subscribe", "ack", "leave", "who", "create_token", "list_tokens", "revoke_token", "list_documents", "list_rooms", "peek", "transfer_leader")
+    __slots__ = ("id", "error", "publish", "get", "history", "settings", "watch", "status", "send", "subscribe", "ack", "leave", "who", "create_token", "list_tokens", "revoke_token", "list_documents", "list_rooms", "peek", "transfer_leader", "result", "end")
     ID_FIELD_NUMBER: _ClassVar[int]
     ERROR_FIELD_NUMBER: _ClassVar[int]
     PUBLISH_FIELD_NUMBER: _ClassVar[int]
@@ -112,6 +126,8 @@ class Response(_message.Message):
     LIST_ROOMS_FIELD_NUMBER: _ClassVar[int]
     PEEK_FIELD_NUMBER: _ClassVar[int]
     TRANSFER_LEADER_FIELD_NUMBER: _ClassVar[int]
+    RESULT_FIELD_NUMBER: _ClassVar[int]
+    END_FIELD_NUMBER: _ClassVar[int]
     id: int
     error: Error
     publish: _watch_pb2.PublishResponse
@@ -132,7 +148,9 @@ class Response(_message.Message):
     list_rooms: _broker_pb2.ListRoomsResponse
     peek: _broker_pb2.PeekResponse
     transfer_leader: _cluster_pb2.TransferLeaderResponse
-    def __init__(self, id: _Optional[int] = ..., error: _Optional[_Union[Error, _Mapping]] = ..., publish: _Optional[_Union[_watch_pb2.PublishResponse, _Mapping]] = ..., get: _Optional[_Union[_watch_pb2.GetResponse, _Mapping]] = ..., history: _Optional[_Union[_watch_pb2.HistoryResponse, _Mapping]] = ..., settings: _Optional[_Union[_cluster_pb2.SettingsResponse, _Mapping]] = ..., watch: _Optional[_Union[_watch_pb2.WatchResponse, _Mapping]] = ..., status: _Optional[_Union[_cluster_pb2.StatusResponse, _Mapping]] = ..., send: _Optional[_Union[_broker_pb2.Receipt, _Mapping]] = ..., subscribe: _Optional[_Union[_broker_pb2.SubscribeResponse, _Mapping]] = ..., ack: _Optional[_Union[_broker_pb2.AckResponse, _Mapping]] = ..., leave: _Optional[_Union[_broker_pb2.LeaveResponse, _Mapping]] = ..., who: _Optional[_Union[_broker_pb2.WhoResponse, _Mapping]] = ..., create_token: _Optional[_Union[_access_pb2.CreateTokenResponse, _Mapping]] = ..., list_tokens: _Optional[_Union[_access_pb2.ListTokensResponse, _Mapping]] = ..., revoke_token: _Optional[_Union[_access_pb2.RevokeTokenResponse, _Mapping]] = ..., list_documents: _Optional[_Union[_watch_pb2.ListDocumentsResponse, _Mapping]] = ..., list_rooms: _Optional[_Union[_broker_pb2.ListRoomsResponse, _Mapping]] = ..., peek: _Optional[_Union[_broker_pb2.PeekResponse, _Mapping]] = ..., transfer_leader: _Optional[_Union[_cluster_pb2.TransferLeaderResponse, _Mapping]] = ...) -> None: ...
+    result: bytes
+    end: End
+    def __init__(self, id: _Optional[int] = ..., error: _Optional[_Union[Error, _Mapping]] = ..., publish: _Optional[_Union[_watch_pb2.PublishResponse, _Mapping]] = ..., get: _Optional[_Union[_watch_pb2.GetResponse, _Mapping]] = ..., history: _Optional[_Union[_watch_pb2.HistoryResponse, _Mapping]] = ..., settings: _Optional[_Union[_cluster_pb2.SettingsResponse, _Mapping]] = ..., watch: _Optional[_Union[_watch_pb2.WatchResponse, _Mapping]] = ..., status: _Optional[_Union[_cluster_pb2.StatusResponse, _Mapping]] = ..., send: _Optional[_Union[_broker_pb2.Receipt, _Mapping]] = ..., subscribe: _Optional[_Union[_broker_pb2.SubscribeResponse, _Mapping]] = ..., ack: _Optional[_Union[_broker_pb2.AckResponse, _Mapping]] = ..., leave: _Optional[_Union[_broker_pb2.LeaveResponse, _Mapping]] = ..., who: _Optional[_Union[_broker_pb2.WhoResponse, _Mapping]] = ..., create_token: _Optional[_Union[_access_pb2.CreateTokenResponse, _Mapping]] = ..., list_tokens: _Optional[_Union[_access_pb2.ListTokensResponse, _Mapping]] = ..., revoke_token: _Optional[_Union[_access_pb2.RevokeTokenResponse, _Mapping]] = ..., list_documents: _Optional[_Union[_watch_pb2.ListDocumentsResponse, _Mapping]] = ..., list_rooms: _Optional[_Union[_broker_pb2.ListRoomsResponse, _Mapping]] = ..., peek: _Optional[_Union[_broker_pb2.PeekResponse, _Mapping]] = ..., transfer_leader: _Optional[_Union[_cluster_pb2.TransferLeaderResponse, _Mapping]] = ..., result: _Optional[bytes] = ..., end: _Optional[_Union[End, _Mapping]] = ...) -> None: ...
 
 class Error(_message.Message):
     __slots__ = ("code", "reason")

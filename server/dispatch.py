@@ -1,44 +1,82 @@
-"""Where every request but a backup, from any transport, is checked and authorized."""
+"""Where every request, from any transport, finds its handler and is checked and authorized."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, NamedTuple
 
-from raftcast.core.errors import ValidationError
+from google.protobuf.message import Message
+from google.protobuf.unknown_fields import UnknownFieldSet
+
+from raftcast.access.authenticator import Principal
+from raftcast.access.grants import Need
+from raftcast.core.errors import FatalError, ValidationError
+from raftcast.core.rpcs import RPCS, Rpc, parse, rpc_named, rpc_of
+from raftcast.protos.log_pb2 import Command
 from raftcast.protos.session_pb2 import Request
-from raftcast.server import admin_plans, broker_plans, watch_plans
-from raftcast.server.plans import Caller, Plan
-
-PLANNERS: dict[str, Callable[[Caller, Any], Plan]] = {
-    "publish": watch_plans.publish,
-    "rollback": watch_plans.rollback,
-    "get": watch_plans.get,
-    "history": watch_plans.history,
-    "list_documents": watch_plans.list_documents,
-    "watch": watch_plans.watch,
-    "send": broker_plans.send,
-    "subscribe": broker_plans.subscribe,
-    "ack": broker_plans.ack,
-    "leave": broker_plans.leave,
-    "who": broker_plans.who,
-    "list_rooms": broker_plans.list_rooms,
-    "peek": broker_plans.peek,
-    "status": admin_plans.status,
-    "settings": admin_plans.settings,
-    "transfer_leader": admin_plans.transfer_leader,
-    "create_token": admin_plans.create_token,
-    "list_tokens": admin_plans.list_tokens,
-    "revoke_token": admin_plans.revoke_token,
-}
+from raftcast.state.operation import Caller, Handler, Operation, Stream, Task, Write
 
 
-def prepare(caller: Caller, request: Request) -> Plan:
-    kind = request.WhichOneof("kind") or ""
-    if kind not in PLANNERS:
+class Checked(NamedTuple):
+    operation: Operation[Any]
+    request: Any
+    caller: Caller
+    command: Command | None
+
+
+class Dispatcher:
+    def __init__(self, handlers: Iterable[Handler[Any]], trusts_everyone: bool) -> None:
+        self._trusts_everyone = trusts_everyone
+        self._operations = {h.rpc.name: h for h in handlers if isinstance(h, Operation)}
+        for name, rpc in RPCS.items():
+            if not Need.parse(rpc.grant).is_known:
+                raise FatalError(f"the rpc {name} names no grant")
+            if not rpc.routes:
+                raise FatalError(f"the rpc {name} has no HTTP route")
+            if name not in self._operations:
+                raise FatalError(f"the rpc {name} has no handler")
+            if isinstance(self._operations[name], Stream) != rpc.is_stream:
+                raise FatalError(f"only one of the rpc {name} and its handler is a stream")
+
+    def check(self, framed: Request, caller: Caller, principal: Principal) -> Checked:
+        rpc, encoded = _unwrap(framed)
+        # A copy, because a part of a frame would keep the whole frame in memory.
+        operation, request = self._operations[rpc.name], parse(rpc.request_type, encoded)
+        if isinstance(operation, Write | Task):
+            _refuse_unknown_fields(framed, request, encoded)
+        command = operation.check(request, caller)
+        principal.require(Need.parse(rpc.grant_for(request)))
+        if command:
+            command.author, command.time_ms = principal.identity, caller.host.clock.unix_ms()
+            command.token_id = principal.token.info.id if principal.token else ""
+            command.unauthenticated = self._trusts_everyone
+        return Checked(operation, request, caller, command)
+
+
+def _unwrap(framed: Request) -> tuple[Rpc, bytes]:
+    if framed.HasField("call"):
+        return rpc_named(framed.call.method), framed.call.request
+    if (rpc := rpc_of(framed)) is None:
         raise ValidationError("the request is empty, or of a kind that this node does not know")
-    plan, principal = PLANNERS[kind](caller, getattr(request, kind)), caller.principal
-    principal.require(plan.need)
-    if command := plan.command:
-        command.author, command.time_ms = principal.identity, caller.node.clock.unix_ms()
-        command.token_id = principal.token.info.id if principal.token else ""
-        command.DiscardUnknownFields()  # A later release might give them a meaning in this log.
-    return plan
+    return rpc, getattr(framed, rpc.request_field or "").SerializeToString()
+
+
+def _refuse_unknown_fields(framed: Request, request: Message, encoded: bytes) -> None:
+    """One may be a condition or a recipient, without which the write would do something else."""
+    size = request.ByteSize()
+    request.DiscardUnknownFields()
+    if request.ByteSize() != size:  # Far cheaper than looking through every request.
+        _name_unknown_field(type(request).FromString(encoded))
+        raise ValidationError(f"{request.DESCRIPTOR.name} has a field that this node does not know")
+    if len(UnknownFieldSet(framed)) or framed.HasField("call"):
+        _name_unknown_field(framed)
+
+
+def _name_unknown_field(message: Message) -> None:
+    if len(unknown := UnknownFieldSet(message)):
+        raise ValidationError(
+            f"{message.DESCRIPTOR.name} has no field {unknown[0].field_number} of that type: "
+            "the client may be of a later release than this node"
+        )
+    for field, value in message.ListFields():
+        if field.message_type and not field.message_type.GetOptions().map_entry:
+            for inner in value if field.is_repeated else [value]:
+                _name_unknown_field(inner)

@@ -1,16 +1,17 @@
 """A Session for a transport that runs on asyncio."""
 
 import asyncio
+import math
 import urllib.parse
 from collections.abc import Awaitable, Callable, Sequence
+from typing import Any
 
 from raftcast.access.authenticator import Principal, UnknownTokenError
 from raftcast.cluster.proposals import Outcome
 from raftcast.core.errors import RaftcastError, Unauthenticated, error_from_code
-from raftcast.delivery.subscription import ERROR, Outgoing
+from raftcast.delivery.subscription import END, ERROR, Outgoing
 from raftcast.protos.session_pb2 import Error, Request
 from raftcast.server.node import Node
-from raftcast.server.plans import Caller
 from raftcast.server.session import Session
 
 
@@ -50,11 +51,17 @@ async def authenticate(node: Node, secret: str | None) -> Principal:
 class LiveSession(Session):
     """It waits on bare futures, since an asyncio.Event costs a kilobyte."""
 
-    def __init__(self, caller: Caller, credit: float) -> None:
+    def __init__(
+        self,
+        node: Node,
+        principal: Principal,
+        credit: float = math.inf,
+        positions: dict[str, Any] | None = None,
+    ) -> None:
         self._loop = asyncio.get_running_loop()
         self._turn: asyncio.Future[None] = self._loop.create_future()
         self._capacity: asyncio.Future[None] | None = None
-        super().__init__(caller, self._on_turn, credit)
+        super().__init__(node, principal, self._on_turn, credit, positions)
 
     async def pump(
         self, write: Callable[[list[Outgoing]], Awaitable[None]], is_done: Callable[[], bool]
@@ -79,6 +86,22 @@ class LiveSession(Session):
         self.handle([request])
         await self.pump(keep, lambda: bool(answers))
         return body_or_error(answers[0])
+
+    async def follow(
+        self, request: Request, write: Callable[[bytes | None], Awaitable[None]]
+    ) -> None:
+        """For a session that carries one stream. `write` gets None for a keepalive."""
+
+        async def write_each(frame: list[Outgoing]) -> None:
+            for outgoing in frame:
+                if outgoing.kind != END:
+                    await write(body_or_error(outgoing))
+            if not frame:
+                await write(None)
+
+        self.mark_online()
+        self.handle([request])
+        await self.pump(write_each, lambda: self.is_idle)
 
     async def wait_for_capacity(self) -> None:
         while not self.has_capacity:

@@ -7,9 +7,9 @@ from prometheus_client import CollectorRegistry, Gauge, Histogram, ProcessCollec
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from raftcast.broker.broker import Broker
 from raftcast.cluster.replica import Replica
 from raftcast.delivery.hub import Hub
-from raftcast.server.machine import StateMachine
 
 _BUCKETS = (0.00025, 0.0005, 0.001, 0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5)
 _DROP_REASONS = ("hop", "trace", "no_recipients", "rate", "retention")
@@ -27,8 +27,8 @@ class Metrics:
             "raftcast_sync_seconds", "Writing and syncing the journal"
         )
 
-    def observe(self, replica: Replica, hub: Hub, machine: StateMachine) -> None:
-        self._registry.register(_NodeCollector(replica, hub, machine))
+    def observe(self, replica: Replica, hub: Hub, broker: Broker) -> None:
+        self._registry.register(_NodeCollector(replica, hub, broker))
 
     def show_certificate_expiry(self, expiry: datetime) -> None:
         name, description = "raftcast_certificate_expiry_seconds", "When it expires, in Unix time"
@@ -42,13 +42,13 @@ class Metrics:
 
 
 class _NodeCollector(Collector):
-    def __init__(self, replica: Replica, hub: Hub, machine: StateMachine) -> None:
-        self._replica, self._hub, self._machine = replica, hub, machine
+    def __init__(self, replica: Replica, hub: Hub, broker: Broker) -> None:
+        self._replica, self._hub, self._broker = replica, hub, broker
 
     def collect(self) -> Iterator[Metric]:
         replica, hub, journal = self._replica, self._hub, self._replica.journal
-        sent, outcomes = hub.table.events_sent, self._machine.message_outcomes
-        waiting = self._machine.audience.rooms.waiting()
+        sent, outcomes = hub.table.events_sent, self._broker.outcomes
+        waiting = self._broker.audience.rooms.waiting()
         for name, description, value in (
             ("ready", "1 if this node is in touch with a quorum", int(replica.ready)),
             ("client_connections", "Open client streams and calls", len(hub.connections)),

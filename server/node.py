@@ -3,8 +3,13 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
+from raftcast.access import operations as access_operations
 from raftcast.access.authenticator import Authenticator
+from raftcast.admin import operations as admin_operations
+from raftcast.admin.backups import Backups
+from raftcast.broker import operations as broker_operations
 from raftcast.broker.auto_acks import AutoAcks
+from raftcast.broker.broker import Broker
 from raftcast.broker.presence import PresenceReporter
 from raftcast.broker.rules import ACCEPTED
 from raftcast.cluster.peers.links import NodeInfo
@@ -13,10 +18,13 @@ from raftcast.core import limits
 from raftcast.core.errors import Unavailable
 from raftcast.delivery.hub import Hub
 from raftcast.delivery.table import DeliverySettings
-from raftcast.protos.cluster_pb2 import StatusResponse
 from raftcast.protos.session_pb2 import Welcome
-from raftcast.server.machine import StateMachine
+from raftcast.server.dispatch import Dispatcher
 from raftcast.server.metrics import Metrics
+from raftcast.state.machine import StateMachine
+from raftcast.state.operation import handlers_in
+from raftcast.watch import operations as watch_operations
+from raftcast.watch.documents import Documents
 
 # Time for an election and for the requests in hand. It usually takes a few milliseconds.
 _LEAVE_SECONDS = 2.0
@@ -37,33 +45,46 @@ class NodeSettings:
 class Node:
     def __init__(self, settings: NodeSettings, environment: Environment) -> None:
         self.id, self.clock, self.rng = settings.id, environment.clock, environment.rng
-        self._settings, self.disk = settings, environment.disk
-        self.hub = Hub(self.clock, settings.delivery)
-        self.authenticator = Authenticator(settings.root_token, self.clock)
-        self.machine = StateMachine(self.hub.table, self.authenticator, settings.recent_events)
-        self.metrics = Metrics()
+        self._settings, self.keepalive_ms = settings, settings.delivery.keepalive_ms
+        self.hub, self.metrics = Hub(self.clock, settings.delivery), Metrics()
+
+        self.authenticator = access = Authenticator(settings.root_token, self.clock)
+        self.documents = Documents(self.hub.table, settings.recent_events)
+        self.broker = Broker(self.hub.table.wake, access)
+        self.machine = StateMachine([access, self.documents, self.broker], access.require_live)
+
         listeners = Listeners(
             self._on_contact_changed,
             self.metrics.commit_seconds.observe,
             self.metrics.sync_seconds.observe,
         )
         self.replica = Replica(
-            self.id,
-            settings.voters,
-            self._node_info,
-            self.machine,
-            environment,
-            listeners,
+            self.id, settings.voters, self._node_info, self.machine, environment, listeners
         )
+        backups = Backups(self.replica, environment.disk, self.clock, self.hub.table.wake)
+        admin = admin_operations.Admin(self.replica, self.machine, backups, self.clock)
+        handlers = [
+            *handlers_in(access_operations, access),
+            *handlers_in(watch_operations, self.documents),
+            *handlers_in(broker_operations, self.broker),
+            *handlers_in(admin_operations, admin),
+        ]
+        self.machine.register(handlers)
+        self.dispatcher = Dispatcher(handlers, access.trusts_everyone)
+
         self.presence = PresenceReporter(self.id, self.replica.propose, self.clock, self.rng)
         self.auto_acks = AutoAcks(
             self.replica.propose, self.clock, lambda: self.hub.pacer.is_backlogged
         )
-        self.metrics.observe(self.replica, self.hub, self.machine)
+        self.metrics.observe(self.replica, self.hub, self.broker)
 
     @property
     def epoch(self) -> str:
-        return self.replica.membership.identity.cluster_id
+        return self.replica.cluster_id
+
+    @property
+    def has_data(self) -> bool:
+        return self.replica.membership.may_vote or self.replica.ready
 
     def why_not_ready(self) -> str | None:
         """A node that serves but has no vote must not let an operator take the next one down."""
@@ -91,34 +112,9 @@ class Node:
         return Welcome(
             node=self.id,
             epoch=self.epoch,
-            keepalive_ms=self.hub.settings.keepalive_ms,
-            endpoints=sorted(node_info.grpc_address for node_info in self._node_infos().values()),
+            keepalive_ms=self.keepalive_ms,
+            endpoints=sorted(info.grpc_address for info in self.replica.node_infos().values()),
         )
-
-    def status(self) -> StatusResponse:
-        replica, node_infos = self.replica, self._node_infos()
-        reports = {peer: (link.heartbeat, link.term) for peer, link in replica.links.up.items()}
-        reports[self.id] = replica.heartbeat(), replica.journal.term
-        response = StatusResponse(node=self.id, epoch=self.epoch)
-        for voter in replica.membership.identity.voters:
-            node_info, status = (
-                node_infos.get(voter, NodeInfo()),
-                response.nodes.add(id=voter, role="unreachable"),
-            )
-            status.grpc_address, status.http_address = (
-                node_info.grpc_address,
-                node_info.http_address,
-            )
-            heartbeat, term = reports.get(voter, (None, 0))
-            if heartbeat is not None:
-                status.role, status.ready, status.term = heartbeat.role, heartbeat.ready, term
-                status.commit_index, status.applied_index = (
-                    heartbeat.commit_index,
-                    heartbeat.applied_index,
-                )
-                status.lag, status.subscriptions = heartbeat.lag, node_info.subscriptions
-                status.writes, status.deliveries = node_info.writes, node_info.deliveries
-        return response
 
     def stop(self, done: Callable[[], None]) -> None:
         """Hand leadership over, answer the requests in hand, and send clients elsewhere.
@@ -143,12 +139,9 @@ class Node:
             grpc_address=self._settings.advertised_grpc,
             http_address=self._settings.advertised_http,
             subscriptions=len(self.hub.table),
-            writes=self.machine.versions_made + self.machine.message_outcomes[ACCEPTED],
+            writes=self.documents.versions_made + self.broker.outcomes[ACCEPTED],
             deliveries=self.hub.table.events_sent.total(),
         )
-
-    def _node_infos(self) -> dict[str, NodeInfo]:
-        return self.replica.last_node_infos | {self.id: self._node_info()}
 
     def _on_contact_changed(self, in_touch: bool) -> None:
         if not in_touch:

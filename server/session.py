@@ -2,38 +2,49 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from raftcast.access.authenticator import Principal
 from raftcast.cluster.proposals import Outcome
 from raftcast.core import limits
 from raftcast.core.errors import LimitExceeded, RaftcastError, Unavailable, ValidationError
 from raftcast.core.frames import FrameLoad
-from raftcast.delivery.subscription import Outgoing, refusal
+from raftcast.delivery.subscription import RESULT, Outgoing, refusal
 from raftcast.protos.session_pb2 import Request
-from raftcast.server.dispatch import prepare
-from raftcast.server.plans import Caller, Plan, Read, Subscribe, Task, Write
-
-_ANSWER_KINDS = {"rollback": "publish"}  # The rest are answered under their own name.
+from raftcast.server.dispatch import Checked
+from raftcast.server.node import Node
+from raftcast.state.operation import Caller, Read, Stream, Task, Write
 
 
 class _Pending(NamedTuple):
-    """A request's claim on its session's allowance, until it is answered."""
+    """A request that counts against its session's capacity, until it is answered."""
 
     id: int
-    kind: str
     size: int
+    is_call: bool = True  # It came as a Call, and not in a field of its own.
 
 
 class Session:
-    """`wake` tells the transport that `connection` has its turn to write."""
+    """`wake` tells the transport that `connection` has its turn to write.
 
-    def __init__(self, caller: Caller, wake: Callable[[], None], credit: float) -> None:
-        self._caller, self._node, self._credit = caller, caller.node, credit
+    With `positions`, the subscriptions that do not come as a Call share their read positions.
+    """
+
+    def __init__(
+        self,
+        node: Node,
+        principal: Principal,
+        wake: Callable[[], None],
+        credit: float,
+        positions: dict[str, Any] | None = None,
+    ) -> None:
+        self.node, self.principal, self.positions = node, principal, positions
+        self._caller, self._credit = Caller(node, principal, positions), credit
         self._opening: dict[int, _Pending] = {}
         self._unanswered = self._unanswered_bytes = 0
-        self.identity, self._is_present = caller.principal.identity, False
-        self.connection = self._node.hub.connect(wake, self._on_closed)
-        self._node.authenticator.hold(caller.principal, self.close)
+        self._is_online = False
+        self.connection = node.hub.connect(wake, self._on_closed)
+        node.authenticator.hold(principal, self.close)
 
     @property
     def has_capacity(self) -> bool:
@@ -48,40 +59,41 @@ class Session:
         return not self._unanswered and not self.connection.subscriptions
 
     def mark_online(self) -> None:
-        if not self._is_present and not self.connection.error:
-            self._is_present = True
-            self._node.presence.connected(self.identity)
+        if not self._is_online and not self.connection.error:
+            self._is_online = True
+            self.node.presence.connected(self.principal.identity)
 
     def close(self, error: RaftcastError | None = None) -> None:
-        self._node.hub.close(self.connection, error or Unavailable("the connection was closed"))
+        self.node.hub.close(self.connection, error or Unavailable("the connection was closed"))
 
     def tell(self, outgoing: Outgoing) -> None:
         """Send an answer of the transport's own making, within the same bounds as any other."""
-        self._answer(self._issue(outgoing.id, outgoing.kind, len(outgoing.body)), outgoing)
+        self._answer(self._count(_Pending(outgoing.id, len(outgoing.body))), outgoing)
 
     def handle(self, requests: Sequence[Request]) -> None:
         """Take one frame. Its writes share an entry, which is also the barrier for its reads."""
         if self.connection.error:
             return
-        load = sum(map(FrameLoad.of, requests), FrameLoad())
+        loads = list(map(FrameLoad.of, requests))
+        load = sum(loads, FrameLoad())
         if excess := load.excess():
             raise LimitExceeded(excess)
-        waiting = [pending for request in requests if (pending := self._admit(request))]
+        waiting = list(filter(None, map(self._admit, requests, loads)))
         if waiting:
-            commands = [plan.command.SerializeToString() for _, plan in waiting if plan.command]
+            commands = [each.command.SerializeToString() for _, each in waiting if each.command]
             try:
-                self._node.replica.propose(commands, partial(self._complete, waiting), load.rows)
+                self.node.replica.propose(commands, partial(self._on_applied, waiting), load.rows)
             except RaftcastError as error:
-                self._complete(waiting, error)
+                self._on_applied(waiting, error)
 
     def _on_closed(self) -> None:
-        self._node.authenticator.release(self._caller.principal, self.close)
-        if self._is_present:
-            self._node.presence.disconnected(self.identity)
+        self.node.authenticator.release(self.principal, self.close)
+        if self._is_online:
+            self.node.presence.disconnected(self.principal.identity)
 
-    def _admit(self, request: Request) -> tuple[_Pending, Plan] | None:
+    def _admit(self, request: Request, load: FrameLoad) -> tuple[_Pending, Checked] | None:
         """Deal with the request now, or return what must wait for the log."""
-        match kind := request.WhichOneof("kind") or "":
+        match kind := request.WhichOneof("kind"):
             case "credit":
                 self.connection.grant(request.id, request.credit)
                 return None
@@ -92,98 +104,99 @@ class Session:
         if request.id in self._opening or request.id in self.connection.subscriptions:
             raise ValidationError(f"request id {request.id} is that of an open subscription")
 
-        encoded = request.SerializeToString()
-        pending = self._issue(request.id, _ANSWER_KINDS.get(kind, kind), len(encoded))
+        pending = self._count(_Pending(request.id, load.size, kind == "call"))
+        caller = Caller(self.node, self.principal) if pending.is_call else self._caller
         try:
-            # A copy, because a part of a frame would keep the whole frame in memory.
-            plan = prepare(self._caller, Request.FromString(encoded))
+            checked = self.node.dispatcher.check(request, caller, self.principal)
         except Exception as error:
             self._refuse(pending, error)
             return None
-        if isinstance(plan, Read) and plan.stale:
-            self._answer_read(pending, plan)
-            return None
-        if isinstance(plan, Subscribe):
+        if isinstance(checked.operation, Stream):
             self._opening[request.id] = pending
-        return pending, plan
+        if checked.operation.is_stale(checked.request):
+            self._carry_out(pending, checked, b"")
+            return None
+        return pending, checked
 
-    def _complete(
-        self, waiting: list[tuple[_Pending, Plan]], result: Sequence[Outcome] | RaftcastError
+    def _on_applied(
+        self, waiting: list[tuple[_Pending, Checked]], result: Sequence[Outcome] | RaftcastError
     ) -> None:
         if self.connection.error:
             return
         outcomes = iter(() if isinstance(result, RaftcastError) else result)
-        for pending, plan in waiting:
-            outcome: Outcome = b""
+        for pending, checked in waiting:
             if isinstance(result, RaftcastError):
-                outcome = result
-            elif plan.command:
-                outcome = next(outcomes)
-
-            if isinstance(plan, Subscribe) and not self._is_still_wanted(pending):
-                self._settle(pending)
-            elif isinstance(outcome, RaftcastError):
-                self._refuse(pending, outcome)
-            elif isinstance(plan, Write):
-                self._answer(
-                    pending, Outgoing(pending.id, pending.kind, outcome + plan.extra_fields)
-                )
-            elif isinstance(plan, Read):
-                self._answer_read(pending, plan)
-            elif isinstance(plan, Task):
-                plan.start(partial(self._answer_task, pending))
+                self._carry_out(pending, checked, result)
             else:
-                self._subscribe(pending, plan)
+                self._carry_out(pending, checked, next(outcomes) if checked.command else b"")
 
-    def _is_still_wanted(self, pending: _Pending) -> bool:
-        wanted = self._opening.get(pending.id) is pending
-        if wanted:
+    def _carry_out(self, pending: _Pending, checked: Checked, outcome: Outcome) -> None:
+        operation, request, caller, command = checked
+        kind = RESULT if pending.is_call else operation.rpc.response_field or RESULT
+        if self._opening.get(pending.id) is pending:
             del self._opening[pending.id]
-        else:
-            self.connection.request_turn()  # The transport may be waiting for room.
-        return wanted
+        elif operation.rpc.is_stream:  # It was cancelled.
+            self._release(pending)
+            self.connection.request_turn()  # The transport may be waiting for capacity.
+            return
 
-    def _subscribe(self, pending: _Pending, plan: Subscribe) -> None:
+        if isinstance(outcome, RaftcastError):
+            self._refuse(pending, outcome)
+        elif command and isinstance(operation, Write):
+            answer = outcome + operation.local_fields(request, caller)
+            self._answer(pending, Outgoing(pending.id, kind, answer))
+        elif isinstance(operation, Read):
+            # Not before its turn: a thousand pages must not wait in memory.
+            self.connection.answer(partial(self._read, pending, kind, operation, checked))
+        elif isinstance(operation, Stream):
+            self._subscribe(pending, kind, operation, checked)
+        else:
+            assert isinstance(operation, Task), "a write's check must give a command"
+            operation.start(request, partial(self._on_task_done, pending, kind))
+
+    def _read(self, pending: _Pending, kind: str, read: Read[Any], checked: Checked) -> Outgoing:
+        self._release(pending)
         try:
-            self.connection.subscribe(pending.id, plan.open(), self._credit)
+            answer = read.read(checked.request, checked.caller)
+        except Exception as error:
+            return refusal(pending.id, error)
+        return Outgoing(pending.id, kind, answer.SerializeToString())
+
+    def _subscribe(
+        self, pending: _Pending, kind: str, stream: Stream[Any], checked: Checked
+    ) -> None:
+        try:
+            cursor = stream.open(checked.request, checked.caller)
+            self.connection.subscribe(pending.id, kind, cursor, self._credit)
         except Exception as error:
             self._refuse(pending, error)
         else:
-            self._settle(pending)
+            self._release(pending)
 
-    def _answer_read(self, pending: _Pending, read: Read) -> None:
-        def build() -> Outgoing:  # Not before its turn: a thousand pages must not wait in memory.
-            self._settle(pending)
-            try:
-                return Outgoing(pending.id, pending.kind, read.answer())
-            except Exception as error:
-                return refusal(pending.id, error)
-
-        self.connection.answer(build)
-
-    def _answer_task(self, pending: _Pending, outcome: Outcome) -> None:
+    def _on_task_done(self, pending: _Pending, kind: str, outcome: Outcome) -> None:
         if self.connection.error:
             return
         if isinstance(outcome, RaftcastError):
             self._refuse(pending, outcome)
         else:
-            self._answer(pending, Outgoing(pending.id, pending.kind, outcome))
+            self._answer(pending, Outgoing(pending.id, kind, outcome))
 
     def _refuse(self, pending: _Pending, error: Exception) -> None:
         self._answer(pending, refusal(pending.id, error))
 
     def _answer(self, pending: _Pending, outgoing: Outgoing) -> None:
         def build() -> Outgoing:
-            self._settle(pending)
+            self._release(pending)
             return outgoing
 
         self.connection.answer(build)
 
-    def _issue(self, request_id: int, kind: str, size: int) -> _Pending:
+    def _count(self, pending: _Pending) -> _Pending:
         self._unanswered += 1
-        self._unanswered_bytes += size
-        return _Pending(request_id, kind, size)
+        self._unanswered_bytes += pending.size
+        return pending
 
-    def _settle(self, pending: _Pending) -> None:
+    def _release(self, pending: _Pending) -> None:
         self._unanswered -= 1
         self._unanswered_bytes -= pending.size
+        assert self._unanswered >= 0, "a request is answered once"

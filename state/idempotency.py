@@ -2,7 +2,7 @@
 
 import hashlib
 import sqlite3
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
 from raftcast.core.errors import Conflict
 from raftcast.core.limits import IDEMPOTENCY_TTL_MS
@@ -21,6 +21,7 @@ CREATE TABLE IF NOT EXISTS idempotency_keys (
     UNIQUE (scope, author, key)
 )
 """
+Key = tuple[str, str, str]  # The scope, the author, and the key that the author gave.
 _Remembered = tuple[bytes, bytes, int]  # The fingerprint, the result, and when it expires.
 
 
@@ -37,34 +38,17 @@ class IdempotencyKeys:
     def __init__(self, db: sqlite3.Connection) -> None:
         self._db = db
         db.execute(_SCHEMA)
-        self._unsaved: dict[tuple[str, str, str], _Remembered] = {}
+        self._unsaved: dict[Key, _Remembered] = {}
 
-    def once(
-        self,
-        author: str,
-        digest: bytes,
-        log_time_ms: int,
-        scope: str,
-        key: str,
-        act: Callable[[], bytes | None],
-        on_repeat: bytes = b"",
-    ) -> bytes:
-        """Return the key's first result followed by `on_repeat`, or else `act`.
+    def find(self, key: Key, digest: bytes, log_time_ms: int) -> bytes | None:
+        """The answer that the key's first use had."""
+        first = self._unsaved.get(key) or self._stored(key, log_time_ms)
+        if first and first[0] != digest:
+            raise Conflict(f"idempotency key {quoted(key[2])} was used for other content")
+        return first[1] if first else None
 
-        A refusal raises, and is not remembered.
-        """
-        if not key:
-            return act() or b""
-        first = self._unsaved.get((scope, author, key)) or self._find(
-            scope, author, key, log_time_ms
-        )
-        if first:
-            if first[0] != digest:
-                raise Conflict(f"idempotency key {quoted(key)} was used for other content")
-            return first[1] + on_repeat
-        result = act() or b""
-        self._unsaved[scope, author, key] = digest, result, log_time_ms + IDEMPOTENCY_TTL_MS
-        return result
+    def remember(self, key: Key, digest: bytes, answer: bytes, log_time_ms: int) -> None:
+        self._unsaved[key] = digest, answer, log_time_ms + IDEMPOTENCY_TTL_MS
 
     def flush(self) -> None:
         """Store an entry's keys, all at once."""
@@ -78,10 +62,10 @@ class IdempotencyKeys:
     def expire(self, log_time_ms: int) -> None:
         delete_expired(self._db, "idempotency_keys", log_time_ms)
 
-    def _find(self, scope: str, author: str, key: str, log_time_ms: int) -> _Remembered | None:
+    def _stored(self, key: Key, log_time_ms: int) -> _Remembered | None:
         rows = self._db.execute(
             "SELECT fingerprint, result, expires_ms FROM idempotency_keys "
             "WHERE scope = ? AND author = ? AND key = ? AND expires_ms > ?",
-            (scope, author, key, log_time_ms),
+            (*key, log_time_ms),
         ).fetchall()
         return rows[0] if rows else None

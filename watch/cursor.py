@@ -1,4 +1,4 @@
-"""One watcher's place in a document: `watching`, then any snapshot, then every version."""
+"""One watcher's position in a document: `watching`, then any snapshot, then every version."""
 
 from raftcast.core import limits
 from raftcast.core.errors import VersionPruned
@@ -13,11 +13,14 @@ from raftcast.protos.watch_pb2 import (
     WatchRequest,
     WatchResponse,
 )
-from raftcast.watch.feed import Feed
+from raftcast.watch.documents import Documents
 from raftcast.watch.read_cache import CachedRead
 from raftcast.watch.recent import Run
-from raftcast.watch.requests import is_resume
 from raftcast.watch.tables import document_name
+
+
+def is_resume(request: WatchRequest) -> bool:
+    return bool(request.after_version or request.epoch)
 
 
 def _encode(run: Run, after_version: int, prefix: str) -> tuple[bytes, int]:
@@ -48,11 +51,13 @@ def _keepalive(version: int) -> bytes:
 class WatchCursor:
     """Must be made after a read barrier, or a current watcher could look to be ahead."""
 
-    __slots__ = ("_feed", "_prefix", "_snapshot_key", "_version", "_watching", "topic")
+    __slots__ = ("_documents", "_prefix", "_snapshot_key", "_version", "_watching", "topic")
     kind = "watch"
 
-    def __init__(self, feed: Feed, request: WatchRequest, epoch: str, keepalive_ms: int) -> None:
-        self._feed, self._prefix = feed, request.prefix
+    def __init__(
+        self, documents: Documents, request: WatchRequest, epoch: str, keepalive_ms: int
+    ) -> None:
+        self._documents, self._prefix = documents, request.prefix
         self.topic = document_name(request.project, request.branch)
         self._version = request.after_version if is_resume(request) else self.published()
         # The key from which the snapshot goes on; None once it is whole, or not wanted.
@@ -65,7 +70,7 @@ class WatchCursor:
             raise VersionPruned(
                 f"{self.topic} is at version {self.published()}, not yet {self._version}"
             )
-        if not feed.can_resume(self.topic, self._version):
+        if not documents.can_resume(self.topic, self._version):
             raise VersionPruned(
                 f"version {self._version + 1} of {self.topic} has been pruned: load it again"
             )
@@ -77,7 +82,7 @@ class WatchCursor:
         pass
 
     def published(self) -> int:
-        return self._feed.tables.find(self.topic).version
+        return self._documents.tables.find(self.topic).version
 
     def has_more(self) -> bool:
         return (
@@ -92,11 +97,11 @@ class WatchCursor:
         if self._snapshot_key is not None:
             return self._read_snapshot(self._snapshot_key)
         key = self.topic, self._version, self._prefix
-        if (cached := self._feed.cache.find(key, self.published())) is None:
-            run = self._feed.run_after(self.topic, self._version)
+        if (cached := self._documents.cache.find(key, self.published())) is None:
+            run = self._documents.run_after(self.topic, self._version)
             notice, events = _encode(run, self._version, self._prefix)
             cached = CachedRead(Reading([notice], events, len(run.encoded)), run.last_version)
-            self._feed.cache.add(key, cached)
+            self._documents.cache.add(key, cached)
         reading, self._version = cached
         return reading
 
@@ -119,7 +124,7 @@ class WatchCursor:
         return rest._replace(notices=[opening, *rest.notices])
 
     def _read_snapshot(self, start_key: str) -> Reading:
-        tables = self._feed.tables
+        tables = self._documents.tables
         document = tables.find(self.topic)
         if not document.retains(self._version):
             raise HistoryGoneError(f"version {self._version} was pruned before it had been sent")

@@ -1,4 +1,4 @@
-"""What was last read from each key in history. Watchers in read ask for the same, in turn."""
+"""Recent reads of history. Watchers at the same version ask for the same, one after another."""
 
 from collections import OrderedDict
 from typing import NamedTuple

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from raftcast.cli.command import examples
 from raftcast.cli.connecting import Cluster, client_command
 from raftcast.cli.options import (
     IdempotencyKey,
@@ -27,6 +28,7 @@ _UNITS = {"": 1, "KiB": limits.KIB, "MiB": limits.MIB, "GiB": limits.GIB}
 _ASSIGNMENT = re.compile(rf"(?P<name>[^=]+)=(?P<number>[0-9]{{1,19}})(?P<unit>{'|'.join(_UNITS)})")
 
 
+@examples("status --endpoints node1:7401,node2:7402", "status --wait 60")
 @client_command
 def status(
     cluster: Cluster,
@@ -73,6 +75,7 @@ async def _nodes_once_healthy(client: "AsyncClient", deadline: float) -> list["N
     return await client.nodes()
 
 
+@examples("transfer-leader n2")
 @client_command
 def transfer_leader(
     cluster: Cluster,
@@ -83,6 +86,7 @@ def transfer_leader(
     say(f"{node} leads")
 
 
+@examples("settings", "settings version-retain=500 room-retain-bytes=64MiB")
 @client_command
 def settings(
     cluster: Cluster,

@@ -10,6 +10,7 @@ from typing import Annotated
 
 import typer
 
+from raftcast.cli.command import examples
 from raftcast.cli.connecting import Cluster, client_command
 from raftcast.cli.options import STANDARD_STREAM
 from raftcast.cli.output import complain, say, warn
@@ -17,6 +18,7 @@ from raftcast.core.errors import ValidationError
 from raftcast.core.limits import MIB
 
 
+@examples("backup monday.backup", "backup - --stale | gzip > last.backup.gz")
 @client_command
 def backup(
     cluster: Cluster,
@@ -43,6 +45,7 @@ def backup(
     )
 
 
+@examples("restore monday.backup --data-dir data/n1")
 def restore(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="Or - for standard input.")],
     data_dir: Annotated[

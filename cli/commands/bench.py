@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from raftcast.cli.command import examples
 from raftcast.cli.connecting import Cluster, client_command
 from raftcast.cli.options import (
     Json,
@@ -17,6 +18,7 @@ from raftcast.cli.output import as_json, say, say_table
 _TIMEOUT_SECONDS = 15.0
 
 
+@examples("bench --watchers 500")
 @partial(client_command, timeout=_TIMEOUT_SECONDS)
 def bench(
     cluster: Cluster,

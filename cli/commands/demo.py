@@ -6,11 +6,13 @@ from pathlib import Path
 
 import typer
 
+from raftcast.cli.command import examples
 from raftcast.cli.layout import DEFAULT_NODES
 from raftcast.cli.local_cluster import LocalCluster, nodes_on_free_ports
 from raftcast.cli.output import say, say_table
 
 
+@examples("demo")
 def demo() -> None:
     """Start three nodes, kill the leader under load, and check that nothing was lost."""
     from raftcast.cli.demo_story import run_story

@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from raftcast.cli.command import examples
 from raftcast.cli.layout import (
     CLUSTER_SIZES,
     DEFAULT_BASE_PORT,
@@ -25,6 +26,7 @@ RESTART_SECONDS = 10.0
 _POLL_SECONDS = 0.1
 
 
+@examples("dev", "dev --nodes 1 --port 8400")
 def dev(
     nodes: Annotated[int, typer.Option(metavar="1|3|5")] = DEFAULT_NODES,
     port: Annotated[

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from raftcast.cli.command import examples
 from raftcast.cli.connecting import Cluster, client_command
 from raftcast.cli.difference import Difference
 from raftcast.cli.options import (
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 _Side = tuple[str, int | None]
 
 
+@examples("diff shop/prod", "diff shop/prod 3 5", "diff shop/staging shop/prod")
 @client_command
 def diff(
     cluster: Cluster,

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from raftcast.cli.command import examples
 from raftcast.cli.connecting import Cluster, client_command
 from raftcast.cli.files.formats import Format
 from raftcast.cli.options import (
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from raftcast.client import AsyncClient, Change
 
 
+@examples("get shop/prod", "get shop/prod --version 3 --format yaml > app.yaml")
 @client_command
 def get(
     cluster: Cluster,
@@ -57,6 +59,7 @@ def get(
         say(*_value_lines(snapshot.data))
 
 
+@examples("history shop/prod --limit 5")
 @client_command
 def history(
     cluster: Cluster,
@@ -79,6 +82,7 @@ def history(
             _say_change(change)
 
 
+@examples("watch shop/prod", "watch shop/prod --after 0 --prefix db. --json")
 @client_command
 def watch(
     cluster: Cluster,

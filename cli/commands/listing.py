@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from raftcast.cli.command import examples
 from raftcast.cli.connecting import Cluster, client_command
 from raftcast.cli.options import (
     Json,
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from raftcast.client import AsyncClient, DocumentInfo, RoomInfo
 
 
+@examples("list", "list shop/ --documents --limit 20 --after shop/prod")
 @client_command
 def list_(
     cluster: Cluster,

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from raftcast.cli.command import examples
 from raftcast.cli.connecting import Cluster, client_command
 from raftcast.cli.files.formats import Format, format_of
 from raftcast.cli.options import (
@@ -15,6 +16,7 @@ from raftcast.cli.options import (
 )
 
 
+@examples("mirror shop/prod app.yaml --exec 'systemctl reload shop'")
 @client_command
 def mirror(
     cluster: Cluster,

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from raftcast.cli.command import examples
 from raftcast.cli.connecting import Cluster, client_command
 from raftcast.cli.difference import Difference
 from raftcast.cli.files.formats import Format, format_of
@@ -35,6 +36,11 @@ IfVersion = Annotated[
 _ATTEMPTS = 20  # Each is lost only to another writer's version.
 
 
+@examples(
+    "publish shop/prod db.host=10.0.0.5 db.pool:=20 -m 'new database'",
+    "publish shop/prod -f app.yaml --replace --dry-run",
+    "publish shop/prod --format json < app.json",
+)
 @client_command
 def publish(
     cluster: Cluster,
@@ -110,6 +116,7 @@ def publish(
         say(f"{document} version {version}: {difference.summary()}")
 
 
+@examples("rollback shop/prod 3 -m 'undo the new database'")
 @client_command
 def rollback(
     cluster: Cluster,

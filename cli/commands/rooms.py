@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from raftcast.cli.command import examples
 from raftcast.cli.connecting import Cluster, client_command
 from raftcast.cli.options import (
     IdempotencyKey,
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 Room = Annotated[str, typer.Argument(metavar="ROOM")]
 
 
+@examples("send deploys 'shop is live' --mention bob", "send deploys psst --to bob")
 @client_command
 def send(
     cluster: Cluster,
@@ -59,6 +61,7 @@ def send(
         raise typer.Exit(1)
 
 
+@examples("listen deploys --ack", "listen --json")
 @client_command
 def listen(
     cluster: Cluster,
@@ -85,6 +88,7 @@ def listen(
     cluster.run(follow, wants_warnings=lambda: listening)
 
 
+@examples("who deploys")
 @client_command
 def who(
     cluster: Cluster,

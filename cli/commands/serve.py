@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
+from raftcast.cli.command import examples
 from raftcast.cli.layout import CLUSTER_SIZES
 from raftcast.cli.logs import LogFormat, failures_logged, start_logging
 from raftcast.cli.secret_files import ROOT_TOKEN_VARIABLE, SECRET_VARIABLE, read_secret
@@ -26,6 +27,10 @@ def _flag(name: str, metavar: str | None, description: str) -> Any:
     return typer.Option(f"--{name}", envvar=variable, metavar=metavar, help=description)
 
 
+@examples(
+    "serve --id n1 --peers n1=127.0.0.1:7421 --data-dir data/n1 \\\n"
+    "      --grpc 127.0.0.1:7401 --http 127.0.0.1:7411 --no-auth"
+)
 def serve(
     node: Annotated[str, _flag("id", "ID", "This node's id, one of --peers.")],
     peers: Annotated[

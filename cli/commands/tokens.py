@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from raftcast.cli.command import examples
 from raftcast.cli.connecting import Cluster, client_command
-from raftcast.cli.examples import epilog
 from raftcast.cli.options import (
     IdempotencyKey,
     Json,
@@ -18,13 +18,14 @@ from raftcast.core import limits
 if TYPE_CHECKING:
     from raftcast import client
 
-app = typer.Typer(help="Make, list and revoke tokens. These need the admin grant.")
+SUMMARY = "Make, list and revoke tokens. These need the admin grant."
+CREATE_EXAMPLE = "token create deploy-bot --grant 'write:shop/*' --expires 30d"
 
 _UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": limits.DAY_SECONDS}
 _DURATION = re.compile(r"(?P<count>[1-9][0-9]{0,5})(?P<unit>[smhd])")
 
 
-@app.command(epilog=epilog("token create"))
+@examples(CREATE_EXAMPLE)
 @client_command
 def create(
     cluster: Cluster,
@@ -62,7 +63,7 @@ def create(
         say(made.secret)
 
 
-@app.command("list", epilog=epilog("token list"))
+@examples("token list --json")
 @client_command
 def list_(
     cluster: Cluster,
@@ -80,7 +81,7 @@ def list_(
         say_table([("ID", "IDENTITY", "EXPIRES", "SEND RATE", "GRANTS"), *rows])
 
 
-@app.command(epilog=epilog("token revoke"))
+@examples("token revoke 3f9a0c1e5b7d2468")
 @client_command
 def revoke(
     cluster: Cluster,

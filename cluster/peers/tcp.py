@@ -12,7 +12,7 @@ from google.protobuf.message import DecodeError
 
 from raftcast.cluster.peers.framing import FrameReader, ProtocolError, framed
 from raftcast.cluster.peers.handshake import MAX_HANDSHAKE_FRAME_BYTES, Handshake, dials
-from raftcast.cluster.replica import Replica
+from raftcast.cluster.peers.links import Receiver
 from raftcast.cluster.tuning import MAX_PEER_FRAME_BYTES
 from raftcast.core.addresses import Address
 from raftcast.protos.peer_pb2 import PeerMessage
@@ -53,7 +53,7 @@ class TcpNetwork:
         self._links: dict[str, _Connection] = {}
         self._handshaking: dict[_Connection, None] = {}
         self._warned_at: dict[str | None, float] = {}
-        self.replica: Replica
+        self.replica: Receiver
 
     def send(self, peer: str, frame: bytes) -> None:
         self._links[peer].send(frame)
@@ -61,7 +61,7 @@ class TcpNetwork:
     def buffered_bytes(self, peer: str) -> int:
         return self._links[peer].transport.get_write_buffer_size()
 
-    async def run(self, replica: Replica, listener: socket.socket) -> None:
+    async def run(self, replica: Receiver, listener: socket.socket) -> None:
         self.replica = replica
         loop = asyncio.get_running_loop()
         options = _with_tls(self._tls and self._tls.listening)
@@ -112,12 +112,12 @@ class TcpNetwork:
             del self._handshaking[oldest]
             oldest.transport.abort()
         self._handshaking[connection] = None
-        cluster_id = self.replica.membership.identity.cluster_id
+        cluster_id = self.replica.cluster_id
         voters = list(self._addresses)
         return Handshake(self._secret, self._node, voters, cluster_id, connection.dialed)
 
     def establish(self, connection: "_Connection", peer: str, cluster_id: str) -> None:
-        if not self.replica.membership.admits(peer, cluster_id):
+        if not self.replica.admits(peer, cluster_id):
             raise ProtocolError(f"{peer} belongs to another cluster")
         if previous := self._links.get(peer):
             previous.transport.abort()

@@ -24,9 +24,11 @@ _MESSAGE_CHARS = 400
 
 
 async def abort(
-    context: grpc.aio.ServicerContext[Any, Any], error: errors.RaftcastError
+    context: grpc.aio.ServicerContext[Any, Any],
+    error: errors.RaftcastError,
+    code: grpc.StatusCode | None = None,
 ) -> NoReturn:
-    code = _STATUS_CODES[error.code]
+    code = code or _STATUS_CODES[error.code]
     status = status_pb2.Status(code=code.value[0], message=str(error)[:_MESSAGE_CHARS])
     status.details.add().Pack(error_details_pb2.ErrorInfo(reason=error.code, domain="raftcast"))
     rich = rpc_status.to_status(status)

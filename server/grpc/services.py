@@ -1,4 +1,4 @@
-"""The gRPC calls. But for a backup, each is a Session with a different way in and out.
+"""The gRPC services. Each call is a Session with a different way in and out.
 
 Handlers take and give bytes: events are sent as they were encoded in apply, and a malformed
 request gets our error rather than the library's.
@@ -7,23 +7,21 @@ request gets our error rather than the library's.
 import asyncio
 import contextlib
 import math
-from collections.abc import AsyncIterator, Awaitable
+from collections.abc import AsyncIterator
 from typing import Any, TypeAlias
 
 import grpc
-from google.protobuf.message import DecodeError, Message
 
 from raftcast.core import limits
 from raftcast.core.errors import ValidationError
+from raftcast.core.names import quoted
+from raftcast.core.rpcs import RPCS, Rpc, parse
 from raftcast.core.wire import field_header, number_field
 from raftcast.delivery.subscription import Outgoing, as_client_error
-from raftcast.protos.cluster_pb2 import BackupPart, BackupRequest
-from raftcast.protos.session_pb2 import ClientFrame, Request, Response, ServerFrame
-from raftcast.server.backups import Backups
+from raftcast.protos.session_pb2 import ClientFrame, Response, ServerFrame
 from raftcast.server.grpc.errors import abort
-from raftcast.server.live_session import LiveSession, authenticate, bearer_secret, body_or_error
+from raftcast.server.live_session import LiveSession, authenticate, bearer_secret
 from raftcast.server.node import Node
-from raftcast.server.plans import Caller
 
 Context = grpc.aio.ServicerContext[bytes, bytes]
 Handler: TypeAlias = "grpc.RpcMethodHandler[bytes, bytes]"
@@ -32,27 +30,11 @@ _RESPONSE_FIELDS = {field.name: field.number for field in Response.DESCRIPTOR.fi
 _ID_FIELD, _FRAME_FIELD = Response.ID_FIELD_NUMBER, ServerFrame.RESPONSES_FIELD_NUMBER
 
 
-def _parse(into: Message, data: bytes) -> None:
-    try:
-        into.MergeFromString(data)
-    except DecodeError:
-        name = into.DESCRIPTOR.name
-        raise ValidationError(f"the request is not a {name} whose text is UTF-8") from None
-
-
 def _secret(context: Context) -> str | None:
     for key, value in context.invocation_metadata() or ():
         if key == "authorization":
             return bearer_secret(str(value))
     return None
-
-
-def _request(kind: str, data: bytes) -> Request:
-    request = Request()
-    body = getattr(request, kind)
-    body.SetInParent()
-    _parse(body, data)
-    return request
 
 
 def _encode_frame(frame: list[Outgoing]) -> bytes:
@@ -69,91 +51,62 @@ async def _end_with(context: Context, error: Exception) -> None:
     await abort(context, as_client_error(error))
 
 
+class UnknownMethods(grpc.GenericRpcHandler):
+    """Goes last. gRPC's own answer does not say which method it lacks."""
+
+    def service(self, details: grpc.HandlerCallDetails) -> "grpc.RpcMethodHandler[Any, Any]":
+        async def refuse(_requests: Any, context: Context) -> None:
+            error = ValidationError(f"this node has no method {quoted(details.method)}")
+            await abort(context, error, grpc.StatusCode.UNIMPLEMENTED)
+
+        return grpc.stream_stream_rpc_method_handler(refuse)
+
+
 class GrpcApi:
     def __init__(self, node: Node) -> None:
-        self._node, self._backups = node, Backups(node)
+        self._node = node
 
     def services(self) -> dict[str, dict[str, Handler]]:
-        unary, streaming = self._unary, self._streaming
-        return {
-            "raftcast.v1.WatchService": {
-                "Publish": unary("publish"),
-                "Rollback": unary("rollback"),
-                "Get": unary("get"),
-                "History": unary("history"),
-                "ListDocuments": unary("list_documents"),
-                "Watch": streaming("watch"),
-            },
-            "raftcast.v1.BrokerService": {
-                "Send": unary("send"),
-                "Subscribe": streaming("subscribe"),
-                "Ack": unary("ack"),
-                "Leave": unary("leave"),
-                "Who": unary("who"),
-                "ListRooms": unary("list_rooms"),
-                "Peek": unary("peek"),
-            },
-            "raftcast.v1.AccessService": {
-                "CreateToken": unary("create_token"),
-                "ListTokens": unary("list_tokens"),
-                "RevokeToken": unary("revoke_token"),
-            },
-            "raftcast.v1.ClusterService": {
-                "Status": unary("status"),
-                "Settings": unary("settings"),
-                "TransferLeader": unary("transfer_leader"),
-                "Backup": grpc.unary_stream_rpc_method_handler(self._backup),
-            },
-            "raftcast.v1.SessionService": {
-                "Connect": grpc.stream_stream_rpc_method_handler(self._connect),
-            },
-        }
+        connect: Handler = grpc.stream_stream_rpc_method_handler(self._connect)
+        services = {"raftcast.v1.SessionService": {"Connect": connect}}
+        for rpc in RPCS.values():
+            handler = self._streaming(rpc) if rpc.is_stream else self._unary(rpc)
+            services.setdefault(rpc.service, {})[rpc.name] = handler
+        return services
 
     @contextlib.asynccontextmanager
     async def _session(
         self, context: Context, credit: float = math.inf
     ) -> AsyncIterator[LiveSession]:
         try:
-            caller = Caller(self._node, await authenticate(self._node, _secret(context)))
-            with contextlib.closing(LiveSession(caller, credit)) as session:
+            principal = await authenticate(self._node, _secret(context))
+            with contextlib.closing(LiveSession(self._node, principal, credit)) as session:
                 yield session
         except Exception as error:
             await _end_with(context, error)
 
-    def _unary(self, kind: str) -> Handler:
+    def _unary(self, rpc: Rpc) -> Handler:
         async def handle(data: bytes, context: Context) -> bytes:
             async with self._session(context) as session:
-                return await session.ask(_request(kind, data))
+                return await session.ask(rpc.as_call(data))
 
         return grpc.unary_unary_rpc_method_handler(handle)
 
-    def _streaming(self, kind: str) -> Handler:
+    def _streaming(self, rpc: Rpc) -> Handler:
         async def handle(data: bytes, context: Context) -> None:
-            async def write(frame: list[Outgoing]) -> None:
-                for outgoing in frame:
-                    await context.write(body_or_error(outgoing))
+            async def write(response: bytes | None) -> None:
+                if response is not None:
+                    await context.write(response)
 
             async with self._session(context) as session:
-                session.mark_online()
-                session.handle([_request(kind, data)])
-                await session.pump(write, lambda: session.is_idle)
+                await session.follow(rpc.as_call(data), write)
 
         return grpc.unary_stream_rpc_method_handler(handle)
-
-    async def _backup(self, data: bytes, context: Context) -> None:
-        def write(part: bytes) -> Awaitable[None]:
-            return context.write(BackupPart(data=part).SerializeToString())
-
-        try:
-            _parse(request := BackupRequest(), data)
-            await self._backups.send(_secret(context), request.stale, write)
-        except Exception as error:
-            await _end_with(context, error)
 
     async def _connect(self, _requests: Any, context: Context) -> None:
         async with self._session(context, limits.CREDIT_BYTES) as session:
             welcome = self._node.welcome()
-            welcome.identity = session.identity
+            welcome.identity = session.principal.identity
             session.mark_online()
             await context.write(ServerFrame(welcome=welcome).SerializeToString())
             reader = asyncio.create_task(_read_frames(context, session))
@@ -169,9 +122,7 @@ class GrpcApi:
 async def _read_frames(context: Context, session: LiveSession) -> None:
     try:
         while isinstance(data := await context.read(), bytes):
-            frame = ClientFrame()
-            _parse(frame, data)
-            session.handle(frame.requests)
+            session.handle(parse(ClientFrame, data).requests)
             await session.wait_for_capacity()
         session.connection.request_turn()  # So that the writer sees that the client is done.
     except grpc.aio.BaseError:

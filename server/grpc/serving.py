@@ -10,7 +10,7 @@ from grpc_reflection.v1alpha import reflection
 from raftcast.core import limits
 from raftcast.core.addresses import Address
 from raftcast.core.errors import FatalError
-from raftcast.server.grpc.services import GrpcApi
+from raftcast.server.grpc.services import GrpcApi, UnknownMethods
 from raftcast.server.node import Node
 
 _OPTIONS = {
@@ -49,6 +49,7 @@ async def serve_grpc(node: Node, address: Address, tls: grpc.ServerCredentials |
     reflection.enable_server_reflection(
         [*services, health.SERVICE_NAME, reflection.SERVICE_NAME], server
     )
+    server.add_generic_rpc_handlers([UnknownMethods()])
     try:
         if tls:
             server.add_secure_port(str(address), tls)

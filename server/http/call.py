@@ -2,25 +2,25 @@
 
 import asyncio
 import contextlib
-import math
 import re
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 from aiohttp.typedefs import Handler
+from google.protobuf.message import Message
 
 from raftcast.core import errors, limits
 from raftcast.core.errors import LimitExceeded, RaftcastError, ValidationError
 from raftcast.core.fields import Fields
-from raftcast.core.names import check_idempotency_key, quoted
+from raftcast.core.message_json import read_json
+from raftcast.core.names import check_idempotency_key, check_number, quoted
 from raftcast.core.values import encode_object, parse_value
 from raftcast.delivery.subscription import as_client_error
-from raftcast.protos.session_pb2 import Request
+from raftcast.server.http.binding import Binding
 from raftcast.server.live_session import LiveSession, authenticate, bearer_secret
 from raftcast.server.node import Node
-from raftcast.server.plans import Caller
 
 _STATUSES = {
     errors.ValidationError.code: 422,
@@ -34,8 +34,6 @@ _STATUSES = {
     errors.InternalError.code: 500,
 }
 _ERROR_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
-_NUMBERS = {"version", "limit", "afterVersion", "beforeVersion", "beforeSeq"}
-_FLAGS = {"stale", "snapshot"}
 _VERSION_TAG = re.compile(r'(?:W/)?("?)(?:(?P<epoch>\w{1,64})-)?(?P<version>[0-9]{1,18})\1', re.A)
 _BODY_SECONDS = 30.0
 
@@ -45,44 +43,78 @@ def version_tag(epoch: str, version: int) -> str:
     return f"{epoch}-{version}"
 
 
-def json_array(texts: Iterable[str]) -> str:
-    return f"[{', '.join(texts)}]"
-
-
-def json_response(fields: Mapping[str, Any], status: int = 200, **verbatim: str) -> web.Response:
-    text = encode_object(fields, verbatim) + "\n"
-    return web.Response(text=text, status=status, content_type="application/json")
+def json_response(text: str, status: int = 200) -> web.Response:
+    return web.Response(text=text + "\n", status=status, content_type="application/json")
 
 
 def error_response(error: RaftcastError) -> web.Response:
-    response = json_response({"code": error.code, "reason": str(error)}, _STATUSES[error.code])
+    text = encode_object({"code": error.code, "reason": str(error)}, {})
+    response = json_response(text, _STATUSES[error.code])
     response.headers.update(_ERROR_HEADERS.get(response.status, {}))
     return response
 
 
 class RestCall:
-    def __init__(self, node: Node, request: web.Request, session: LiveSession) -> None:
-        self.node, self.request, self._session = node, request, session
-        self.path = request.match_info
-        self.query = Fields("the query", _typed_query(request))
+    def __init__(self, binding: Binding, request: web.Request, session: LiveSession) -> None:
+        self.binding, self.request, self.session = binding, request, session
         self.stream: web.StreamResponse | None = None
 
-    async def ask(self, request: Request) -> bytes:
-        self.query.finish()
-        return await self._session.ask(request)
+    async def read_request(self) -> Any:
+        """The rpc's request, from the path, the query or the body, and the headers."""
+        binding, message = self.binding, self.binding.rpc.request_type()
+        for name, field in binding.path_fields.items():
+            setattr(message, field, self.request.match_info[name])
+        target = getattr(message, binding.body_field) if binding.body_field else message
+        fields = self._query()
+        if binding.has_body:
+            fields.finish()
+            fields = Fields("the body", await self._body())
+        read_json(fields, target, binding.left_out)
+        if binding.takes_key:
+            self._read_key(target)
+        if binding.takes_condition:
+            self._read_condition(target)
+        return message
 
-    async def follow(self, request: Request, write: Callable[..., Awaitable[None]]) -> None:
-        self.query.finish()
-        self._session.mark_online()
-        self._session.handle([request])
-        await self._session.pump(write, lambda: self._session.is_idle)
+    async def ask(self, request: Message) -> Any:
+        rpc = self.binding.rpc
+        answer = await self.session.ask(rpc.as_call(request.SerializeToString()))
+        return rpc.response_type.FromString(answer)
+
+    async def follow(
+        self, request: Message, write: Callable[[bytes | None], Awaitable[None]]
+    ) -> None:
+        await self.session.follow(self.binding.rpc.as_call(request.SerializeToString()), write)
 
     async def start_stream(self, response: web.StreamResponse) -> None:
         """After this, an error can no longer be a status."""
         self.stream = response
         await response.prepare(self.request)
 
-    async def body(self) -> Any:
+    def tagged_version(self, header: str) -> tuple[str, int] | None:
+        """The epoch and version in that header. A bare number has no epoch."""
+        if (text := self.request.headers.get(header)) is None:
+            return None
+        if not (match := _VERSION_TAG.fullmatch(text.strip())):
+            raise ValidationError(f"{header} must be one EPOCH-VERSION, or a version number")
+        return match["epoch"] or "", int(match["version"])
+
+    def _query(self) -> Fields:
+        """Text that is not of its field's type stays text, for Fields to refuse."""
+        known = {each.name: each for each in self.binding.fields}
+        typed: dict[str, object] = {}
+        for name, text in self.request.query.items():
+            if name in typed:
+                raise ValidationError(f"the query has {quoted(name)} twice")
+            typed[name], field = text, known.get(name)
+            if field and field.is_number and re.fullmatch(r"-?[0-9]{1,20}", text):
+                typed[name] = int(text)
+                check_number(quoted(name), typed[name], least=field.form.positive_in_query)
+            elif field and field.is_flag and text in ("true", "false"):
+                typed[name] = text == "true"
+        return Fields("the query", typed)
+
+    async def _body(self) -> Any:
         """JSON whatever its Content-Type, since that of `curl -d` is a form's."""
         try:
             async with asyncio.timeout(_BODY_SECONDS):
@@ -93,30 +125,40 @@ class RestCall:
             raise ValidationError(f"the body did not arrive whole in {_BODY_SECONDS:g} s") from None
         except UnicodeDecodeError:
             raise ValidationError("the body is not UTF-8") from None
+        if not text and not self.binding.body_field:
+            return {}
         return parse_value("the body", text, check_depth=False)
 
-    def idempotency_key(self) -> str:
+    def _read_key(self, message: Any) -> None:
         check_idempotency_key(key := self.request.headers.get("Idempotency-Key", ""))
-        return key
+        if key and message.idempotency_key not in ("", key):
+            raise ValidationError("Idempotency-Key differs from the request's idempotencyKey")
+        message.idempotency_key = key or message.idempotency_key
 
-    def tagged_version(self, header: str) -> tuple[str, int] | None:
-        """The epoch and version in that header. A bare number has no epoch."""
-        if (text := self.request.headers.get(header)) is None:
-            return None
-        if not (match := _VERSION_TAG.fullmatch(text.strip())):
-            raise ValidationError(f"{header} must be one EPOCH-VERSION, or a version number")
-        return match["epoch"] or "", int(match["version"])
+    def _read_condition(self, message: Any) -> None:
+        condition = self.tagged_version("If-Match")
+        if (unless := self.request.headers.get("If-None-Match")) is not None:
+            if unless != "*" or condition:
+                raise ValidationError("a write takes If-Match, or else If-None-Match: *")
+            condition = "", 0
+        if condition and (message.HasField("if_version") or message.epoch):
+            raise ValidationError(
+                "give a condition as a header or as ifVersion and epoch, not both"
+            )
+        if condition:
+            message.epoch, message.if_version = condition
 
 
 Route = Callable[[RestCall], Awaitable[web.StreamResponse]]
 
 
-def as_handler(node: Node, route: Route) -> Handler:
+def as_handler(node: Node, binding: Binding, route: Route) -> Handler:
     async def handle(request: web.Request) -> web.StreamResponse:
-        call = None
+        call, header = None, request.headers.get("Authorization")
         try:
-            async with _session(node, request) as session:
-                return await route(call := RestCall(node, request, session))
+            principal = await authenticate(node, None if header is None else bearer_secret(header))
+            with contextlib.closing(LiveSession(node, principal)) as session:
+                return await route(call := RestCall(binding, request, session))
         except ConnectionError:
             return web.Response()  # Nobody is left to read it.
         except Exception as error:
@@ -128,25 +170,3 @@ def as_handler(node: Node, route: Route) -> Handler:
             return error_response(known)
 
     return handle
-
-
-@contextlib.asynccontextmanager
-async def _session(node: Node, request: web.Request) -> AsyncIterator[LiveSession]:
-    header = request.headers.get("Authorization")
-    principal = await authenticate(node, None if header is None else bearer_secret(header))
-    with contextlib.closing(LiveSession(Caller(node, principal), math.inf)) as session:
-        yield session
-
-
-def _typed_query(request: web.Request) -> dict[str, object]:
-    """Text that is not of its name's type stays text, for Fields to refuse."""
-    typed: dict[str, object] = {}
-    for name, text in request.query.items():
-        if name in typed:
-            raise ValidationError(f"the query has {quoted(name)} twice")
-        typed[name] = text
-        if name in _NUMBERS and re.fullmatch(r"-?[0-9]{1,20}", text):
-            typed[name] = int(text)
-        elif name in _FLAGS and text in ("true", "false"):
-            typed[name] = text == "true"
-    return typed

@@ -1,14 +1,14 @@
-"""A watch as server-sent events. Their data are the WebSocket's frames."""
+"""Streams as server-sent events."""
+
+from collections.abc import Callable
 
 from aiohttp import web
+from google.protobuf.message import Message
 
 from raftcast.core.errors import RaftcastError
-from raftcast.delivery.subscription import Outgoing
-from raftcast.protos.session_pb2 import Request
-from raftcast.protos.watch_pb2 import WatchRequest
+from raftcast.core.message_json import to_json
 from raftcast.server.http.call import RestCall, version_tag
-from raftcast.server.http.frames import WatchFrame, frame, watch_frames
-from raftcast.server.live_session import body_or_error
+from raftcast.server.http.frames import error_frame, watch_frames
 
 _HEADERS = {"Content-Type": "text/event-stream", "X-Accel-Buffering": "no"}
 _COMMENT = b":\n\n"
@@ -16,55 +16,58 @@ _COMMENT = b":\n\n"
 _ON_ONE_LINE = bytes.maketrans(b"\r\n", b"  ")
 
 
-async def watch(call: RestCall) -> web.StreamResponse:
-    request, response = _request(call), web.StreamResponse(headers=_HEADERS)
-    events = _Events(is_loading=request.snapshot)
+def _event(name: str, data: bytes, event_id: str | None = None) -> bytes:
+    heading = f"event: {name}\n" + (f"id: {event_id}\n" if event_id else "")
+    return b"%sdata: %s\n\n" % (heading.encode(), data.translate(_ON_ONE_LINE))
 
-    async def write(outgoing: list[Outgoing]) -> None:
-        for each in outgoing:
-            frames = watch_frames(body_or_error(each), request.project, request.branch, None)
-            if call.stream is None:  # Only now, so that a refusal is a status.
-                await call.start_stream(response)
-            await response.write(b"".join(map(events.encode, frames)))
-        if not outgoing and call.stream is not None:
-            await response.write(_COMMENT)
+
+async def stream(call: RestCall) -> web.StreamResponse:
+    """Each response is an event, named after its kind."""
+
+    def encode(encoded: bytes) -> bytes:
+        response = call.binding.rpc.response_type.FromString(encoded)
+        return _event(response.WhichOneof("kind") or "result", to_json(response).encode())
+
+    return await _serve(call, await call.read_request(), encode)
+
+
+async def watch(call: RestCall) -> web.StreamResponse:
+    """The events' data are the WebSocket's frames. One that is safe to resume after has an id."""
+    request = await call.read_request()
+    # A client that reconnects sends its first URL again, which the id overrides.
+    if call.request.headers.get("Last-Event-ID") and (last := call.tagged_version("Last-Event-ID")):
+        request.epoch, request.after_version = last[0] or call.session.node.epoch, last[1]
+        request.snapshot = False
+    is_loading, epoch = request.snapshot, ""
+
+    def encode(notice: bytes) -> bytes:
+        nonlocal is_loading, epoch
+        encoded = []
+        for each in watch_frames(notice, request.project, request.branch, None):
+            epoch = each.fields.get("epoch", epoch)
+            is_loading &= not each.fields.get("last")
+            tag = None if is_loading else version_tag(epoch, each.fields["version"])
+            encoded.append(_event(each.type, each.text, tag))
+        return b"".join(encoded)
+
+    return await _serve(call, request, encode)
+
+
+async def _serve(
+    call: RestCall, request: Message, encode: Callable[[bytes], bytes]
+) -> web.StreamResponse:
+    response = web.StreamResponse(headers=_HEADERS)
+
+    async def write(encoded: bytes | None) -> None:
+        if call.stream is None and encoded is not None:  # Only now, so that a refusal is a status.
+            await call.start_stream(response)
+        if call.stream is not None:
+            await response.write(_COMMENT if encoded is None else encode(encoded))
 
     try:
-        await call.follow(Request(watch=request), write)
+        await call.follow(request, write)
     except RaftcastError as error:
         if call.stream is None:
             raise
-        text = frame("error", {"code": error.code, "reason": str(error)})
-        await response.write(b"event: error\ndata: %s\n\n" % text)
+        await response.write(_event("error", error_frame(error, None)))
     return response
-
-
-def _request(call: RestCall) -> WatchRequest:
-    request = WatchRequest(
-        project=call.path["project"],
-        branch=call.path["branch"],
-        after_version=call.query.number("afterVersion"),
-        epoch=call.query.text("epoch"),
-        prefix=call.query.text("prefix"),
-        snapshot=call.query.flag("snapshot"),
-    )
-    # A client that reconnects sends its first URL again, which the id overrides.
-    if call.request.headers.get("Last-Event-ID") and (last := call.tagged_version("Last-Event-ID")):
-        epoch, request.after_version = last
-        request.epoch, request.snapshot = epoch or call.node.epoch, False
-    return request
-
-
-class _Events:
-    """Only an event after which it is safe to resume has an id."""
-
-    def __init__(self, is_loading: bool) -> None:
-        self._is_loading, self._epoch = is_loading, ""
-
-    def encode(self, event: WatchFrame) -> bytes:
-        self._epoch = event.fields.get("epoch", self._epoch)
-        self._is_loading &= not event.fields.get("last")
-        heading = f"event: {event.type}\n"
-        if not self._is_loading:
-            heading += f"id: {version_tag(self._epoch, event.fields['version'])}\n"
-        return b"%sdata: %s\n\n" % (heading.encode(), event.text.translate(_ON_ONE_LINE))

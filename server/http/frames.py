@@ -7,11 +7,14 @@ import functools
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from raftcast.broker.envelope_json import envelope_to_json
+from google.protobuf.message import Message
+
 from raftcast.broker.envelopes import ONLINE_ONLY
+from raftcast.core.errors import RaftcastError
+from raftcast.core.message_json import json_members, to_json
 from raftcast.core.values import encode_object
 from raftcast.protos.broker_pb2 import SubscribeResponse
-from raftcast.protos.watch_pb2 import Change, WatchResponse
+from raftcast.protos.watch_pb2 import Keepalive, WatchResponse
 
 _SHARED_NOTICES = 8
 
@@ -25,19 +28,8 @@ def frame(frame_type: str, fields: Mapping[str, Any], **verbatim: str) -> bytes:
 KEEPALIVE = frame("keepalive", {})
 
 
-def values_to_json(texts: Mapping[str, str]) -> str:
-    return encode_object({}, {key: texts[key] for key in sorted(texts)})
-
-
-def change_fields(change: Change) -> dict[str, Any]:
-    """All but `changed`, which is JSON text already."""
-    return {
-        "version": change.version,
-        "deleted": list(change.deleted),
-        "author": change.author,
-        "time": change.time_ms,
-        "comment": change.comment,
-    }
+def error_frame(error: RaftcastError, frame_id: Any) -> bytes:
+    return frame("error", {"id": frame_id, "code": error.code, "reason": str(error)})
 
 
 class WatchFrame(NamedTuple):
@@ -50,28 +42,19 @@ class WatchFrame(NamedTuple):
 def watch_frames(notice: bytes, project: str, branch: str, frame_id: Any) -> list[WatchFrame]:
     """`frame_id` is for the first notice only."""
 
-    def made(frame_type: str, fields: dict[str, Any], **verbatim: str) -> WatchFrame:
+    def made(frame_type: str, notice: Message) -> WatchFrame:
+        fields, texts = json_members(notice, omit=["keepalive_ms"])  # The welcome has given that.
         heading = {"id": frame_id, "project": project, "branch": branch}
-        return WatchFrame(frame_type, fields, frame(frame_type, heading | fields, **verbatim))
+        return WatchFrame(frame_type, fields, frame(frame_type, heading | fields, **texts))
 
     response = WatchResponse.FromString(notice)
-    match response.WhichOneof("kind"):
-        case "watching":
-            start = response.watching
-            return [made("watching", {"version": start.version, "epoch": start.epoch})]
-        case "snapshot":
-            chunk = response.snapshot
-            fields = {"version": chunk.version, "last": chunk.last}
-            return [made("snapshot", fields, data=values_to_json(chunk.data))]
-        case "snapshot_required":
-            end = response.snapshot_required
-            return [made("snapshot_required", {"version": end.version, "reason": end.reason})]
-    changes = response.changes.changes
-    frames = [made("change", change_fields(c), changed=values_to_json(c.changed)) for c in changes]
+    if (kind := response.WhichOneof("kind") or "changes") != "changes":
+        return [made(kind, getattr(response, kind))]
+    changes, reached = response.changes.changes, response.changes.version
+    frames = [made("change", change) for change in changes]
     # A prefix may have left out the last versions, and the cursor must pass them.
-    reached = max(response.changes.version, response.keepalive.version)
     if not frames or reached > changes[-1].version:
-        frames.append(made("keepalive", {"version": reached}))
+        frames.append(made("keepalive", Keepalive(version=reached)))
     return frames
 
 
@@ -93,6 +76,6 @@ def room_frames(notice: bytes) -> RoomFrames | SubscribeResponse:
     if not (envelopes := response.messages.envelopes):
         return response
     room = envelopes[0].room_id
-    frames = [frame("event", {"topic": room}, envelope=envelope_to_json(e)) for e in envelopes]
+    frames = [frame("event", {"topic": room}, envelope=to_json(e)) for e in envelopes]
     any_stored = any(envelope.delivery_mode != ONLINE_ONLY for envelope in envelopes)
     return RoomFrames(frames, room, envelopes[-1].seq, any_stored)

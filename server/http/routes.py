@@ -1,18 +1,28 @@
-"""The JSON routes under /v1. openapi.json describes them."""
+"""The routes under /v1: one for each `http` option of an rpc."""
+
+import secrets
 
 from aiohttp import web
 
 from raftcast.core.errors import NotFound
+from raftcast.core.message_json import to_json, values_to_json
 from raftcast.core.names import quoted
-from raftcast.protos.cluster_pb2 import StatusRequest, StatusResponse
-from raftcast.protos.session_pb2 import Request
-from raftcast.server.http import events, rest_documents, rest_rooms
-from raftcast.server.http.call import RestCall, Route, as_handler, error_response, json_response
+from raftcast.core.values import encode_object
+from raftcast.protos.cluster_pb2 import BackupPart
+from raftcast.server.http import events
+from raftcast.server.http.binding import BINDINGS
+from raftcast.server.http.call import (
+    RestCall,
+    Route,
+    as_handler,
+    error_response,
+    json_response,
+    version_tag,
+)
 from raftcast.server.node import Node
 
-_DOCUMENT = "/v1/documents/{project:[^/]+}/{branch:[^/]+}"
-_ROOM = "/v1/rooms/{room:[^/]+}"
 _PREFLIGHT = {
+    "Access-Control-Allow-Methods": ", ".join(sorted({each.method for each in BINDINGS})),
     "Access-Control-Allow-Headers": (
         "Authorization, Content-Type, Idempotency-Key, If-Match, If-None-Match, Last-Event-ID"
     ),
@@ -20,30 +30,67 @@ _PREFLIGHT = {
 }
 
 
-async def _status(call: RestCall) -> web.Response:
-    status = StatusResponse.FromString(await call.ask(Request(status=StatusRequest())))
-    nodes = [
-        {field.json_name: getattr(node, field.name) for field in node.DESCRIPTOR.fields}
-        for node in status.nodes
-    ]
-    return json_response(
-        {"node": status.node, "epoch": status.epoch, "identity": status.identity, "nodes": nodes}
-    )
+async def _unary(call: RestCall) -> web.Response:
+    answer = await call.ask(await call.read_request())
+    response = json_response(to_json(answer, call.binding.omit))
+    if call.binding.has_etag:
+        response.etag = version_tag(answer.epoch, answer.version)
+    return response
 
 
-ROUTES: dict[tuple[str, str], Route] = {
-    ("GET", "/v1/status"): _status,
-    ("GET", "/v1/documents"): rest_documents.list_documents,
-    ("GET", _DOCUMENT): rest_documents.get,
-    ("HEAD", _DOCUMENT): rest_documents.get,
-    ("POST", _DOCUMENT): rest_documents.publish,
-    ("GET", f"{_DOCUMENT}/history"): rest_documents.history,
-    ("GET", f"{_DOCUMENT}/watch"): events.watch,
-    ("GET", "/v1/rooms"): rest_rooms.list_rooms,
-    ("GET", f"{_ROOM}/members"): rest_rooms.who,
-    ("GET", f"{_ROOM}/messages"): rest_rooms.peek,
-    ("POST", f"{_ROOM}/messages"): rest_rooms.send,
-}
+async def _get(call: RestCall) -> web.StreamResponse:
+    """The whole document in one answer, though only a page of it is ever in memory."""
+    page = await call.ask(request := await call.read_request())
+    if not page.version:  # So that `curl --fail` does not save a typo as an empty configuration.
+        raise NotFound(f"nothing has been published to {request.project}/{request.branch}")
+    tag = version_tag(page.epoch, page.version)
+    if any(known.value in (tag, "*") for known in call.request.if_none_match or ()):
+        return web.Response(status=304, headers={"ETag": f'"{tag}"'})
+
+    response = web.StreamResponse(headers={"ETag": f'"{tag}"'})
+    response.content_type, response.charset = "application/json", "utf-8"
+    if call.request.method == "HEAD":
+        return response
+    await call.start_stream(response)
+    heading = encode_object({"version": page.version, "epoch": page.epoch}, {"data": "{"})
+    await response.write(heading.removesuffix("}").encode())
+    separator = ""
+    while True:
+        if page.data:
+            await response.write((separator + values_to_json(page.data)[1:-1]).encode())
+            separator = ", "
+        if not page.next_page_token:
+            await response.write_eof(b"}}\n")
+            return response
+        request.page_token = page.next_page_token
+        page = await call.ask(request)
+
+
+async def _send(call: RestCall) -> web.Response:
+    """No field of the envelope is required, so that one `curl` can send."""
+    envelope = (request := await call.read_request()).envelope
+    envelope.idempotency_key = envelope.idempotency_key or secrets.token_urlsafe(16)
+    envelope.room_id = envelope.room_id or request.topic
+    envelope.sender.SetInParent()
+    return json_response(to_json(await call.ask(request)))
+
+
+async def _backup(call: RestCall) -> web.StreamResponse:
+    """The body is the file itself."""
+    response = web.StreamResponse(headers={"Content-Type": "application/octet-stream"})
+
+    async def write(part: bytes | None) -> None:
+        if call.stream is None and part is not None:
+            await call.start_stream(response)
+        if part:
+            await response.write(BackupPart.FromString(part).data)
+
+    await call.follow(await call.read_request(), write)
+    return response
+
+
+# Where HTTP has a better form than the rpc's messages as JSON.
+_ADAPTED: dict[str, Route] = {"Get": _get, "Watch": events.watch, "Send": _send, "Backup": _backup}
 
 
 async def _any_other(request: web.Request) -> web.Response:
@@ -58,6 +105,8 @@ async def _any_other(request: web.Request) -> web.Response:
 
 
 def add_routes(app: web.Application, node: Node) -> None:
-    for (method, path), route in ROUTES.items():
-        app.router.add_route(method, path, as_handler(node, route))
+    for binding in BINDINGS:
+        route = _ADAPTED.get(binding.rpc.name, events.stream if binding.rpc.is_stream else _unary)
+        path = binding.path.replace("}", ":[^/]+}")  # Otherwise a name could hold no brace.
+        app.router.add_route(binding.method, path, as_handler(node, binding, route))
     app.router.add_route("*", "/v1/{rest:.*}", _any_other)

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import math
 
 from aiohttp import WSCloseCode, WSMsgType, web
 
@@ -10,12 +9,11 @@ from raftcast.core import limits
 from raftcast.core.errors import RaftcastError, Unauthenticated, Unavailable
 from raftcast.delivery.subscription import Outgoing, as_client_error
 from raftcast.server.http import ws_requests
-from raftcast.server.http.frames import frame
-from raftcast.server.http.ws_conversation import Conversation, error_frame
+from raftcast.server.http.frames import error_frame, frame
+from raftcast.server.http.ws_conversation import Conversation
 from raftcast.server.http.ws_requests import FrameId, Hello
 from raftcast.server.live_session import LiveSession, authenticate
 from raftcast.server.node import Node
-from raftcast.server.plans import Caller
 
 CLOSE_UNAUTHENTICATED = 4401
 _PING_SECONDS = 60.0  # Frees the socket of a client whose machine has vanished.
@@ -47,9 +45,9 @@ class _Client:
     async def serve(self) -> None:
         try:
             hello = await self._wait_for_hello()
-            caller = Caller(self._node, await authenticate(self._node, hello.token), positions={})
-            with contextlib.closing(LiveSession(caller, math.inf)) as session:
-                await self._converse(caller, session, hello)
+            principal = await authenticate(self._node, hello.token)
+            with contextlib.closing(LiveSession(self._node, principal, positions={})) as session:
+                await self._converse(session, hello)
         except ConnectionError:
             raise
         except Exception as error:
@@ -74,8 +72,8 @@ class _Client:
             self._hello_id = None
             raise Unauthenticated(f"no hello came within {limits.HELLO_SECONDS:g} s") from None
 
-    async def _converse(self, caller: Caller, session: LiveSession, hello: Hello) -> None:
-        welcome, principal = self._node.welcome(), caller.principal
+    async def _converse(self, session: LiveSession, hello: Hello) -> None:
+        welcome, principal = self._node.welcome(), session.principal
         fields = {
             "id": self._hello_id,
             "identity": {"id": principal.identity, "displayName": principal.display_name},
@@ -84,7 +82,7 @@ class _Client:
         }
         self._hello_id = None
         session.mark_online()
-        conversation = Conversation(caller, session, hello)
+        conversation = Conversation(session, hello)
         await self._send(frame("welcome", fields))
 
         async def write(outgoing: list[Outgoing]) -> None:

@@ -7,13 +7,20 @@ from typing import Any
 from raftcast.core.errors import RaftcastError, ValidationError
 from raftcast.core.fields import Fields
 from raftcast.core.names import quoted
-from raftcast.delivery.subscription import ERROR, Outgoing
+from raftcast.delivery.subscription import END, ERROR, Outgoing
 from raftcast.protos.broker_pb2 import LeaveRequest, Receipt, SubscribeRequest, SubscribeResponse
 from raftcast.protos.session_pb2 import Cancel, Error, Request
 from raftcast.server.http import ws_requests
-from raftcast.server.http.frames import KEEPALIVE, RoomFrames, frame, room_frames, watch_frames
+from raftcast.server.http.frames import (
+    KEEPALIVE,
+    RoomFrames,
+    error_frame,
+    frame,
+    room_frames,
+    watch_frames,
+)
+from raftcast.server.http.ws_calls import Calls
 from raftcast.server.http.ws_requests import FrameId, Hello
-from raftcast.server.plans import Caller
 from raftcast.server.session import Session
 
 _ENCODED = "frame"
@@ -29,10 +36,6 @@ _ALL_ROOMS = ("topic", None)
 _Subject = tuple[str | None, ...]
 
 
-def error_frame(error: RaftcastError, frame_id: FrameId) -> bytes:
-    return frame("error", {"id": frame_id, "code": error.code, "reason": str(error)})
-
-
 @dataclass(slots=True)
 class _OpenRequest:
     """A request that is not over. Its id is echoed in its first answer only."""
@@ -40,7 +43,7 @@ class _OpenRequest:
     frame_id: FrameId
     subject: _Subject
     is_backlog: bool = False
-    is_call: bool = False
+    has_one_answer: bool = False
 
     def fields(self) -> dict[str, Any]:
         frame_id, self.frame_id = self.frame_id, None
@@ -49,9 +52,10 @@ class _OpenRequest:
 
 
 class Conversation:
-    def __init__(self, caller: Caller, session: Session, hello: Hello) -> None:
-        self._caller, self._session, self._manual_ack = caller, session, hello.manual_ack
+    def __init__(self, session: Session, hello: Hello) -> None:
+        self._session, self._manual_ack = session, hello.manual_ack
         self._ids = itertools.count(1)
+        self._calls = Calls(session, self._ids)
         self._asked: dict[int, _OpenRequest] = {}
         self._subscriptions: dict[_Subject, list[int]] = {}  # Oldest first.
         self._replaced: list[int] = []
@@ -66,14 +70,32 @@ class Conversation:
         frame_id: FrameId = None
         try:
             fields, frame_id = ws_requests.read_frame(data)
-            self._act(fields, frame_id)
+            frame_type = fields.required_text("type")
+            if frame_type == "cancel":
+                self._cancel_call(fields, frame_id)
+            elif self._calls.is_streaming(frame_id):
+                taken, frame_id = frame_id, None  # An error with that id would end the stream.
+                raise ValidationError(f"the id {quoted(str(taken))} is that of an open stream")
+            elif frame_type == "call":
+                self._calls.start(fields, frame_id)
+            else:
+                self._act(frame_type, fields, frame_id)
         except RaftcastError as error:
             self._tell(error_frame(error, frame_id))
 
-    def _act(self, fields: Fields, frame_id: FrameId) -> None:
-        request, subject = self._translate(frame_type := fields.required_text("type"), fields)
+    def _cancel_call(self, fields: Fields, frame_id: FrameId) -> None:
+        """The stream may have ended by itself a moment ago, and is then answered already."""
+        if self._calls.is_streaming(frame_id):
+            self._calls.cancel(frame_id)
+            self._tell(frame(END, {"id": frame_id}))
+        elif frame_id is None:
+            raise ValidationError("a cancel needs the 'id' of the call that it ends")
+        fields.finish()
+
+    def _act(self, frame_type: str, fields: Fields, frame_id: FrameId) -> None:
+        request, subject = self._translate(frame_type, fields)
         fields.finish()  # A `to` outside the envelope must not go unnoticed.
-        asked = _OpenRequest(frame_id, subject, is_call=frame_type in ("ack", "leave"))
+        asked = _OpenRequest(frame_id, subject, has_one_answer=frame_type in ("ack", "leave"))
         # A second subscribe ends the first only once it is open, so that nothing falls between.
         if frame_type in ("watch", "unsubscribe", "unwatch"):
             self._cancel(self._subscriptions.get(subject, []))
@@ -127,7 +149,7 @@ class Conversation:
 
     def _forget_positions(self, subject: _Subject) -> None:
         """So that the next subscribe starts from the acknowledged position again."""
-        positions = self._caller.positions or {}
+        positions = self._session.positions or {}
         for room in list(positions) if subject == _ALL_ROOMS else [subject[1]]:
             if subject[0] == "topic" and room in positions and not positions[room].followers:
                 del positions[room]
@@ -144,6 +166,8 @@ class Conversation:
         for request_id, kind, body in outgoing:
             if kind == _ENCODED:
                 frames.append(body)
+            elif request_id in self._calls:
+                frames.append(self._calls.render(Outgoing(request_id, kind, body)))
             elif request_id not in self._asked:
                 pass  # Cancelled.
             elif kind == "watch":
@@ -161,15 +185,15 @@ class Conversation:
         return frames if outgoing else [KEEPALIVE], deliveries
 
     def written(self, deliveries: list[RoomFrames]) -> None:
-        caller = self._caller
+        session = self._session
         for _, room, seq, needs_ack in deliveries:
             if needs_ack and not self._manual_ack:
-                caller.node.auto_acks.add(room, caller.principal.identity, seq)
+                session.node.auto_acks.add(room, session.principal.identity, seq)
 
     def _render_answer(self, asked: _OpenRequest, kind: str, body: bytes) -> list[bytes]:
         if kind == ERROR:
             error = Error.FromString(body)
-            if asked.is_call:  # An error that names a topic ends its subscription.
+            if asked.has_one_answer:  # An error that names a topic ends its subscription.
                 asked.subject = ()
             return [frame("error", asked.fields() | {"code": error.code, "reason": error.reason})]
         if asked.frame_id is None:

@@ -2,13 +2,15 @@
 
 from typing import NamedTuple
 
-from raftcast.broker.envelope_json import envelope_from_json
 from raftcast.core import limits
 from raftcast.core.errors import ValidationError
 from raftcast.core.fields import Fields
+from raftcast.core.message_json import read_json
 from raftcast.core.names import check_text
+from raftcast.core.rpcs import Rpc, rpc_named
 from raftcast.core.values import parse_value
 from raftcast.protos.broker_pb2 import AckRequest, SendRequest, SubscribeRequest
+from raftcast.protos.session_pb2 import Request
 from raftcast.protos.watch_pb2 import WatchRequest
 
 FrameId = str | int | float | None
@@ -36,6 +38,13 @@ def hello(fields: Fields) -> Hello:
     return Hello(fields.text("token"), fields.flag("manualAck"), fields.flag("skipBacklog"))
 
 
+def call(fields: Fields) -> tuple[Rpc, Request]:
+    rpc = rpc_named(fields.required_text("method"))
+    read_json(fields.object("params") or Fields("'params'", {}), request := rpc.request_type())
+    fields.finish()
+    return rpc, rpc.as_call(request.SerializeToString())
+
+
 def subscribe(fields: Fields) -> SubscribeRequest:
     request = SubscribeRequest(room=fields.text("topic"), epoch=fields.text("epoch"))
     if request.HasField("room"):
@@ -47,9 +56,9 @@ def subscribe(fields: Fields) -> SubscribeRequest:
 
 
 def publish(fields: Fields) -> SendRequest:
-    topic = fields.required_text("topic")
-    envelope = envelope_from_json(Fields("'envelope'", fields.take("envelope")))
-    return SendRequest(topic=topic, envelope=envelope)
+    request = SendRequest(topic=fields.required_text("topic"))
+    read_json(Fields("'envelope'", fields.take("envelope")), request.envelope)
+    return request
 
 
 def ack(fields: Fields) -> AckRequest:
@@ -60,11 +69,6 @@ def ack(fields: Fields) -> AckRequest:
 
 
 def watch(fields: Fields) -> WatchRequest:
-    return WatchRequest(
-        project=fields.required_text("project"),
-        branch=fields.required_text("branch"),
-        after_version=fields.number("afterVersion"),
-        epoch=fields.text("epoch"),
-        prefix=fields.text("prefix"),
-        snapshot=fields.flag("snapshot"),
-    )
+    project, branch = fields.required_text("project"), fields.required_text("branch")
+    read_json(fields, request := WatchRequest(project=project, branch=branch))
+    return request

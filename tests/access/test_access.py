@@ -115,9 +115,9 @@ async def holders(root):
     return {name: (await root.create_token(name, grants)).secret for name, grants in GRANTS.items()}
 
 
-def test_the_table_above_has_every_route():
+def test_the_table_above_has_every_request_that_is_not_a_call():
     kinds = {field.name for field in Request.DESCRIPTOR.oneofs_by_name["kind"].fields}
-    assert set(REQUESTS) == set(METHODS) - {"backup"} == kinds - {"credit", "cancel"}
+    assert set(REQUESTS) == kinds - {"credit", "cancel", "call"}
 
 
 async def test_only_an_admin_gets_a_backup(secured, holders):

@@ -99,6 +99,6 @@ def test_every_subscription_gets_exactly_what_the_model_says(simulate, monkeypat
         }
         assert (received, subscription.call.gaps) == (subscription.expected, [])
     waiting = sum(map(len, model.unacknowledged.values()))
-    assert cluster.members["n2"].node.machine.audience.rooms.waiting() == waiting
+    assert cluster.members["n2"].node.broker.audience.rooms.waiting() == waiting
     cluster.restart("n3", power_cut=True)
     assert cluster.agreed_content() == {}

@@ -13,7 +13,6 @@ import pytest
 import typer
 
 from raftcast.cli import demo_story
-from raftcast.cli.examples import EXAMPLES
 from raftcast.cli.local_cluster import check_ports
 from raftcast.cli.main import app
 from raftcast.cli.output import say_table
@@ -86,8 +85,9 @@ def test_every_command_has_examples_that_it_accepts():
     group = typer.main.get_command(app)
     commands = dict(group.commands)
     commands |= {f"token {name}": each for name, each in commands.pop("token").commands.items()}
-    assert set(commands) == set(EXAMPLES)
-    for name, examples in EXAMPLES.items():
+    for name, command in commands.items():
+        _, *examples = command.epilog.split("\n  raftcast ")
+        assert examples, name
         for example in examples:
             words = shlex.split(
                 re.split("[<>|]", example.removeprefix(name).replace("\\\n", ""))[0]

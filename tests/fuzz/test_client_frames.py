@@ -8,14 +8,15 @@ from google.protobuf.message import DecodeError
 from hypothesis import given
 from hypothesis import strategies as st
 
-from raftcast.broker.envelope_json import envelope_from_json, envelope_to_json
 from raftcast.core.errors import InternalError, LimitExceeded, ValidationError
 from raftcast.core.fields import Fields
+from raftcast.core.message_json import read_json, to_json
 from raftcast.core.values import parse_value
+from raftcast.protos.broker_pb2 import Envelope
 from raftcast.protos.session_pb2 import Request
+from raftcast.protos.watch_pb2 import PublishRequest
 from raftcast.server.http.ws_conversation import Conversation
 from raftcast.server.http.ws_requests import Hello
-from raftcast.server.plans import Caller
 from raftcast.server.session import Session
 
 from support.mutations import spoiled_bytes, spoiled_object
@@ -46,9 +47,23 @@ FRAMES = [
     {"type": "watch", "afterVersion": 0, "epoch": "", "prefix": "a", "snapshot": True, **DOCUMENT},
     {"type": "unwatch", **DOCUMENT},
     {"type": "hello", "token": "again"},
+    {"type": "call", "method": "Send", "params": {"envelope": ENVELOPE}},
+    {
+        "type": "call",
+        "method": "Publish",
+        "params": {"set": {"a": [1]}, "ifVersion": 1, **DOCUMENT},
+    },
+    {"type": "call", "method": "Settings", "params": {"set": {"version-retain": 50}}},
 ]
+
+
+def envelope_from(fields):
+    read_json(Fields("it", fields), envelope := Envelope())
+    return envelope
+
+
 REQUESTS = [
-    Request(send={"envelope": envelope_from_json(Fields("it", ENVELOPE)), "topic": "lobby"}),
+    Request(send={"envelope": envelope_from(ENVELOPE), "topic": "lobby"}),
     Request(publish={"set": {"a": '{"b":[1]}'}, "delete": ["c"], "comment": "c", **DOCUMENT}),
     Request(rollback={"version": 1, "if_version": 1, **DOCUMENT}),
     Request(get={"version": 1, "page_token": "1:a", **DOCUMENT}),
@@ -62,6 +77,12 @@ REQUESTS = [
     Request(settings={"set": {"version-retain": 50}}),
     Request(create_token={"identity": "a", "grants": ["read:a/*"], "expires_in_ms": 5}),
     Request(revoke_token={"id": "0" * 16}),
+    Request(
+        call={
+            "method": "Publish",
+            "request": PublishRequest(set={"a": "1"}, **DOCUMENT).SerializeToString(),
+        }
+    ),
 ]
 
 
@@ -70,11 +91,9 @@ class SimSocket:
 
     def __init__(self, cluster, node, name):
         self._member, self.frames = cluster.members[node], []
-        caller = Caller(
-            self._member.node, self._member.node.authenticator.identify(name), positions={}
-        )
-        self.session = Session(caller, lambda: self._member.call_later(0, self._write), math.inf)
-        self.conversation = Conversation(caller, self.session, Hello(name, False, False))
+        node, wake = self._member.node, lambda: self._member.call_later(0, self._write)
+        self.session = Session(node, node.authenticator.identify(name), wake, math.inf, {})
+        self.conversation = Conversation(self.session, Hello(name, False, False))
 
     def _write(self):
         connection = self.session.connection
@@ -155,7 +174,7 @@ def test_an_envelope_is_refused_or_arrives_fit_to_be_sent_again(cluster):
     outcomes = set()
 
     def send(fields):
-        envelope = envelope_from_json(Fields("it", fields))
+        envelope = envelope_from(fields)
         if envelope.idempotency_key:
             envelope.idempotency_key = cluster.rng.randbytes(8).hex()
         return sender.call("send", envelope=envelope).result()
@@ -171,7 +190,7 @@ def test_an_envelope_is_refused_or_arrives_fit_to_be_sent_again(cluster):
         is_for_bob = fields["roomId"] == "lobby" and "bob" in fields.get("to", ["bob"])
         if receipt.status == "accepted" and is_for_bob:
             cluster.run_until(lambda: inbox.envelopes and inbox.envelopes[-1].seq == receipt.seq, 1)
-            arrived = json.loads(envelope_to_json(inbox.envelopes[-1]))
+            arrived = json.loads(to_json(inbox.envelopes[-1]))
             inbox.responses.clear()
             assert arrived["from"]["agentId"] == "alice"
             for name in ("payload", "ack", "to"):

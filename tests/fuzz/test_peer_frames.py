@@ -23,7 +23,7 @@ class Wire(asyncio.Transport):
 
     def __init__(self, replica):
         super().__init__()
-        self.membership = replica.membership
+        self.cluster_id, self.admits = replica.cluster_id, replica.admits
         self.received, self.complaints, self.is_closed, self.is_up = [], [], False, False
         self._answers = FrameReader()
         network = TcpNetwork("n2", dict.fromkeys(["n1", "n2", "n3"]), SECRET, lambda call: call())

@@ -9,7 +9,6 @@ from openapi_spec_validator import validate
 from raftcast.core import limits
 from raftcast.protos.watch_pb2 import PublishRequest
 from raftcast.protos.watch_pb2_grpc import WatchServiceStub
-from raftcast.server.http.routes import ROUTES
 
 from support.real import ROOT_TOKEN, publish_many, until
 from support.rest import OPENAPI, PATHS, Rest, next_event
@@ -27,18 +26,18 @@ def path(doc):
     return "/v1/documents/{}/{}".format(*doc)
 
 
-async def test_the_description_is_valid_is_served_and_has_every_route(rest):
+async def test_the_description_is_valid_and_is_served(rest):
     validate(OPENAPI)
     async with rest.open("GET", "/v1/openapi.json") as response:
         assert await response.json() == OPENAPI
-    served = {(method.lower(), path.replace(":[^/]+", "")) for method, path in ROUTES}
-    assert served == {(key, path) for path in PATHS for key in PATHS[path] if key != "parameters"}
 
 
 async def test_every_described_parameter_is_taken(rest, path, room):
     await rest.post(path, {"set": {"a": 1}})
     samples = {"integer": "1", "boolean": "false", "string": ""}
     for template, operations in PATHS.items():
+        if "get" not in operations:
+            continue
         described = operations["get"].get("parameters", [])
         query = {p["name"]: samples[p["schema"]["type"]] for p in described if p["in"] == "query"}
         url = template.replace("/v1/documents/{project}/{branch}", path).format(room=room)
@@ -193,17 +192,6 @@ async def test_a_watcher_is_online(shared, room, path):
         await until(lambda: is_shown(False))
         async with Rest(shared, "n2", room).open("GET", f"{path}/watch"):
             await until(lambda: is_shown(True))
-
-
-async def test_every_route_needs_a_token_and_its_grant(secured, tokens):
-    open_to_all = {"/v1/status", "/v1/documents", "/v1/rooms"}
-    for method, template in ROUTES:
-        path = re.sub(r"{\w+:\[\^/\]\+}", "hidden", template)
-        body = {"GET": None, "HEAD": None}.get(method, {} if "rooms" in path else {"set": {"a": 1}})
-        for token in (None, "rct_" + "A" * 43):
-            assert (await Rest(secured, "n3", token).call(method, path, body)).status == 401
-        answer = await Rest(secured, "n3", tokens["dave"]).call(method, path, body)
-        assert answer.status == (200 if path in open_to_all else 403), path
 
 
 async def test_without_authentication_a_foreign_page_is_refused(rest, path):

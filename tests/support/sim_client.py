@@ -8,7 +8,6 @@ from collections import defaultdict
 from raftcast.core.errors import RaftcastError, error_from_code
 from raftcast.protos.session_pb2 import Request, Response
 from raftcast.protos.watch_pb2 import PublishRequest, WatchRequest
-from raftcast.server.plans import Caller
 from raftcast.server.session import Session
 
 DOCUMENT = {"project": "shop", "branch": "prod"}
@@ -78,7 +77,7 @@ class SimClient:
     def __init__(self, cluster, member, token, credit=math.inf):
         self.cluster, self._member = cluster, member
         self.session = Session(
-            Caller(member.node, member.node.authenticator.identify(token)), self._wake, credit
+            member.node, member.node.authenticator.identify(token), self._wake, credit
         )
         self.responses, self.frames = defaultdict(list), []
         self.error = None
@@ -166,8 +165,11 @@ class SimClient:
         self.frames.append(frame)
         for request_id, kind, body in frame:
             response = Response(id=request_id)
-            getattr(response, kind).SetInParent()
-            getattr(response, kind).MergeFromString(body)
+            if kind == "result":
+                response.result = body
+            else:
+                getattr(response, kind).SetInParent()
+                getattr(response, kind).MergeFromString(body)
             self.responses[request_id].append(response)
         if self._reading:
             self._member.call_later(self.write_seconds, self.session.connection.written)

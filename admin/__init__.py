@@ -1,0 +1,1 @@
+"""The cluster as its operator sees it: status, settings, leadership and backups."""

@@ -1,0 +1,118 @@
+"""Streams a backup: a copy of the state, made while apply goes on, and read a part at a time."""
+
+import hashlib
+import logging
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+
+from raftcast.cluster.replica import Replica
+from raftcast.cluster.storage.data_folder import TRANSFER_PREFIX
+from raftcast.cluster.storage.disk import Disk, Lane
+from raftcast.cluster.storage.journal import ORIGIN, Position
+from raftcast.cluster.storage.store import remove_database
+from raftcast.core.backup_file import Header
+from raftcast.core.clock import Clock
+from raftcast.core.errors import Conflict, Unavailable
+from raftcast.core.limits import MIB
+from raftcast.delivery.subscription import Cursor, Reading
+from raftcast.protos.cluster_pb2 import BackupPart
+
+log = logging.getLogger(__name__)
+
+_COPY = f"{TRANSFER_PREFIX}backup"
+_PART_BYTES = 1 * MIB
+_KEEPALIVE_SECONDS = 1.0
+# A client that has stopped reading must not keep the copy, and the next backup out, for ever.
+_STALL_SECONDS = 60.0
+# A full disk ends the node, so the copy must leave room for the journal and the state to grow.
+_SPARE_BYTES = 64 * MIB
+
+
+@dataclass
+class Backups:
+    """A node makes one at a time."""
+
+    replica: Replica
+    disk: Disk
+    clock: Clock
+    wake: Callable[[Hashable], None]
+    current: "BackupCursor | None" = None
+
+
+class BackupCursor(Cursor):
+    """It holds one part, and fetches the next when that has been taken."""
+
+    kind = "backup"
+
+    def __init__(self, backups: Backups, reader: str) -> None:
+        self._backups, self._reader = backups, reader
+        self._own, store = backups.replica.membership.identity, backups.replica.store
+        if backups.current:
+            raise Conflict(f"{self._own.node} is already sending a backup")
+        if store.applied == ORIGIN:
+            raise Unavailable("this node holds no data")
+        if (free := backups.disk.free_bytes()) < (needed := store.size_bytes + _SPARE_BYTES):
+            raise Unavailable(
+                f"a backup needs {needed // MIB:,} MiB in this node's data folder, "
+                f"and {free // MIB:,} MiB are free"
+            )
+        self._part: bytes | None = b""  # An empty one is a keepalive.
+        self._digest, self._offset, self._is_last = hashlib.sha256(), 0, False
+        self._read_at, self._time_ms = backups.clock.now(), backups.clock.unix_ms()
+
+    def attach(self) -> None:
+        log.info("sending a backup to %s", self._reader)
+        self._backups.current = self
+        self._backups.replica.store.copy_to(_COPY, self._on_copied)
+        self._backups.clock.call_later(_KEEPALIVE_SECONDS, self._on_timer)
+
+    def detach(self) -> None:
+        if self._is_current:
+            self._backups.current, disk = None, self._backups.disk
+            # The lane keeps its order: this follows the copy, and comes before the next one.
+            disk.run(Lane.BULK, lambda: remove_database(disk, _COPY), lambda _: None)
+
+    def has_more(self) -> bool:
+        return self._part is not None
+
+    def read(self) -> Reading:
+        if not self._is_current:
+            raise Unavailable(f"the backup stood still for {_STALL_SECONDS:g} s")
+        data, self._part, self._read_at = self._part or b"", None, self._backups.clock.now()
+        if data and not self._is_last:
+            self._backups.disk.run(Lane.BULK, self._read_copy, self._on_read)
+        return Reading([BackupPart(data=data).SerializeToString()], 0, len(data), self._is_last)
+
+    def keepalive(self) -> bytes:
+        return BackupPart().SerializeToString()
+
+    @property
+    def _is_current(self) -> bool:
+        return self._backups.current is self
+
+    def _on_timer(self) -> None:
+        if self._part is None:
+            self._offer(b"")
+        elif self._backups.clock.now() - self._read_at > _STALL_SECONDS:
+            self.detach()
+        if self._is_current:
+            self._backups.clock.call_later(_KEEPALIVE_SECONDS, self._on_timer)
+
+    def _on_copied(self, position: Position) -> None:
+        if self._is_current:
+            own, size = self._own, self._backups.disk.size(_COPY)
+            head = Header(own.cluster_id, own.node, position.number, self._time_ms, size).encode()
+            self._digest.update(head)
+            self._offer(head)
+
+    def _read_copy(self) -> bytes:
+        self._digest.update(data := self._backups.disk.read(_COPY, self._offset, _PART_BYTES))
+        return data
+
+    def _on_read(self, data: bytes) -> None:
+        self._offset, self._is_last = self._offset + len(data), not data
+        self._offer(data or self._digest.digest())
+
+    def _offer(self, part: bytes) -> None:
+        self._part = part
+        self._backups.wake(self)

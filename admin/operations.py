@@ -1,0 +1,126 @@
+"""The operations on the cluster itself."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from raftcast.admin.backups import BackupCursor, Backups
+from raftcast.cluster.proposals import Outcome
+from raftcast.cluster.replica import Replica
+from raftcast.core import limits
+from raftcast.core.clock import Clock
+from raftcast.core.errors import Conflict, ValidationError
+from raftcast.core.names import check_idempotency_key, check_number, quoted
+from raftcast.protos.cluster_pb2 import (
+    BackupRequest,
+    SettingsRequest,
+    SettingsResponse,
+    StatusRequest,
+    StatusResponse,
+    TransferLeaderRequest,
+)
+from raftcast.protos.log_pb2 import Command
+from raftcast.state.idempotency import fingerprint
+from raftcast.state.machine import StateMachine
+from raftcast.state.operation import Caller, Context, Read, Stream, Task, Write
+
+# The leader holds writes for a second at most, and the election takes far less.
+_TRANSFER_SECONDS = 3.0
+_TRANSFER_POLL_SECONDS = 0.005
+
+
+class Admin(NamedTuple):
+    replica: Replica
+    machine: StateMachine
+    backups: Backups
+    clock: Clock
+
+
+class Status(Read[Admin]):
+    def is_stale(self, _request: StatusRequest) -> bool:
+        return True
+
+    def read(self, _request: StatusRequest, caller: Caller) -> StatusResponse:
+        replica = self.state.replica
+        own, infos = replica.membership.identity, replica.node_infos()
+        reports = {peer: (link.heartbeat, link.term) for peer, link in replica.links.up.items()}
+        reports[own.node] = replica.heartbeat(), replica.journal.term
+        response = StatusResponse(
+            node=own.node, epoch=own.cluster_id, identity=caller.principal.identity
+        )
+        for voter in own.voters:
+            status = response.nodes.add(id=voter, role="unreachable")
+            if info := infos.get(voter):
+                status.grpc_address, status.http_address = info.grpc_address, info.http_address
+            beat, term = reports.get(voter, (None, 0))
+            if beat and info:
+                status.role, status.ready, status.term = beat.role, beat.ready, term
+                status.commit_index, status.applied_index = beat.commit_index, beat.applied_index
+                status.lag, status.subscriptions = beat.lag, info.subscriptions
+                status.writes, status.deliveries = info.writes, info.deliveries
+        return response
+
+
+class Settings(Write[Admin], Read[Admin]):
+    """A read, if it has nothing to set."""
+
+    def check(self, request: SettingsRequest, _caller: Caller) -> Command | None:
+        if not request.set:
+            return None
+        check_idempotency_key(request.idempotency_key)
+        for name, value in request.set.items():
+            if name not in limits.DEFAULT_SETTINGS:
+                known = ", ".join(limits.DEFAULT_SETTINGS)
+                raise ValidationError(f"there is no setting {quoted(name)}; there are {known}")
+            check_number(name, value)
+        digest = fingerprint(f"{name}={value}" for name, value in sorted(request.set.items()))
+        return self.command(request, digest)
+
+    def read(self, _request: SettingsRequest, _caller: Caller) -> SettingsResponse:
+        return self._current()
+
+    def plan(self, request: SettingsRequest, _context: Context) -> SettingsRequest:
+        return request
+
+    def commit(self, request: SettingsRequest) -> bytes:
+        self.state.machine.change_settings(request.set)
+        return self._current().SerializeToString(deterministic=True)
+
+    def _current(self) -> SettingsResponse:
+        return SettingsResponse(settings=self.state.machine.settings.values)
+
+
+class TransferLeader(Task[Admin]):
+    def check(self, request: TransferLeaderRequest, _caller: Caller) -> None:
+        if request.node not in (voters := self.state.replica.membership.identity.voters):
+            known = ", ".join(voters)
+            raise ValidationError(f"there is no node {quoted(request.node)}; there are {known}")
+
+    def start(self, request: TransferLeaderRequest, done: Callable[[Outcome], None]) -> None:
+        replica, clock, successor = self.state.replica, self.state.clock, request.node
+        own, deadline = replica.membership.identity.node, clock.now() + _TRANSFER_SECONDS
+        heartbeat = (replica.links.heartbeats() | {own: replica.heartbeat()}).get(successor)
+
+        def finish_if_due() -> None:
+            if replica.leader == successor:
+                done(b"")
+            elif clock.now() > deadline:
+                done(Conflict(f"{successor} did not take over: it is behind, or does not answer"))
+            else:
+                clock.call_later(_TRANSFER_POLL_SECONDS, finish_if_due)
+
+        if heartbeat is None:
+            done(Conflict(f"{successor} cannot lead: {own} is not connected to it"))
+        elif not heartbeat.electable:
+            done(Conflict(f"{successor} cannot lead: it is stopping, or has no vote yet"))
+        else:
+            if replica.leader != successor:
+                replica.hand_over_to(successor)
+            finish_if_due()
+
+
+class Backup(Stream[Admin]):
+    def is_stale(self, request: BackupRequest) -> bool:
+        return request.stale
+
+    def open(self, _request: BackupRequest, caller: Caller) -> BackupCursor:
+        return BackupCursor(self.state.backups, caller.principal.identity)

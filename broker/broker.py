@@ -1,0 +1,47 @@
+"""The state of rooms: their tables, and this node's subscribers."""
+
+import sqlite3
+from collections import Counter
+from collections.abc import Callable, Hashable
+
+from raftcast.access.authenticator import Authenticator
+from raftcast.broker.audience import Audience
+from raftcast.broker.mailbox import Mailbox
+from raftcast.broker.presence import Presence
+from raftcast.broker.retention import RoomRetention
+from raftcast.broker.rooms import Rooms
+from raftcast.broker.rules import Rules
+from raftcast.broker.traces import Traces
+from raftcast.state.operation import Subject
+from raftcast.state.settings import Settings
+
+
+class Broker(Subject):
+    """It must be opened after `authenticator`, whose tokens say who may be a recipient."""
+
+    def __init__(self, wake: Callable[[Hashable], None], authenticator: Authenticator) -> None:
+        self._authenticator = authenticator
+        self.audience = Audience(wake)
+        self.outcomes = Counter[str]()  # Of messages, since the node started.
+
+    def open(self, db: sqlite3.Connection, settings: Settings, log_time_ms: int) -> None:
+        self.log_time_ms = log_time_ms
+        self.rooms, self.mailbox = rooms, mailbox = Rooms(db), Mailbox(db)
+        self._traces, self.presence = Traces(db), Presence(db)
+        self._retention = RoomRetention(rooms, mailbox, settings, self.outcomes)
+        tokens = self._authenticator.tokens
+        self.rules = Rules(
+            rooms, mailbox, self._traces, self._retention, self.audience, tokens, self.outcomes
+        )
+        self.audience.open(rooms, mailbox)
+
+    def pass_time(self, log_time_ms: int) -> None:
+        self.log_time_ms = log_time_ms
+        self._traces.expire(log_time_ms)
+        self._retention.catch_up(log_time_ms)
+
+    def on_settings_changed(self, log_time_ms: int) -> None:
+        self._retention.on_settings_changed(log_time_ms)
+
+    def announce(self) -> None:
+        self.audience.announce()

@@ -1,0 +1,33 @@
+"""A command is a function with @examples, in a module that main.py names."""
+
+import re
+from collections.abc import Callable, Sequence
+from types import ModuleType
+from typing import TypeVar
+
+import typer
+
+F = TypeVar("F", bound=Callable[..., None])
+
+
+def examples(*lines: str) -> Callable[[F], F]:
+    """What its --help ends with."""
+
+    def mark(command: F) -> F:
+        command.__dict__["examples"] = lines
+        return command
+
+    return mark
+
+
+def epilog(lines: Sequence[str]) -> str:
+    # \b keeps the lines of its paragraph from being joined.
+    return "\n".join(["\b", "Examples:", *(f"  raftcast {each}" for each in lines)])
+
+
+def add_commands(app: typer.Typer, *modules: ModuleType) -> None:
+    for command in (each for module in modules for each in vars(module).values()):
+        if lines := getattr(command, "__dict__", {}).get("examples"):
+            name = command.__name__.rstrip("_").replace("_", "-")
+            summary = re.split(r"(?<=\.)\s", command.__doc__ or "")[0]  # Typer would cut it short.
+            app.command(name, short_help=summary, epilog=epilog(lines))(command)

@@ -1,0 +1,127 @@
+"""Every operation, as its rpc describes it. The node's transports and the SDK work from these."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from google.protobuf.descriptor import Descriptor, FileDescriptor, MethodDescriptor
+from google.protobuf.message import DecodeError, Message
+from google.protobuf.message_factory import GetMessageClass
+
+from raftcast.core.errors import ValidationError
+from raftcast.core.names import quoted
+from raftcast.protos import access_pb2, broker_pb2, cluster_pb2, options_pb2, watch_pb2
+from raftcast.protos.session_pb2 import Call, Request, Response
+
+
+def option_of(descriptor: Any, extension: Any) -> Any:
+    return descriptor.GetOptions().Extensions[extension]
+
+
+def parse(message_type: type[Message], encoded: bytes) -> Any:
+    try:
+        return message_type.FromString(encoded)
+    except DecodeError:
+        name = message_type.DESCRIPTOR.name
+        raise ValidationError(f"the request is not a {name} whose text is UTF-8") from None
+
+
+def _field_of_type(holder: type[Message], wanted: Descriptor) -> str | None:
+    return next((f.name for f in holder.DESCRIPTOR.fields if f.message_type is wanted), None)
+
+
+def _is_set(request: Message, name: str) -> bool:
+    if request.DESCRIPTOR.fields_by_name[name].has_presence:
+        return request.HasField(name)
+    return bool(getattr(request, name))
+
+
+class Rpc:
+    def __init__(self, method: MethodDescriptor) -> None:
+        options: options_pb2.Operation = option_of(method, options_pb2.operation)
+        self.name: str = method.name
+        self.service: str = method.containing_service.full_name
+        self.is_stream: bool = method.server_streaming
+        self.request_type: type[Message] = GetMessageClass(method.input_type)
+        self.response_type: type[Message] = GetMessageClass(method.output_type)
+        # The first release's operations also have fields of their own in a session's frames.
+        self.request_field = _field_of_type(Request, method.input_type)
+        self.response_field = _field_of_type(Response, method.output_type)
+        self.routes = list(options.http)
+        self.scans_document = options.scans_document
+        self.first_format = options.first_format or 1
+        self.grant, self._grant_only_with = options.grant, options.grant_only_with
+        self._grant = options.grant.replace("{", "{0.")
+        self._scope = options.idempotency_scope.replace("{", "{0.")
+        self._has_condition = "if_version" in method.input_type.fields_by_name
+        self._later_fields = {
+            field.name: first
+            for field in method.input_type.fields
+            if (first := option_of(field, options_pb2.first_format))
+        }
+
+    @property
+    def is_idempotent(self) -> bool:
+        """Whether it takes an idempotency key."""
+        return bool(self._scope)
+
+    def grant_for(self, request: Message) -> str:
+        if self._grant_only_with and not _is_set(request, self._grant_only_with):
+            return "any"
+        return self._grant.format(request)
+
+    def depends_on_state(self, request: Message) -> bool:
+        """Whether a document's state may refuse it once, and then let it through."""
+        return self.scans_document or (self._has_condition and request.HasField("if_version"))
+
+    def idempotency_scope(self, request: Message) -> str:
+        return self._scope.format(request)
+
+    def format_for(self, request: Message) -> tuple[int, str]:
+        """The format that the request needs, and what in it needs that."""
+        needed = self.first_format, self.name
+        for name, first in self._later_fields.items():
+            if first > needed[0] and _is_set(request, name):
+                needed = first, f"{name} in {self.name}"
+        return needed
+
+    def as_call(self, encoded: bytes) -> Request:
+        return Request(call=Call(method=self.name, request=encoded))
+
+    def as_request(self, request: Message) -> Request:
+        """In the form that the oldest node to have this operation knows."""
+        if self.request_field:
+            return Request(**{self.request_field: request})  # type: ignore[arg-type]
+        return self.as_call(request.SerializeToString())
+
+    def request_in(self, framed: Request) -> Any:
+        if framed.HasField("call"):
+            return parse(self.request_type, framed.call.request)
+        return getattr(framed, self.request_field or "")
+
+    def answer_in(self, response: Response) -> Any:
+        """The answer to what `as_request` made."""
+        if self.request_field and self.response_field:
+            return getattr(response, self.response_field)
+        return self.response_type.FromString(response.result)
+
+
+def rpcs_of(files: Iterable[FileDescriptor]) -> dict[str, Rpc]:
+    services = (service for file in files for service in file.services_by_name.values())
+    return {method.name: Rpc(method) for service in services for method in service.methods}
+
+
+RPCS = rpcs_of(module.DESCRIPTOR for module in (watch_pb2, broker_pb2, access_pb2, cluster_pb2))
+RPC_BY_REQUEST_TYPE = {rpc.request_type: rpc for rpc in RPCS.values()}
+_BY_REQUEST_FIELD = {rpc.request_field: rpc for rpc in RPCS.values() if rpc.request_field}
+
+
+def rpc_named(method: str) -> Rpc:
+    if method not in RPCS:
+        raise ValidationError(f"there is no method {quoted(method)}; there are {', '.join(RPCS)}")
+    return RPCS[method]
+
+
+def rpc_of(request: Request) -> Rpc | None:
+    """None for a credit, a cancel, or a request that this release does not know."""
+    kind = request.WhichOneof("kind") or ""
+    return RPCS.get(request.call.method) if kind == "call" else _BY_REQUEST_FIELD.get(kind)

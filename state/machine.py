@@ -1,0 +1,88 @@
+"""The apply loop: gives each command in the log to its handler, once for each idempotency key."""
+
+import sqlite3
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+from raftcast.cluster.proposals import Outcome
+from raftcast.core.errors import FatalError, RaftcastError
+from raftcast.core.rpcs import RPCS
+from raftcast.protos.log_pb2 import Command
+from raftcast.state.idempotency import IdempotencyKeys
+from raftcast.state.operation import Context, Declined, Handler, Mutation, Subject
+from raftcast.state.settings import Settings
+
+
+class StateMachine:
+    """`require_token` refuses a command whose token has ended."""
+
+    def __init__(self, subjects: Sequence[Subject], require_token: Callable[[str], None]) -> None:
+        self._subjects, self._require_token = subjects, require_token
+        self._mutations: dict[str | None, Mutation[Any]] = {}
+
+    def register(self, handlers: Iterable[Handler[Any]]) -> None:
+        self._mutations |= {each.kind: each for each in handlers if isinstance(each, Mutation)}
+
+    def open(self, db: sqlite3.Connection, log_time_ms: int) -> None:
+        self._log_time_ms = log_time_ms
+        self._keys, self.settings = IdempotencyKeys(db), Settings(db)
+        for subject in self._subjects:
+            subject.open(db, self.settings, log_time_ms)
+
+    def apply(self, command: bytes) -> Outcome:
+        try:
+            return self._run(Command.FromString(command))
+        except Declined as declined:
+            return declined.answer.SerializeToString()
+        except RaftcastError as refusal:
+            return refusal
+
+    def pass_time(self, log_time_ms: int) -> None:
+        self._log_time_ms = log_time_ms
+        self._keys.expire(log_time_ms)
+        for subject in self._subjects:
+            subject.pass_time(log_time_ms)
+
+    def end_entry(self) -> None:
+        self._keys.flush()
+        for subject in self._subjects:
+            subject.end_entry()
+
+    def announce(self) -> None:
+        for subject in self._subjects:
+            subject.announce()
+
+    def change_settings(self, changes: Mapping[str, int]) -> None:
+        self.settings.update(changes)
+        for subject in self._subjects:
+            subject.on_settings_changed(self._log_time_ms)
+
+    def _run(self, command: Command) -> bytes:
+        mutation, request = self._decode(command)
+        now, author = self._log_time_ms, command.author
+        if command.token_id:
+            self._require_token(command.token_id)
+        scope, key = mutation.idempotency(request)
+        owner = scope, author, key
+        if key and (first := self._keys.find(owner, command.fingerprint, now)) is not None:
+            return first + mutation.repeat_fields
+        plan = mutation.plan(request, Context(command, now))
+        try:
+            answer = mutation.commit(plan) or b""
+        except (RaftcastError, Declined) as refusal:
+            raise AssertionError(
+                f"{mutation.kind} refused after it had begun to write"
+            ) from refusal
+        if key:
+            self._keys.remember(owner, command.fingerprint, answer, now)
+        return answer
+
+    def _decode(self, command: Command) -> tuple[Mutation[Any], Any]:
+        field = command.WhichOneof("kind")
+        kind = command.call.method if field == "call" else field
+        if not field or kind not in self._mutations:
+            raise FatalError("the log holds a command from a later release: upgrade this node")
+        if field != "call":
+            return self._mutations[kind], getattr(command, field)
+        request_type = RPCS[command.call.method].request_type
+        return self._mutations[kind], request_type.FromString(command.call.request)

@@ -1,0 +1,194 @@
+"""What an operation is: a class in its subject's operations.py, named as its rpc is.
+
+    check    On the node that took the request. It reads no state, and may refuse.
+    plan     On every node, in log order. It reads the state, may refuse, and changes nothing.
+    commit   Straight after `plan`. It writes, and cannot refuse.
+
+A refusal is a RaftcastError. `plan` and `commit` must decide alike on every node and in every later
+release, so they use only the state, the command and its Context.
+"""
+
+import abc
+import random
+import re
+import sqlite3
+from collections.abc import Callable
+from dataclasses import dataclass
+from types import ModuleType
+from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar
+
+from google.protobuf.message import Message
+
+from raftcast.cluster.proposals import Outcome
+from raftcast.core.clock import Clock
+from raftcast.core.errors import Conflict, FatalError
+from raftcast.core.names import quoted
+from raftcast.core.rpcs import RPCS
+from raftcast.delivery.subscription import Cursor
+from raftcast.protos.log_pb2 import Command, Invocation
+from raftcast.state.settings import Settings
+
+S = TypeVar("S")
+
+
+class Subject:
+    """The state of one subject, such as documents. The apply loop calls whichever it overrides."""
+
+    def open(self, db: sqlite3.Connection, settings: Settings, log_time_ms: int, /) -> None:
+        """Use this database from now on: at start-up, and when a snapshot replaces the state."""
+
+    def pass_time(self, log_time_ms: int, /) -> None:
+        """Do a bounded amount of expiring and pruning."""
+
+    def on_settings_changed(self, log_time_ms: int, /) -> None:
+        pass
+
+    def end_entry(self) -> None:
+        """Put into the database whatever was held back during this entry."""
+
+    def announce(self) -> None:
+        """Tell local subscribers of what has been applied since the last call."""
+
+
+class Identity(Protocol):
+    @property
+    def identity(self) -> str: ...
+    @property
+    def display_name(self) -> str: ...
+    @property
+    def agent_type(self) -> str: ...
+    def may(self, action: str, name: str = "") -> bool: ...
+
+
+class Host(Protocol):
+    """What a handler may know of the node that took a request."""
+
+    clock: Clock
+    rng: random.Random
+    keepalive_ms: int
+
+    @property
+    def epoch(self) -> str: ...
+    @property
+    def has_data(self) -> bool: ...
+
+
+@dataclass(frozen=True, slots=True)
+class Caller:
+    host: Host
+    principal: Identity
+    # Set where a connection's subscriptions share one read position in each room.
+    positions: dict[str, Any] | None = None
+
+    def require_epoch(self, expected: str) -> None:
+        # A cluster's epoch never changes, so apply need not know it.
+        if expected and (epoch := self.host.epoch) not in ("", expected):
+            raise Conflict(f"the cluster's epoch is {epoch}, not {quoted(expected)}")
+
+
+class Context(NamedTuple):
+    """What `plan` may know beside the request."""
+
+    command: Command  # For its author, time and token.
+    log_time_ms: int
+
+
+class Declined(Exception):
+    """From `plan`: an answer that is no error. Like a refusal, it leaves no trace."""
+
+    def __init__(self, answer: Message) -> None:
+        self.answer = answer
+
+
+class Handler(Generic[S]):
+    def __init__(self, state: S) -> None:
+        self.state = state
+
+
+class Mutation(Handler[S], abc.ABC):
+    """What one kind of command in the log does."""
+
+    @property
+    def kind(self) -> str:
+        """Its field in Command or, if it has none, the method in Command.call."""
+        name = type(self).__name__
+        field = re.sub(r"(?<!^)[A-Z]", r"_\g<0>", name).lower()
+        return field if field in Command.DESCRIPTOR.fields_by_name else name
+
+    # Added to the stored answer when a request is repeated. Protobuf keeps a field's later value.
+    repeat_fields: ClassVar[bytes] = b""
+
+    def idempotency(self, _request: Any, /) -> tuple[str, str]:
+        """The scope and the key. With no key it takes effect every time."""
+        return "", ""
+
+    @abc.abstractmethod
+    def plan(self, request: Any, context: Context, /) -> Any: ...
+
+    @abc.abstractmethod
+    def commit(self, plan: Any, /) -> bytes | None:
+        """Return the encoded answer."""
+
+
+class Operation(Handler[S], abc.ABC):
+    def __init__(self, state: S) -> None:
+        super().__init__(state)
+        if (name := type(self).__name__) not in RPCS:
+            raise FatalError(f"the operation {name} has no rpc")
+        self.rpc = RPCS[name]
+
+    def check(self, _request: Any, _caller: Caller, /) -> Command | None:
+        """Return what must be applied before the answer. With None it waits for a read barrier."""
+        return None
+
+    def is_stale(self, _request: Any, /) -> bool:
+        """Whether this node answers alone, at once, and so without a quorum."""
+        return False
+
+
+class Read(Operation[S]):
+    @abc.abstractmethod
+    def read(self, request: Any, caller: Caller, /) -> Message:
+        """One page at most."""
+
+
+class Stream(Operation[S]):
+    @abc.abstractmethod
+    def open(self, request: Any, caller: Caller, /) -> Cursor: ...
+
+
+class Task(Operation[S]):
+    @abc.abstractmethod
+    def start(self, request: Any, done: Callable[[Outcome], None], /) -> None: ...
+
+
+class Write(Operation[S], Mutation[S]):
+    def __init__(self, state: S) -> None:
+        super().__init__(state)
+        self._field = None if self.kind == self.rpc.name else self.kind
+
+    def command(self, request: Message, fingerprint: bytes = b"") -> Command:
+        """For `check`. The fingerprint tells a retry from another use of its idempotency key."""
+        if self._field:
+            return Command(fingerprint=fingerprint, **{self._field: request})  # type: ignore[arg-type]
+        call = Invocation(method=self.rpc.name, request=request.SerializeToString())
+        return Command(fingerprint=fingerprint, call=call)
+
+    def idempotency(self, request: Any, /) -> tuple[str, str]:
+        if not self.rpc.is_idempotent:
+            return "", ""
+        return self.rpc.idempotency_scope(request), request.idempotency_key
+
+    def local_fields(self, _request: Any, _caller: Caller, /) -> bytes:
+        """Added to the answer by the node that took the request, and kept out of the state."""
+        return b""
+
+
+def handlers_in(module: ModuleType, state: object) -> list[Handler[Any]]:
+    """One of each public class that a subject's operations.py defines."""
+    return [
+        kind(state)
+        for name, kind in vars(module).items()
+        if isinstance(kind, type) and issubclass(kind, Handler)
+        if kind.__module__ == module.__name__ and not name.startswith("_")
+    ]

@@ -1,0 +1,112 @@
+"""Works out a document's next version. Everything here reads and may refuse; nothing writes."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from raftcast.core import limits
+from raftcast.core.errors import Conflict, LimitExceeded, NotFound, VersionPruned
+from raftcast.core.values import check_change_size
+from raftcast.protos.watch_pb2 import Change, PublishRequest, RollbackRequest
+from raftcast.state.operation import Context
+from raftcast.watch.tables import Document, Tables
+
+_SHORT_READ_VERSIONS = 10_000
+_SHORT_READ_BYTES = 2 * limits.MIB
+
+
+class Draft(NamedTuple):
+    document: Document
+    change: bytes  # Encoded as it is sent.
+    cells: dict[str, bytes | None]  # None deletes a key.
+    key_count: int
+    content_bytes: int
+
+
+def require_version(document: Document, version: int) -> None:
+    if version > document.version:
+        raise NotFound(f"{document.name} has no version {version}: it is at {document.version}")
+    if not document.retains(version):
+        raise VersionPruned(
+            f"version {version} of {document.name} has been pruned: "
+            f"the oldest is {document.oldest_version}"
+        )
+
+
+def require_current(document: Document, request: PublishRequest | RollbackRequest) -> None:
+    if request.HasField("if_version") and request.if_version != document.version:
+        raise Conflict(
+            f"{document.name} is at version {document.version}, not {request.if_version}"
+        )
+
+
+def draft_version(
+    tables: Tables,
+    document: Document,
+    values: Mapping[str, bytes | None],
+    context: Context,
+    comment: str,
+) -> Draft:
+    change = _next_change(document, context, comment)
+    cells: dict[str, bytes | None] = {}
+    key_count, content_bytes = document.key_count, document.content_bytes
+    for key in sorted(values):
+        value, key_bytes = values[key], len(key.encode())
+        old_size = tables.value_size(document, key)
+        if old_size is not None:
+            key_count -= 1
+            content_bytes -= key_bytes + old_size
+        if value is not None:
+            key_count += 1
+            content_bytes += key_bytes + len(value)
+            change.changed[key] = value.decode()
+            cells[key] = value
+        elif old_size is not None:
+            change.deleted.append(key)
+            cells[key] = None
+    if key_count > limits.MAX_DOCUMENT_KEYS:
+        raise LimitExceeded(f"a document is limited to {limits.MAX_DOCUMENT_KEYS:,} keys")
+    if content_bytes > limits.MAX_DOCUMENT_BYTES:
+        raise LimitExceeded(f"a document is limited to {limits.MAX_DOCUMENT_BYTES:,} bytes")
+    encoded = change.SerializeToString(deterministic=True)
+    return Draft(document, encoded, cells, key_count, content_bytes)
+
+
+def difference_to(tables: Tables, document: Document, version: int) -> dict[str, bytes | None]:
+    """What to set and delete to get that version's content back."""
+    values: dict[str, bytes | None] = {}
+    size = 0
+    for key in _keys_that_may_differ(tables, document, version):
+        value = tables.value(document, key, version)
+        if value != tables.value(document, key, document.version):
+            values[key] = value
+            size += len(key.encode()) + len(value or b"")
+            check_change_size(size)
+    return values
+
+
+def _next_change(document: Document, context: Context, comment: str) -> Change:
+    command = context.command
+    return Change(
+        version=document.version + 1,
+        author=command.author,
+        time_ms=command.time_ms,
+        comment=comment,
+    )
+
+
+def _keys_that_may_differ(tables: Tables, document: Document, version: int) -> list[str]:
+    """Those changed since, if that is a short read. Otherwise all that it ever had."""
+    later = tables.changes(
+        document, version + 1, _SHORT_READ_VERSIONS, _SHORT_READ_BYTES, newest_first=False
+    )
+    if len(later) == document.version - version:
+        changes = [Change.FromString(change) for _, change in later]
+        keys = sorted({key for change in changes for key in (*change.changed, *change.deleted)})
+    else:
+        keys = tables.keys(document, limits.MAX_ROLLBACK_KEYS + 1)
+    if len(keys) > limits.MAX_ROLLBACK_KEYS:
+        raise LimitExceeded(
+            f"a rollback is limited to comparing {limits.MAX_ROLLBACK_KEYS:,} keys, deleted "
+            "ones included: get that version, and publish what differs"
+        )
+    return keys
