@@ -66,6 +66,7 @@ class Applier:
 
     def _apply(self, entry: Entry) -> None:
         store, batch = self._store, Batch.FromString(entry.payload)
+        assert entry.number == store.applied.number + 1, "entries are applied once each, in order"
         if batch.format > FORMAT_VERSION:
             raise FatalError(
                 f"log entry {entry.number} has format {batch.format} and this release reads "

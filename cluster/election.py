@@ -60,7 +60,7 @@ class Election:
         request = PreVoteRequest(last_index=last.number, last_term=last.term, round=self._round)
         for peer in self._membership.peers:
             if self._membership.shares_cluster(peer) and not self._links.backed_up(peer):
-                self._links.send_now(peer, PeerMessage(pre_vote_request=request))
+                self._links.send(peer, PeerMessage(pre_vote_request=request))
         self._campaign_if_granted()
 
     def campaign(self) -> None:
@@ -79,7 +79,7 @@ class Election:
         theirs = request.last_term, request.last_index
         if self.has_leader or theirs < own or not self._membership.may_vote:
             return
-        self._links.send_now(peer, PeerMessage(pre_vote_grant=PreVoteGrant(round=request.round)))
+        self._links.send(peer, PeerMessage(pre_vote_grant=PreVoteGrant(round=request.round)))
         # Two nodes that ask each other at once would split the vote, so one gives way. Only
         # once: a node that cannot hear our answer would ask for ever.
         goes_first = theirs > own or peer < self._membership.identity.node

@@ -49,6 +49,7 @@ class _JournalAdapter:
         self._journal.truncate_from(self._journal.first_index + offset)
 
     def setRaftCommitIndex(self, index: int) -> None:
+        assert index <= self._journal.last.number, "only an entry that is held can be committed"
         self._journal.commit_index = index
 
     def getRaftCommitIndex(self) -> int:
@@ -151,7 +152,7 @@ class Engine:
         self._raft.doTick(0)
 
     def append(self, payload: bytes) -> None:
-        """For the leader only."""
+        assert self.is_leader, "only the leader appends"
         self._set_clock()
         self._raft._applyCommand(payload, None)
         self._raft._checkCommandsToApply()
@@ -203,6 +204,7 @@ class Engine:
         self, leader: str, after_index: int, entries: Iterable[LogEntry], commit_index: int
     ) -> None:
         """The library deletes everything after `after_index`, conflicting or not."""
+        assert not self.is_leader, "a term has one leader, and a leader only appends"
         self._tell(
             leader,
             "append_entries",

@@ -76,7 +76,7 @@ class Handover:
         for peer in successors:
             if self._engine.matched_index(peer) == last and (peer, term) not in self._told_at:
                 self._told_at[peer, term] = now
-                self._links.send_now(peer, PeerMessage(take_over=TakeOver()))
+                self._links.send(peer, PeerMessage(take_over=TakeOver()))
                 # A heartbeat may depose this node before the successor has asked for votes.
                 self._election.wait_a_full_timeout()
                 return

@@ -154,7 +154,7 @@ class Replica:
             self._handover.choose(successor)
             self.wake()
         elif self.leader:
-            self.links.send_now(self.leader, PeerMessage(hand_over_to=successor))
+            self.links.send(self.leader, PeerMessage(hand_over_to=successor))
 
     @property
     def is_leaving(self) -> bool:
@@ -204,7 +204,7 @@ class Replica:
         self._follower.on_new_link()
         if peer == self._engine.leader:
             self._proposals.fail_in_flight_as_unknown("the connection to the leader broke")
-        self.links.send_now(peer, PeerMessage(pulse=self.heartbeat()))
+        self.links.send(peer, PeerMessage(pulse=self.heartbeat()))
 
     def link_down(self, peer: str) -> None:
         del self.links.up[peer]
@@ -297,7 +297,7 @@ class Replica:
 
     def _send(self, peer: str, message: PeerMessage) -> None:
         if self.membership.shares_cluster(peer):
-            self.links.send_after_sync(peer, message)
+            self.links.send(peer, message)
             if self.links.congested(peer):
                 self._engine.set_visible(peer, False)
 
@@ -309,7 +309,7 @@ class Replica:
         message = PeerMessage(pulse=self.heartbeat())
         for peer in self.links.up:
             if not self.links.backed_up(peer):
-                self.links.send_now(peer, message)
+                self.links.send(peer, message)
 
     # Steps
 
@@ -394,7 +394,7 @@ class Replica:
             self._append(batch.SerializeToString())
             self._flush()
         else:
-            self.links.send_now(leader, PeerMessage(forward=batch.SerializeToString()))
+            self.links.send(leader, PeerMessage(forward=batch.SerializeToString()))
 
     def _append(self, payload: bytes) -> None:
         # Each node has one batch in flight, so only batches that timed out can pile up.

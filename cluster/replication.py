@@ -39,4 +39,4 @@ class Follower:
     def _reply(self, leader: str, *, accepted: bool, index: int) -> None:
         self._acknowledged = (self._journal.term, index) if accepted else None
         reply = AppendReply(accepted=accepted, index=index)
-        self._links.send_after_sync(leader, PeerMessage(append_reply=reply))
+        self._links.send(leader, PeerMessage(append_reply=reply))

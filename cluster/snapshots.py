@@ -93,7 +93,7 @@ class SnapshotSender:
             if self._headers.get(peer) is header:
                 message = PeerMessage(snapshot_part=header)
                 message.snapshot_part.offset, message.snapshot_part.data = offset, data
-                self._links.send_after_sync(peer, message)
+                self._links.send(peer, message)
                 self._wake()
 
         if self._headers.get(peer) is header:
@@ -182,5 +182,5 @@ class SnapshotReceiver:
         return needless
 
     def _reply(self, leader: str, reply: SnapshotReply) -> None:
-        self._links.send_after_sync(leader, PeerMessage(snapshot_reply=reply))
+        self._links.send(leader, PeerMessage(snapshot_reply=reply))
         self._wake()

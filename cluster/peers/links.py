@@ -1,4 +1,4 @@
-"""The connections to the other voters, and the rule that promises wait for the disk."""
+"""The connections to the other voters, and which messages wait for the disk."""
 
 from collections import deque
 from dataclasses import dataclass, field
@@ -11,6 +11,23 @@ from raftcast.protos.peer_pb2 import Card, PeerMessage, Pulse
 # peer.proto keeps the names that it was released with.
 Heartbeat = Pulse
 NodeInfo = Card
+
+# A message that says anything of its sender's log or vote is sent only after the journal revision
+# that it was made at is synced. The others must not wait, or a slow disk would look like a death.
+WAITS_FOR_SYNC: dict[str | None, bool] = {
+    "append": True,  # With three voters, it tells the follower that the leader has the entries.
+    "append_reply": True,
+    "vote_request": True,  # The candidate has voted for itself.
+    "vote_grant": True,
+    "snapshot_part": True,
+    "snapshot_reply": True,  # It must not overtake the append_reply before it.
+    "pulse": False,
+    "pre_vote_request": False,
+    "pre_vote_grant": False,
+    "forward": False,
+    "take_over": False,
+    "hand_over_to": False,
+}
 
 
 class Network(Protocol):
@@ -58,16 +75,16 @@ class Links:
         """Like `congested`, for messages that do not wait for the disk."""
         return self._network.buffered_bytes(peer) >= self._tuning.send_buffer_bytes
 
-    def send_now(self, peer: str, message: PeerMessage) -> None:
-        """For a message that promises nothing about this node's log or vote."""
-        if peer in self.up:
-            self._network.send(peer, self._encode(message))
-
-    def send_after_sync(self, peer: str, message: PeerMessage) -> None:
-        if link := self.up.get(peer):
-            frame = self._encode(message)
+    def send(self, peer: str, message: PeerMessage) -> None:
+        if (link := self.up.get(peer)) is None:
+            return
+        message.term = self._journal.term
+        frame = message.SerializeToString()
+        if WAITS_FOR_SYNC[message.WhichOneof("kind")]:
             link.held.append((self._journal.revision, frame))
             link.held_bytes += len(frame)
+        else:
+            self._network.send(peer, frame)
 
     def release_synced(self) -> None:
         for peer, link in self.up.items():
@@ -75,7 +92,3 @@ class Links:
                 _, frame = link.held.popleft()
                 link.held_bytes -= len(frame)
                 self._network.send(peer, frame)
-
-    def _encode(self, message: PeerMessage) -> bytes:
-        message.term = self._journal.term
-        return message.SerializeToString()

@@ -153,20 +153,25 @@ class Journal:
         return self._running_bytes[end] - self._running_bytes[start] if end > start else 0
 
     def set_term(self, term: int, vote: str) -> None:
+        assert term >= self.term, "a term never goes back"
+        assert term > self.term or self.vote in ("", vote), "a node votes once in a term"
         self.term, self.vote = term, vote
         self.revision += 1
 
     def append(self, payload: bytes, term: int) -> None:
+        assert term >= self.last.term, "the terms in a log never fall"
         self.entries.append(Entry(payload, self.last.number + 1, term))
         self._running_bytes.append(self._running_bytes[-1] + len(payload))
         self.revision += 1
 
     def truncate_from(self, index: int) -> None:
+        assert index > self.commit_index, "a committed entry is never removed"
         offset = index - self.first_index
         del self.entries[offset:], self._running_bytes[offset:]
         self._invalidate_from(index)
 
     def trim_before(self, index: int) -> None:
+        assert index <= self.commit_index, "only committed entries are trimmed"
         offset = index - self.first_index
         if offset > 0:
             del self.entries[:offset], self._running_bytes[:offset]

@@ -51,6 +51,7 @@ async def test_garbage_is_dropped_and_the_cluster_does_not_notice(shared, client
         framed(hello)[:-1],
         *(framed(rng.randbytes(rng.randrange(99)), rng.randbytes(32)) for _ in range(20)),
     ]
+    await shared.until_logged("n3", "n3: ready")  # That line comes a moment after /readyz says so.
     term, log = await shared.metric("n3", "raftcast_raft_term"), shared.log_file("n3").read_text()
     await asyncio.gather(*(is_dropped(shared.nodes["n3"].raft, data) for data in garbage))
     await asyncio.gather(*(is_dropped(shared.nodes["n3"].raft, b"") for _ in range(100)))
