@@ -44,8 +44,8 @@ class BackupCursor(Cursor):
 
     kind = "backup"
 
-    def __init__(self, backups: Backups, reader: str) -> None:
-        self._backups, self._reader = backups, reader
+    def __init__(self, backups: Backups, reader: str, client_format: int) -> None:
+        self._backups, self._reader, self._client_format = backups, reader, client_format
         self._own, store = backups.replica.membership.identity, backups.replica.store
         if backups.current:
             raise Conflict(f"{self._own.node} is already sending a backup")
@@ -101,8 +101,8 @@ class BackupCursor(Cursor):
     def _on_copied(self, position: Position) -> None:
         if self._is_current:
             own, size = self._own, self._backups.disk.size(_COPY)
-            head = Header(own.cluster_id, own.node, position.number, self._time_ms, size).encode()
-            self._digest.update(head)
+            header = Header(own.cluster_id, own.node, position.number, self._time_ms, size)
+            self._digest.update(head := header.encode(self._client_format))
             self._offer(head)
 
     def _read_copy(self) -> bytes:

@@ -4,11 +4,13 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from raftcast.admin.backups import BackupCursor, Backups
+from raftcast.cluster.formats import highest_format
 from raftcast.cluster.proposals import Outcome
 from raftcast.cluster.replica import Replica
 from raftcast.core import limits
 from raftcast.core.clock import Clock
 from raftcast.core.errors import Conflict, ValidationError
+from raftcast.core.formats import FIRST_FORMAT
 from raftcast.core.names import check_idempotency_key, check_number, quoted
 from raftcast.protos.cluster_pb2 import (
     BackupRequest,
@@ -57,6 +59,8 @@ class Status(Read[Admin]):
                 status.commit_index, status.applied_index = beat.commit_index, beat.applied_index
                 status.lag, status.subscriptions = beat.lag, info.subscriptions
                 status.writes, status.deliveries = info.writes, info.deliveries
+                status.active_format = beat.active_format or FIRST_FORMAT
+                status.highest_format = highest_format(beat)
         return response
 
 
@@ -122,5 +126,6 @@ class Backup(Stream[Admin]):
     def is_stale(self, request: BackupRequest) -> bool:
         return request.stale
 
-    def open(self, _request: BackupRequest, caller: Caller) -> BackupCursor:
-        return BackupCursor(self.state.backups, caller.principal.identity)
+    def open(self, request: BackupRequest, caller: Caller) -> BackupCursor:
+        client_format = request.client_format or FIRST_FORMAT
+        return BackupCursor(self.state.backups, caller.principal.identity, client_format)

@@ -20,11 +20,11 @@ _SCHEMA = (
         waiting INTEGER NOT NULL,
         oldest_ms INTEGER,  -- The log time of its oldest stored message.
         overdue INTEGER NOT NULL,  -- Holds more than it may.
-        marks TEXT NOT NULL
+        last_broadcasts TEXT NOT NULL
     )""",
     "CREATE INDEX IF NOT EXISTS rooms_by_age ON rooms (oldest_ms) WHERE oldest_ms NOTNULL",
     "CREATE INDEX IF NOT EXISTS overdue_rooms ON rooms (id) WHERE overdue",
-    """CREATE TABLE IF NOT EXISTS seats (
+    """CREATE TABLE IF NOT EXISTS members (
         room TEXT NOT NULL,
         identity TEXT NOT NULL,
         joined_after INTEGER,
@@ -37,7 +37,7 @@ _SCHEMA = (
         direct_serial INTEGER NOT NULL,
         PRIMARY KEY (room, identity)
     ) WITHOUT ROWID""",
-    "CREATE INDEX IF NOT EXISTS seats_by_identity ON seats (identity, room)",
+    "CREATE INDEX IF NOT EXISTS members_by_identity ON members (identity, room)",
 )
 
 _CACHED_ROWS = 50_000
@@ -116,7 +116,7 @@ class Rooms:
             db.execute(statement)
         self._rooms: dict[str, Room] = {}
         self._members: dict[tuple[str, str], Member] = {}
-        self.direct_serial: int = self._select("SELECT max(direct_serial) FROM seats")[0][0] or 0
+        self.direct_serial: int = self._select("SELECT max(direct_serial) FROM members")[0][0] or 0
 
     def find(self, name: str) -> Room:
         if (room := self._rooms.get(name)) is None:
@@ -155,7 +155,7 @@ class Rooms:
             if len(self._members) >= _CACHED_ROWS:
                 self._members.clear()
             rows = self._select(
-                "SELECT * FROM seats WHERE room = ? AND identity = ?", room, identity
+                "SELECT * FROM members WHERE room = ? AND identity = ?", room, identity
             )
             member = self._members[room, identity] = (
                 Member(*rows[0]) if rows else Member(room, identity)
@@ -164,7 +164,7 @@ class Rooms:
 
     def save_member(self, member: Member) -> None:
         self._db.execute(
-            "REPLACE INTO seats VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            "REPLACE INTO members VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             (
                 member.room,
                 member.identity,
@@ -184,21 +184,21 @@ class Rooms:
         for member, seq in moves:
             member.acked = seq
         self._db.executemany(
-            "UPDATE seats SET acked = ? WHERE room = ? AND identity = ?",
+            "UPDATE members SET acked = ? WHERE room = ? AND identity = ?",
             [(seq, member.room, member.identity) for member, seq in moves],
         )
 
     def active_rooms(self, identity: str, after_serial: int) -> list[str]:
         """Where it is a member, has mail waiting, or has had mail after that serial."""
         query = (
-            "SELECT room FROM seats WHERE identity = ? AND (joined_after NOTNULL "
+            "SELECT room FROM members WHERE identity = ? AND (joined_after NOTNULL "
             "OR last_stored_direct > acked OR direct_serial > ?) ORDER BY room"
         )
         return [room for (room,) in self._select(query, identity, after_serial)]
 
     def members(self, room: str, after: str, count: int) -> list[str]:
         query = (
-            "SELECT identity FROM seats WHERE room = ? AND identity > ? AND joined_after NOTNULL "
+            "SELECT identity FROM members WHERE room = ? AND identity > ? AND joined_after NOTNULL "
             "ORDER BY identity LIMIT ?"
         )
         return [identity for (identity,) in self._select(query, room, after, count)]

@@ -14,6 +14,7 @@ from raftcast.client._models import Backup, from_unix_ms
 from raftcast.core.addresses import Address
 from raftcast.core.backup_file import BackupReader
 from raftcast.core.errors import Unavailable
+from raftcast.core.formats import FORMAT_VERSION
 from raftcast.protos.cluster_pb2 import BackupPart, BackupRequest
 from raftcast.protos.cluster_pb2_grpc import ClusterServiceStub
 
@@ -28,7 +29,7 @@ async def fetch_backup(
     on_progress: Callable[[int, int], None] | None,
     deadline: Deadline,
 ) -> Backup:
-    reader = BackupReader()
+    reader = BackupReader(is_to_be_opened=False)
     while True:
         for endpoint in await _candidates(link, stale, deadline):
             try:
@@ -62,8 +63,8 @@ async def _candidates(link: Link, stale: bool, deadline: Deadline) -> list[Addre
 
 async def _parts(link: Link, endpoint: Address, stale: bool) -> AsyncGenerator[bytes, None]:
     async with link.dialer.open(endpoint) as channel:
-        request, metadata = BackupRequest(stale=stale), link.dialer.metadata
-        stream = ClusterServiceStub(channel).Backup(request, metadata=metadata)
+        request = BackupRequest(stale=stale, client_format=FORMAT_VERSION)
+        stream = ClusterServiceStub(channel).Backup(request, metadata=link.dialer.metadata)
         while part := await read_message(stream, BackupPart, _SILENCE_SECONDS):
             if part.data:
                 yield part.data

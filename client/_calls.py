@@ -40,6 +40,7 @@ class _Call(NamedTuple):
     load: FrameLoad
     # A refusal is not remembered, so a retry of such a write could overtake those behind it.
     may_succeed_on_retry: bool
+    needs: tuple[int, str]  # The format, and what in the request needs it.
 
 
 class _Lane:
@@ -83,8 +84,11 @@ class _Lane:
     def _take_batch(self) -> Group:
         batch: list[Request] = []
         load = FrameLoad()
-        for answer, (request, own_load, may_succeed_on_retry) in self._calls.items():
+        for answer, (request, own_load, may_succeed_on_retry, needs) in self._calls.items():
             if answer.done():
+                continue
+            if refusal := self._link.refusal_of(*needs):
+                answer.set_result(refusal)
                 continue
             if not (larger := load + own_load).fits():
                 break
@@ -122,7 +126,9 @@ class Calls:
         if self._waiting >= (most := limits.MAX_WAITING_CALLS):
             raise LimitExceeded(f"a client is limited to {most:,} calls at once")
         lane = self._lane(object() if order is None else order)
-        answer = lane.add(_Call(framed, load, rpc.depends_on_state(request)))
+        answer = lane.add(
+            _Call(framed, load, rpc.depends_on_state(request), rpc.format_for(request))
+        )
         # A bare timer, because asyncio.timeout is a tenth of a write's cost here.
         timer = answer.get_loop().call_later(deadline.remaining, self._expire, answer, deadline)
         self._waiting += 1

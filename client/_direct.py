@@ -11,6 +11,7 @@ from raftcast.client._grpc import CONNECT_SECONDS, error_from_rpc
 from raftcast.client._link import Link
 from raftcast.core.addresses import Address
 from raftcast.core.errors import RaftcastError, Unavailable
+from raftcast.core.formats import FIRST_FORMAT
 from raftcast.protos.cluster_pb2 import NodeStatus, StatusRequest, StatusResponse
 from raftcast.protos.cluster_pb2_grpc import ClusterServiceStub
 from raftcast.protos.watch_pb2 import GetRequest, GetResponse
@@ -92,7 +93,14 @@ def own_status(view: StatusResponse) -> NodeStatus:
 async def best_status(link: Link, deadline: Deadline) -> StatusResponse:
     """The view of a node that is in touch with a quorum, or else of the one that sees the most."""
 
-    def sight(view: StatusResponse) -> tuple[bool, int]:
-        return own_status(view).ready, sum(node.role != "unreachable" for node in view.nodes)
+    def sight(view: StatusResponse) -> tuple[bool, int, int]:
+        own, reached = own_status(view), sum(node.role != "unreachable" for node in view.nodes)
+        return own.ready, reached, own.highest_format
 
-    return max((await views(link, deadline)).values(), key=sight)
+    seen = (await views(link, deadline)).values()
+    best = max(seen, key=sight)
+    # A node of the first release reports no formats, which gives its own away.
+    old = {view.node for view in seen if not own_status(view).highest_format}
+    for node in (node for node in best.nodes if node.id in old):
+        node.active_format = node.highest_format = FIRST_FORMAT
+    return best

@@ -18,9 +18,10 @@ from raftcast.client._endpoints import SHORTEST_BACKOFF_SECONDS, Endpoints, back
 from raftcast.client._forks import FORKS
 from raftcast.client._grpc import CONNECT_SECONDS, Dialer, read_message
 from raftcast.core.addresses import Address
-from raftcast.core.errors import InternalError, RaftcastError, Unavailable
+from raftcast.core.errors import InternalError, RaftcastError, Unavailable, ValidationError
+from raftcast.core.formats import FIRST_FORMAT
 from raftcast.core.frames import FrameLoad
-from raftcast.protos.session_pb2 import ClientFrame, Request, Response, ServerFrame
+from raftcast.protos.session_pb2 import ClientFrame, Request, Response, ServerFrame, Welcome
 from raftcast.protos.session_pb2_grpc import SessionServiceStub
 
 log = logging.getLogger("raftcast.client")
@@ -46,7 +47,7 @@ class Link:
     ) -> None:
         self.endpoints, self.dialer, self._on_error = endpoints, dialer, on_error
         self.channel: grpc.aio.Channel | None = None  # Set while connected.
-        self.epoch = self.identity = ""
+        self.welcome = Welcome()  # The latest.
         self.routes: dict[int, Callable[[Response], None]] = {}
         self._exchanges: dict[Exchange, None] = {}
         self._ids = itertools.count(1)
@@ -87,6 +88,15 @@ class Link:
         if self.channel:
             self._outbox.append(build)
             self._has_requests.set()
+
+    def refusal_of(self, needed_format: int, what: str) -> ValidationError | None:
+        """A later node refuses by itself, and knows all the nodes that are in the way."""
+        if self.welcome.active_format or needed_format == FIRST_FORMAT:
+            return None
+        return ValidationError(
+            f"{what} needs format {needed_format}, and the cluster is at format {FIRST_FORMAT}: "
+            f"upgrade {self.welcome.node}, and any other node that `raftcast status` shows as old"
+        )
 
     def report(self, error: RaftcastError) -> None:
         try:
@@ -151,7 +161,7 @@ class Link:
                 welcome = (await _read(stream, CONNECT_SECONDS)).welcome
                 self.endpoints.on_welcome(endpoint, welcome)
                 connected_at = time.monotonic()
-                self.channel, self.epoch, self.identity = channel, welcome.epoch, welcome.identity
+                self.channel, self.welcome = channel, welcome
                 await self._exchange_frames(stream, 2 * welcome.keepalive_ms / 1000)
             except (Unavailable, InternalError) as error:
                 log.debug("leaving %s: %s", endpoint, error)

@@ -218,7 +218,7 @@ class Messages(Subscription):
             self._unread_bytes -= share
             self._consumed(share)
             if isinstance(item, Envelope):
-                self._in_hand = Message(item, epoch, self._link.identity, self._client)
+                self._in_hand = Message(item, epoch, self._link.welcome.identity, self._client)
                 return self._in_hand
             self._link.report(Gap(item.room, item.seq, item.reason))
             if self._acks and item.reason == "retention":  # Or it would be reported for ever.

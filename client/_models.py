@@ -94,7 +94,8 @@ class RoomInfo:
 class NodeStatus:
     """`role` is leader, follower, candidate, forming, recovering or unreachable.
 
-    `lag` counts the committed log entries that the node has yet to apply.
+    `lag` counts the committed log entries that the node has yet to apply. It writes
+    `active_format`, and its release reads up to `highest_format`. Both are 0 if they are not known.
     """
 
     id: str
@@ -106,6 +107,8 @@ class NodeStatus:
     applied_index: int
     lag: int
     http_address: str
+    active_format: int = 0
+    highest_format: int = 0
 
 
 @dataclass(frozen=True)

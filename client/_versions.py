@@ -31,7 +31,7 @@ class VersionSubscription(Subscription):
             request.watch.snapshot = False
             request.watch.after_version = self._cursor
             # Version 0 needs an epoch to be a cursor.
-            request.watch.epoch = self._cursor_epoch or self._link.epoch
+            request.watch.epoch = self._cursor_epoch or self._link.welcome.epoch
         return request
 
     def _on_notice(self, response: Response) -> None:

@@ -1,5 +1,6 @@
 """Turns committed entries into state, once each, in order."""
 
+import logging
 import sqlite3
 from typing import Protocol
 
@@ -7,20 +8,26 @@ from raftcast.cluster.log_time import QuorumContact
 from raftcast.cluster.proposals import Outcome, Proposals
 from raftcast.cluster.storage.journal import Entry, Journal, Position
 from raftcast.cluster.storage.store import Store
-from raftcast.cluster.tuning import FORMAT_VERSION, Tuning
+from raftcast.cluster.tuning import Tuning
 from raftcast.core.clock import Clock
 from raftcast.core.errors import FatalError, Unavailable
+from raftcast.core.formats import FORMAT_VERSION
 from raftcast.protos.log_pb2 import Batch
+
+log = logging.getLogger(__name__)
 
 
 class Machine(Protocol):
     """What the commands mean. It must decide alike on every node. If it raises, the node ends."""
 
+    def migrate(self, db: sqlite3.Connection, from_format: int) -> None:
+        """Bring a database to today's layout. This may run on another thread."""
+
     def open(self, db: sqlite3.Connection, log_time_ms: int) -> None:
         """Use this database from now on: at start-up, and when a snapshot replaces the state."""
 
-    def apply(self, command: bytes) -> Outcome:
-        """A refusal is a result, and must leave the database untouched."""
+    def apply(self, command: bytes, entry_format: int) -> Outcome:
+        """By that format's rules. A refusal is a result, and must leave the database untouched."""
 
     def pass_time(self, log_time_ms: int) -> None:
         """Log time has advanced: do a bounded amount of expiring and pruning."""
@@ -69,9 +76,12 @@ class Applier:
         assert entry.number == store.applied.number + 1, "entries are applied once each, in order"
         if batch.format > FORMAT_VERSION:
             raise FatalError(
-                f"log entry {entry.number} has format {batch.format} and this release reads "
+                f"log entry {entry.number} has format {batch.format} and this release reads up to "
                 f"format {FORMAT_VERSION}: upgrade this node"
             )
+        if batch.format > store.active_format:
+            store.activate(batch.format)
+            log.info("format %d is active from entry %d", batch.format, entry.number)
         if batch.log_time_ms > store.log_time_ms:
             store.log_time_ms = batch.log_time_ms
             self._machine.pass_time(store.log_time_ms)
@@ -79,7 +89,7 @@ class Applier:
 
         outcomes: list[Outcome]
         if store.log_time_ms <= batch.deadline_ms:
-            outcomes = [self._machine.apply(command) for command in batch.commands]
+            outcomes = [self._machine.apply(command, batch.format) for command in batch.commands]
         else:  # Its sender has long given up, and its idempotency key may have expired.
             outcomes = [Unavailable("the write reached the log too late") for _ in batch.commands]
         self._machine.end_entry()

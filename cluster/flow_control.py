@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from raftcast.cluster.engine import Engine
+from raftcast.cluster.formats import OldFollowers
 from raftcast.cluster.membership import Membership
 from raftcast.cluster.peers.links import Links
 from raftcast.cluster.snapshots import SnapshotSender
@@ -20,6 +21,7 @@ class FlowControl:
     links: Links
     membership: Membership
     snapshots: SnapshotSender
+    old_followers: OldFollowers
     clock: Clock
     tuning: Tuning
     _slow_syncs: int = 0
@@ -67,7 +69,8 @@ class FlowControl:
                 bool(link and link.heartbeat and link.heartbeat.accepting)
                 and self.membership.shares_cluster(peer)
                 and not self.links.congested(peer)
-                and not self.snapshots.occupies(peer),
+                and not self.snapshots.occupies(peer)
+                and peer not in self.old_followers.waiting,
             )
 
     def needed_index(self) -> int:

@@ -1,8 +1,8 @@
 """Time that every node agrees on, because it travels in the log.
 
-The leader proposes it from its monotonic clock, carrying on from the last value applied. It
-stands still while there is no leader, so ages may run slow but never jump. Seeing it advance is
-also how a node knows that it is in touch with a quorum.
+The leader adds to the last value applied what has passed on its monotonic clock, up to a limit. So
+it stands still while there is no leader or the leader is suspended: ages may run slow, but never
+jump. Seeing it advance is also how a node knows that it is in touch with a quorum.
 """
 
 import math
@@ -15,18 +15,17 @@ from raftcast.core.clock import Clock
 class LogTimeSource:
     def __init__(self, clock: Clock, tuning: Tuning) -> None:
         self._clock, self._period = clock, tuning.log_time_seconds
-        self._term, self._offset_ms = 0, 0
-        self._proposed_at = -math.inf
+        self._longest_step = tuning.log_time_step_seconds
+        self._term, self._proposed_at = 0, -math.inf
 
     def due(self, term: int) -> bool:
         return term != self._term or self._clock.now() - self._proposed_at >= self._period
 
     def take(self, term: int, applied_ms: int) -> int:
-        self._proposed_at = self._clock.now()
-        now_ms = int(self._proposed_at * 1000)
-        if term != self._term or now_ms + self._offset_ms <= applied_ms:
-            self._term, self._offset_ms = term, applied_ms + 1 - now_ms
-        return now_ms + self._offset_ms
+        now = self._clock.now()
+        passed = min(now - self._proposed_at, self._longest_step) if term == self._term else 0
+        self._term, self._proposed_at = term, now
+        return applied_ms + max(1, round(passed * 1000))
 
 
 class QuorumContact:

@@ -12,9 +12,10 @@ from dataclasses import dataclass
 
 from google.protobuf.message import DecodeError
 
-from raftcast.cluster.tuning import FORMAT_VERSION, MAX_ENTRY_BYTES, Tuning
+from raftcast.cluster.tuning import MAX_ENTRY_BYTES, Tuning
 from raftcast.core.clock import Clock
 from raftcast.core.errors import LimitExceeded, RaftcastError, Unavailable
+from raftcast.core.formats import FORMAT_VERSION
 from raftcast.protos.log_pb2 import Batch
 
 Outcome = bytes | RaftcastError
@@ -94,10 +95,10 @@ class Proposals:
         self._size += size
         self._waiting.append(proposal)
 
-    def take_batch(self, term: int) -> Batch:
+    def take_batch(self, term: int, log_format: int) -> Batch:
         """Put what is waiting in flight, to the leader of `term`. A proposal is never split."""
         self._batch_count += 1
-        batch = Batch(format=FORMAT_VERSION, id=self._process_id + self._batch_count.to_bytes(8))
+        batch = Batch(format=log_format, id=self._process_id + self._batch_count.to_bytes(8))
         taken: list[_Proposal] = []
         size = weight = 0
         while self._waiting:

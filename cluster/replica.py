@@ -16,6 +16,7 @@ from raftcast.cluster.applier import Applier, Machine
 from raftcast.cluster.election import Election
 from raftcast.cluster.engine import Engine
 from raftcast.cluster.flow_control import FlowControl
+from raftcast.cluster.formats import Formats, OldFollowers
 from raftcast.cluster.handover import Handover
 from raftcast.cluster.log_time import LogTimeSource, QuorumContact
 from raftcast.cluster.membership import Membership
@@ -31,6 +32,7 @@ from raftcast.cluster.storage.store import Store
 from raftcast.cluster.tuning import Tuning
 from raftcast.core.clock import Clock
 from raftcast.core.errors import Unavailable
+from raftcast.core.formats import FORMAT_VERSION
 from raftcast.core.limits import COMMAND_DEADLINE_MS
 from raftcast.protos.peer_pb2 import PeerMessage
 
@@ -74,23 +76,25 @@ class Replica:
         self._clock, self._disk, self._tuning = clock, disk, tuning
         self._machine, self._listeners, self._node_info = machine, listeners, node_info
 
-        identity, journal, store = open_data_folder(disk, node, voters, rng)
+        identity, journal, store = open_data_folder(disk, node, voters, rng, machine.migrate)
         self.journal = journal
         self.store: Store = store
         self.links = links = Links(environment.network, journal, tuning)
         self.membership = Membership(identity, disk, journal, links, rng)
+        self.formats = Formats(store, links, self.membership)
         self._engine = engine = Engine(
             node, identity.voters, journal, clock, tuning, self._send, self._send_snapshot
         )
         self._election = Election(engine, journal, links, self.membership, clock, rng, tuning)
         self._handover = Handover(engine, self._election, journal, links, self.membership, clock)
+        self.old_followers = old = OldFollowers(engine, journal, links, self._handover, clock)
         self._follower = Follower(engine, journal, links)
         self._sender = SnapshotSender(store, disk, links, rng, tuning, self.wake)
         self._receiver = SnapshotReceiver(
             store, disk, journal, links, self._on_installed, self._follower.acknowledge, self.wake
         )
         self._flow = FlowControl(
-            engine, journal, store, links, self.membership, self._sender, clock, tuning
+            engine, journal, store, links, self.membership, self._sender, old, clock, tuning
         )
         self._compactor = Compactor(journal, store, tuning, self._flow.needed_index, self.wake)
         self._proposals = Proposals(clock, rng, tuning, listeners.committed)
@@ -186,6 +190,8 @@ class Replica:
             commit_index=self.journal.commit_index,
             applied_index=applied,
             lag=max([self.journal.commit_index, *reported]) - applied,
+            active_format=self.formats.active,
+            highest_format=FORMAT_VERSION,
             card=self._node_info(),
         )
 
@@ -209,6 +215,7 @@ class Replica:
     def link_down(self, peer: str) -> None:
         del self.links.up[peer]
         self._sender.stop(peer)
+        self.old_followers.waiting.discard(peer)
         if peer == self._engine.leader:
             self._election.lost_leader()
         self._check_timeouts_and_roles()
@@ -254,6 +261,7 @@ class Replica:
         link.heartbeat, link.term = heartbeat if admitted else None, message.term
         if admitted:
             self._last_node_infos[peer] = heartbeat.card
+            self.formats.note_heartbeats()
             self._advance_membership()
 
     def _receive_as_leader(self, peer: str, kind: str | None, message: PeerMessage) -> None:
@@ -303,7 +311,8 @@ class Replica:
 
     def _send_snapshot(self, peer: str) -> None:
         self._engine.set_visible(peer, False)
-        self._sender.start(peer)
+        if not self.old_followers.must_wait(peer):
+            self._sender.start(peer)
 
     def _send_heartbeats(self) -> None:
         message = PeerMessage(pulse=self.heartbeat())
@@ -346,6 +355,7 @@ class Replica:
         self._engine.tick()
         if not self._engine.is_leader:
             self._sender.stop_all()
+        self.old_followers.advance()
         self._announce_changes()
         self.wake()
 
@@ -386,7 +396,7 @@ class Replica:
             return
         if not self._engine.is_leader and self.links.backed_up(leader):
             return
-        batch = self._proposals.take_batch(term)
+        batch = self._proposals.take_batch(term, self.formats.active)
         batch.deadline_ms = self.store.log_time_ms + COMMAND_DEADLINE_MS
         if time_is_due:
             batch.log_time_ms = self._log_time.take(term, self.store.log_time_ms)

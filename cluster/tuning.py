@@ -4,9 +4,6 @@ from dataclasses import dataclass
 
 from raftcast.core.limits import MIB
 
-# Stamped on the data folder, its database and every batch in the log.
-FORMAT_VERSION = 1
-
 # Room for the largest client frame, with an author and a fingerprint on each of its writes.
 MAX_ENTRY_BYTES = 3 * MIB
 # PySyncObj cuts an entry of this size into pieces, wrongly. No entry is that large.
@@ -30,6 +27,8 @@ class Tuning:
     slow_sync_seconds: float = 0.5
     slow_syncs_in_a_row: int = 3
     log_time_seconds: float = 0.5
+    # Log time advances by at most this in one step, however long the leader was suspended.
+    log_time_step_seconds: float = 1.0
     out_of_touch_seconds: float = 3.0
     proposal_timeout_seconds: float = 5.0
     # Apply yields after this long, so that sockets and timers are served during a catch-up.

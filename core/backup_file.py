@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from raftcast.core.errors import ValidationError
+from raftcast.core.formats import FIRST_FORMAT, FORMAT_VERSION
 
-FORMAT_VERSION = 1
 _FIRST_LINE = b"raftcast backup\n"
 _MAX_HEAD_BYTES = 4096
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
@@ -22,8 +22,10 @@ class Header:
     time_ms: int
     database_bytes: int
 
-    def encode(self) -> bytes:
-        fields = {"format": FORMAT_VERSION} | dataclasses.asdict(self)
+    def encode(self, client_format: int = FORMAT_VERSION) -> bytes:
+        """An earlier SDK refuses a later `format`, though it only saves the file."""
+        fields = {"format": min(client_format, FORMAT_VERSION), "database_format": FORMAT_VERSION}
+        fields |= dataclasses.asdict(self)
         return _FIRST_LINE + json.dumps(fields).encode() + b"\n"
 
 
@@ -31,13 +33,16 @@ def _damaged(how: str) -> ValidationError:
     return ValidationError(f"the backup is damaged: {how}")
 
 
-def _decode_header(line: bytes) -> Header:
+def _decode_header(line: bytes, is_to_be_opened: bool) -> Header:
     try:
         fields = json.loads(line)
-        if (found := fields["format"]) != FORMAT_VERSION:
+        found = fields["format"]
+        if is_to_be_opened:
+            found = max(found, fields.get("database_format", found))
+        if found not in range(FIRST_FORMAT, FORMAT_VERSION + 1):
             raise ValidationError(
-                f"the backup has format {found!r} and this release reads format {FORMAT_VERSION}: "
-                "use the release that wrote it, or a later one"
+                f"the backup has format {found!r} and this release reads up to format "
+                f"{FORMAT_VERSION}: use the release that wrote it, or a later one"
             )
         return Header(
             **{f.name: _of_type(f.type, fields[f.name]) for f in dataclasses.fields(Header)}
@@ -55,7 +60,8 @@ def _of_type(kind: object, value: object) -> Any:
 class BackupReader:
     """Takes a backup in pieces of any size. Nothing in it is to be trusted before `finish`."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, is_to_be_opened: bool = True) -> None:
+        self._is_to_be_opened = is_to_be_opened
         self._header: Header | None = None
         self._head = self._checksum = b""
         self._digest = hashlib.sha256()
@@ -95,7 +101,7 @@ class BackupReader:
             if len(head) >= _MAX_HEAD_BYTES:
                 raise _damaged("its header cannot be read")
             return b""
-        self._header = _decode_header(head[len(_FIRST_LINE) : end])
+        self._header = _decode_header(head[len(_FIRST_LINE) : end], self._is_to_be_opened)
         self._digest.update(head[:end])
         self._database_bytes_left = max(0, self._header.database_bytes)
         self.size_bytes = end + self._database_bytes_left + _CHECKSUM_BYTES

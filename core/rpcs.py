@@ -8,6 +8,7 @@ from google.protobuf.message import DecodeError, Message
 from google.protobuf.message_factory import GetMessageClass
 
 from raftcast.core.errors import ValidationError
+from raftcast.core.formats import FIRST_FORMAT
 from raftcast.core.names import quoted
 from raftcast.protos import access_pb2, broker_pb2, cluster_pb2, options_pb2, watch_pb2
 from raftcast.protos.session_pb2 import Call, Request, Response
@@ -48,7 +49,7 @@ class Rpc:
         self.response_field = _field_of_type(Response, method.output_type)
         self.routes = list(options.http)
         self.scans_document = options.scans_document
-        self.first_format = options.first_format or 1
+        self.first_format = options.first_format or FIRST_FORMAT
         self.grant, self._grant_only_with = options.grant, options.grant_only_with
         self._grant = options.grant.replace("{", "{0.")
         self._scope = options.idempotency_scope.replace("{", "{0.")

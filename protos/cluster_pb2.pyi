@@ -24,7 +24,7 @@ class StatusResponse(_message.Message):
     def __init__(self, node: _Optional[str] = ..., epoch: _Optional[str] = ..., nodes: _Optional[_Iterable[_Union[NodeStatus, _Mapping]]] = ..., identity: _Optional[str] = ...) -> None: ...
 
 class NodeStatus(_message.Message):
-    __slots__ = ("id", "role", "grpc_address", "ready", "term", "commit_index", "applied_index", "lag", "http_address", "subscriptions", "writes", "deliveries")
+    __slots__ = ("id", "role", "grpc_address", "ready", "term", "commit_index", "applied_index", "lag", "http_address", "subscriptions", "writes", "deliveries", "active_format", "highest_format")
     ID_FIELD_NUMBER: _ClassVar[int]
     ROLE_FIELD_NUMBER: _ClassVar[int]
     GRPC_ADDRESS_FIELD_NUMBER: _ClassVar[int]
@@ -37,6 +37,8 @@ class NodeStatus(_message.Message):
     SUBSCRIPTIONS_FIELD_NUMBER: _ClassVar[int]
     WRITES_FIELD_NUMBER: _ClassVar[int]
     DELIVERIES_FIELD_NUMBER: _ClassVar[int]
+    ACTIVE_FORMAT_FIELD_NUMBER: _ClassVar[int]
+    HIGHEST_FORMAT_FIELD_NUMBER: _ClassVar[int]
     id: str
     role: str
     grpc_address: str
@@ -49,7 +51,9 @@ class NodeStatus(_message.Message):
     subscriptions: int
     writes: int
     deliveries: int
-    def __init__(self, id: _Optional[str] = ..., role: _Optional[str] = ..., grpc_address: _Optional[str] = ..., ready: _Optional[bool] = ..., term: _Optional[int] = ..., commit_index: _Optional[int] = ..., applied_index: _Optional[int] = ..., lag: _Optional[int] = ..., http_address: _Optional[str] = ..., subscriptions: _Optional[int] = ..., writes: _Optional[int] = ..., deliveries: _Optional[int] = ...) -> None: ...
+    active_format: int
+    highest_format: int
+    def __init__(self, id: _Optional[str] = ..., role: _Optional[str] = ..., grpc_address: _Optional[str] = ..., ready: _Optional[bool] = ..., term: _Optional[int] = ..., commit_index: _Optional[int] = ..., applied_index: _Optional[int] = ..., lag: _Optional[int] = ..., http_address: _Optional[str] = ..., subscriptions: _Optional[int] = ..., writes: _Optional[int] = ..., deliveries: _Optional[int] = ..., active_format: _Optional[int] = ..., highest_format: _Optional[int] = ...) -> None: ...
 
 class SettingsRequest(_message.Message):
     __slots__ = ("set", "idempotency_key")
@@ -90,10 +94,12 @@ class TransferLeaderResponse(_message.Message):
     def __init__(self) -> None: ...
 
 class BackupRequest(_message.Message):
-    __slots__ = ("stale",)
+    __slots__ = ("stale", "client_format")
     STALE_FIELD_NUMBER: _ClassVar[int]
+    CLIENT_FORMAT_FIELD_NUMBER: _ClassVar[int]
     stale: bool
-    def __init__(self, stale: _Optional[bool] = ...) -> None: ...
+    client_format: int
+    def __init__(self, stale: _Optional[bool] = ..., client_format: _Optional[int] = ...) -> None: ...
 
 class BackupPart(_message.Message):
     __slots__ = ("data",)

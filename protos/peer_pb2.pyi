@@ -52,7 +52,7 @@ class PeerMessage(_message.Message):
     def __init__(self, term: _Optional[int] = ..., pulse: _Optional[_Union[Pulse, _Mapping]] = ..., append: _Optional[_Union[Append, _Mapping]] = ..., append_reply: _Optional[_Union[AppendReply, _Mapping]] = ..., pre_vote_request: _Optional[_Union[PreVoteRequest, _Mapping]] = ..., pre_vote_grant: _Optional[_Union[PreVoteGrant, _Mapping]] = ..., vote_request: _Optional[_Union[VoteRequest, _Mapping]] = ..., vote_grant: _Optional[_Union[VoteGrant, _Mapping]] = ..., forward: _Optional[bytes] = ..., snapshot_part: _Optional[_Union[SnapshotPart, _Mapping]] = ..., snapshot_reply: _Optional[_Union[SnapshotReply, _Mapping]] = ..., take_over: _Optional[_Union[TakeOver, _Mapping]] = ..., hand_over_to: _Optional[str] = ...) -> None: ...
 
 class Pulse(_message.Message):
-    __slots__ = ("cluster_id", "folder_id", "founders", "role", "leading", "accepting", "recovery_term", "electable", "backup", "slow_disk", "ready", "commit_index", "applied_index", "lag", "card")
+    __slots__ = ("cluster_id", "folder_id", "founders", "role", "leading", "accepting", "recovery_term", "electable", "backup", "slow_disk", "highest_format", "active_format", "ready", "commit_index", "applied_index", "lag", "card")
     CLUSTER_ID_FIELD_NUMBER: _ClassVar[int]
     FOLDER_ID_FIELD_NUMBER: _ClassVar[int]
     FOUNDERS_FIELD_NUMBER: _ClassVar[int]
@@ -63,6 +63,8 @@ class Pulse(_message.Message):
     ELECTABLE_FIELD_NUMBER: _ClassVar[int]
     BACKUP_FIELD_NUMBER: _ClassVar[int]
     SLOW_DISK_FIELD_NUMBER: _ClassVar[int]
+    HIGHEST_FORMAT_FIELD_NUMBER: _ClassVar[int]
+    ACTIVE_FORMAT_FIELD_NUMBER: _ClassVar[int]
     READY_FIELD_NUMBER: _ClassVar[int]
     COMMIT_INDEX_FIELD_NUMBER: _ClassVar[int]
     APPLIED_INDEX_FIELD_NUMBER: _ClassVar[int]
@@ -78,12 +80,14 @@ class Pulse(_message.Message):
     electable: bool
     backup: str
     slow_disk: bool
+    highest_format: int
+    active_format: int
     ready: bool
     commit_index: int
     applied_index: int
     lag: int
     card: Card
-    def __init__(self, cluster_id: _Optional[str] = ..., folder_id: _Optional[str] = ..., founders: _Optional[_Iterable[str]] = ..., role: _Optional[str] = ..., leading: _Optional[bool] = ..., accepting: _Optional[bool] = ..., recovery_term: _Optional[int] = ..., electable: _Optional[bool] = ..., backup: _Optional[str] = ..., slow_disk: _Optional[bool] = ..., ready: _Optional[bool] = ..., commit_index: _Optional[int] = ..., applied_index: _Optional[int] = ..., lag: _Optional[int] = ..., card: _Optional[_Union[Card, _Mapping]] = ...) -> None: ...
+    def __init__(self, cluster_id: _Optional[str] = ..., folder_id: _Optional[str] = ..., founders: _Optional[_Iterable[str]] = ..., role: _Optional[str] = ..., leading: _Optional[bool] = ..., accepting: _Optional[bool] = ..., recovery_term: _Optional[int] = ..., electable: _Optional[bool] = ..., backup: _Optional[str] = ..., slow_disk: _Optional[bool] = ..., highest_format: _Optional[int] = ..., active_format: _Optional[int] = ..., ready: _Optional[bool] = ..., commit_index: _Optional[int] = ..., applied_index: _Optional[int] = ..., lag: _Optional[int] = ..., card: _Optional[_Union[Card, _Mapping]] = ...) -> None: ...
 
 class Card(_message.Message):
     __slots__ = ("grpc_address", "http_address", "subscriptions", "writes", "deliveries")

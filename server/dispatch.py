@@ -9,6 +9,7 @@ from google.protobuf.unknown_fields import UnknownFieldSet
 from raftcast.access.authenticator import Principal
 from raftcast.access.grants import Need
 from raftcast.core.errors import FatalError, ValidationError
+from raftcast.core.formats import FIRST_FORMAT
 from raftcast.core.rpcs import RPCS, Rpc, parse, rpc_named, rpc_of
 from raftcast.protos.log_pb2 import Command
 from raftcast.protos.session_pb2 import Request
@@ -44,6 +45,8 @@ class Dispatcher:
             _refuse_unknown_fields(framed, request, encoded)
         command = operation.check(request, caller)
         principal.require(Need.parse(rpc.grant_for(request)))
+        if (needed := rpc.format_for(request))[0] > FIRST_FORMAT:
+            caller.host.require_format(*needed)
         if command:
             command.author, command.time_ms = principal.identity, caller.host.clock.unix_ms()
             command.token_id = principal.token.info.id if principal.token else ""

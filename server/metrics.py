@@ -9,6 +9,7 @@ from prometheus_client.registry import Collector
 
 from raftcast.broker.broker import Broker
 from raftcast.cluster.replica import Replica
+from raftcast.core.formats import FORMAT_VERSION
 from raftcast.delivery.hub import Hub
 
 _BUCKETS = (0.00025, 0.0005, 0.001, 0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5)
@@ -55,6 +56,8 @@ class _NodeCollector(Collector):
             ("watch_conns", "Open watch subscriptions", hub.table.open["watch"]),
             ("broker_subscriptions", "Open room subscriptions", hub.table.open["subscribe"]),
             ("broker_waiting", "Stored messages times the recipients yet to acknowledge", waiting),
+            ("active_format", "The format that this node writes", replica.formats.active),
+            ("highest_format", "The latest format that this release reads", FORMAT_VERSION),
             ("raft_term", "The current term", journal.term),
             ("raft_commit_index", "The last entry known to be committed", journal.commit_index),
             ("raft_applied_index", "The last entry applied", replica.store.applied.number),

@@ -15,7 +15,7 @@ from raftcast.broker.rules import ACCEPTED
 from raftcast.cluster.peers.links import NodeInfo
 from raftcast.cluster.replica import OUT_OF_TOUCH, STOPPING, Environment, Listeners, Replica
 from raftcast.core import limits
-from raftcast.core.errors import Unavailable
+from raftcast.core.errors import Unavailable, ValidationError
 from raftcast.delivery.hub import Hub
 from raftcast.delivery.table import DeliverySettings
 from raftcast.protos.session_pb2 import Welcome
@@ -86,6 +86,17 @@ class Node:
     def has_data(self) -> bool:
         return self.replica.membership.may_vote or self.replica.ready
 
+    def require_format(self, needed: int, what: str) -> None:
+        formats = self.replica.formats
+        if needed > formats.active:
+            # A node that is behind may not have heard of the switch.
+            if reason := self._outage():
+                raise Unavailable(reason)
+            raise ValidationError(
+                f"{what} needs format {needed}, and the cluster is at format {formats.active}: "
+                f"{formats.why_not(needed)}"
+            )
+
     def why_not_ready(self) -> str | None:
         """A node that serves but has no vote must not let an operator take the next one down."""
         membership, reason = self.replica.membership, self._outage()
@@ -112,6 +123,7 @@ class Node:
         return Welcome(
             node=self.id,
             epoch=self.epoch,
+            active_format=self.replica.formats.active,
             keepalive_ms=self.keepalive_ms,
             endpoints=sorted(info.grpc_address for info in self.replica.node_infos().values()),
         )

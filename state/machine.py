@@ -9,6 +9,7 @@ from raftcast.core.errors import FatalError, RaftcastError
 from raftcast.core.rpcs import RPCS
 from raftcast.protos.log_pb2 import Command
 from raftcast.state.idempotency import IdempotencyKeys
+from raftcast.state.migrations import migrate
 from raftcast.state.operation import Context, Declined, Handler, Mutation, Subject
 from raftcast.state.settings import Settings
 
@@ -23,15 +24,18 @@ class StateMachine:
     def register(self, handlers: Iterable[Handler[Any]]) -> None:
         self._mutations |= {each.kind: each for each in handlers if isinstance(each, Mutation)}
 
+    def migrate(self, db: sqlite3.Connection, from_format: int) -> None:
+        migrate(db, from_format)
+
     def open(self, db: sqlite3.Connection, log_time_ms: int) -> None:
         self._log_time_ms = log_time_ms
         self._keys, self.settings = IdempotencyKeys(db), Settings(db)
         for subject in self._subjects:
             subject.open(db, self.settings, log_time_ms)
 
-    def apply(self, command: bytes) -> Outcome:
+    def apply(self, command: bytes, entry_format: int) -> Outcome:
         try:
-            return self._run(Command.FromString(command))
+            return self._run(Command.FromString(command), entry_format)
         except Declined as declined:
             return declined.answer.SerializeToString()
         except RaftcastError as refusal:
@@ -57,8 +61,8 @@ class StateMachine:
         for subject in self._subjects:
             subject.on_settings_changed(self._log_time_ms)
 
-    def _run(self, command: Command) -> bytes:
-        mutation, request = self._decode(command)
+    def _run(self, command: Command, entry_format: int) -> bytes:
+        mutation, request = self._decode(command, entry_format)
         now, author = self._log_time_ms, command.author
         if command.token_id:
             self._require_token(command.token_id)
@@ -66,7 +70,7 @@ class StateMachine:
         owner = scope, author, key
         if key and (first := self._keys.find(owner, command.fingerprint, now)) is not None:
             return first + mutation.repeat_fields
-        plan = mutation.plan(request, Context(command, now))
+        plan = mutation.plan(request, Context(command, now, entry_format))
         try:
             answer = mutation.commit(plan) or b""
         except (RaftcastError, Declined) as refusal:
@@ -77,12 +81,13 @@ class StateMachine:
             self._keys.remember(owner, command.fingerprint, answer, now)
         return answer
 
-    def _decode(self, command: Command) -> tuple[Mutation[Any], Any]:
+    def _decode(self, command: Command, entry_format: int) -> tuple[Mutation[Any], Any]:
         field = command.WhichOneof("kind")
         kind = command.call.method if field == "call" else field
         if not field or kind not in self._mutations:
             raise FatalError("the log holds a command from a later release: upgrade this node")
         if field != "call":
             return self._mutations[kind], getattr(command, field)
-        request_type = RPCS[command.call.method].request_type
-        return self._mutations[kind], request_type.FromString(command.call.request)
+        rpc = RPCS[command.call.method]
+        assert rpc.first_format <= entry_format, "every node can read every entry"
+        return self._mutations[kind], rpc.request_type.FromString(command.call.request)

@@ -71,6 +71,7 @@ class Host(Protocol):
     def epoch(self) -> str: ...
     @property
     def has_data(self) -> bool: ...
+    def require_format(self, needed: int, what: str) -> None: ...
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,6 +92,7 @@ class Context(NamedTuple):
 
     command: Command  # For its author, time and token.
     log_time_ms: int
+    format: int  # Its entry's. A rule that a later format changes must ask this.
 
 
 class Declined(Exception):

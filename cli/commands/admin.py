@@ -23,6 +23,7 @@ from raftcast.core.names import quoted
 if TYPE_CHECKING:
     from raftcast.client import AsyncClient, NodeStatus
 
+_COLUMNS = ["NODE", "ROLE", "READY", "TERM", "APPLIED", "LAG", "GRPC", "FORMAT", "HIGHEST"]
 _POLL_SECONDS = 0.2
 _UNITS = {"": 1, "KiB": limits.KIB, "MiB": limits.MIB, "GiB": limits.GIB}
 _ASSIGNMENT = re.compile(rf"(?P<name>[^=]+)=(?P<number>[0-9]{{1,19}})(?P<unit>{'|'.join(_UNITS)})")
@@ -38,24 +39,36 @@ def status(
     ] = 0,
     json: Json = False,
 ) -> None:
-    """Show each node's role and lag. Exits with 1 unless all are ready and voting."""
+    """Show each node's role, lag and formats. Exits with 1 unless all are ready and voting."""
     nodes = cluster.run(lambda client: _nodes_once_healthy(client, time.monotonic() + wait))
     healthy = _is_healthy(nodes)
     if json:
         say(as_json({"healthy": healthy, "nodes": [dataclasses.asdict(node) for node in nodes]}))
     else:
-        rows: list[list[object]] = [["NODE", "ROLE", "READY", "TERM", "APPLIED", "LAG", "GRPC"]]
-        for node in nodes:
-            figures = [node.term, node.applied_index, node.lag]
-            shown = ["-"] * len(figures) if node.role == "unreachable" else figures
-            ready = "yes" if node.ready else "no"
-            rows.append([node.id, node.role, ready, *shown, node.grpc_address or "-"])
-        say_table(rows)
+        say_table([_COLUMNS, *map(_row, nodes)])
+        if formats := _describe_formats(nodes):
+            say(formats)
         has_leader = any(node.role == "leader" for node in nodes)
         verdict = "healthy" if healthy else "degraded" if has_leader else "degraded, no leader"
         say(f"{verdict}: {sum(map(_is_serving, nodes))} of {len(nodes)} nodes are ready and voting")
     if not healthy:
         raise typer.Exit(1)
+
+
+def _row(node: "NodeStatus") -> list[object]:
+    figures = [node.term, node.applied_index, node.lag]
+    shown = ["-"] * len(figures) if node.role == "unreachable" else figures
+    formats = node.active_format or "-", node.highest_format or "-"
+    ready = "yes" if node.ready else "no"
+    return [node.id, node.role, ready, *shown, node.grpc_address or "-", *formats]
+
+
+def _describe_formats(nodes: list["NodeStatus"]) -> str | None:
+    """During an upgrade, which nodes are left."""
+    newest = max(node.highest_format for node in nodes)
+    if old := [node.id for node in nodes if 0 < node.highest_format < newest]:
+        return f"format {newest} becomes active when all nodes read it: upgrade {', '.join(old)}"
+    return None
 
 
 def _is_serving(node: "NodeStatus") -> bool:

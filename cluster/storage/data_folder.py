@@ -22,7 +22,7 @@ from raftcast.cluster.storage.journal import (
     Journal,
     JournalFile,
 )
-from raftcast.cluster.storage.store import Store, remove_database, state_files
+from raftcast.cluster.storage.store import Migrate, Store, remove_database, state_files
 from raftcast.core.errors import FatalError
 
 log = logging.getLogger(__name__)
@@ -40,7 +40,7 @@ class DataFolder(NamedTuple):
 
 
 def open_data_folder(
-    disk: Disk, node: str, voters: Sequence[str], rng: random.Random
+    disk: Disk, node: str, voters: Sequence[str], rng: random.Random, migrate: Migrate
 ) -> DataFolder:
     identity = load_identity(disk, node, voters) or _claim(disk, node, voters, rng)
     for name in disk.names():
@@ -49,11 +49,11 @@ def open_data_folder(
 
     file = JournalFile(disk)
     try:
-        store = _open_store(disk)
+        store = _open_store(disk, migrate)
     except DamagedError as damage:
         identity = _start_recovery(disk, identity, damage)
         _set_state_aside(disk)
-        store = Store(disk)
+        store = Store(disk, migrate)
     if identity.standing is NodeState.FORMING and identity.backup and store.applied == ORIGIN:
         raise FatalError("the restored state is missing or damaged: empty the folder and restore")
     try:
@@ -85,9 +85,9 @@ def _claim(disk: Disk, node: str, voters: Sequence[str], rng: random.Random) -> 
     return identity
 
 
-def _open_store(disk: Disk) -> Store:
+def _open_store(disk: Disk, migrate: Migrate) -> Store:
     try:
-        return Store(disk)
+        return Store(disk, migrate)
     except sqlite3.DatabaseError as error:
         if error.sqlite_errorcode & 0xFF not in _CORRUPTION:
             raise

@@ -3,13 +3,16 @@
 import dataclasses
 import enum
 import json
+import logging
 import random
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from raftcast.cluster.storage.disk import Disk, replace_file
-from raftcast.cluster.tuning import FORMAT_VERSION
 from raftcast.core.errors import FatalError
+from raftcast.core.formats import FIRST_FORMAT, FORMAT_VERSION
+
+log = logging.getLogger(__name__)
 
 IDENTITY_FILE = "node.json"
 
@@ -45,9 +48,9 @@ def load_identity(disk: Disk, node: str, voters: Sequence[str]) -> FolderIdentit
         return None
     try:
         fields = json.loads(disk.read(IDENTITY_FILE).decode("utf-8-sig"))
-        if (found := fields.pop("format")) != FORMAT_VERSION:
+        if (found := fields.pop("format")) not in range(FIRST_FORMAT, FORMAT_VERSION + 1):
             raise FatalError(
-                f"the data folder has format {found!r} and this release reads format "
+                f"the data folder has format {found!r} and this release reads up to format "
                 f"{FORMAT_VERSION}: run the release that wrote it, or a later one"
             )
         identity = FolderIdentity(**fields | {"standing": NodeState(fields["standing"])})
@@ -60,4 +63,8 @@ def load_identity(disk: Disk, node: str, voters: Sequence[str]) -> FolderIdentit
             f"the data folder belongs to a cluster of {','.join(identity.voters)}, "
             f"not {','.join(sorted(voters))}: a cluster's voters are fixed"
         )
+    if found < FORMAT_VERSION:
+        # Before anything is migrated, so that the earlier release never opens a migrated folder.
+        log.info("migrating the data folder from format %d to %d", found, FORMAT_VERSION)
+        identity.save(disk)
     return identity

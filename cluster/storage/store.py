@@ -12,12 +12,15 @@ from collections.abc import Callable
 
 from raftcast.cluster.storage.disk import Disk, Files, Lane
 from raftcast.cluster.storage.journal import ORIGIN, Position
-from raftcast.cluster.tuning import FORMAT_VERSION
 from raftcast.core.errors import FatalError
+from raftcast.core.formats import FIRST_FORMAT, FORMAT_VERSION
 
 # A snapshot arrives as a file with a higher number, so the old one is readable until the switch.
 _STATE_FILE = re.compile(r"state-(\d+)\.db")
 _CACHE_KIB = 8192
+
+# Brings a database of that earlier format to today's layout, inside the caller's transaction.
+Migrate = Callable[[sqlite3.Connection, int], None]
 
 
 def state_files(disk: Disk) -> list[str]:
@@ -37,7 +40,7 @@ def state_file(index: int) -> str:
 
 def _connect(disk: Disk, name: str) -> sqlite3.Connection:
     db = disk.connect(name)
-    _check_format(db)
+    _stored_format(db)
     db.execute("PRAGMA journal_mode=WAL")
     db.execute("PRAGMA synchronous=NORMAL")
     db.execute("PRAGMA checkpoint_fullfsync=ON")
@@ -48,14 +51,32 @@ def _connect(disk: Disk, name: str) -> sqlite3.Connection:
     return db
 
 
-def _check_format(db: sqlite3.Connection) -> None:
-    """A snapshot may come from a node that has been upgraded."""
+def _stored_format(db: sqlite3.Connection) -> int:
     ((found,),) = db.execute("PRAGMA user_version").fetchall()
     if found > FORMAT_VERSION:
         raise FatalError(
-            f"the state database has format {found} and this release reads "
+            f"the state database has format {found} and this release reads up to "
             f"format {FORMAT_VERSION}: upgrade this node"
         )
+    return max(int(found), FIRST_FORMAT)  # A new database has 0.
+
+
+def _open(disk: Disk, name: str, migrate: Migrate) -> sqlite3.Connection:
+    """A kill leaves the database in its old format or in the new one, never between."""
+    db = _connect(disk, name)
+    db.execute("BEGIN")
+    db.execute(
+        "CREATE TABLE IF NOT EXISTS position AS SELECT "
+        f"{ORIGIN.number} AS applied_index, {ORIGIN.term} AS applied_term, 0 AS log_time_ms"
+    )
+    db.execute(f"CREATE TABLE IF NOT EXISTS active_format AS SELECT {FIRST_FORMAT} AS format")
+    if (found := _stored_format(db)) < FORMAT_VERSION:
+        migrate(db, found)
+        db.execute(f"PRAGMA user_version={FORMAT_VERSION}")
+    db.execute("COMMIT")
+    # A killed process leaves writes that can be read but are not yet durable.
+    _checkpoint(db)
+    return db
 
 
 def _checkpoint(db: sqlite3.Connection) -> bool:
@@ -72,17 +93,12 @@ def read_position(db: sqlite3.Connection) -> tuple[Position, int]:
 
 
 class Store:
-    def __init__(self, disk: Disk) -> None:
-        self._disk = disk
+    active_format: int  # The highest of any entry applied so far.
+
+    def __init__(self, disk: Disk, migrate: Migrate) -> None:
+        self._disk, self._migrate = disk, migrate
         *outdated, self._name = state_files(disk) or [state_file(ORIGIN.number)]
-        self.db = _connect(disk, self._name)
-        self.db.execute(
-            "CREATE TABLE IF NOT EXISTS position AS SELECT "
-            f"{ORIGIN.number} AS applied_index, {ORIGIN.term} AS applied_term, 0 AS log_time_ms"
-        )
-        self.applied, self.log_time_ms = read_position(self.db)
-        # A killed process leaves writes that can be read but are not yet durable.
-        _checkpoint(self.db)
+        self._use(_open(disk, self._name, migrate))
         disk.sync_names()
         for name in outdated:
             remove_database(disk, name)
@@ -114,6 +130,11 @@ class Store:
         if not self._writing:
             self.db.execute("BEGIN")
             self._writing = True
+
+    def activate(self, log_format: int) -> None:
+        assert log_format > self.active_format, "the active format only rises"
+        self.db.execute("UPDATE active_format SET format = ?", (log_format,))
+        self.active_format = log_format
 
     def commit(self) -> None:
         self._check_transaction()
@@ -176,15 +197,13 @@ class Store:
         def job() -> sqlite3.Connection:
             self._disk.sync(source)
             self._disk.rename(source, name)
-            db = _connect(self._disk, name)
-            _checkpoint(db)
-            return db
+            return _open(self._disk, name, self._migrate)
 
         def finished(db: sqlite3.Connection) -> None:
             old_db, old_name = self.db, self._name
-            self.db, self._name = db, name
+            self._name = name
+            self._use(db)
             self._wal_bytes = self._wal_bytes_at_checkpoint = 0
-            self.applied, self.log_time_ms = read_position(db)
             self._pauses -= 1
             done()
 
@@ -195,6 +214,11 @@ class Store:
             self._disk.run(Lane.BULK, discard, lambda _: None)
 
         self._disk.run(Lane.BULK, job, finished)
+
+    def _use(self, db: sqlite3.Connection) -> None:
+        self.db = db
+        self.applied, self.log_time_ms = read_position(db)
+        ((self.active_format,),) = db.execute("SELECT * FROM active_format").fetchall()
 
     def _check_transaction(self) -> None:
         # SQLite may roll back by itself when a statement fails, even one that only reads.

@@ -5,6 +5,7 @@ import secrets
 from aiohttp import web
 
 from raftcast.core.errors import NotFound
+from raftcast.core.formats import FORMAT_VERSION
 from raftcast.core.message_json import to_json, values_to_json
 from raftcast.core.names import quoted
 from raftcast.core.values import encode_object
@@ -85,7 +86,9 @@ async def _backup(call: RestCall) -> web.StreamResponse:
         if part:
             await response.write(BackupPart.FromString(part).data)
 
-    await call.follow(await call.read_request(), write)
+    request = await call.read_request()
+    request.client_format = request.client_format or FORMAT_VERSION
+    await call.follow(request, write)
     return response
 
 

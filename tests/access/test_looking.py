@@ -79,7 +79,7 @@ def test_a_look_shows_only_what_is_addressed_to_the_identity_and_leaves_no_trace
     assert peeked(bob, limit=2) == (["late", "private"], 2)
     assert peeked(bob, before_seq=2) == (["early"], 0)
     after = cluster.tables("n1")
-    assert [after[name] for name in ("rooms", "seats")] == [before["rooms"], before["seats"]]
+    assert [after[name] for name in ("rooms", "members")] == [before["rooms"], before["members"]]
 
 
 def test_a_look_passes_over_a_bounded_number_of_others_messages(cluster, root, monkeypatch):

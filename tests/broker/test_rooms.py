@@ -339,7 +339,7 @@ def test_many_acknowledgements_at_once_count_as_they_do_one_by_one(simulate):
                 clients[name].call("ack", room="lobby", seq=seq)
         cluster.run(0.01)
         assert cluster.members["n1"].node.broker.audience.rooms.waiting() == 8
-        tables.append([cluster.tables("n1")[name] for name in ("broadcasts", "seats")])
+        tables.append([cluster.tables("n1")[name] for name in ("broadcasts", "members")])
     assert tables[0] == tables[1]
     assert [waiting for *_, waiting in tables[0][0]] == [1, 2, 1, 4]
 

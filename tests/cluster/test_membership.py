@@ -81,10 +81,10 @@ def test_a_folder_of_a_later_format_is_refused_untouched(simulate):
     cluster.kill("n1")
     identity = cluster.folder("n1") / "node.json"
     fields = json.loads(identity.read_text())
-    assert fields["format"] == 1
-    identity.write_text(json.dumps(fields | {"format": 2}))
+    assert fields["format"] == 2
+    identity.write_text(json.dumps(fields | {"format": 3}))
     before = {path: path.read_bytes() for path in cluster.folder("n1").iterdir()}
-    with pytest.raises(FatalError, match="has format 2"):
+    with pytest.raises(FatalError, match="has format 3"):
         cluster.start("n1")
     assert {path: path.read_bytes() for path in cluster.folder("n1").iterdir()} == before
 

@@ -8,6 +8,7 @@ from raftcast.cluster.storage.disk import Lane
 from raftcast.cluster.tuning import Tuning
 from raftcast.core import limits
 from raftcast.core.errors import FatalError, Unavailable
+from raftcast.core.formats import FORMAT_VERSION
 from raftcast.protos.log_pb2 import Batch
 
 from support.sim import EAGER_COMPACTION
@@ -253,7 +254,10 @@ def test_writes_during_a_slow_snapshot_do_not_call_for_another(simulate):
 
 @pytest.mark.parametrize(
     "batch",
-    [Batch(format=2), Batch(format=1, deadline_ms=10**9, commands=[b"\xfa\x07\x00"])],
+    [
+        Batch(format=FORMAT_VERSION + 1),
+        Batch(format=1, deadline_ms=10**9, commands=[b"\xfa\x07\x00"]),
+    ],
     ids=["format", "command"],
 )
 def test_an_entry_from_a_later_release_stops_the_node_and_says_why(simulate, batch):
@@ -280,6 +284,22 @@ def test_a_wall_clock_that_jumps_expires_nothing_and_causes_no_election(simulate
     cluster.run(0.1)
     assert inbox.payloads == ["kept"]
     assert cluster.leaders_by_term == {1: "n1"}
+
+
+@pytest.mark.parametrize("size", [1, 3])
+def test_log_time_keeps_pace_and_does_not_jump_when_every_node_was_suspended(simulate, size):
+    cluster = simulate(size)
+    first = cluster.client("n1").publish({"a": 1}, idempotency_key="key").result()
+    started_ms = cluster["n1"].store.log_time_ms
+    cluster.run(20)
+    assert cluster["n1"].store.log_time_ms - started_ms == pytest.approx(20_000, abs=700)
+    for is_paused, seconds in ((True, 700), (False, 2)):
+        for member in cluster.members.values():
+            member.paused = is_paused
+        cluster.run(seconds)
+    cluster.settle()
+    assert cluster["n1"].store.log_time_ms - started_ms < 24_000
+    assert cluster.client("n1").publish({"a": 1}, idempotency_key="key").result() == first
 
 
 @pytest.mark.parametrize("size", [3, 5])

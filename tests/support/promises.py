@@ -121,7 +121,7 @@ def replicas_are_identical(history):
     (first, expected), *others = history.tables.items()
     for node, tables in others:
         for table in sorted(expected.keys() | tables.keys()):
-            if tables.get(table) != expected.get(table):
+            if tables.get(table, []) != expected.get(table, []):
                 yield f"{node} and {first} differ in {table}"
 
 

@@ -1,5 +1,6 @@
 """The shipped node code on a simulated clock, network and disk. A seed fixes every run."""
 
+import contextlib
 import heapq
 import itertools
 import math
@@ -12,6 +13,7 @@ from raftcast.cluster.replica import Environment
 from raftcast.cluster.tuning import Tuning
 from raftcast.server.node import Node, NodeSettings
 
+from support import released_node
 from support.sim_client import SimClient
 from support.sim_disk import Crash, Medium, SimDisk
 from support.sim_network import SimNetwork
@@ -39,7 +41,7 @@ class Process:
         self._origin = cluster.rng.uniform(0, 1e6)
         self.wall_clock_ms = 1_800_000_000_000
         self.disk = SimDisk(cluster.folder(name), lambda: cluster.time, cluster.media[name])
-        self.paused = False
+        self.paused, self.is_old = False, name in cluster.old
         self.node = None
         self.checked_index = 0
 
@@ -62,10 +64,11 @@ class Process:
 class SimCluster:
     """After every step it checks that a term has one leader, and an index one committed entry."""
 
-    def __init__(self, root, size=3, seed=0, tuning=None, **settings):
+    def __init__(self, root, size=3, seed=0, tuning=None, old=(), **settings):
         self.root, self.rng, self.tuning = root, random.Random(seed), tuning or Tuning()
         self.names = [f"n{number}" for number in range(1, size + 1)]
         self.settings = settings
+        self.old = set(old)  # These start with the last release.
         self.time = 0.0
         self.members, self.media = {}, defaultdict(Medium)
         self.network = SimNetwork(lambda: self.time)
@@ -98,8 +101,11 @@ class SimCluster:
             environment = Environment(member, member, member.disk, rng, self.tuning)
             prepare(member.disk)
             try:
-                settings = NodeSettings(name, self.names, f"{name}:1", f"{name}:2", **self.settings)
-                member.node = Node(settings, environment)
+                arguments = name, self.names, f"{name}:1", f"{name}:2"
+                if member.is_old:
+                    member.node = released_node.start_node(arguments, self.settings, environment)
+                else:
+                    member.node = Node(NodeSettings(*arguments, **self.settings), environment)
             except (Crash, Exception) as error:
                 member.disk.halt(isinstance(error, Crash), self.rng)
                 if not isinstance(error, Crash) and not self.tolerates(error):
@@ -122,6 +128,12 @@ class SimCluster:
     def restart(self, *names, power_cut=False):
         self.kill(*names, power_cut=power_cut)
         self.start(*names)
+
+    def upgrade(self, name, **options):
+        if name in self.members:
+            self.kill(name)
+        self.old.remove(name)
+        self.start(name, **options)
 
     def wipe(self, name):
         shutil.rmtree(self.folder(name))
@@ -267,28 +279,30 @@ class SimCluster:
         self.client(name).call("get").result()
         self.candidates = None
 
+    def is_settled(self):
+        """Every running node votes, is ready and has applied the same entries."""
+        leaders = self.leaders()
+        return len(leaders) == 1 and all(
+            replica.ready
+            and replica.role in ("leader", "follower")
+            and replica.store.applied == self[leaders[0]].journal.last[1:]
+            for replica in map(self.__getitem__, self.members)
+        )
+
     def settle(self):
-        """Wait until every running node votes, is ready and has applied the same entries."""
-
-        def settled():
-            leaders = self.leaders()
-            return len(leaders) == 1 and all(
-                replica.ready
-                and replica.role in ("leader", "follower")
-                and replica.store.applied == self[leaders[0]].journal.last[1:]
-                for replica in map(self.__getitem__, self.members)
-            )
-
-        self.run_until(settled)
+        self.run_until(self.is_settled)
 
     def tables(self, name):
-        db = self[name].store.db
-        tables = db.execute("SELECT name FROM sqlite_master WHERE type = 'table'").fetchall()
-        return {
-            table: db.execute(f"SELECT * FROM {table}").fetchall()
-            for (table,) in tables
-            if table != "position"  # Written only when the state is committed.
-        }
+        """In today's layout. A table that is missing reads as an empty one."""
+        opened = (
+            released_node.migrated_copy if self.members[name].is_old else contextlib.nullcontext
+        )
+        with opened(self[name].store.db) as db:
+            tables = db.execute("SELECT name FROM sqlite_master WHERE type = 'table'").fetchall()
+            rows = {table: db.execute(f"SELECT * FROM {table}").fetchall() for (table,) in tables}
+        del rows["position"]  # Written only when the state is committed.
+        rows.setdefault("active_format", [(1,)])
+        return defaultdict(list, {table: found for table, found in rows.items() if found})
 
     def settled_tables(self):
         self.settle()

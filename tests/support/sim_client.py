@@ -10,6 +10,8 @@ from raftcast.protos.session_pb2 import Request, Response
 from raftcast.protos.watch_pb2 import PublishRequest, WatchRequest
 from raftcast.server.session import Session
 
+from support import released_node
+
 DOCUMENT = {"project": "shop", "branch": "prod"}
 
 
@@ -76,9 +78,11 @@ class Call:
 class SimClient:
     def __init__(self, cluster, member, token, credit=math.inf):
         self.cluster, self._member = cluster, member
-        self.session = Session(
-            member.node, member.node.authenticator.identify(token), self._wake, credit
-        )
+        if member.is_old:
+            self.session = released_node.open_session(member.node, token, self._wake, credit)
+        else:
+            principal = member.node.authenticator.identify(token)
+            self.session = Session(member.node, principal, self._wake, credit)
         self.responses, self.frames = defaultdict(list), []
         self.error = None
         self.write_seconds = 0

@@ -56,7 +56,8 @@ class SimDisk(Folder):
         self.fail_after(steps, Crash())
 
     def run(self, lane, job, done):
-        self.jobs[lane].append((self._now() + self.job_seconds, job, done))
+        # By name, since a node of the last release has lanes of its own.
+        self.jobs[Lane[lane.name]].append((self._now() + self.job_seconds, job, done))
 
     def write(self, name, offset, data):
         self._medium.files.setdefault(name, File())

@@ -63,6 +63,8 @@ class SimFaults:
     def choose_some(self):
         """A run with few kinds of fault combines them in ways that a mix of all seldom does."""
         self._chosen = self._rng.sample(self._all, self._rng.randint(3, len(self._all)))
+        if self._cluster.old:
+            self._chosen += [self.upgrade, self.transfer_leader]
 
     def strike(self):
         if running := sorted(self._cluster.members):
@@ -89,6 +91,19 @@ class SimFaults:
                 cluster.kill(member.name)
         cluster.start(*(name for name in cluster.names if name not in cluster.members))
         cluster.heal()
+
+    def repair_all_and_settle(self):
+        """An old node that needs a snapshot is upgraded, once no other old node can send one."""
+        cluster = self._cluster
+        self.repair_all()
+        if cluster.old:
+            cluster.run(20, cluster.is_settled)
+        if cluster.old and not cluster.is_settled():
+            (leader,) = cluster.leaders()
+            assert cluster[leader].old_followers.waiting == cluster.old
+            for name in sorted(cluster.old):
+                cluster.upgrade(name)
+        cluster.settle()
 
     def _repair_machine(self, member):
         member.paused, member.disk.job_seconds = False, JOB_SECONDS
@@ -146,6 +161,12 @@ class SimFaults:
 
     def cut_all_power(self, _name):
         self._cluster.kill(*self._cluster.members, power_cut=True)
+
+    def upgrade(self, name):
+        """It may die while it migrates its folder."""
+        if name in self._cluster.old:
+            steps = self._rng.choice([self._rng.randrange(15), 10**9])
+            self._cluster.upgrade(name, prepare=lambda disk: disk.crash_after(steps))
 
     def transfer_leader(self, name):
         if not self._cluster.members[name].paused:

@@ -20,7 +20,8 @@ _MEMORY = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None  # Much faster 
 _ROUND_SECONDS = [0.0002, 0.0005, 0.002, 0.01, 0.05, 0.3, 1.2]
 
 
-def run_seed(seed):
+def run_seed(seed, is_mixed=False):
+    """A mixed run starts with nodes of the last release, and upgrades some or all as it goes."""
     rng = random.Random(seed)
     tuning = dataclasses.replace(
         EAGER_COMPACTION,
@@ -32,6 +33,8 @@ def run_seed(seed):
     settings = {"root_token": ROOT_TOKEN, "recent_events": rng.choice([3, 10_000])}
     with tempfile.TemporaryDirectory(prefix="raftcast-sim-", dir=_MEMORY) as folder:
         cluster = SimCluster(Path(folder), (3, 5)[seed % 2], seed, tuning, **settings)
+        if is_mixed:
+            cluster.old = set(rng.sample(cluster.names, rng.randint(1, len(cluster.names))))
         with contextlib.closing(cluster):
             return _run(cluster)
 
@@ -42,8 +45,7 @@ def _run(cluster):
     for _ in range(rng.choice([0, 10, 30])):
         rng.choice([faults.strike, faults.repair_something, faults.repair_something])()
         cluster.run(rng.choice(_ROUND_SECONDS[:3]))
-    faults.repair_all()
-    cluster.settle()
+    faults.repair_all_and_settle()
 
     load, fault_rate = SimLoad(cluster, history), rng.choice([0.2, 0.4, 0.6])
     for _ in range(ROUNDS):
@@ -59,14 +61,13 @@ def _run(cluster):
         awaited = load.last_attempt if rng.random() < 0.3 else None
         cluster.run(rng.choice(_ROUND_SECONDS), lambda call=awaited: call and call.responses)
         load.poll()
-    faults.repair_all()
-    cluster.settle()
+    faults.repair_all_and_settle()
 
     _lose_a_minority(cluster, faults, load)
     faults.repair_all()
     load.is_finishing = True
     _serve_until(cluster, load, lambda: load.is_idle, "calls are still unanswered")
-    cluster.settle()
+    faults.repair_all_and_settle()
     for _ in range(5):  # A reader may need to find its connection gone, reconnect and catch up.
         load.poll()
         cluster.run(0.05)

@@ -61,9 +61,10 @@ def test_any_flipped_bit_cut_or_addition_is_refused():
             read(backup, 50)
 
 
-def test_a_later_format_asks_for_a_later_release():
-    with pytest.raises(ValidationError, match="has format 2"):
-        read(backup_of(b"").replace(b'"format": 1', b'"format": 2'), 50)
+@pytest.mark.parametrize("field", [b'"format"', b'"database_format"'])
+def test_a_later_format_asks_for_a_later_release(field):
+    with pytest.raises(ValidationError, match="has format 3"):
+        read(backup_of(b"").replace(field + b": 2", field + b": 3"), 50)
 
 
 def test_a_database_that_was_damaged_before_the_backup_is_refused(tmp_path):

@@ -5,8 +5,9 @@ import sqlite3
 
 import pytest
 
-from raftcast.cluster.tuning import FORMAT_VERSION, Tuning
+from raftcast.cluster.tuning import Tuning
 from raftcast.core.errors import FatalError
+from raftcast.core.formats import FORMAT_VERSION
 from raftcast.core.limits import MIB
 
 

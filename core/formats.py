@@ -1,0 +1,6 @@
+"""The format of what is stored: the data folder, its database, log entries and backups."""
+
+# The highest that this release reads, and the one in which it stores.
+FORMAT_VERSION = 2
+# What a node, a client or a file has that does not say.
+FIRST_FORMAT = 1

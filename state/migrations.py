@@ -1,0 +1,23 @@
+"""Brings a database of an earlier format to today's layout: a node's own, a snapshot or a backup.
+
+Each subject creates the tables and indexes that are missing when it opens, so only changes to
+existing ones are here. A table may be missing if its node was killed during its first start.
+"""
+
+import sqlite3
+
+# The format that is left -> a table -> what changes it.
+_STEPS = {
+    1: {
+        "rooms": ["ALTER TABLE rooms RENAME COLUMN marks TO last_broadcasts"],
+        "seats": ["DROP INDEX IF EXISTS seats_by_identity", "ALTER TABLE seats RENAME TO members"],
+    },
+}
+
+
+def migrate(db: sqlite3.Connection, from_format: int) -> None:
+    for old_format, changes in _STEPS.items():
+        tables = {name for (name,) in db.execute("SELECT name FROM sqlite_master").fetchall()}
+        for table, statements in changes.items():
+            for statement in statements if old_format >= from_format and table in tables else ():
+                db.execute(statement)
