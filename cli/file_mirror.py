@@ -114,8 +114,8 @@ class FileMirror:
         mirror, name = client.mirror(*self.document, prefix=self.prefix), "/".join(self.document)
         try:
             await stack.enter_async_context(mirror)
-        except NotFound:
-            raise NotFound(f"nothing has been published to {name}") from None
+        except NotFound as error:
+            raise error.__cause__ or error from None  # Without the advice for programmers.
         if self.prefix and not mirror:
             raise NotFound(f"no key of {name} starts with {quoted(self.prefix)}")
         return mirror

@@ -78,6 +78,10 @@ class BlockingMirror(_BlockingSubscription[Mirror], Mapping[str, Any]):
     def epoch(self) -> str:
         return self._current.epoch
 
+    @property
+    def removed(self) -> bool:
+        return self._current.removed
+
     def snapshot(self) -> Snapshot:
         return self._current.snapshot()
 

@@ -15,6 +15,7 @@ from raftcast.core.errors import ValidationError
 from raftcast.core.names import check_document, check_number, check_text
 from raftcast.core.values import check_change, encode_value, value_of
 from raftcast.protos.watch_pb2 import (
+    DeleteRequest,
     GetRequest,
     GetResponse,
     HistoryRequest,
@@ -70,6 +71,21 @@ class DocumentCalls(BaseClient):
         fields = self._write_fields(project, branch, comment, if_version, epoch, idempotency_key)
         return await self._add_version(RollbackRequest(version=version, **fields), timeout)
 
+    async def delete(
+        self,
+        project: str,
+        branch: str,
+        *,
+        comment: str = "",
+        if_version: int | None = None,
+        epoch: str | None = None,
+        idempotency_key: str | None = None,
+        timeout: float | None = None,
+    ) -> int:
+        """Delete a document, and return the version that does so."""
+        fields = self._write_fields(project, branch, comment, if_version, epoch, idempotency_key)
+        return await self._add_version(DeleteRequest(**fields), timeout)
+
     async def get(
         self,
         project: str,
@@ -92,7 +108,7 @@ class DocumentCalls(BaseClient):
                 page = await self._calls.call(request, GetResponse, deadline)
             data |= decode_values(page.data)
             if not page.next_page_token:
-                return Snapshot(page.version, page.epoch, data)
+                return Snapshot(page.version, page.epoch, data, page.removed)
             request.page_token = page.next_page_token
 
     async def history(
@@ -108,7 +124,9 @@ class DocumentCalls(BaseClient):
         check_document(project, branch)
         check_number("limit", limit, least=1)
         check_number("before_version", 1 if before_version is None else before_version, least=1)
-        request = HistoryRequest(project=project, branch=branch, before_version=before_version)
+        request = HistoryRequest(
+            project=project, branch=branch, before_version=before_version, accept_removed=True
+        )
         changes: list[Change] = []
         deadline = self._deadline(timeout)
         while len(changes) < limit:
@@ -170,7 +188,7 @@ class DocumentCalls(BaseClient):
         return Mirror(self._link, request, missing_ok, self._seconds(timeout))
 
     async def _add_version(
-        self, request: PublishRequest | RollbackRequest, timeout: float | None
+        self, request: PublishRequest | RollbackRequest | DeleteRequest, timeout: float | None
     ) -> int:
         order, key = ("document", request.project, request.branch), request.idempotency_key
         return (await self._write(request, PublishResponse, order, key, timeout)).version
@@ -202,6 +220,7 @@ class BlockingDocumentCalls:
 
     publish = blocking(DocumentCalls.publish)
     rollback = blocking(DocumentCalls.rollback)
+    delete = blocking(DocumentCalls.delete)
     get = blocking(DocumentCalls.get)
     history = blocking(DocumentCalls.history)
     list_documents = blocking(DocumentCalls.list_documents)
@@ -212,4 +231,6 @@ class BlockingDocumentCalls:
 def _watch_request(project: str, branch: str, prefix: str, *, snapshot: bool) -> WatchRequest:
     check_document(project, branch)
     check_text("the prefix", prefix, limits.MAX_KEY_BYTES)
-    return WatchRequest(project=project, branch=branch, prefix=prefix, snapshot=snapshot)
+    return WatchRequest(
+        project=project, branch=branch, prefix=prefix, snapshot=snapshot, accept_removed=True
+    )

@@ -10,12 +10,14 @@ from raftcast.client._link import Link
 from raftcast.client._models import Snapshot, decode_values
 from raftcast.client._versions import VersionSubscription
 from raftcast.core.errors import NotFound, RaftcastError, Unavailable, VersionPruned
-from raftcast.protos.watch_pb2 import SnapshotChunk, WatchRequest, WatchResponse
+from raftcast.core.names import not_found
+from raftcast.protos.watch_pb2 import Change, SnapshotChunk, WatchRequest, WatchResponse
 
 
 class Mirror(VersionSubscription, Mapping[str, Any]):
     """A read-only mapping that always shows one whole version, the last during an outage.
 
+    It also keeps its last values when the document is deleted, and tells `on_error` so.
     Its lists and maps are shared by all readers, and must not be changed.
     """
 
@@ -26,6 +28,7 @@ class Mirror(VersionSubscription, Mapping[str, Any]):
         self._missing_ok = missing_ok
         self._data: dict[str, Any] = {}
         self._version, self._epoch = 0, ""
+        self._removed_at = 0  # While the document is deleted, the version that did that.
         self._loading: dict[str, Any] = {}
         self._lock = threading.RLock()  # So that another thread never sees half of a version.
 
@@ -36,6 +39,11 @@ class Mirror(VersionSubscription, Mapping[str, Any]):
     @property
     def epoch(self) -> str:
         return self._epoch
+
+    @property
+    def removed(self) -> bool:
+        """The document is deleted, and these are the values from before that."""
+        return bool(self._removed_at)
 
     def snapshot(self) -> Snapshot:
         """The content now, which later versions leave alone."""
@@ -53,11 +61,11 @@ class Mirror(VersionSubscription, Mapping[str, Any]):
                 yield self.snapshot()
 
     async def wait_for(self, version: int, *, timeout: float | None = None) -> None:
-        """Wait until the mirror shows this version or a later one."""
+        """Wait until the mirror shows this version or a later one, or knows it as a delete."""
         seconds = self._timeout if timeout is None else timeout
         try:
             async with asyncio.timeout(seconds):
-                while self._version < version:
+                while max(self._version, self._removed_at) < version:
                     if self._is_closed and not self._error:
                         raise Unavailable("the mirror was closed")
                     await self._next_progress()
@@ -93,8 +101,12 @@ class Mirror(VersionSubscription, Mapping[str, Any]):
         return f"Mirror(version={shown.version}, data={shown.data!r})"
 
     def _on_watch_notice(self, kind: str | None, notice: WatchResponse, size: int) -> None:
+        was_open, was_removed_at = self._is_open, self._removed_at
         with self._lock:
             self._apply(kind, notice)
+        if was_open and self._removed_at not in (0, was_removed_at):
+            cause = not_found(self._name, self._removed_at)
+            self._link.report(NotFound(f"{cause}: the mirror keeps version {self._version}"))
         self._consumed(size)
 
     def _apply(self, kind: str | None, notice: WatchResponse) -> None:
@@ -106,25 +118,49 @@ class Mirror(VersionSubscription, Mapping[str, Any]):
             case "changes":
                 changes = notice.changes.changes
                 for change in changes[len(changes) - len(self._advance(notice.changes)) :]:
-                    self._data.update(decode_values(change.changed))
-                    for key in change.deleted:
-                        self._data.pop(key, None)
+                    self._take(change)
             case "keepalive":
-                self._move_cursor(self._version, notice.keepalive.version)
+                self._move_cursor(self._cursor or 0, notice.keepalive.version)
             case "snapshot_required":
                 self._cursor = None
-        if self._cursor is not None:
+        if self._cursor is not None and self._cursor != self._removed_at:
+            self._leave_removal_behind()
             self._version = self._cursor
+
+    def _take(self, change: Change) -> None:
+        self._leave_removal_behind()
+        if change.removed:
+            self._version, self._removed_at = change.version - 1, change.version
+            return
+        self._data.update(decode_values(change.changed))
+        for key in change.deleted:
+            self._data.pop(key, None)
+
+    def _leave_removal_behind(self) -> None:
+        """A later version exists, even if a prefix has left it out, and it starts from nothing."""
+        if self._removed_at:
+            self._data, self._removed_at, self._epoch = {}, 0, self._cursor_epoch
+
+    @property
+    def _name(self) -> str:
+        return f"{self._template.project}/{self._template.branch}"
 
     def _load(self, chunk: SnapshotChunk) -> None:
         self._loading.update(decode_values(chunk.data))
         if not chunk.last:
             return
-        if not (chunk.version or self._missing_ok):
-            name = f"{self._template.project}/{self._template.branch}"
-            raise NotFound(f"nothing has been published to {name}; missing_ok=True allows that")
-        self._data, self._loading = self._loading, {}
-        self._cursor, self._epoch = chunk.version, self._cursor_epoch
+        keeps_values = chunk.removed and self._is_open
+        if (chunk.removed or not chunk.version) and not (self._missing_ok or keeps_values):
+            cause = not_found(self._name, chunk.version)
+            raise NotFound(f"{cause}; missing_ok=True allows that") from cause
+        if not keeps_values:
+            self._data, self._version, self._epoch = (
+                self._loading,
+                chunk.version,
+                self._cursor_epoch,
+            )
+        self._loading, self._cursor = {}, chunk.version
+        self._removed_at = chunk.version if chunk.removed else 0
         self._is_open, self._failures = True, 0
 
     def _on_error(self, error: RaftcastError) -> None:

@@ -21,11 +21,12 @@ def decode_values(texts: Mapping[str, str]) -> dict[str, Any]:
 
 @dataclass(frozen=True)
 class Snapshot:
-    """A document's content at one version."""
+    """A document's content at one version. It is empty if that version `removed` the document."""
 
     version: int
     epoch: str
     data: dict[str, Any]
+    removed: bool = False
 
 
 class Change:
@@ -52,6 +53,11 @@ class Change:
         return list(self._message.deleted)
 
     @property
+    def removed(self) -> bool:
+        """It deleted the document. Drop every key: `deleted` is empty if they were too many."""
+        return self._message.removed
+
+    @property
     def author(self) -> str:
         return self._message.author
 
@@ -70,7 +76,7 @@ class Change:
     def __repr__(self) -> str:
         return (
             f"Change(version={self.version}, changed={self.changed!r}, "
-            f"deleted={self.deleted!r}, author={self.author!r})"
+            f"deleted={self.deleted!r}, author={self.author!r}{', removed=True' * self.removed})"
         )
 
 

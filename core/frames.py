@@ -58,8 +58,8 @@ class FrameLoad:
             return f"a frame is limited to {limits.MAX_FRAME_REQUESTS:,} requests"
         if self.rows - self.largest_rows > limits.MAX_FRAME_ROWS:
             return (
-                f"a frame is limited to one rollback, and to {limits.MAX_FRAME_ROWS:,} keys "
-                f"beside its largest write (a recipient counts as {_ROWS_PER_RECIPIENT})"
+                f"a frame is limited to one rollback or delete, and to {limits.MAX_FRAME_ROWS:,} "
+                f"keys beside its largest write (a recipient counts as {_ROWS_PER_RECIPIENT})"
             )
         return None
 

@@ -15,6 +15,7 @@ MAX_CHANGE_BYTES = 1 * MIB  # A version travels whole, in one frame.
 MAX_DOCUMENT_KEYS = 100_000
 MAX_DOCUMENT_BYTES = 64 * MIB  # A mirror holds it all in memory.
 MAX_ROLLBACK_KEYS = 2 * MAX_DOCUMENT_KEYS  # It compares them in apply, without a pause.
+DELETED_HISTORY_MS = 7 * DAY_SECONDS * 1000  # For how long a delete can be rolled back.
 MAX_NUMBER = 2**63 - 1  # SQLite's largest integer.
 MAX_FRAME_BYTES = 2 * MIB
 # A frame's writes are applied without a pause. Each of these bounds that to about 0.1 s.

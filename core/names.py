@@ -3,7 +3,7 @@
 import re
 
 from raftcast.core import limits
-from raftcast.core.errors import LimitExceeded, ValidationError
+from raftcast.core.errors import LimitExceeded, NotFound, ValidationError
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 _QUOTED_CHARS = 60
@@ -45,6 +45,13 @@ def check_document(project: str, branch: str) -> None:
     check_name("branch", branch)
     if "/" in project:
         raise ValidationError(f"project {quoted(project)} must not contain '/'")
+
+
+def not_found(document: str, version: int) -> NotFound:
+    """For a document that has no version, or that this version deleted."""
+    if version:
+        return NotFound(f"{document} was deleted in version {version}")
+    return NotFound(f"nothing has been published to {document}")
 
 
 def check_key(key: str) -> int:

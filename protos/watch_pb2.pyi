@@ -52,6 +52,22 @@ class RollbackRequest(_message.Message):
     idempotency_key: str
     def __init__(self, project: _Optional[str] = ..., branch: _Optional[str] = ..., version: _Optional[int] = ..., comment: _Optional[str] = ..., if_version: _Optional[int] = ..., epoch: _Optional[str] = ..., idempotency_key: _Optional[str] = ...) -> None: ...
 
+class DeleteRequest(_message.Message):
+    __slots__ = ("project", "branch", "comment", "if_version", "epoch", "idempotency_key")
+    PROJECT_FIELD_NUMBER: _ClassVar[int]
+    BRANCH_FIELD_NUMBER: _ClassVar[int]
+    COMMENT_FIELD_NUMBER: _ClassVar[int]
+    IF_VERSION_FIELD_NUMBER: _ClassVar[int]
+    EPOCH_FIELD_NUMBER: _ClassVar[int]
+    IDEMPOTENCY_KEY_FIELD_NUMBER: _ClassVar[int]
+    project: str
+    branch: str
+    comment: str
+    if_version: int
+    epoch: str
+    idempotency_key: str
+    def __init__(self, project: _Optional[str] = ..., branch: _Optional[str] = ..., comment: _Optional[str] = ..., if_version: _Optional[int] = ..., epoch: _Optional[str] = ..., idempotency_key: _Optional[str] = ...) -> None: ...
+
 class PublishResponse(_message.Message):
     __slots__ = ("version", "epoch")
     VERSION_FIELD_NUMBER: _ClassVar[int]
@@ -75,7 +91,7 @@ class GetRequest(_message.Message):
     def __init__(self, project: _Optional[str] = ..., branch: _Optional[str] = ..., version: _Optional[int] = ..., stale: _Optional[bool] = ..., page_token: _Optional[str] = ...) -> None: ...
 
 class GetResponse(_message.Message):
-    __slots__ = ("version", "epoch", "data", "next_page_token")
+    __slots__ = ("version", "epoch", "data", "next_page_token", "removed")
     class DataEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -87,23 +103,27 @@ class GetResponse(_message.Message):
     EPOCH_FIELD_NUMBER: _ClassVar[int]
     DATA_FIELD_NUMBER: _ClassVar[int]
     NEXT_PAGE_TOKEN_FIELD_NUMBER: _ClassVar[int]
+    REMOVED_FIELD_NUMBER: _ClassVar[int]
     version: int
     epoch: str
     data: _containers.ScalarMap[str, str]
     next_page_token: str
-    def __init__(self, version: _Optional[int] = ..., epoch: _Optional[str] = ..., data: _Optional[_Mapping[str, str]] = ..., next_page_token: _Optional[str] = ...) -> None: ...
+    removed: bool
+    def __init__(self, version: _Optional[int] = ..., epoch: _Optional[str] = ..., data: _Optional[_Mapping[str, str]] = ..., next_page_token: _Optional[str] = ..., removed: _Optional[bool] = ...) -> None: ...
 
 class HistoryRequest(_message.Message):
-    __slots__ = ("project", "branch", "before_version", "limit")
+    __slots__ = ("project", "branch", "before_version", "limit", "accept_removed")
     PROJECT_FIELD_NUMBER: _ClassVar[int]
     BRANCH_FIELD_NUMBER: _ClassVar[int]
     BEFORE_VERSION_FIELD_NUMBER: _ClassVar[int]
     LIMIT_FIELD_NUMBER: _ClassVar[int]
+    ACCEPT_REMOVED_FIELD_NUMBER: _ClassVar[int]
     project: str
     branch: str
     before_version: int
     limit: int
-    def __init__(self, project: _Optional[str] = ..., branch: _Optional[str] = ..., before_version: _Optional[int] = ..., limit: _Optional[int] = ...) -> None: ...
+    accept_removed: bool
+    def __init__(self, project: _Optional[str] = ..., branch: _Optional[str] = ..., before_version: _Optional[int] = ..., limit: _Optional[int] = ..., accept_removed: _Optional[bool] = ...) -> None: ...
 
 class HistoryResponse(_message.Message):
     __slots__ = ("changes", "more", "epoch")
@@ -150,7 +170,7 @@ class DocumentInfo(_message.Message):
     def __init__(self, project: _Optional[str] = ..., branch: _Optional[str] = ..., version: _Optional[int] = ..., key_count: _Optional[int] = ..., size_bytes: _Optional[int] = ...) -> None: ...
 
 class Change(_message.Message):
-    __slots__ = ("version", "changed", "deleted", "author", "time_ms", "comment")
+    __slots__ = ("version", "changed", "deleted", "author", "time_ms", "comment", "removed", "keys_omitted")
     class ChangedEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -164,29 +184,35 @@ class Change(_message.Message):
     AUTHOR_FIELD_NUMBER: _ClassVar[int]
     TIME_MS_FIELD_NUMBER: _ClassVar[int]
     COMMENT_FIELD_NUMBER: _ClassVar[int]
+    REMOVED_FIELD_NUMBER: _ClassVar[int]
+    KEYS_OMITTED_FIELD_NUMBER: _ClassVar[int]
     version: int
     changed: _containers.ScalarMap[str, str]
     deleted: _containers.RepeatedScalarFieldContainer[str]
     author: str
     time_ms: int
     comment: str
-    def __init__(self, version: _Optional[int] = ..., changed: _Optional[_Mapping[str, str]] = ..., deleted: _Optional[_Iterable[str]] = ..., author: _Optional[str] = ..., time_ms: _Optional[int] = ..., comment: _Optional[str] = ...) -> None: ...
+    removed: bool
+    keys_omitted: bool
+    def __init__(self, version: _Optional[int] = ..., changed: _Optional[_Mapping[str, str]] = ..., deleted: _Optional[_Iterable[str]] = ..., author: _Optional[str] = ..., time_ms: _Optional[int] = ..., comment: _Optional[str] = ..., removed: _Optional[bool] = ..., keys_omitted: _Optional[bool] = ...) -> None: ...
 
 class WatchRequest(_message.Message):
-    __slots__ = ("project", "branch", "after_version", "epoch", "prefix", "snapshot")
+    __slots__ = ("project", "branch", "after_version", "epoch", "prefix", "snapshot", "accept_removed")
     PROJECT_FIELD_NUMBER: _ClassVar[int]
     BRANCH_FIELD_NUMBER: _ClassVar[int]
     AFTER_VERSION_FIELD_NUMBER: _ClassVar[int]
     EPOCH_FIELD_NUMBER: _ClassVar[int]
     PREFIX_FIELD_NUMBER: _ClassVar[int]
     SNAPSHOT_FIELD_NUMBER: _ClassVar[int]
+    ACCEPT_REMOVED_FIELD_NUMBER: _ClassVar[int]
     project: str
     branch: str
     after_version: int
     epoch: str
     prefix: str
     snapshot: bool
-    def __init__(self, project: _Optional[str] = ..., branch: _Optional[str] = ..., after_version: _Optional[int] = ..., epoch: _Optional[str] = ..., prefix: _Optional[str] = ..., snapshot: _Optional[bool] = ...) -> None: ...
+    accept_removed: bool
+    def __init__(self, project: _Optional[str] = ..., branch: _Optional[str] = ..., after_version: _Optional[int] = ..., epoch: _Optional[str] = ..., prefix: _Optional[str] = ..., snapshot: _Optional[bool] = ..., accept_removed: _Optional[bool] = ...) -> None: ...
 
 class WatchResponse(_message.Message):
     __slots__ = ("watching", "snapshot", "changes", "keepalive", "snapshot_required")
@@ -213,7 +239,7 @@ class Watching(_message.Message):
     def __init__(self, version: _Optional[int] = ..., epoch: _Optional[str] = ..., keepalive_ms: _Optional[int] = ...) -> None: ...
 
 class SnapshotChunk(_message.Message):
-    __slots__ = ("version", "data", "last")
+    __slots__ = ("version", "data", "last", "removed")
     class DataEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -224,10 +250,12 @@ class SnapshotChunk(_message.Message):
     VERSION_FIELD_NUMBER: _ClassVar[int]
     DATA_FIELD_NUMBER: _ClassVar[int]
     LAST_FIELD_NUMBER: _ClassVar[int]
+    REMOVED_FIELD_NUMBER: _ClassVar[int]
     version: int
     data: _containers.ScalarMap[str, str]
     last: bool
-    def __init__(self, version: _Optional[int] = ..., data: _Optional[_Mapping[str, str]] = ..., last: _Optional[bool] = ...) -> None: ...
+    removed: bool
+    def __init__(self, version: _Optional[int] = ..., data: _Optional[_Mapping[str, str]] = ..., last: _Optional[bool] = ..., removed: _Optional[bool] = ...) -> None: ...
 
 class Changes(_message.Message):
     __slots__ = ("changes", "version")

@@ -44,6 +44,11 @@ class WatchServiceStub:
                 request_serializer=raftcast_dot_protos_dot_watch__pb2.RollbackRequest.SerializeToString,
                 response_deserializer=raftcast_dot_protos_dot_watch__pb2.PublishResponse.FromString,
                 _registered_method=True)
+        self.Delete = channel.unary_unary(
+                '/raftcast.v1.WatchService/Delete',
+                request_serializer=raftcast_dot_protos_dot_watch__pb2.DeleteRequest.SerializeToString,
+                response_deserializer=raftcast_dot_protos_dot_watch__pb2.PublishResponse.FromString,
+                _registered_method=True)
         self.Get = channel.unary_unary(
                 '/raftcast.v1.WatchService/Get',
                 request_serializer=raftcast_dot_protos_dot_watch__pb2.GetRequest.SerializeToString,
@@ -78,6 +83,13 @@ class WatchServiceServicer:
 
     def Rollback(self, request, context):
         """Makes a new version with the content of an older one.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Delete(self, request, context):
+        """Deletes the document, in a new version that a rollback can undo.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -122,6 +134,11 @@ def add_WatchServiceServicer_to_server(servicer, server):
             'Rollback': grpc.unary_unary_rpc_method_handler(
                     servicer.Rollback,
                     request_deserializer=raftcast_dot_protos_dot_watch__pb2.RollbackRequest.FromString,
+                    response_serializer=raftcast_dot_protos_dot_watch__pb2.PublishResponse.SerializeToString,
+            ),
+            'Delete': grpc.unary_unary_rpc_method_handler(
+                    servicer.Delete,
+                    request_deserializer=raftcast_dot_protos_dot_watch__pb2.DeleteRequest.FromString,
                     response_serializer=raftcast_dot_protos_dot_watch__pb2.PublishResponse.SerializeToString,
             ),
             'Get': grpc.unary_unary_rpc_method_handler(
@@ -198,6 +215,33 @@ class WatchService:
             target,
             '/raftcast.v1.WatchService/Rollback',
             raftcast_dot_protos_dot_watch__pb2.RollbackRequest.SerializeToString,
+            raftcast_dot_protos_dot_watch__pb2.PublishResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Delete(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/raftcast.v1.WatchService/Delete',
+            raftcast_dot_protos_dot_watch__pb2.DeleteRequest.SerializeToString,
             raftcast_dot_protos_dot_watch__pb2.PublishResponse.FromString,
             options,
             channel_credentials,

@@ -9,6 +9,13 @@ import sqlite3
 # The format that is left -> a table -> what changes it.
 _STEPS = {
     1: {
+        "documents": [
+            "ALTER TABLE documents ADD COLUMN last_removal INTEGER NOT NULL DEFAULT 0",
+            "ALTER TABLE documents ADD COLUMN cell_set INTEGER NOT NULL DEFAULT 0",
+            "ALTER TABLE documents ADD COLUMN removed_ms INTEGER",
+            "UPDATE documents SET cell_set = id",
+        ],
+        "cells": ["ALTER TABLE cells RENAME COLUMN document TO cell_set"],
         "rooms": ["ALTER TABLE rooms RENAME COLUMN marks TO last_broadcasts"],
         "seats": ["DROP INDEX IF EXISTS seats_by_identity", "ALTER TABLE seats RENAME TO members"],
     },

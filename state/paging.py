@@ -38,10 +38,11 @@ def list_page(
     columns: str,
     request: ListRequest,
     may_see: Callable[[str], bool],
+    where: str = "true",
 ) -> tuple[list[Any], str]:
     """Return rows of the name and the columns, and the next page's token."""
     start = max(request.prefix, f"{request.after}\0", _name_at(db, table, request.page_token))
-    query = f"SELECT id, name, {columns} FROM {table} WHERE name >= ? ORDER BY name"
+    query = f"SELECT id, name, {columns} FROM {table} WHERE name >= ? AND {where} ORDER BY name"
     listed: list[Any] = []
     with contextlib.closing(db.execute(query, (start,))) as rows:
         for count, (row_id, name, *rest) in enumerate(rows):

@@ -1,5 +1,7 @@
 """One watcher's position in a document: `watching`, then any snapshot, then every version."""
 
+import itertools
+
 from raftcast.core import limits
 from raftcast.core.errors import VersionPruned
 from raftcast.core.wire import message_field, number_field
@@ -16,14 +18,15 @@ from raftcast.protos.watch_pb2 import (
 from raftcast.watch.documents import Documents
 from raftcast.watch.read_cache import CachedRead
 from raftcast.watch.recent import Run
-from raftcast.watch.tables import document_name
+from raftcast.watch.tables import Document, document_name
+from raftcast.watch.versions import require_listed_keys
 
 
 def is_resume(request: WatchRequest) -> bool:
     return bool(request.after_version or request.epoch)
 
 
-def _encode(run: Run, after_version: int, prefix: str) -> tuple[bytes, int]:
+def _encode(run: Run, after_version: int, prefix: str, accepts_removed: bool) -> tuple[bytes, int]:
     """Return the notice and the number of versions in it."""
     if not prefix:
         changes = run.encoded + number_field(Changes.VERSION_FIELD_NUMBER, run.last_version)
@@ -33,7 +36,7 @@ def _encode(run: Run, after_version: int, prefix: str) -> tuple[bytes, int]:
     for change in Changes.FromString(run.encoded).changes:
         changed = {key: change.changed[key] for key in change.changed if key.startswith(prefix)}
         deleted = [key for key in change.deleted if key.startswith(prefix)]
-        if changed or deleted:
+        if changed or deleted or (change.removed and accepts_removed):
             change.ClearField("changed")
             change.changed.update(changed)
             change.deleted[:] = deleted
@@ -44,6 +47,14 @@ def _encode(run: Run, after_version: int, prefix: str) -> tuple[bytes, int]:
     return response.SerializeToString(), len(response.changes.changes)
 
 
+def _before_omitted_keys(run: Run, document: Document) -> Run:
+    """Raises if the run starts with such a version."""
+    changes = Changes.FromString(run.encoded).changes
+    require_listed_keys(document, changes[0])
+    listed = list(itertools.takewhile(lambda change: not change.keys_omitted, changes))
+    return Run(Changes(changes=listed).SerializeToString(), listed[-1].version)
+
+
 def _keepalive(version: int) -> bytes:
     return WatchResponse(keepalive=Keepalive(version=version)).SerializeToString()
 
@@ -51,13 +62,22 @@ def _keepalive(version: int) -> bytes:
 class WatchCursor:
     """Must be made after a read barrier, or a current watcher could look to be ahead."""
 
-    __slots__ = ("_documents", "_prefix", "_snapshot_key", "_version", "_watching", "topic")
+    __slots__ = (
+        "_accepts_removed",
+        "_documents",
+        "_prefix",
+        "_snapshot_key",
+        "_version",
+        "_watching",
+        "topic",
+    )
     kind = "watch"
 
     def __init__(
         self, documents: Documents, request: WatchRequest, epoch: str, keepalive_ms: int
     ) -> None:
         self._documents, self._prefix = documents, request.prefix
+        self._accepts_removed = request.accept_removed
         self.topic = document_name(request.project, request.branch)
         self._version = request.after_version if is_resume(request) else self.published()
         # The key from which the snapshot goes on; None once it is whole, or not wanted.
@@ -96,10 +116,15 @@ class WatchCursor:
             return self._read_opening(self._watching)
         if self._snapshot_key is not None:
             return self._read_snapshot(self._snapshot_key)
-        key = self.topic, self._version, self._prefix
-        if (cached := self._documents.cache.find(key, self.published())) is None:
+        document = self._documents.tables.find(self.topic)
+        # With no delete ahead, all watchers are sent the same.
+        accepts_removed = self._accepts_removed or document.last_removal <= self._version
+        key = self.topic, self._version, self._prefix, accepts_removed
+        if (cached := self._documents.cache.find(key, document.version)) is None:
             run = self._documents.run_after(self.topic, self._version)
-            notice, events = _encode(run, self._version, self._prefix)
+            if not accepts_removed:
+                run = _before_omitted_keys(run, document)
+            notice, events = _encode(run, self._version, self._prefix, accepts_removed)
             cached = CachedRead(Reading([notice], events, len(run.encoded)), run.last_version)
             self._documents.cache.add(key, cached)
         reading, self._version = cached
@@ -131,4 +156,5 @@ class WatchCursor:
         page = tables.page(document, self._version, self._prefix, start_key, limits.RUN_BYTES)
         self._snapshot_key = page.next_key
         chunk = SnapshotChunk(version=self._version, data=page.data, last=page.next_key is None)
+        chunk.removed = tables.is_removal(document, self._version)
         return Reading([WatchResponse(snapshot=chunk).SerializeToString()], 0, page.scanned_bytes)

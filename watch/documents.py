@@ -48,17 +48,19 @@ class Documents(Subject):
         document = draft.document
         document.key_count, document.content_bytes = draft.key_count, draft.content_bytes
         self.tables.add_version(document, draft.change, draft.cells)
+        if draft.removed_ms is not None:
+            self.tables.mark_removed(document, draft.removed_ms)
         self._retention.after_publish(document, len(draft.cells), len(draft.change))
         self.tables.save(document)
         self.recent.add(document.name, document.version, draft.change)
         self._changed[document.name] = None
         self.versions_made += 1
 
-    def pass_time(self, _log_time_ms: int) -> None:
-        self._retention.catch_up()
+    def pass_time(self, log_time_ms: int) -> None:
+        self._retention.catch_up(log_time_ms)
 
-    def on_settings_changed(self, _log_time_ms: int) -> None:
-        self._retention.on_settings_changed()
+    def on_settings_changed(self, log_time_ms: int) -> None:
+        self._retention.on_settings_changed(log_time_ms)
 
     def end_entry(self) -> None:
         self.tables.flush()

@@ -11,6 +11,7 @@ from raftcast.core.values import check_change, parse_value, value_of
 from raftcast.core.wire import message_field, number_field
 from raftcast.protos.log_pb2 import Command
 from raftcast.protos.watch_pb2 import (
+    DeleteRequest,
     GetRequest,
     GetResponse,
     HistoryRequest,
@@ -29,21 +30,23 @@ from raftcast.watch.cursor import WatchCursor, is_resume
 from raftcast.watch.documents import Documents
 from raftcast.watch.versions import (
     Draft,
+    VersionRequest,
     difference_to,
+    draft_removal,
     draft_version,
     require_current,
+    require_existing,
+    require_listed_keys,
     require_version,
 )
 
 _PAGE_TOKEN = re.compile(r"(?P<epoch>\w*)/(?P<version>[0-9]{1,18})/(?P<key>.+)", re.DOTALL)
 
-_VersionRequest = PublishRequest | RollbackRequest
-
 
 class _NewVersion(Write[Documents]):
     """A write whose plan is the draft of a document's next version."""
 
-    def check_common(self, request: _VersionRequest, caller: Caller) -> None:
+    def check_common(self, request: VersionRequest, caller: Caller) -> None:
         check_document(request.project, request.branch)
         check_number("if_version", request.if_version)
         check_text("the comment", request.comment, limits.MAX_COMMENT_BYTES)
@@ -54,7 +57,7 @@ class _NewVersion(Write[Documents]):
         self.state.add_version(draft)
         return number_field(PublishResponse.VERSION_FIELD_NUMBER, draft.document.version)
 
-    def local_fields(self, _request: _VersionRequest, caller: Caller) -> bytes:
+    def local_fields(self, _request: VersionRequest, caller: Caller) -> bytes:
         return message_field(PublishResponse.EPOCH_FIELD_NUMBER, caller.host.epoch.encode())
 
 
@@ -87,9 +90,24 @@ class Rollback(_NewVersion):
     def plan(self, request: RollbackRequest, context: Context) -> Draft:
         require_current(document := self.state.named_in(request), request)
         require_version(document, request.version)
+        if self.state.tables.is_removal(document, request.version):
+            raise ValidationError(
+                f"version {request.version} deleted {document.name}: roll back to another"
+            )
         values = difference_to(self.state.tables, document, request.version)
         comment = request.comment or f"rollback to version {request.version}"
         return draft_version(self.state.tables, document, values, context, comment)
+
+
+class Delete(_NewVersion):
+    def check(self, request: DeleteRequest, caller: Caller) -> Command:
+        self.check_common(request, caller)
+        return self.command(request, fingerprint(["delete", request.comment]))
+
+    def plan(self, request: DeleteRequest, context: Context) -> Draft:
+        require_current(document := self.state.named_in(request), request)
+        require_existing(document)
+        return draft_removal(self.state.tables, document, context, request.comment)
 
 
 class Get(Read[Documents]):
@@ -115,8 +133,13 @@ class Get(Read[Documents]):
             version, start_key = int(token["version"]), token["key"]
         require_version(document, version)
         page = self.state.tables.page(document, version, "", start_key, limits.PAGE_BYTES)
-        next_token = f"{epoch}/{version}/{page.next_key}" if page.next_key else ""
-        return GetResponse(version=version, epoch=epoch, data=page.data, next_page_token=next_token)
+        return GetResponse(
+            version=version,
+            epoch=epoch,
+            data=page.data,
+            next_page_token=f"{epoch}/{version}/{page.next_key}" if page.next_key else "",
+            removed=self.state.tables.is_removal(document, version),
+        )
 
 
 class History(Read[Documents]):
@@ -135,6 +158,8 @@ class History(Read[Documents]):
             document, start, count, limits.FRAME_FILL_BYTES, newest_first=True
         ):
             response.changes.add().MergeFromString(change)
+            if not request.accept_removed:
+                require_listed_keys(document, response.changes[-1])
             response.more = version > document.oldest_version
         return response
 

@@ -9,8 +9,8 @@ from raftcast.delivery.subscription import Reading
 _KEPT_BYTES = 4 * limits.MIB
 _ENTRY_BYTES = 1024  # Its objects, and the names in its key.
 
-# A document, the version to read after, and a prefix.
-Key = tuple[str, int, str]
+# A document, the version to read after, a prefix, and whether the watcher acts on `removed`.
+Key = tuple[str, int, str, bool]
 
 
 class CachedRead(NamedTuple):

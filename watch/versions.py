@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 from raftcast.core import limits
 from raftcast.core.errors import Conflict, LimitExceeded, NotFound, VersionPruned
+from raftcast.core.names import not_found
 from raftcast.core.values import check_change_size
-from raftcast.protos.watch_pb2 import Change, PublishRequest, RollbackRequest
+from raftcast.protos.watch_pb2 import Change, DeleteRequest, PublishRequest, RollbackRequest
 from raftcast.state.operation import Context
 from raftcast.watch.tables import Document, Tables
 
@@ -20,6 +21,10 @@ class Draft(NamedTuple):
     cells: dict[str, bytes | None]  # None deletes a key.
     key_count: int
     content_bytes: int
+    removed_ms: int | None = None  # For a delete, the log time.
+
+
+VersionRequest = PublishRequest | RollbackRequest | DeleteRequest
 
 
 def require_version(document: Document, version: int) -> None:
@@ -32,10 +37,27 @@ def require_version(document: Document, version: int) -> None:
         )
 
 
-def require_current(document: Document, request: PublishRequest | RollbackRequest) -> None:
-    if request.HasField("if_version") and request.if_version != document.version:
-        raise Conflict(
-            f"{document.name} is at version {document.version}, not {request.if_version}"
+def require_current(document: Document, request: VersionRequest) -> None:
+    """A deleted document is at its last version, and also at 0."""
+    wanted = request.if_version
+    if (
+        request.HasField("if_version")
+        and wanted != document.version
+        and (wanted or document.exists)
+    ):
+        raise Conflict(f"{document.name} is at version {document.version}, not {wanted}")
+
+
+def require_existing(document: Document) -> None:
+    if not document.exists:
+        raise not_found(document.name, document.version)
+
+
+def require_listed_keys(document: Document, change: Change) -> None:
+    """For a client that knows a delete only by its keys."""
+    if change.keys_omitted:
+        raise VersionPruned(
+            f"version {change.version} deleted {document.name}, and its keys are too many to list"
         )
 
 
@@ -71,13 +93,22 @@ def draft_version(
     return Draft(document, encoded, cells, key_count, content_bytes)
 
 
+def draft_removal(tables: Tables, document: Document, context: Context, comment: str) -> Draft:
+    change = _next_change(document, context, comment)
+    keys = tables.live_keys(document, limits.MAX_ROLLBACK_KEYS, limits.MAX_CHANGE_BYTES)
+    change.removed, change.keys_omitted = True, keys is None
+    change.deleted.extend(keys or ())
+    encoded = change.SerializeToString(deterministic=True)
+    return Draft(document, encoded, {}, 0, 0, context.log_time_ms)
+
+
 def difference_to(tables: Tables, document: Document, version: int) -> dict[str, bytes | None]:
     """What to set and delete to get that version's content back."""
     values: dict[str, bytes | None] = {}
-    size = 0
+    size, then = 0, tables.cell_set_at(document, version)
     for key in _keys_that_may_differ(tables, document, version):
-        value = tables.value(document, key, version)
-        if value != tables.value(document, key, document.version):
+        value = tables.value(then, key, version)
+        if value != tables.value(document.cell_set, key, document.version):
             values[key] = value
             size += len(key.encode()) + len(value or b"")
             check_change_size(size)
@@ -99,11 +130,14 @@ def _keys_that_may_differ(tables: Tables, document: Document, version: int) -> l
     later = tables.changes(
         document, version + 1, _SHORT_READ_VERSIONS, _SHORT_READ_BYTES, newest_first=False
     )
-    if len(later) == document.version - version:
-        changes = [Change.FromString(change) for _, change in later]
+    is_whole = len(later) == document.version - version
+    changes = [Change.FromString(change) for _, change in later] if is_whole else []
+    if is_whole and not any(change.keys_omitted for change in changes):
         keys = sorted({key for change in changes for key in (*change.changed, *change.deleted)})
     else:
-        keys = tables.keys(document, limits.MAX_ROLLBACK_KEYS + 1)
+        cell_sets = {tables.cell_set_at(document, version), document.cell_set}
+        most = limits.MAX_ROLLBACK_KEYS + 1
+        keys = sorted({key for cell_set in cell_sets for key in tables.keys(cell_set, most)})
     if len(keys) > limits.MAX_ROLLBACK_KEYS:
         raise LimitExceeded(
             f"a rollback is limited to comparing {limits.MAX_ROLLBACK_KEYS:,} keys, deleted "

@@ -17,10 +17,10 @@ from raftcast.cli.options import (
 )
 from raftcast.cli.output import Style, as_json, complain, say, say_file, warn
 from raftcast.core import limits
-from raftcast.core.errors import NotFound
+from raftcast.core.names import not_found
 
 if TYPE_CHECKING:
-    from raftcast.client import AsyncClient, Change
+    from raftcast.client import AsyncClient, Change, Snapshot
 
 
 @examples("get shop/prod", "get shop/prod --version 3 --format yaml > app.yaml")
@@ -48,13 +48,16 @@ def get(
     if format_:
         from raftcast.cli.files.writing import write_values
 
-        if not snapshot.version:  # A typo must not become an empty config file.
-            raise NotFound(f"nothing has been published to {document}")
+        if snapshot.removed or not snapshot.version:  # That must not become an empty config file.
+            raise not_found(document, snapshot.version)
         say_file(write_values(snapshot.data, format_, flat, warn))
     elif json:
-        say(as_json({"version": snapshot.version, "epoch": snapshot.epoch, "data": snapshot.data}))
+        fields = {"version": snapshot.version, "epoch": snapshot.epoch, "data": snapshot.data}
+        say(as_json(fields | _removed(snapshot)))
     else:
-        note = "" if snapshot.version else " (nothing published)"
+        note = (
+            " (deleted)" if snapshot.removed else "" if snapshot.version else " (nothing published)"
+        )
         say(f"{document} version {snapshot.version}{note}", style=Style.BOLD)
         say(*_value_lines(snapshot.data))
 
@@ -123,6 +126,12 @@ def _say_change(change: "Change") -> None:
     say(f"{heading}  {change.comment}".rstrip(), style=Style.BOLD)
     say(*_value_lines(change.changed))
     say(*(f"  {key} deleted" for key in change.deleted), style=Style.RED)
+    if change.removed:
+        say("  the document was deleted", style=Style.RED)
+
+
+def _removed(version: "Change | Snapshot") -> dict[str, Any]:
+    return {"removed": True} if version.removed else {}
 
 
 def _change_fields(change: "Change") -> dict[str, Any]:
@@ -133,4 +142,4 @@ def _change_fields(change: "Change") -> dict[str, Any]:
         "author": change.author,
         "time": change.time.isoformat(timespec="milliseconds"),
         "comment": change.comment,
-    }
+    } | _removed(change)

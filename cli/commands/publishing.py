@@ -1,6 +1,7 @@
 """The commands that make versions."""
 
 import dataclasses
+import shlex
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -144,6 +145,34 @@ def rollback(
     _say_written(document, new_version, json)
 
 
+@examples("delete shop/old", "delete shop/old --if-version 4 -m 'replaced by shop/eu'")
+@client_command
+def delete(
+    cluster: Cluster,
+    document: Document,
+    comment: Comment = "",
+    if_version: IfVersion = None,
+    epoch: Epoch = None,
+    idempotency_key: IdempotencyKey = None,
+    json: Json = False,
+) -> None:
+    """Delete a document. That is a version, so a rollback undoes it."""
+    project, branch = parse_document(document)
+    version = cluster.run(
+        lambda client: client.delete(
+            project,
+            branch,
+            comment=comment,
+            if_version=if_version,
+            epoch=epoch,
+            idempotency_key=idempotency_key,
+        ),
+    )
+    undo = shlex.join(["raftcast", "rollback", document, str(version - 1)])
+    said = f"{document} version {version}: deleted (to undo: {undo})"
+    say(as_json({"version": version}) if json else said)
+
+
 @dataclasses.dataclass(frozen=True)
 class _Edit:
     project: str
@@ -176,7 +205,8 @@ class _Edit:
             difference = Difference(now.data, {k: wanted[k] for k in wanted.keys() - self.deleted})
             if not difference:
                 break
-            if self.if_version not in (None, now.version) or self.epoch not in (None, now.epoch):
+            is_at = None, now.version, 0 if now.removed else None
+            if self.if_version not in is_at or self.epoch not in (None, now.epoch):
                 raise Conflict(
                     f"{self.project}/{self.branch} is at version {now.version} of epoch {now.epoch}"
                 )

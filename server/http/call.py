@@ -69,6 +69,8 @@ class RestCall:
         if binding.has_body:
             fields.finish()
             fields = Fields("the body", await self._body())
+        elif binding.method == "DELETE" and self.request.can_read_body:
+            raise ValidationError("a DELETE takes its fields in the query, and has no body")
         read_json(fields, target, binding.left_out)
         if binding.takes_key:
             self._read_key(target)

@@ -7,7 +7,7 @@ from aiohttp import web
 from raftcast.core.errors import NotFound
 from raftcast.core.formats import FORMAT_VERSION
 from raftcast.core.message_json import to_json, values_to_json
-from raftcast.core.names import quoted
+from raftcast.core.names import not_found, quoted
 from raftcast.core.values import encode_object
 from raftcast.protos.cluster_pb2 import BackupPart
 from raftcast.server.http import events
@@ -42,8 +42,8 @@ async def _unary(call: RestCall) -> web.Response:
 async def _get(call: RestCall) -> web.StreamResponse:
     """The whole document in one answer, though only a page of it is ever in memory."""
     page = await call.ask(request := await call.read_request())
-    if not page.version:  # So that `curl --fail` does not save a typo as an empty configuration.
-        raise NotFound(f"nothing has been published to {request.project}/{request.branch}")
+    if page.removed or not page.version:  # So that `curl --fail` saves no empty configuration.
+        raise not_found(f"{request.project}/{request.branch}", page.version)
     tag = version_tag(page.epoch, page.version)
     if any(known.value in (tag, "*") for known in call.request.if_none_match or ()):
         return web.Response(status=304, headers={"ETag": f'"{tag}"'})

@@ -101,6 +101,24 @@ async def test_users_text_stays_text_and_looking_changes_nothing(cluster, page, 
     assert await cluster.metric("n1", "raftcast_broker_waiting") == 1
 
 
+@pytest.mark.parametrize("parts", [0, 3], ids=["small", "too many keys to list"])
+async def test_it_shows_a_delete_and_its_undoing(page, root, parts):
+    await root.publish("shop", "old", {"a": 1})
+    for part in range(parts):
+        await root.publish("shop", "old", {f"{part}{n:0500}": 1 for n in range(1000)})
+    await sign_in(page, ROOT_TOKEN)
+    await page.locator("nav a").click()
+    await root.delete("shop", "old")
+    await expect(page.locator("#detail .badge.bad")).to_have_text("deleted")
+    await expect(page.locator("#detail")).to_contain_text("This version deleted the document")
+    await expect(page.locator(".difference .row.removed").first).to_be_visible()
+    await expect(page.locator("nav a")).to_have_count(0)
+    await shoot(page, f"deleted-{parts}")
+    await root.rollback("shop", "old", 1)
+    await expect(page.locator(".values .key")).to_have_text(["a"])
+    await expect(page.locator("#detail .badge.bad")).to_have_count(0)
+
+
 async def test_it_shows_each_versions_difference_and_moves_when_its_node_dies(cluster, page, root):
     await sign_in(page, ROOT_TOKEN)
     await expect(page.locator("#health")).to_contain_text("Healthy: 3 of 3")

@@ -44,6 +44,13 @@ def cases(name, token_id="", leader=""):
             {"version": 9},
             f"ERR_NOT_FOUND {name}/b has no version 9: it is at 2",
         ),
+        "Delete": Case(
+            write,
+            doc | {"comment": "unused", "ifVersion": 2},
+            {"version": 3},
+            {"ifVersion": 1},
+            f"ERR_CONFLICT {name}/b is at version 2, not 1",
+        ),
         "Get": Case(
             read,
             doc,

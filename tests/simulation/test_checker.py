@@ -7,7 +7,7 @@ import pytest
 
 from support import promises
 from support.cast import DOCUMENTS, LATECOMER, OUTSIDER, ROOMS
-from support.history import Event, History
+from support.history import REMOVAL, Event, History
 from support.sim_run import run_seed
 
 DOCUMENT, ROOM = DOCUMENTS[0], ROOMS[0]
@@ -132,6 +132,23 @@ def a_refused_write_is_stored(history):
 @breaks(promises.nothing_uncommitted_is_seen)
 def a_read_shows_other_content(history):
     last_read(history).data["a"] = "ghost"
+
+
+def first_delete(history):
+    logs = history.logs.items()
+    return next((topic, e) for topic, log in logs for e in log if e.content == REMOVAL)
+
+
+@breaks(promises.a_delete_lists_all_that_was_there)
+def a_delete_leaves_a_key_out(history):
+    topic, event = first_delete(history)
+    history.deleted_keys[topic, event.position].pop()
+
+
+@breaks(promises.nothing_uncommitted_is_seen)
+def a_deleted_document_keeps_a_key(history):
+    topic, event = first_delete(history)
+    history.read(topic, history.now(), event.position, {"a": 1}, may_be_stale=True)
 
 
 @breaks(promises.reads_are_not_stale)

@@ -22,7 +22,7 @@ async def making_every_call(endpoints, root_token, ca=None):
                 client.mirror(*_DOCUMENT, missing_ok=True) as mirror,
                 client.subscribe(_ROOM),
             ):
-                assert mirror.version >= current.version
+                assert mirror.removed or mirror.version >= current.version
                 assert await client.who(_ROOM)
             await client.leave(_ROOM)
             await client.revoke_token((await client.create_token("brief", ["read:*"])).id)

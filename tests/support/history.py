@@ -13,6 +13,8 @@ from typing import NamedTuple
 from raftcast.protos.broker_pb2 import Envelope
 from raftcast.protos.watch_pb2 import Change
 
+REMOVAL = "the document is deleted"
+
 
 class Topic(NamedTuple):
     name: str
@@ -23,8 +25,8 @@ class Event(NamedTuple):
     position: int
     key: str
     author: str
-    # The values that a version sets, or the names in a message's `to` (None: a broadcast).
-    content: dict | list | None
+    # The values that a version sets or REMOVAL, or the names in a `to` (None: a broadcast).
+    content: dict | str | list | None
 
 
 def decoded(texts):
@@ -32,7 +34,8 @@ def decoded(texts):
 
 
 def change_event(change):
-    return Event(change.version, change.comment, change.author, decoded(change.changed))
+    content = REMOVAL if change.removed else decoded(change.changed)
+    return Event(change.version, change.comment, change.author, content)
 
 
 def envelope_event(envelope):
@@ -42,12 +45,12 @@ def envelope_event(envelope):
 
 @dataclass
 class Write:
-    """One publish or send, with all of its retries."""
+    """One publish, delete or send, with all of its retries."""
 
     topic: Topic
     key: str
     author: str
-    content: dict | list | None
+    content: dict | str | list | None
     started: int
     if_version: int | None = None
     acknowledged: float = math.inf  # When it first was.
@@ -83,7 +86,7 @@ class Stream:
 
 
 @dataclass
-class Mark:
+class Step:
     """A join, or an acknowledgement of `seq`. Unless it finished, it may not have happened."""
 
     topic: Topic
@@ -98,6 +101,7 @@ class History:
         self._ticks = 0
         self.writes, self.reads, self.streams, self.joins, self.acks = [], [], [], [], []
         self.logs = defaultdict(list)  # Topic -> its events, at the end.
+        self.deleted_keys = {}  # (topic, version) -> what that version lists as deleted.
         self.tables = {}  # Node -> table -> rows, at the end.
 
     def now(self):
@@ -124,13 +128,13 @@ class History:
         stream.events.append(event)
 
     def join(self, room, identity):
-        return _add(self.joins, Mark(room, identity, self.now()))
+        return _add(self.joins, Step(room, identity, self.now()))
 
     def ack(self, room, identity, seq):
-        return _add(self.acks, Mark(room, identity, self.now(), seq=seq))
+        return _add(self.acks, Step(room, identity, self.now(), seq=seq))
 
-    def finish(self, mark):
-        mark.finished = min(mark.finished, self.now())
+    def finish(self, step):
+        step.finished = min(step.finished, self.now())
 
     def close(self, tables):
         """Take the end state from the nodes' tables, which no delivery code stands in front of."""
@@ -138,8 +142,10 @@ class History:
         rows = next(iter(tables.values()))
         documents = {id_: Topic(name) for id_, name, *_ in rows["documents"]}
         rooms = {id_: Topic(name, is_room=True) for id_, name, *_ in rows["rooms"]}
-        for document, _, change in sorted(rows["versions"]):
-            self.logs[documents[document]].append(change_event(Change.FromString(change)))
+        for document, version, encoded in sorted(rows["versions"]):
+            topic, change = documents[document], Change.FromString(encoded)
+            self.logs[topic].append(change_event(change))
+            self.deleted_keys[topic, version] = list(change.deleted)
         for room, _, _, envelope in sorted(rows["messages"]):
             self.logs[rooms[room]].append(envelope_event(Envelope.FromString(envelope)))
 

@@ -5,6 +5,8 @@ import itertools
 import math
 from collections import Counter, defaultdict
 
+from support.history import REMOVAL
+
 
 def acknowledged_writes_are_present(history):
     for write in history.writes:
@@ -25,13 +27,15 @@ def there_is_one_order(history):
             if later.position < earlier.position:
                 yield f"{stream.reader} saw {later} after {earlier}"
     writes = {write.key: write for write in history.writes}
-    for log in history.logs.values():
+    for topic, log in history.logs.items():
         latest_start = -1
         for event in (event for event in log if event.key in writes):
             write = writes[event.key]
             if write.acknowledged < latest_start:
                 yield f"{write} comes after a write that began once it was acknowledged"
-            if write.if_version not in (None, event.position - 1):
+            before = _event_at(history, topic, event.position - 1)
+            was_absent = before and before.content == REMOVAL
+            if write.if_version not in (None, event.position - 1, 0 if was_absent else None):
                 yield f"{write} became version {event.position}"
             latest_start = max(latest_start, write.started)
 
@@ -62,10 +66,23 @@ def nothing_uncommitted_is_seen(history):
         log, content, version = history.logs[topic], {}, 0
         for read in sorted(reads, key=lambda read: read.version):
             for event in log[version : read.version]:
-                content |= event.content
+                content = {} if event.content == REMOVAL else content | event.content
             version = read.version
             if version > len(log) or read.data != content:
                 yield f"{read} is not that version's content, {content}"
+
+
+def a_delete_lists_all_that_was_there(history):
+    """A client of the first release knows of it only by its keys. It never deletes nothing."""
+    for topic, log in history.logs.items():
+        keys = None
+        for event in () if topic.is_room else log:
+            if event.content != REMOVAL:
+                keys = {*(keys or ()), *event.content}
+                continue
+            if keys is None or history.deleted_keys[topic, event.position] != sorted(keys):
+                yield f"{event} in {topic.name} does not list what there was, {keys}"
+            keys = None
 
 
 def reads_are_not_stale(history):
@@ -130,6 +147,7 @@ PROMISES = (
     there_is_one_order,
     watchers_see_no_gap_or_repeat,
     nothing_uncommitted_is_seen,
+    a_delete_lists_all_that_was_there,
     reads_are_not_stale,
     a_key_has_one_effect,
     messages_reach_exactly_their_recipients,

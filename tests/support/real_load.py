@@ -7,10 +7,11 @@ everything too.
 import asyncio
 import contextlib
 import itertools
+import re
 
 import aiohttp
 
-from raftcast.client import AsyncClient, Unavailable
+from raftcast.client import AsyncClient, NotFound, Unavailable, ValidationError
 
 from support.cast import (
     DOCUMENTS,
@@ -22,7 +23,7 @@ from support.cast import (
     ROOMS,
     draft_write,
 )
-from support.history import Event, History, Topic
+from support.history import REMOVAL, Event, History, Topic
 from support.real import until
 
 # These set the load, which must leave two cores room for three nodes that keep restarting.
@@ -78,7 +79,7 @@ class RealLoad:
 
     def _client(self, first, token, *, pinned=False):
         def note(error):
-            if not isinstance(error, Unavailable):
+            if not isinstance(error, Unavailable) and "was deleted in" not in str(error):
                 self._surprises.append(error)
 
         nodes = [first] if pinned else sorted(self._nodes, key=lambda node: node != first)
@@ -114,16 +115,26 @@ class RealLoad:
                     ]
                     positions = await asyncio.gather(*(self._write(client, w) for w in burst))
                     assert positions == sorted(positions), "one client's writes changed order"
+                    if not topic.is_room and rng.random() < 0.1:
+                        await self._delete(client, self.history.write(topic, author, REMOVAL))
                     if rng.random() < 0.2:
                         recent = self.history.writes[-200:]
                         own = [w for w in recent if w.author == author and w.positions]
                         await self._write(client, rng.choice(own or burst))
                     await asyncio.sleep(_PAUSE_SECONDS)
 
+    async def _delete(self, client, write):
+        try:
+            await self._write(client, write)
+        except (NotFound, ValidationError) as refusal:
+            assert re.search("was deleted in|needs format 2", str(refusal))  # noqa: PT017
+
     async def _write(self, client, write):
         name, key = write.topic.name, write.key
         if write.topic.is_room:
             position = (await client.send(name, key, to=write.content, idempotency_key=key)).seq
+        elif write.content == REMOVAL:
+            position = await client.delete(*name.split("/"), comment=key, idempotency_key=key)
         else:
             position = await client.publish(
                 *name.split("/"), write.content, comment=key, idempotency_key=key
@@ -153,7 +164,8 @@ class RealLoad:
             client.mirror(*scope, missing_ok=True) as mirror,
         ):
             async for change in changes:
-                event = Event(change.version, change.comment, change.author, change.changed)
+                content = REMOVAL if change.removed else change.changed
+                event = Event(change.version, change.comment, change.author, content)
                 self.history.receive(stream, event)
                 if change.version % 20 == 0:
                     now = self.history.now()
@@ -199,11 +211,11 @@ class RealLoad:
 
     async def _converse(self, socket, streams):
         """Documents resume from their cursors, and rooms from what was acknowledged."""
-        history, marks = self.history, {}
+        history, steps = self.history, {}
 
-        async def ask(frame_type, mark=None, **fields):
-            marks[len(marks)] = mark
-            await socket.send_json({"type": frame_type, "id": len(marks) - 1, **fields})
+        async def ask(frame_type, step=None, **fields):
+            steps[len(steps)] = step
+            await socket.send_json({"type": frame_type, "id": len(steps) - 1, **fields})
 
         await ask("hello", token=self._tokens[_SOCKET_USER], manualAck=True, skipBacklog=True)
         for document in DOCUMENTS:
@@ -217,8 +229,9 @@ class RealLoad:
         while (message := await socket.receive()).type is aiohttp.WSMsgType.TEXT:
             match frame := message.json():
                 case {"type": "change", "project": project, "branch": branch}:
-                    fields = (frame[name] for name in ("version", "comment", "author", "changed"))
-                    history.receive(streams[Topic(f"{project}/{branch}")], Event(*fields))
+                    content = REMOVAL if frame.get("removed") else frame["changed"]
+                    event = Event(frame["version"], frame["comment"], frame["author"], content)
+                    history.receive(streams[Topic(f"{project}/{branch}")], event)
                 case {"type": "event", "topic": name, "envelope": {"seq": seq} as envelope}:
                     room, sender = Topic(name, is_room=True), envelope["from"]["agentId"]
                     event = Event(seq, envelope["payload"], sender, envelope.get("to"))
@@ -226,7 +239,7 @@ class RealLoad:
                     if seq % 7 == 0:
                         await ask("ack", history.ack(room, _SOCKET_USER, seq), topic=name, seq=seq)
                 case {"type": "subscribed" | "acked", "id": number}:
-                    history.finish(marks[number])
+                    history.finish(steps[number])
                 case {"type": "error", "code": Unavailable.code}:
                     return
                 case _:

@@ -7,7 +7,7 @@ from collections import defaultdict
 
 from raftcast.core.errors import RaftcastError, error_from_code
 from raftcast.protos.session_pb2 import Request, Response
-from raftcast.protos.watch_pb2 import PublishRequest, WatchRequest
+from raftcast.protos.watch_pb2 import DeleteRequest, PublishRequest, PublishResponse, WatchRequest
 from raftcast.server.session import Session
 
 from support import released_node
@@ -119,6 +119,12 @@ class SimClient:
 
     def publish(self, values, **fields):
         return self.send(publish_request(values, **fields))[0]
+
+    def delete(self, **fields):
+        request = DeleteRequest(**DOCUMENT | fields).SerializeToString()
+        return PublishResponse.FromString(
+            self.call("call", method="Delete", request=request).result()
+        )
 
     def publish_many(self, count, key="n", padding=0):
         """Publish that many versions, in full frames, and wait for them."""

@@ -4,8 +4,9 @@ import base64
 import json
 
 from raftcast.access.authenticator import UnknownTokenError
-from raftcast.core.errors import Conflict, Unavailable
+from raftcast.core.errors import Conflict, NotFound, Unavailable, ValidationError
 from raftcast.protos.session_pb2 import Cancel, Request
+from raftcast.protos.watch_pb2 import DeleteRequest, PublishResponse
 
 from support.cast import (
     DOCUMENTS,
@@ -17,13 +18,19 @@ from support.cast import (
     ROOMS,
     draft_write,
 )
-from support.history import change_event, decoded, envelope_event
+from support.history import REMOVAL, change_event, decoded, envelope_event
 
 _MOST_OPEN_WRITES = 12
 
 
 def _scope(document):
     return dict(zip(("project", "branch"), document.name.split("/"), strict=True))
+
+
+def _position_in(answer):
+    if isinstance(answer, bytes):
+        answer = PublishResponse.FromString(answer)
+    return answer.version if isinstance(answer, PublishResponse) else answer.seq
 
 
 class SimLoad:
@@ -34,7 +41,7 @@ class SimLoad:
         self._tokens, self._connections = {}, {}
         self._calls, self._readers = [], []
         self._newest = dict.fromkeys(DOCUMENTS, 0)
-        self.is_finishing = False
+        self.is_finishing, self._began_mixed = False, bool(cluster.old)
         self.avoided = set()
         self.last_attempt = None
 
@@ -62,10 +69,17 @@ class SimLoad:
         rng = self._rng
         for _ in range(rng.randrange(4) if len(self._calls) < _MOST_OPEN_WRITES else 0):
             self.add_write(rng.choice(DOCUMENTS + ROOMS), conditional=rng.random() < 0.15)
+        if rng.random() < 0.1:
+            topic = rng.choice(DOCUMENTS)
+            condition = rng.choice([None, None, self._newest[topic]])
+            write = self._history.write(topic, rng.choice(EVERYONE), REMOVAL, if_version=condition)
+            self._calls.append(self._write(write))
         self._calls.append(self._read(rng.choice(DOCUMENTS), stale=rng.random() < 0.2))
 
     def add_write(self, topic, conditional=False):
-        fields = {"if_version": self._newest[topic]} if conditional and not topic.is_room else {}
+        fields = {}
+        if conditional and not topic.is_room:
+            fields["if_version"] = self._rng.choice([0, *[self._newest[topic]] * 3])
         write = draft_write(self._history, self._rng, self._rng.choice(EVERYONE), topic, **fields)
         self._calls.append(self._write(write))
         return write
@@ -117,27 +131,38 @@ class SimLoad:
 
     def _write(self, write):
         """Retries overlap, and go on after an acknowledgement, as if it had been lost."""
-        attempts, retries_after_the_answer = [], self._rng.choice([0, 0, 0, 1])
-        while attempts or not (write.positions or write.refused) or retries_after_the_answer:
-            is_answered = write.positions or write.refused
+        attempts, retries_after_the_answer = {}, self._rng.choice([0, 0, 0, 1])
+        # A refusal is not remembered, so another attempt at such a write may yet succeed.
+        may_pass_later = write.content == REMOVAL or write.if_version == 0
+        made, is_answered = 0, False
+        while attempts or not is_answered or retries_after_the_answer:
             is_impatient = not (is_answered or self.is_finishing) and self._rng.random() < 0.05
             if not attempts or is_impatient:
-                retries_after_the_answer -= bool(is_answered)
-                self.last_attempt = self._attempt(write)
-                attempts.append(self.last_attempt)
+                retries_after_the_answer -= is_answered
+                self.last_attempt, made = self._attempt(write), made + 1
+                attempts[self.last_attempt] = bool(write.positions)
             yield
-            for call in list(attempts):
+            for call, follows_an_acknowledgement in list(attempts.items()):
                 if call and call.acknowledged:
-                    answer = call.result()
-                    position = answer.seq if write.topic.is_room else answer.version
+                    self._newest[write.topic] = position = _position_in(call.result())
                     self._history.acknowledge(write, position)
-                    self._newest[write.topic] = position
-                elif call and isinstance(call.error, Conflict):
-                    assert write.if_version is not None, call.error
-                    write.refused = True
+                    is_answered = True
+                elif call and self._is_refusal_of(write, call.error):
+                    write.refused |= not may_pass_later or made == 1 or follows_an_acknowledgement
+                    retries_after_the_answer *= not may_pass_later
+                    is_answered = True
                 elif not self._is_lost(call):
                     continue
-                attempts.remove(call)
+                del attempts[call]
+
+    def _is_refusal_of(self, write, error):
+        if write.content == REMOVAL and isinstance(error, ValidationError):
+            assert self._began_mixed, error
+            return True
+        if isinstance(error, Conflict):
+            assert write.if_version is not None, error
+            return True
+        return write.content == REMOVAL and isinstance(error, NotFound)
 
     def _attempt(self, write):
         if write.topic.is_room:
@@ -149,15 +174,13 @@ class SimLoad:
                 "to": None if write.content is None else {"names": write.content},
             }
             return self._ask(write.author, "send", envelope=envelope)
-        return self._ask(
-            write.author,
-            "publish",
-            set={key: json.dumps(value) for key, value in write.content.items()},
-            comment=write.key,
-            idempotency_key=write.key,
-            if_version=write.if_version,
-            **_scope(write.topic),
-        )
+        fields = {"comment": write.key, "idempotency_key": write.key, **_scope(write.topic)}
+        fields["if_version"] = write.if_version
+        if write.content == REMOVAL:
+            request = DeleteRequest(**fields).SerializeToString()
+            return self._ask(write.author, "call", method="Delete", request=request)
+        texts = {key: json.dumps(value) for key, value in write.content.items()}
+        return self._ask(write.author, "publish", set=texts, **fields)
 
     def _read(self, document, stale):
         started = self._history.now()

@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from raftcast.core.errors import FatalError, RaftcastError
+from raftcast.core.errors import FatalError, RaftcastError, ValidationError
 from raftcast.protos.log_pb2 import Batch
 
 from support.real import ROOT_TOKEN
@@ -153,3 +153,20 @@ def test_one_log_has_the_same_outcomes_in_both_releases(simulate, seed):
     assert tables["n1"] == tables["n2"]
     refusals = {outcome.partition("(")[0] for outcome in old if isinstance(outcome, str)}
     assert refusals >= {"Conflict", "NotFound", "ValidationError", "VersionPruned"}
+
+
+def test_a_delete_names_the_nodes_that_are_in_the_way(simulate):
+    cluster = simulate(5, old=["n3", "n4"])
+    cluster.client("n1").publish({"a": 1}).result()
+    cluster.kill("n5")
+    words = "Delete needs format 2, and the cluster is at format 1: "
+    with pytest.raises(ValidationError, match=words + "upgrade n3, n4 and start n5 with this"):
+        cluster.client("n2").delete()
+    for name in ("n3", "n4"):
+        cluster.upgrade(name)
+    cluster.settle()
+    with pytest.raises(ValidationError, match=words + "start n5 with this release"):
+        cluster.client("n2").delete()
+    cluster.start("n5")
+    cluster.settle()
+    assert cluster.client("n2").delete().version == 2

@@ -3,15 +3,18 @@
 import asyncio
 import contextlib
 import random
+import subprocess
 import sys
 
 import pytest
+
+from raftcast.client import ValidationError
 
 from support import release
 from support.every_call import making_every_call
 from support.history import Topic
 from support.promises import check_promises
-from support.real import ROOT_TOKEN
+from support.real import ROOT_TOKEN, RealCluster, assert_one_line, run_command
 from support.real_load import RealLoad
 from support.stopped import tables_of_stopped_nodes
 
@@ -58,19 +61,60 @@ async def test_todays_sdk_and_commands_work_with_old_nodes(old_cluster):
         await progress()
 
 
+async def check_that_a_delete_is_refused(cluster):
+    old = sorted(cluster.old)
+    for node in cluster.nodes:
+        named = node if node in old else ", ".join(old)
+        async with cluster.pinned_client(node, token=ROOT_TOKEN) as client:
+            with pytest.raises(ValidationError, match=f"Delete needs format 2.*: upgrade {named}"):
+                await client.delete("shop", "old")
+    highest = {node.id: node.highest_format for node in await cluster.statuses()}
+    assert highest == {node: 1 if node in old else 2 for node in cluster.nodes}
+
+
 async def test_a_cluster_is_upgraded_node_by_node_under_old_and_new_clients(old_cluster):
     cluster = old_cluster
+    await cluster.command("publish", "shop/old", "a=1")
     load = RealLoad(cluster.nodes, ROOT_TOKEN, random.Random(0))
     async with running_program(cluster, release.python()) as progress, load.running():
         for node in cluster.nodes:
+            await check_that_a_delete_is_refused(cluster)
             await cluster.upgrade(node)
             for leader in cluster.nodes:
                 await cluster.lead_from(leader)
                 await progress()
                 await load.progress()
+        assert (await cluster.command("delete", "shop/old")).stdout.startswith("shop/old version 2")
     for node in cluster.nodes:
         cluster.kill(node)
     load.history.close(tables_of_stopped_nodes(cluster.data_dir, cluster.nodes))
-    for topic in (Topic("released/program"), Topic("released program", is_room=True)):
-        assert load.history.logs.pop(topic)  # The program has checked these itself.
+    for topic in (
+        Topic("shop/old"),
+        Topic("released/program"),
+        Topic("released program", is_room=True),
+    ):
+        assert load.history.logs.pop(topic)  # These are not the load's.
     check_promises(load.history)
+
+
+async def test_backups_pass_between_the_releases_or_are_refused_clearly(old_cluster, tmp_path):
+    cluster, old_command = old_cluster, release.python().with_name("raftcast")
+    await cluster.command("publish", "shop/prod", "a=1")
+    await cluster.upgrade("n1")
+
+    def run_old(*arguments):
+        return subprocess.run([old_command, *arguments], capture_output=True, text=True, timeout=60)
+
+    from_n1 = "--endpoints", cluster.address("n1"), "--token", ROOT_TOKEN
+    assert not run_old("backup", tmp_path / "by-old", *from_n1).returncode
+    assert not (await cluster.command("backup", tmp_path / "by-new", *from_n1)).returncode
+    refused = run_old("restore", tmp_path / "by-new", "--data-dir", tmp_path / "refused")
+    assert_one_line(refused, "the backup has format 2")
+
+    restored = tmp_path / "restored"
+    assert not run_command("restore", tmp_path / "by-old", "--data-dir", restored / "n1").returncode
+    for node in cluster.nodes:
+        cluster.kill(node)
+    with RealCluster(restored, 1, root_token=ROOT_TOKEN) as again:
+        await again.start_all()
+        assert "a = " in (await again.command("get", "shop/prod")).stdout

@@ -27,11 +27,11 @@ export class DocumentView {
   }
 
   async refresh() {
-    const page = await this.api.get([...this.#path, "history"], { limit: VERSIONS, beforeVersion: this.#before });
+    const page = await this.#history();
     if (page.epoch !== this.#page.epoch) [this.#contents, this.#chosen] = [new Map(), 0];
     this.#page = page;
     const version = this.#chosen || page.changes[0]?.version;
-    draw(this.#heading, [this.#before, this.#chosen], () => this.#drawHeading());
+    draw(this.#heading, [this.#before, this.#chosen, page.changes[0]?.removed], () => this.#drawHeading());
     draw(this.#versions, [page, version], () => this.#drawVersions(version));
     if (!version) return draw(this.#content, null, () => element("p.empty", "No versions here."));
 
@@ -39,6 +39,17 @@ export class DocumentView {
     this.#contents = new Map([[version - 1, before], [version, after]]);
     const change = page.changes.find((each) => each.version === version);
     draw(this.#content, [page.epoch, version], () => drawVersion(version, before, after, change));
+  }
+
+  /** A node of the first release refuses acceptRemoved, so it is sent only when it is needed. */
+  async #history(acceptRemoved = false) {
+    const query = { limit: VERSIONS, beforeVersion: this.#before, acceptRemoved };
+    try {
+      return await this.api.get([...this.#path, "history"], query);
+    } catch (error) {
+      if (error.code === "ERR_VERSION_PRUNED" && !acceptRemoved) return this.#history(true);
+      throw error;
+    }
   }
 
   /** Null if that version has been pruned. */
@@ -49,6 +60,7 @@ export class DocumentView {
       return asTexts((await this.api.get(this.#path, { version })).data);
     } catch (error) {
       if (error.code === "ERR_VERSION_PRUNED") return null;
+      if (error.code === "ERR_NOT_FOUND") return new Map(); // That version deleted it.
       throw error;
     }
   }
@@ -62,18 +74,19 @@ export class DocumentView {
     const isLive = !this.#before && !this.#chosen;
     return [
       element("h2", element("bdi", this.#name)),
+      !this.#before && this.#page.changes[0]?.removed && element("span.badge.bad", "deleted"),
       isLive ? element("span.badge.good", "live") : button("button", () => this.#go(0, 0), "Follow the newest"),
     ];
   }
 
   #drawVersions(shown) {
     const { changes, more } = this.#page;
-    const rows = changes.map(({ version, author, comment, changed, deleted, time: unixMs }) =>
+    const rows = changes.map(({ version, author, comment, changed, deleted, removed, time: unixMs }) =>
       button(
         `button.version.${version === shown ? "chosen" : ""}`,
         () => this.#go(this.#before, version),
         element("span.line", element("b", `v${count(version)}`), element("bdi", author), time(unixMs)),
-        element("bdi.comment", comment || [...Object.keys(changed), ...deleted].slice(0, 5).join(", ")),
+        element("bdi.comment", comment || (removed ? "Deleted" : [...Object.keys(changed), ...deleted].slice(0, 5).join(", "))),
       ),
     );
     return [...rows, more && button("button.older", () => this.#go(changes.at(-1).version, 0), "Older versions")];
@@ -100,6 +113,7 @@ function drawVersion(version, before, after, change) {
   return [
     element("h3", `Changes in version ${count(version)}`),
     change?.comment && element("p.full-comment", element("bdi", change.comment)),
+    change?.removed && element("p.hint", "This version deleted the document. A rollback brings it back."),
     !before && element("p.hint", "The version before it has been pruned, and its old values with it."),
     element("div.difference", lines.length ? rows(lines) : element("p.hint", "No value changed.")),
     element("h3", `Content: ${plural(after.size, "key")}`),
