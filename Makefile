@@ -9,7 +9,7 @@ OPENAPI := $(BIN)/python -m raftcast.server.http.openapi build/generated/descrip
 
 .PHONY: run test simulate chaos safeguards test-page test-compose lint format protos build/generated clean
 .PHONY: test-operations test-docs test-release test-upgrade surface
-.PHONY: bench bench-rooms bench-growth bench-soak
+.PHONY: bench bench-release bench-rooms bench-growth bench-soak
 
 run: .venv/.installed
 	$(BIN)/raftcast dev
@@ -75,6 +75,9 @@ build/generated: .venv/.installed-dev
 
 bench: .venv/.installed-bench
 	$(BIN)/python bench/compare.py --chart build/comparison.png $(BENCH)
+
+bench-release: .venv/.installed-dev .venv/.installed-bench
+	$(BIN)/python bench/compare.py --release $$(cd tests && ../$(BIN)/python -m support.release) $(BENCH)
 
 bench-rooms bench-growth bench-soak: bench-%: .venv/.installed
 	$(BIN)/python bench/$*.py $(BENCH)

@@ -1,110 +1,102 @@
 """Measures Raftcast beside etcd and NATS, in one run, on loopback. Linux only: it reads /proc."""
 
 import argparse
+import json
 import math
-import multiprocessing
 import statistics
+import subprocess
 import sys
 from collections import defaultdict
-from collections.abc import Awaitable, Callable
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
+from typing import NamedTuple
 
-import harness
-
-# isort: split
 from raftcast.cli.output import say, say_table
 
-import scenarios
 from process_stats import describe_machine
-from systems.base import Running, System
+from systems.base import System
 from systems.etcd import Etcd
 from systems.jetstream import JetStream
 from systems.ours import Raftcast
 from targets import ROWS, Figure, advantage
 
-Scenario = Callable[[type[System], Running], Awaitable[scenarios.Figures]]
-
-SYSTEMS: list[type[System]] = [Raftcast, Etcd, JetStream]
-PEERS: dict[Scenario, list[type[System]]] = {
-    scenarios.burst: [Etcd, JetStream],
-    scenarios.shared_burst: [Etcd, JetStream],
-    scenarios.commit: [Etcd, JetStream],
-    scenarios.throughput: [Etcd, JetStream],
-    scenarios.lone_event: [Etcd],
-    scenarios.broadcast: [JetStream],
-    scenarios.steady: [Etcd],
-    scenarios.failover: [Etcd, JetStream],
-    scenarios.memory: [Etcd],
-    scenarios.stream_memory: [],
+PEERS: dict[str, list[type[System]]] = {
+    "burst": [Etcd, JetStream],
+    "shared_burst": [Etcd, JetStream],
+    "commit": [Etcd, JetStream],
+    "throughput": [Etcd, JetStream],
+    "lone_event": [Etcd],
+    "broadcast": [JetStream],
+    "steady": [Etcd],
+    "failover": [Etcd, JetStream],
+    "memory": [Etcd],
+    "stream_memory": [],
 }
 
 
-def measure(scenario: Scenario, system: type[System]) -> scenarios.Figures:
-    """In a process of its own, so that no client library leaves anything behind for the next."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        try:
-            return pool.submit(_measure_here, scenario, system).result()
-        except EOFError:  # A subscriber failed, and has said why.
-            if system is Raftcast:
-                raise
-            say(f"{system.name} did not finish a run of {scenario.__name__}, which is left out.")
-            return {}
+class Column(NamedTuple):
+    title: str
+    system: type[System]
+    python: str = sys.executable
 
 
-def _measure_here(scenario: Scenario, system: type[System]) -> scenarios.Figures:
-    return harness.run(_on_a_fresh_cluster(scenario, system))
-
-
-async def _on_a_fresh_cluster(scenario: Scenario, system: type[System]) -> scenarios.Figures:
-    with harness.scratch_folder() as folder:
-        async with system.cluster(folder) as cluster:
-            return await scenario(system, cluster)
+def measure(scenario: str, column: Column) -> dict[str, float]:
+    command = column.python, Path(__file__).with_name("measure.py"), scenario, column.system.name
+    run = subprocess.run(command, stdout=subprocess.PIPE, check=issubclass(column.system, Raftcast))
+    if run.returncode:  # It has said why.
+        say(f"{column.title} did not finish a run of {scenario}, which is left out.")
+        return {}
+    figures: dict[str, float] = json.loads(run.stdout)
+    return figures
 
 
 def shown(value: float) -> str:
     return "-" if math.isnan(value) else f"{value:,.{0 if value >= 20 else 2}f}"
 
 
-def report(figures: dict[str, Figure], has_peers: bool) -> None:
-    rows = [["", "Raftcast", "etcd", "NATS", "Times better", "Target", ""]]
+def report(figures: dict[str, Figure], columns: list[Column], has_peers: bool) -> None:
+    rows = [["", *(column.title for column in columns), "Times better", "Target", ""]]
     for name, figure in figures.items():
         row = ROWS[name]
         is_judged = row.is_met and has_peers
         verdict = ("met" if row.is_met(figure) else "MISSED") if is_judged else ""
-        values = map(shown, [*figure, advantage(name, figure)])
+        values = map(shown, [*figure[: len(columns)], advantage(name, figure)])
         rows.append([row.title, *values, row.target, verdict])
     say_table(rows)
 
 
 def main() -> None:
-    by_name = {scenario.__name__: scenario for scenario in PEERS}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=by_name, default=by_name)
+    parser.add_argument("--only", nargs="+", choices=PEERS, default=PEERS)
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--no-peers", action="store_true")
+    parser.add_argument(
+        "--release", metavar="PYTHON", help="also measure the release installed there"
+    )
     parser.add_argument("--chart", type=Path, help="where to write a picture of the ratios")
     options = parser.parse_args()
 
+    columns = [Column(system.name, system) for system in (Raftcast, Etcd, JetStream)]
     say(f"{describe_machine()}. Medians of {options.runs} alternating runs.")
-    for system in SYSTEMS[:1] if options.no_peers else SYSTEMS:
+    for _, system, _ in columns[:1] if options.no_peers else columns:
         say(f"{system.name} {system.version()} {system.durability}.")
     say("All clients are Python, which limits the delivery rates: compare server CPU too.", "")
-    results: dict[str, dict[type[System], list[float]]] = defaultdict(lambda: defaultdict(list))
+    columns += [Column("Last release", Raftcast, options.release)] if options.release else []
+    results: dict[str, dict[Column, list[float]]] = defaultdict(lambda: defaultdict(list))
     for run in range(1, options.runs + 1):
-        for scenario in map(by_name.__getitem__, options.only):
-            for system in [Raftcast, *([] if options.no_peers else PEERS[scenario])]:
-                measured = measure(scenario, system)
+        for scenario in options.only:
+            systems = [Raftcast, *([] if options.no_peers else PEERS[scenario])]
+            for column in (column for column in columns if column.system in systems):
+                measured = measure(scenario, column)
                 for name, value in measured.items():
-                    results[name][system].append(value)
+                    results[name][column].append(value)
                 listed = ", ".join(f"{name} {shown(value)}" for name, value in measured.items())
-                print(f"run {run}, {system.name}: {listed}", file=sys.stderr)
+                print(f"run {run}, {column.title}: {listed}", file=sys.stderr)
     figures = {
-        name: Figure(*(statistics.median(results[name][each] or [math.nan]) for each in SYSTEMS))
+        name: Figure(*(statistics.median(results[name][each] or [math.nan]) for each in columns))
         for name in ROWS
         if name in results
     }
-    report(figures, not options.no_peers)
+    report(figures, columns, not options.no_peers)
     if options.chart and not options.no_peers:
         import chart
 

@@ -9,6 +9,7 @@ class Figure(NamedTuple):
     ours: float
     etcd: float = math.nan
     nats: float = math.nan
+    release: float = math.nan
 
 
 class Row(NamedTuple):
@@ -63,7 +64,7 @@ ROWS = {
 
 def advantage(name: str, figure: Figure) -> float:
     """How many times better than the better peer. Under 1, Raftcast loses."""
-    peers = [value for value in figure[1:] if not math.isnan(value)]
+    peers = [value for value in (figure.etcd, figure.nats) if not math.isnan(value)]
     if not peers:
         return math.nan
     return figure.ours / max(peers) if ROWS[name].more_is_better else min(peers) / figure.ours

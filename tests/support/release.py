@@ -44,8 +44,11 @@ def python():
         subprocess.run([sys.executable, "-m", "venv", folder], check=True)
         pip = folder / "bin/pip", "install", "--quiet", "--constraint=constraints.txt"
         for_its_tests = "pytest-asyncio", "pytest-timeout", "hypothesis", "gunicorn", "jsonschema"
-        subprocess.run(
-            [*pip, ".", *for_its_tests, "openapi-spec-validator"], cwd=source(), check=True
-        )
+        extras = *for_its_tests, "openapi-spec-validator", "aetcd", "nats-py"  # And for bench/.
+        subprocess.run([*pip, ".", *extras], cwd=source(), check=True)
 
     return _made_once("venv", install) / "bin/python"
+
+
+if __name__ == "__main__":
+    print(python())

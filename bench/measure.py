@@ -1,0 +1,25 @@
+"""Runs one scenario on a fresh cluster of one system, and prints its figures as JSON.
+
+It is a process of its own, so that no client library leaves anything behind for the next, and so
+that another release's interpreter can run it.
+"""
+
+import json
+import sys
+
+import harness
+
+# isort: split
+import scenarios
+from systems import SYSTEMS
+
+
+async def measure(scenario: str, name: str) -> scenarios.Figures:
+    with harness.scratch_folder() as folder:
+        async with SYSTEMS[name].cluster(folder) as cluster:
+            figures: scenarios.Figures = await getattr(scenarios, scenario)(SYSTEMS[name], cluster)
+            return figures
+
+
+if __name__ == "__main__":
+    print(json.dumps(harness.run(measure(*sys.argv[1:]))))
