@@ -1,4 +1,4 @@
-"""Turns a token into an identity, and closes its connections when the token ends."""
+"""Turns a token into an identity, and closes its connections when it expires or is revoked."""
 
 import hmac
 import sqlite3
@@ -59,7 +59,7 @@ class Authenticator(Subject):
     def open(self, db: sqlite3.Connection, _settings: Settings, log_time_ms: int) -> None:
         self.tokens = tokens = Tokens(db, self._revoked.append)
         self._log_time_ms = log_time_ms
-        for id_ in [id_ for id_ in self._holders if not tokens.find(id_)]:  # Inside a snapshot.
+        for id_ in [id_ for id_ in self._holders if not tokens.find(id_)]:  # Revoked in a snapshot.
             self._close_holders(id_)
 
     def pass_time(self, log_time_ms: int) -> None:
@@ -112,7 +112,7 @@ class Authenticator(Subject):
                 close(Unauthenticated(reason))
 
     def _has_expired(self, token: Token) -> bool:
-        # Log time stands still while the cluster is down, which must not prolong a token.
+        # Log time stops while the cluster is down, which must not prolong a token.
         by_wall_clock = 0 < token.info.expires_ms <= self._clock.unix_ms()
         return by_wall_clock or has_expired(token, self._log_time_ms)
 

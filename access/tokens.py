@@ -21,7 +21,7 @@ _SCHEMA = (
         identity TEXT NOT NULL,
         expires_log_ms INTEGER,
         token BLOB NOT NULL,
-        rate_debt_until_ms REAL NOT NULL  -- The log time by which its sends so far are paid for.
+        rate_debt_until_ms REAL NOT NULL  -- When its send allowance is full again, in log time.
     )""",
     "CREATE INDEX IF NOT EXISTS tokens_by_identity ON tokens (identity)",
     "CREATE INDEX IF NOT EXISTS tokens_by_expiry ON tokens (expires_log_ms)",

@@ -22,9 +22,9 @@ log = logging.getLogger(__name__)
 _COPY = f"{TRANSFER_PREFIX}backup"
 _PART_BYTES = 1 * MIB
 _KEEPALIVE_SECONDS = 1.0
-# A client that has stopped reading must not keep the copy, and the next backup out, for ever.
+# A client that has stopped reading must not keep the copy, and block the next backup, for ever.
 _STALL_SECONDS = 60.0
-# A full disk ends the node, so the copy must leave room for the journal and the state to grow.
+# A full disk stops the node, so the copy must leave space for the journal and the state to grow.
 _SPARE_BYTES = 64 * MIB
 
 

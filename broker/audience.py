@@ -10,7 +10,7 @@ from raftcast.broker.rooms import Room, Rooms
 
 class Listener(Hashable, Protocol):
     def notice(self, room: str, news_after: int) -> bool:
-        """There may be something new in that room after that seq. Return whether it cares."""
+        """That room may have new messages after that seq. Return whether to wake the listener."""
 
     def notice_all(self) -> None: ...
 
@@ -38,7 +38,7 @@ class ListenerIndex:
 
 
 class Audience:
-    """Also holds what cursors read from, since a snapshot replaces all of that."""
+    """Also holds what cursors read from, since installing a snapshot replaces those objects."""
 
     def __init__(self, wake: Callable[[Hashable], None]) -> None:
         self._wake = wake

@@ -15,13 +15,13 @@ _LEFT = SubscribeResponse(left=Left()).SerializeToString()
 class RoomCursor(Cursor):
     """Must be made after the join has been applied, or after a read barrier.
 
-    It is never too slow: its messages are stored, so waiting for it costs nothing.
+    It is never dropped as a slow consumer: its messages are stored, so waiting costs nothing.
     """
 
     kind = "subscribe"
 
     def __init__(self, opening: Opening) -> None:
-        self._opening: Opening | None = opening  # Let go once it has run: it is kilobytes.
+        self._opening: Opening | None = opening  # Freed once it has run, to save kilobytes.
         self._audience, self._subscriber = opening.audience, opening.subscriber
         self._identity = opening.subscriber.identity
         self._room, self._is_live = opening.room, opening.is_live
@@ -35,7 +35,7 @@ class RoomCursor(Cursor):
     # For the subscription table
 
     def attach(self) -> None:
-        if self._room and self._opening:  # Opening all rooms can take a while: it waits its turn.
+        if self._room and self._opening:  # Opening all rooms is slow, so it is left to `read`.
             self._open(self._opening)
 
     def detach(self) -> None:
@@ -86,7 +86,7 @@ class RoomCursor(Cursor):
             if self._room or not self._subscriber.may_use(room):
                 return False
             start = news_after
-            if self._must_list_rooms:  # There may be more inside a snapshot.
+            if self._must_list_rooms:  # A snapshot may have brought earlier messages.
                 start = self._audience.mailbox.position_at(*self._look_up(room), self._resume_mark)
             position = self._positions[room] = self._subscriber.positions.setdefault(
                 room, ReadPosition(start)

@@ -82,7 +82,10 @@ class Mailbox:
         return sorted(seq for (seq,) in rows)[:count]
 
     def position_at(self, room: Room, member: Member, serial: int) -> int:
-        """Where a member that was inactive at that serial stood, whatever it acknowledged since."""
+        """The seq to resume after, in a room that was inactive for the member at that serial.
+
+        Direct messages since then are sent again even if they have been acknowledged.
+        """
         query = "SELECT min(seq) - 1 FROM directs WHERE room = ? AND identity = ? AND serial > ?"
         ((before_mail,),) = self._db.execute(query, (room.id, member.identity, serial)).fetchall()
         return min(
@@ -101,7 +104,7 @@ class Mailbox:
         return self._db.execute(query, (room.id, before))
 
     def release_broadcasts(self, room: Room, members: Iterable[tuple[Member, int]]) -> None:
-        """Stop owing each member its broadcasts up to that seq. Most share one range."""
+        """Count each member as done with its broadcasts up to that seq. Most share one range."""
         ranges = defaultdict[tuple[int, int], set[str]](set)
         for member, through in members:
             if member.joined_after is not None:
@@ -112,7 +115,7 @@ class Mailbox:
             room.waiting -= count * self._db.execute(update, (count, *bounds)).rowcount
             query = f"SELECT DISTINCT sender FROM broadcasts WHERE {_IN_RANGE}"
             for (sender,) in self._db.execute(query, bounds).fetchall():
-                if sender in identities:  # It was never waiting for its own.
+                if sender in identities:  # A sender was never a recipient of its own.
                     own = self._db.execute(f"{update} AND sender = ?", (-1, *bounds, sender))
                     room.waiting += own.rowcount
 

@@ -13,7 +13,7 @@ from raftcast.protos.broker_pb2 import Subscribed, SubscribeRequest, SubscribeRe
 class Subscriber(NamedTuple):
     identity: str
     may_use: Callable[[str], bool]
-    # Subscriptions that share these send nothing twice between them.
+    # Subscriptions that share these never deliver the same message twice.
     positions: dict[str, ReadPosition]
 
 
@@ -49,7 +49,7 @@ class Opening:
         ]
 
     def _active_rooms(self) -> list[str]:
-        """Rooms where nothing is owed are left out until something is, or they would pile up."""
+        """A room that it has not joined is listed only while it has direct messages there."""
         audience, request, identity = self.audience, self._request, self.subscriber.identity
         serial = request.resume_mark if request.HasField("resume_mark") else limits.MAX_NUMBER
         names = set(audience.rooms.active_rooms(identity, serial))

@@ -127,7 +127,7 @@ class Ack(Write[Broker]):
 
 
 class AutoAcks(Mutation[Broker]):
-    """Many at once, so one that is out of range is skipped and the rest stand."""
+    """A batch of acks. One that is out of range is skipped, and the others still apply."""
 
     def plan(self, request: Acknowledgements, _context: Context) -> _Acks:
         acks: _Acks = {}

@@ -1,4 +1,4 @@
-"""Who is connected to which node. It travels through the log, and decides no delivery.
+"""Who is connected to which node. It travels through the log, and never affects delivery.
 
 A node reports its changes in a numbered series that starts with its whole list, and reports at
 least every two seconds while it has connections. If a report goes missing it starts a new series.
@@ -25,7 +25,7 @@ _SCHEMA = (
 )
 
 _REPORT_SECONDS = 2.0
-# With an election, during which log time stands still, a dead node is forgotten within 10 s.
+# With an election, during which log time stops, a dead node is forgotten within 10 s.
 _LEASE_MS = 6000
 _REPORT_NAMES = 1000
 

@@ -2,7 +2,7 @@
 
 Messages from before it subscribed come from the tables. Later ones come from memory, or from the
 tables again if it has fallen behind what memory holds. Only memory has online_only messages, so
-passing over any in the tables is reported as a gap.
+any that are missed while reading from the tables are reported as a gap.
 """
 
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ from raftcast.protos.broker_pb2 import Gap, SubscribeResponse
 
 _RUN_MESSAGES = 256
 _SCAN_MESSAGES = 2048
-_SCANNED_MESSAGE_BYTES = 8  # What passing over a message counts for, against a frame's work.
+_SCANNED_MESSAGE_BYTES = 8  # What a skipped message counts for in a frame's work limit.
 
 
 def gap_notice(room: str, seq: int, reason: str) -> bytes:
@@ -33,15 +33,15 @@ def _as_reading(run: list[bytes], scanned_bytes: int) -> Reading:
 class ReadPosition:
     """On a WebSocket, whose events name no subscription, all subscriptions share one per room."""
 
-    seq: int  # All that is owed up to here has been sent.
-    live_after: int = 0  # online_only messages after this are owed.
+    seq: int  # Every message for the subscriber up to here has been sent.
+    live_after: int = 0  # online_only messages are delivered only after this seq.
     missed_online_seq: int = 0  # A gap to report, once `seq` has reached it.
     followers: int = 0
-    # It has had everything, and has been followed since. Nothing that it was not told of is owed.
+    # It was sent everything and has been subscribed since, so it is notified of each message.
     is_idle: bool = False
 
     def wake(self, news_after: int) -> None:
-        """Pass over others' direct messages, without reading them."""
+        """Skip others' direct messages without reading them."""
         if self.is_idle:
             self.seq, self.is_idle = max(self.seq, news_after), False
 
@@ -62,7 +62,7 @@ class ReadPosition:
         is_missed = self.followers and forgotten > max(self.seq, self.live_after)
         if is_missed and not self.missed_online_seq:
             self.missed_online_seq = forgotten
-        if self.seq < self.missed_online_seq < tables_through:  # The gap goes in its position.
+        if self.seq < self.missed_online_seq < tables_through:  # Keeps the gap in seq order.
             tables_through = self.missed_online_seq
         if member.last_lost(room) > self.seq:
             self.seq = min(member.last_lost(room), tables_through)

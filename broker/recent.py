@@ -1,4 +1,4 @@
-"""The newest messages of all rooms, in memory. It is the only position for online_only ones."""
+"""The newest messages of all rooms, in memory. online_only ones are kept nowhere else."""
 
 from collections import deque
 from dataclasses import dataclass, field

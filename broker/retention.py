@@ -1,4 +1,4 @@
-"""Prunes rooms, a bounded amount at a time, and notes who has lost what."""
+"""Prunes rooms, a bounded amount at a time, and records which recipients lost messages."""
 
 from collections import Counter
 
@@ -34,7 +34,7 @@ class RoomRetention:
         return max(0, log_time_ms - 1000 * self._settings.bound(limits.ROOM_RETAIN_SECONDS))
 
     def _prune(self, room: Room, allowance: int, log_time_ms: int) -> int:
-        """Return what is left of the allowance. Only age takes the newest message."""
+        """Return what is left of the allowance. The newest message is pruned only by age."""
         bound, cutoff = self._settings.bound, self._cutoff(log_time_ms)
         while True:
             room.overdue = room.stored_messages > 1 and (

@@ -1,4 +1,4 @@
-"""Rooms and the positions of identities in them: the small state that every message consults."""
+"""Rooms and their members: the small state that every message consults."""
 
 import json
 import sqlite3
@@ -44,7 +44,7 @@ _CACHED_ROWS = 50_000
 
 
 class LastBroadcast(NamedTuple):
-    """The last broadcast of some sort, as any reader sees it: nobody is owed their own."""
+    """The last broadcast of some kind, and the last by another sender: nobody gets their own."""
 
     seq: int = 0
     sender: str = ""
@@ -82,17 +82,17 @@ class Member:
 
     room: str
     identity: str
-    joined_after: int | None = None  # It is owed the broadcasts after this seq. None: no member.
+    joined_after: int | None = None  # It gets the broadcasts after this seq. None: not joined.
     joins: int = 0
     acked: int = 0
     last_direct: int = 0
     last_online_direct: int = 0
     last_lost_direct: int = 0
     last_stored_direct: int = 0
-    direct_serial: int = 0  # Of its last direct message, among those of all rooms.
+    direct_serial: int = 0  # Of its last direct message. Serials number those of all rooms.
 
     def last_addressed(self, room: Room) -> int:
-        # Broadcasts count after a leave too: the last one may still have been in hand.
+        # Broadcasts count after a leave too: the client may still acknowledge the last one.
         return max(
             self.last_direct, room.last_broadcast.seen_by(self.identity) if self.joins else 0
         )
@@ -101,7 +101,7 @@ class Member:
         return max(self.last_online_direct, self._if_owed(room.last_online_broadcast))
 
     def last_lost(self, room: Room) -> int:
-        """The last message for this identity that retention has taken."""
+        """The last message for this identity that retention has pruned."""
         return max(self.last_lost_direct, self._if_owed(room.last_lost_broadcast))
 
     def _if_owed(self, last: LastBroadcast) -> int:
@@ -189,7 +189,7 @@ class Rooms:
         )
 
     def active_rooms(self, identity: str, after_serial: int) -> list[str]:
-        """Where it is a member, has mail waiting, or has had mail after that serial."""
+        """Where it has joined, or has a direct message that is unacked or after that serial."""
         query = (
             "SELECT room FROM members WHERE identity = ? AND (joined_after NOTNULL "
             "OR last_stored_direct > acked OR direct_serial > ?) ORDER BY room"

@@ -1,10 +1,10 @@
 """Who gets a message, and what joining, leaving and acknowledging change.
 
-    no `to`         owed to all who joined before it committed
-    `to`            owed to exactly those named, joined or not
+    no `to`         goes to all who joined before it committed
+    `to`            goes to exactly those named, joined or not
     either way      never to its sender
 
-Who is online differs from node to node, so nothing here asks. Only `route` refuses.
+Who is online differs from node to node, so no rule depends on it. Only `route` refuses.
 """
 
 from collections import Counter

@@ -18,22 +18,22 @@ log = logging.getLogger(__name__)
 
 
 class Machine(Protocol):
-    """What the commands mean. It must decide alike on every node. If it raises, the node ends."""
+    """What the commands mean. It must be deterministic. If it raises, the process exits."""
 
     def migrate(self, db: sqlite3.Connection, from_format: int) -> None:
-        """Bring a database to today's layout. This may run on another thread."""
+        """Bring a database to the current schema. This may run on another thread."""
 
     def open(self, db: sqlite3.Connection, log_time_ms: int) -> None:
         """Use this database from now on: at start-up, and when a snapshot replaces the state."""
 
     def apply(self, command: bytes, entry_format: int) -> Outcome:
-        """By that format's rules. A refusal is a result, and must leave the database untouched."""
+        """Use that format's rules. A refusal is returned, and must leave the database as it was."""
 
     def pass_time(self, log_time_ms: int) -> None:
         """Log time has advanced: do a bounded amount of expiring and pruning."""
 
     def end_entry(self) -> None:
-        """Put into the database whatever the calls for this entry have held back."""
+        """Write the rows that were buffered while this entry was applied."""
 
     def announce(self) -> None:
         """Tell local subscribers of what has been applied since the last call."""
@@ -56,7 +56,7 @@ class Applier:
 
     @property
     def has_work(self) -> bool:
-        # A lone voter's library commits an entry before it is synced.
+        # With one voter, PySyncObj commits an entry before it is synced.
         durable = min(self._journal.commit_index, self._journal.synced_index)
         return self._store.applied.number < durable and not self._store.paused
 

@@ -1,4 +1,4 @@
-"""When to campaign. A node first asks whether it would win, and so deposes no healthy leader."""
+"""When to campaign. A pre-vote comes first, so that no node deposes a healthy leader."""
 
 import math
 import random
@@ -47,7 +47,7 @@ class Election:
             self.heard_leader()
 
     def lost_leader(self) -> None:
-        """Its connection closed or it said so, which tells sooner than its silence would."""
+        """Its connection closed or it stepped down, so the election timeout need not run out."""
         if self._leader_heard_at > -math.inf:
             self._leader_heard_at = self._poll_at = -math.inf
 

@@ -3,7 +3,7 @@
 The library is used unchanged, at an exact version, through these private seams:
 
     createJournal      our journal replaces its own, which never syncs
-    monotonicTime      our clock, standing still during each call
+    monotonicTime      our clock, frozen during each call
     PipeNotifier       off: it wakes a polling thread, and there is none
     __serializer       never compacts, and only reports that a peer needs a snapshot
     __applyLogEntries  applies nothing, so nothing is ever unpickled and no callback runs
@@ -11,7 +11,7 @@ The library is used unchanged, at an exact version, through these private seams:
     __raftMatchIndex, __raftState
     _applyCommand, _checkCommandsToApply, _getLeader, _isLeader, _RAFT_STATE, Transport._on*
 
-It trusts whatever it is told. election.py and replication.py decide what that is.
+It validates no message, so election.py and replication.py filter what reaches it.
 """
 
 import math
@@ -250,9 +250,9 @@ class Engine:
     def _commit_index_with(self, last_index: int) -> int:
         """What is committed once a follower has synced an append that ends there.
 
-        An append leaves only when the leader has synced it. Of three voters, those two are a
-        majority, so the follower need not wait to be told. As ever, that holds only for an entry of
-        the current term.
+        An append is sent only once the leader has synced it. Of three voters, those two are a
+        majority, so the follower can commit at once. As always in Raft, that holds only for an
+        entry of the current term.
         """
         journal = self._journal
         if self._pair_is_majority and journal.entry(last_index).term == journal.term:

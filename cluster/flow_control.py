@@ -1,4 +1,4 @@
-"""Who can take more entries. PySyncObj has no flow control, so it sees only those who can."""
+"""Flow control, which PySyncObj lacks: a peer that cannot take more entries is hidden from it."""
 
 from dataclasses import dataclass
 
@@ -35,7 +35,7 @@ class FlowControl:
 
     @property
     def is_fit_to_lead(self) -> bool:
-        """A slow disk is a reason to step aside only if a majority would do better."""
+        """A leader with a slow disk steps down only if a majority has faster ones."""
         if self.disk_is_stalled:
             return False
         if self._slow_syncs < self.tuning.slow_syncs_in_a_row:
@@ -51,7 +51,7 @@ class FlowControl:
 
     @property
     def is_accepting(self) -> bool:
-        """Uncommitted entries do not count against it: only more appends could commit them."""
+        """Uncommitted entries are not counted as backlog: only more appends could commit them."""
         journal = self.journal
         unsynced = journal.bytes_between(journal.synced_index, journal.last.number)
         unapplied = journal.bytes_between(self.store.applied.number, journal.commit_index)

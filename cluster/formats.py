@@ -3,7 +3,7 @@
 Each entry has a format, and the highest applied so far is the active one. A node writes a later
 format only once it has seen every voter, all at one moment, report that it reads it. No node can go
 back after that, since its folder has been migrated. The first such entry is the switch, and the
-leader's log time sees to it that there is one within half a second.
+leader's log time entries ensure that there is one within half a second.
 """
 
 import logging

@@ -1,8 +1,8 @@
 """A leader passes its role on, when it is about to stop or an operator asks.
 
-It holds new batches back, waits for a follower to have its whole log, and tells that one to
-campaign. Their nodes send those batches again in the new term. If there is none, they are appended
-after all.
+It holds new batches back, waits for a follower to have its whole log, and tells that follower to
+campaign. The held batches are sent again by their proposers in the new term. If no new term begins,
+this leader appends them.
 """
 
 import math
@@ -16,9 +16,9 @@ from raftcast.cluster.storage.journal import Journal
 from raftcast.core.clock import Clock
 from raftcast.protos.peer_pb2 import PeerMessage, TakeOver
 
-# One that has not campaigned by then may be frozen, and the next is told.
+# A successor that has not campaigned by then may be frozen, so the next one is tried.
 _TAKE_OVER_SECONDS = 0.2
-# Writes wait this long for a chosen successor: well short of nodes falling out of touch.
+# Writes wait this long for a chosen successor: well under Tuning.out_of_touch_seconds.
 _TRANSFER_SECONDS = 1.0
 _MAX_HELD_BATCHES = 8  # Each node has one in flight.
 
@@ -42,7 +42,7 @@ class Handover:
 
     @property
     def is_over(self) -> bool:
-        """The successor may need this node's vote, so it stays until that one leads."""
+        """The successor may need this node's vote, so this node stays until there is a leader."""
         awaits_election = bool(self._told_at) and self._engine.leader is None
         return not self._successors() and not awaits_election
 
@@ -52,7 +52,7 @@ class Handover:
             self._told_at.clear()
 
     def choose(self, successor: str) -> None:
-        """Ignored during another handover, so that no run of requests holds writes for longer."""
+        """Ignored during another handover, so that repeated requests cannot prolong the pause."""
         if not self._successors() and not self.is_leaving:
             self._release_held()
             self._chosen, self._chosen_in_term = successor, self._journal.term
@@ -84,7 +84,7 @@ class Handover:
     def _release_held(self) -> None:
         while self._held:
             term, payload = self._held.popleft()
-            # Otherwise its node sends it again. A leader can step down within its term.
+            # Otherwise its proposer sends it again. A leader can step down within its term.
             if term == self._journal.term and self._engine.is_leader:
                 self._engine.append(payload)
 

@@ -1,8 +1,8 @@
 """Time that every node agrees on, because it travels in the log.
 
-The leader adds to the last value applied what has passed on its monotonic clock, up to a limit. So
-it stands still while there is no leader or the leader is suspended: ages may run slow, but never
-jump. Seeing it advance is also how a node knows that it is in touch with a quorum.
+The leader adds the time elapsed on its monotonic clock, up to a limit, to the last value applied.
+So log time stops while there is no leader or the leader is suspended: it may run slow, but never
+jumps. Seeing it advance is also how a node knows that it is in touch with a quorum.
 """
 
 import math
@@ -29,9 +29,9 @@ class LogTimeSource:
 
 
 class QuorumContact:
-    """Whether this node is in touch with a quorum. `changed` hears of each change.
+    """Whether this node is in touch with a quorum. `changed` is called at each change.
 
-    Old entries carry log time too, so it is gained only by applying a batch of the node's own.
+    Old entries carry log time too, so only applying one of its own batches establishes contact.
     """
 
     def __init__(self, clock: Clock, tuning: Tuning, changed: Callable[[bool], None]) -> None:

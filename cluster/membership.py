@@ -2,17 +2,17 @@
 
     FORMING -> VOTING       The first voter sees that every other is forming too, all empty or all
                             from one backup, and founds the cluster from their folders. The others
-                            find their folder in its list, which proves that they have never
-                            promised anything.
+                            find their folder in its list, which proves that they have lost no
+                            vote and no entry.
     FORMING -> RECOVERING   The cluster exists and this folder is no founder: a disk was replaced.
     VOTING -> RECOVERING    Damage is found at start-up (data_folder.py).
     RECOVERING -> VOTING    See below.
 
 A recovering node may have forgotten a vote, or an entry that only it and one other node held.
-Each such promise was made to another voter, in a term which that voter still knows. So it takes
-no entries until it has heard every other voter's term, and it votes only once it holds an entry
-committed in a later term than all of those. That entry's leader was elected without it, so the
-log up to there includes every entry that it ever helped to commit.
+Each vote or acknowledgement went to another voter, whose term is at least the one it was sent in.
+So the node takes no entries until it has heard every other voter's term, and it votes only once it
+holds an entry committed in a later term than all of those. That entry's leader was elected without
+it, so the log up to there includes every entry that it ever helped to commit.
 """
 
 import dataclasses
@@ -66,7 +66,7 @@ class Membership:
         return self.may_vote or self.recovery_term is not None
 
     def admits(self, peer: str, cluster_id: str) -> bool:
-        """Whether to talk to a peer of that cluster. Raises if this node is the stranger."""
+        """Whether to talk to a peer of that cluster. Raises if a majority is of another one."""
         own = self.identity.cluster_id
         if not own or cluster_id in ("", own):
             self._foreign.pop(peer, None)
@@ -106,7 +106,7 @@ class Membership:
         return None
 
     def advance(self) -> bool:
-        """Move on if the heartbeats or the log allow it. Return whether the state changed."""
+        """Change state if the heartbeats or the log allow it. Return whether it changed."""
         before = self.identity.standing
         if before is NodeState.FORMING:
             self._form()
@@ -118,7 +118,7 @@ class Membership:
         identity, heartbeats = self.identity, list(self._links.heartbeats().values())
         if formed := next((heartbeat for heartbeat in heartbeats if heartbeat.cluster_id), None):
             is_founder = identity.folder_id in formed.founders
-            if identity.backup and not is_founder:  # Its entries need not be that cluster's.
+            if identity.backup and not is_founder:  # Its data may differ from that cluster's.
                 raise FatalError(
                     f"this node was restored from a backup, but cluster {formed.cluster_id} runs "
                     "without it: restore every node, or start this one with an empty folder"
@@ -131,7 +131,7 @@ class Membership:
 
     def _recover(self) -> None:
         for peer, link in self._links.up.items():
-            # A peer that is still forming has promised nothing, and its term of 0 says so.
+            # A peer that is still forming has term 0, as it has never voted or taken an entry.
             if link.heartbeat:
                 self._heard_terms.setdefault(peer, link.term)
         journal = self._journal

@@ -24,7 +24,7 @@ Done = Callable[[Sequence[Outcome] | RaftcastError], None]
 
 _COMMAND_OVERHEAD_BYTES = 8
 _ROWS_PER_COMMAND = 10
-_ROOM_BYTES = MAX_ENTRY_BYTES - 128  # Less a batch's own fields.
+_ROOM_BYTES = MAX_ENTRY_BYTES - 128  # Leaves space for a batch's other fields.
 
 
 def is_batch(payload: bytes) -> bool:
@@ -96,7 +96,7 @@ class Proposals:
         self._waiting.append(proposal)
 
     def take_batch(self, term: int, log_format: int) -> Batch:
-        """Put what is waiting in flight, to the leader of `term`. A proposal is never split."""
+        """Make the next batch, for the leader of `term`. A proposal is never split."""
         self._batch_count += 1
         batch = Batch(format=log_format, id=self._process_id + self._batch_count.to_bytes(8))
         taken: list[_Proposal] = []
@@ -130,7 +130,7 @@ class Proposals:
             self._waiting.extendleft(reversed(self._take_in_flight()))
 
     def fail_in_flight_as_unknown(self, reason: str) -> None:
-        """The batch in flight may commit unseen, or never. Only its barriers can be resent."""
+        """The batch in flight may or may not commit. Only its read barriers can be resent."""
         proposals = self._take_in_flight()
         self._waiting.extendleft(reversed([p for p in proposals if not p.commands]))
         self._fail([p for p in proposals if p.commands], reason)

@@ -4,7 +4,7 @@ It does no I/O of its own and owns no thread. Whatever happens (a frame, a propo
 sync, the timer) changes memory and asks for a step. A step ticks PySyncObj, applies what is
 committed, sends the next batch, starts a sync and releases the messages that waited for one.
 
-An exception from any method but `propose` means that the node must end.
+An exception from any method but `propose` is fatal to the process.
 """
 
 import logging
@@ -140,20 +140,20 @@ class Replica:
         if self.is_leaving:
             raise Unavailable(STOPPING)
         self._contact.check()
-        # A node that is catching up can let a read wait. It cannot give a write its deadline.
+        # A node that is catching up can queue a read, but a write's deadline needs the log time.
         if not self.ready and (commands or not self._election.has_leader):
             raise Unavailable(OUT_OF_TOUCH)
         self._proposals.add(commands, done, rows)
         self.wake()
 
     def leave(self) -> None:
-        """Take no more proposals, finish those in hand, and let another node lead."""
+        """Take no more proposals, finish those pending, and let another node lead."""
         self._handover.leave()
         self._send_heartbeats()
         self._check_timeouts_and_roles()
 
     def hand_over_to(self, successor: str) -> None:
-        """Ask the leader, whichever it is. Only `leader` tells whether that worked."""
+        """Ask the leader to transfer leadership. There is no reply: watch `leader`."""
         if self._engine.is_leader:
             self._handover.choose(successor)
             self.wake()
@@ -169,7 +169,7 @@ class Replica:
         return self.is_leaving and self._proposals.is_empty and self._handover.is_over
 
     def node_infos(self) -> dict[str, NodeInfo]:
-        """The last that each node has said of itself, whether or not it is still connected."""
+        """Each node's last reported info, whether or not it is still connected."""
         return self._last_node_infos | {self.membership.identity.node: self._node_info()}
 
     def heartbeat(self) -> Heartbeat:
@@ -331,7 +331,7 @@ class Replica:
                 self._flow.update_visibility()
             self._engine.tick()
             self._handover.advance()
-        self._flush()  # Peers and the disk get on with their part while this node applies.
+        self._flush()  # First, so that replication and the sync overlap with apply.
         if self._applier.has_work:
             self._contact.check()
             self._applier.apply_some()
@@ -345,7 +345,7 @@ class Replica:
         self.links.release_synced()
 
     def _check_timeouts_and_roles(self) -> None:
-        """Act on time passing, and on whatever is not plain replication."""
+        """The work that `_step` leaves out: timeouts, elections and membership."""
         self._reset_timeouts_after_pause()
         self._contact.check()
         self._advance_membership()
@@ -360,7 +360,7 @@ class Replica:
         self.wake()
 
     def _reset_timeouts_after_pause(self) -> None:
-        """A large entry stalls every node at once. Time spent not listening is not silence."""
+        """A large entry stalls every node at once, which must not count as a peer's timeout."""
         now, before = self._clock.now(), self._awake_at
         self._awake_at = now
         if now - before > self._tuning.election_min_seconds / 2:
@@ -432,7 +432,7 @@ class Replica:
         self._listeners.contact_changed(in_touch)
 
     def _announce_changes(self) -> None:
-        """A status report should not be a heartbeat behind."""
+        """Send a heartbeat as soon as the leader or readiness changes, so status is current."""
         leadership = self._engine.leader, self.journal.term
         if (leadership, self.ready) != self._announced:
             if leadership[0] is not None and leadership != self._announced[0]:

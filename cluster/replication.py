@@ -25,7 +25,7 @@ class Follower:
                 index = journal.last.number
                 break
             index += 1
-        else:  # All held already. What lies beyond may be an old leader's, and must not commit.
+        else:  # All present already. Later entries may be an old leader's, and must not commit.
             self._engine.follow(leader, min(append.commit_index, index))
         self.acknowledge(leader, index)
 

@@ -109,7 +109,7 @@ class _Incoming:
 
 
 class SnapshotReceiver:
-    """`caught_up` learns that this node now agrees with a leader up to an index."""
+    """`caught_up` is called with a leader, and the index up to which this node now matches it."""
 
     def __init__(
         self,

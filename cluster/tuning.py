@@ -6,7 +6,7 @@ from raftcast.core.limits import MIB
 
 # Room for the largest client frame, with an author and a fingerprint on each of its writes.
 MAX_ENTRY_BYTES = 3 * MIB
-# PySyncObj cuts an entry of this size into pieces, wrongly. No entry is that large.
+# PySyncObj splits an entry of this size or more, and does so wrongly. No entry is that large.
 APPEND_BYTES = 4 * MIB
 # An append stops at the entry that takes it past APPEND_BYTES.
 MAX_PEER_FRAME_BYTES = APPEND_BYTES + MAX_ENTRY_BYTES + 1 * MIB
@@ -16,14 +16,15 @@ MAX_PEER_FRAME_BYTES = APPEND_BYTES + MAX_ENTRY_BYTES + 1 * MIB
 class Tuning:
     heartbeat_seconds: float = 0.1
     # A closed connection starts an election at once, so these matter only for a silent leader
-    # and can be long enough to ride out a busy one.
+    # and can be long enough to tolerate a busy one.
     election_min_seconds: float = 1.0
     election_max_seconds: float = 1.5
     # A leader that hears no majority for this long steps down.
     quorum_timeout_seconds: float = 2.0
     # A node whose sync has taken this long stops leading and taking entries.
     disk_stall_seconds: float = 2.0
-    # A commit takes several syncs of the leader, so with a run of these all fall out of touch.
+    # A commit takes several of the leader's syncs, so a run of slow ones costs every node its
+    # quorum contact.
     slow_sync_seconds: float = 0.5
     slow_syncs_in_a_row: int = 3
     log_time_seconds: float = 0.5

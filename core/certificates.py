@@ -1,4 +1,4 @@
-"""Certificate files, checked here because gRPC says nothing useful of a bad one."""
+"""Certificate files, checked here because gRPC gives no useful error for a bad one."""
 
 import codecs
 import os

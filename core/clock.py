@@ -9,7 +9,7 @@ class Clock(Protocol):
         """Monotonic seconds."""
 
     def unix_ms(self) -> int:
-        """Wall time. It may jump, so it decides nothing in apply."""
+        """Wall time. It may jump, so apply must not depend on it."""
 
     def call_later(self, seconds: float, callback: Callable[[], None]) -> None:
         """Run `callback` on the node's one thread. If it raises, the process ends."""

@@ -8,7 +8,7 @@ from raftcast.core.names import check_number, quoted
 
 
 class Fields:
-    """Each getter takes its field away, and gives None if it is absent. Null is not absent."""
+    """Each getter consumes its field, and gives None if it is absent. Null is not absent."""
 
     def __init__(self, what: str, value: object) -> None:
         if not isinstance(value, dict):

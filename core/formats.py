@@ -2,5 +2,5 @@
 
 # The highest that this release reads, and the one in which it stores.
 FORMAT_VERSION = 2
-# What a node, a client or a file has that does not say.
+# Assumed of a node, a client or a file that states no format.
 FIRST_FORMAT = 1

@@ -28,7 +28,7 @@ def rows(request: Request) -> int:
         return 0
     try:
         return count(rpc.request_in(request))
-    except ValidationError:  # It will be refused, by itself and not with its frame.
+    except ValidationError:  # It is refused later, without failing its whole frame.
         return 0
 
 
@@ -53,7 +53,7 @@ class FrameLoad:
         )
 
     def excess(self) -> str | None:
-        """Which limit on work it passes. The largest request has limits of its own."""
+        """Which limit on work it exceeds. The largest request has limits of its own."""
         if self.requests > limits.MAX_FRAME_REQUESTS:
             return f"a frame is limited to {limits.MAX_FRAME_REQUESTS:,} requests"
         if self.rows - self.largest_rows > limits.MAX_FRAME_ROWS:

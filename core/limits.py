@@ -35,16 +35,16 @@ TRACE_WINDOW_MS = 10 * 60_000
 
 # What a node holds for its clients
 MAX_SUBSCRIPTIONS = 100_000
-MAX_FOLLOWED_ROOMS = 500_000  # A subscription to all rooms holds a place in each.
+MAX_FOLLOWED_ROOMS = 500_000  # A subscription to all rooms holds a read position in each.
 MAX_UNANSWERED_REQUESTS = 4 * MAX_FRAME_REQUESTS  # Beyond these, a connection is not read.
 MAX_UNANSWERED_BYTES = 2 * MAX_FRAME_BYTES
-RECENT_EVENTS_BYTES = 16 * MIB  # For each face.
+RECENT_EVENTS_BYTES = 16 * MIB  # For documents, and as much again for rooms.
 RECENT_MESSAGES = 10_000
 HELLO_SECONDS = 10.0  # How long a WebSocket may stay without an identity.
-STALLED_HTTP_SECONDS = 90.0  # How long a WebSocket or HTTP client may take nothing that is sent.
-CREDIT_BYTES = 256 * KIB  # What a subscription may have sent but unread.
+STALLED_HTTP_SECONDS = 90.0  # How long a WebSocket or HTTP client may go without reading.
+CREDIT_BYTES = 256 * KIB  # What a subscription may be sent before its client grants more.
 
-# The size of answers. Each is passed by at most one value or version, so that each stays under
+# The size of answers. Each is exceeded by at most one value or version, so it stays under
 # the 4 MB at which gRPC clients stop by default. A session's frame can hold several.
 RUN_BYTES = 64 * KIB  # One subscription's share of a frame.
 FRAME_FILL_BYTES = 256 * KIB
@@ -55,10 +55,10 @@ DEFAULT_HISTORY_VERSIONS = 20
 MAX_HISTORY_VERSIONS = 1000
 DEFAULT_LISTED = 100  # Documents, rooms or messages.
 MAX_LISTED = 1000
-PAGE_ROWS = 2000  # What one page of those may look through, for the few that its reader may see.
+PAGE_ROWS = 2000  # Rows that one such page may scan, since its reader may see only a few.
 
-# Retries. A write is retried for less time than its key lasts, less the time for which a copy
-# of it can still commit.
+# Retries. MAX_RETRY_SECONDS plus COMMAND_DEADLINE_MS must stay under IDEMPOTENCY_TTL_MS, so that
+# the last retry still finds its key.
 IDEMPOTENCY_TTL_MS = 10 * 60_000
 COMMAND_DEADLINE_MS = 30_000
 MAX_RETRY_SECONDS = 5 * 60

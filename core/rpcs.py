@@ -71,7 +71,7 @@ class Rpc:
         return self._grant.format(request)
 
     def depends_on_state(self, request: Message) -> bool:
-        """Whether a document's state may refuse it once, and then let it through."""
+        """Whether a refusal depends on the document's state, so that a repeat could succeed."""
         return self.scans_document or (self._has_condition and request.HasField("if_version"))
 
     def idempotency_scope(self, request: Message) -> str:

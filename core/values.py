@@ -71,7 +71,7 @@ def encode_object(fields: Mapping[str, object], verbatim: Mapping[str, str]) -> 
 
 
 def parse_value(what: str, text: str, *, check_depth: bool = True) -> Any:
-    """Parse only what every client will be able to read back, and read alike."""
+    """Parse only what every client will be able to read back, and read as the same value."""
     try:
         value = _STRICT.decode(text)
     except RecursionError:

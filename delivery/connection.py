@@ -1,4 +1,4 @@
-"""What a node owes one client, whatever the transport.
+"""What a node has yet to send to one client, whatever the transport.
 
 A transport waits for `wake`, calls `take_frame`, writes what it gets, and calls `written`.
 Nothing is copied or read from storage until then, so a client that stops reading costs one frame.
@@ -46,7 +46,7 @@ class Connection:
         return bool(self._answers)
 
     def answer(self, build: Callable[[], Outgoing]) -> None:
-        """Answers do not wait for the pacer: a publisher must not queue behind its audience."""
+        """Answers do not wait for the pacer: a publisher must not queue behind its subscribers."""
         self._answers.append(build)
         if not self._has_turn:
             self._pacer.release(self)
@@ -93,7 +93,7 @@ class Connection:
         self._wake()
 
     def take_frame(self) -> list[Outgoing] | None:
-        """An empty frame is a keepalive, and None is nothing to write after all.
+        """An empty frame is a keepalive, and None means that there is nothing to write.
 
         Raises the error that closed the connection.
         """

@@ -1,4 +1,4 @@
-"""A node's client connections, and the timer that looks after them."""
+"""A node's client connections, and the timer for keepalives and slow consumers."""
 
 from collections.abc import Callable
 

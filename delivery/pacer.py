@@ -1,7 +1,7 @@
-"""Bounds the writes in flight, and the share of the node that they take.
+"""Bounds the writes in flight, and their share of the node's time.
 
 Waking every connection for every event fills the event loop with small writes, and publishers
-starve. Here a few connections write at a time. The rest wait, and what they are owed piles up
+starve. Here a few connections write at a time. The others wait, and their events accumulate
 into one larger write each. If over 16 connections still wait after a round, all writes pause for
 as long as the round took, which lets the log run and makes the next round's writes larger still.
 """

@@ -27,7 +27,7 @@ class Outgoing(NamedTuple):
 
 
 def as_client_error(error: Exception) -> RaftcastError:
-    """One request's fault must not become the node's."""
+    """An error in one request fails that request, and never the node."""
     if isinstance(error, RaftcastError):
         return error.with_traceback(None)
     if isinstance(error, sqlite3.Error):
@@ -102,11 +102,11 @@ class State(enum.Enum):
 
 # Any state goes to CLOSED when the client cancels, or its connection closes.
 TRANSITIONS: dict[State, set[State]] = {
-    # Something was published, or a keepalive is owed.
+    # Something was published, or a keepalive is due.
     State.WAITING: {State.DUE, State.CLOSED},
     # It had its turn. It ends if it is too slow, its history is gone, or reading failed.
     State.DUE: {State.DUE, State.WAITING, State.STARVED, State.ENDING, State.CLOSED},
-    # The client granted credit, which may not have been enough, or was too slow to.
+    # The client granted credit, perhaps too little, or was dropped as a slow consumer.
     State.STARVED: {State.DUE, State.WAITING, State.STARVED, State.ENDING, State.CLOSED},
     State.ENDING: {State.CLOSED},
     State.CLOSED: set(),
@@ -124,7 +124,7 @@ class Owner(Protocol):
 @dataclass(slots=True, eq=False)
 class Subscription:
     id: int
-    kind: str  # That of what it sends.
+    kind: str  # The Outgoing.kind of its notices.
     cursor: Cursor
     owner: Owner
     credit: float
@@ -142,5 +142,5 @@ class Subscription:
         self.active_at, self.published_then = now, self.cursor.published()
 
     def blocked_since(self) -> float | None:
-        """Since when the client has held it up. Waiting for the node's own pacing never counts."""
+        """Since when its client has blocked it. Waiting for the node's own pacing never counts."""
         return self.active_at if self.state is State.STARVED else self.owner.writing_since

@@ -38,7 +38,7 @@ class SubscriptionTable:
         self._clock, self._settings = clock, settings
         # Dicts serve as sets with a repeatable order.
         self._all: dict[Subscription, None] = {}
-        # Only those that have everything: an event costs nothing for one that is behind already.
+        # Only those that are caught up: an event costs nothing for one that is behind already.
         self._waiting: dict[Hashable, dict[Subscription, None]] = {}
         # By the cursor's kind.
         self.open, self.events_sent = Counter[str](), Counter[str]()
@@ -102,7 +102,7 @@ class SubscriptionTable:
         return work
 
     def sweep(self) -> None:
-        """Drop the slow, and prompt a keepalive for the quiet."""
+        """Drop slow consumers, and schedule a keepalive for idle subscriptions."""
         now, settings = self._clock.now(), self._settings
         quiet_before = now - settings.keepalive_seconds
         for subscription in self._all:

@@ -8,7 +8,7 @@ from raftcast.core.errors import FatalError
 
 
 def drop_stalled_clients(listener: socket.socket, seconds: float) -> None:
-    """Closing a transport waits for its buffer to empty, which a frozen client never lets it."""
+    """Closing a transport waits for its buffer to drain, which a frozen client prevents."""
     if hasattr(socket, "TCP_USER_TIMEOUT"):  # Only Linux has it.
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, int(seconds * 1000))
 

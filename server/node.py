@@ -26,7 +26,7 @@ from raftcast.state.operation import handlers_in
 from raftcast.watch import operations as watch_operations
 from raftcast.watch.documents import Documents
 
-# Time for an election and for the requests in hand. It usually takes a few milliseconds.
+# Time for an election and for pending requests. It usually takes a few milliseconds.
 _LEAVE_SECONDS = 2.0
 _LEAVE_POLL_SECONDS = 0.002
 
@@ -129,7 +129,7 @@ class Node:
         )
 
     def stop(self, done: Callable[[], None]) -> None:
-        """Hand leadership over, answer the requests in hand, and send clients elsewhere.
+        """Hand leadership over, answer pending requests, and send clients elsewhere.
 
         Nothing needs saving: to the data, a stop is no different from a crash.
         """

@@ -133,7 +133,7 @@ async def _serve(settings: ProcessSettings) -> None:
     http = web.AppRunner(make_app(node), access_log=None, shutdown_timeout=1)
     await http.setup()
     drop_stalled_clients(http_listener, limits.STALLED_HTTP_SECONDS)
-    # It listens anew, by default with too short a queue for the clients of a node that has died.
+    # aiohttp calls listen() again, and its default backlog is too short for a failover's clients.
     await web.SockSite(http, http_listener, ssl_context=http_tls, backlog=socket.SOMAXCONN).start()
     gc.freeze()  # Spares every later collection a walk over the imported modules.
     gc.set_threshold(_GC_ALLOCATIONS)
@@ -181,7 +181,7 @@ def _stop_event(with_stdin: bool) -> asyncio.Event:
     loop, stop = asyncio.get_running_loop(), asyncio.Event()
 
     def await_signal() -> None:
-        """On a thread, so that neither a hung disk nor a busy loop can keep the process."""
+        """On a thread, so that neither a hung disk nor a busy loop can delay the exit."""
         signal.sigwait(_STOP_SIGNALS)
         with contextlib.suppress(RuntimeError):  # The loop has closed.
             loop.call_soon_threadsafe(stop.set)

@@ -67,7 +67,7 @@ class Session:
         self.node.hub.close(self.connection, error or Unavailable("the connection was closed"))
 
     def tell(self, outgoing: Outgoing) -> None:
-        """Send an answer of the transport's own making, within the same bounds as any other."""
+        """Send an answer that the transport made itself, within the same bounds as any other."""
         self._answer(self._count(_Pending(outgoing.id, len(outgoing.body))), outgoing)
 
     def handle(self, requests: Sequence[Request]) -> None:
@@ -146,7 +146,7 @@ class Session:
             answer = outcome + operation.local_fields(request, caller)
             self._answer(pending, Outgoing(pending.id, kind, answer))
         elif isinstance(operation, Read):
-            # Not before its turn: a thousand pages must not wait in memory.
+            # Read only when it can be written, so that pages do not pile up in memory.
             self.connection.answer(partial(self._read, pending, kind, operation, checked))
         elif isinstance(operation, Stream):
             self._subscribe(pending, kind, operation, checked)

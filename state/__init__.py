@@ -1,1 +1,1 @@
-"""What every subject builds on: operations, the apply loop, migrations and paging."""
+"""What documents, rooms and tokens build on: operations, the apply loop, migrations and paging."""

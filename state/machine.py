@@ -15,7 +15,7 @@ from raftcast.state.settings import Settings
 
 
 class StateMachine:
-    """`require_token` refuses a command whose token has ended."""
+    """`require_token` refuses a command whose token has expired or was revoked."""
 
     def __init__(self, subjects: Sequence[Subject], require_token: Callable[[str], None]) -> None:
         self._subjects, self._require_token = subjects, require_token

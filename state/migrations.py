@@ -1,4 +1,4 @@
-"""Brings a database of an earlier format to today's layout: a node's own, a snapshot or a backup.
+"""Brings a database of an earlier format to the current schema: a node's, a snapshot or a backup.
 
 Each subject creates the tables and indexes that are missing when it opens, so only changes to
 existing ones are here. A table may be missing if its node was killed during its first start.
@@ -6,7 +6,7 @@ existing ones are here. A table may be missing if its node was killed during its
 
 import sqlite3
 
-# The format that is left -> a table -> what changes it.
+# The old format -> a table -> the statements that migrate it.
 _STEPS = {
     1: {
         "documents": [

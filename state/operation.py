@@ -4,8 +4,8 @@
     plan     On every node, in log order. It reads the state, may refuse, and changes nothing.
     commit   Straight after `plan`. It writes, and cannot refuse.
 
-A refusal is a RaftcastError. `plan` and `commit` must decide alike on every node and in every later
-release, so they use only the state, the command and its Context.
+A refusal is a RaftcastError. `plan` and `commit` must give the same result on every node and in
+every later release, so they use only the state, the command and its Context.
 """
 
 import abc
@@ -44,7 +44,7 @@ class Subject:
         pass
 
     def end_entry(self) -> None:
-        """Put into the database whatever was held back during this entry."""
+        """Write the rows that were buffered during this entry."""
 
     def announce(self) -> None:
         """Tell local subscribers of what has been applied since the last call."""
@@ -92,11 +92,11 @@ class Context(NamedTuple):
 
     command: Command  # For its author, time and token.
     log_time_ms: int
-    format: int  # Its entry's. A rule that a later format changes must ask this.
+    format: int  # Of its log entry. A rule that differs between formats must check this.
 
 
 class Declined(Exception):
-    """From `plan`: an answer that is no error. Like a refusal, it leaves no trace."""
+    """From `plan`: an answer that is not an error. Like a refusal, it changes no state."""
 
     def __init__(self, answer: Message) -> None:
         self.answer = answer

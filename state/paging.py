@@ -1,6 +1,6 @@
 """Lists a table's rows in order of name, for a reader who may see only some of them.
 
-A page token is a row's id: the name at which a page stopped may be one that is hidden.
+A page token is a row's id: the name at which a page stopped may be hidden from the reader.
 """
 
 import contextlib

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from raftcast.core.limits import DEFAULT_SETTINGS, MAX_NUMBER
 
 # Pruning is measured in rows, never in time, so that every node prunes exactly the same.
-# This much, for each face and step of log time, takes about 50 ms.
+# Documents and rooms each do this much per step of log time, which takes about 50 ms.
 CATCH_UP_WORK = 10_000
 _PAGE_BYTES = 4096
 

@@ -48,7 +48,7 @@ def _encode(run: Run, after_version: int, prefix: str, accepts_removed: bool) ->
 
 
 def _before_omitted_keys(run: Run, document: Document) -> Run:
-    """Raises if the run starts with such a version."""
+    """Cut the run before the first delete whose keys are omitted. Raises if it starts with one."""
     changes = Changes.FromString(run.encoded).changes
     require_listed_keys(document, changes[0])
     listed = list(itertools.takewhile(lambda change: not change.keys_omitted, changes))

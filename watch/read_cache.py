@@ -1,4 +1,4 @@
-"""Recent reads of history. Watchers at the same version ask for the same, one after another."""
+"""Recent reads of history, shared by the watchers that are at the same version."""
 
 from collections import OrderedDict
 from typing import NamedTuple
@@ -24,7 +24,7 @@ class ReadCache:
         self._size = 0
 
     def find(self, key: Key, newest_version: int) -> CachedRead | None:
-        """Only one that a new read would not make longer."""
+        """A cached read is dropped if a new one would return more versions."""
         read = self._reads.get(key)
         if read and read.last_version < newest_version and not _is_full(read):
             self._size -= _weight(self._reads.pop(key))

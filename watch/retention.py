@@ -13,7 +13,7 @@ class Retention:
         self._tables, self._settings = tables, settings
 
     def after_publish(self, document: Document, key_count: int, size: int) -> None:
-        """Pruning more than was added keeps up, however fast versions come."""
+        """Prunes more than was added, so it keeps up at any rate of publishing."""
         allowance = self._prune(document, 4 * pruning_work(key_count, size), *self._bounds())
         if document.last_removal:
             self._sweep(allowance)

@@ -32,7 +32,7 @@ _SCHEMA = (
         history_bytes INTEGER NOT NULL,
         overdue INTEGER NOT NULL,  -- Holds more history than it may.
         last_removal INTEGER NOT NULL DEFAULT 0,  -- The last version that deleted it.
-        cell_set INTEGER NOT NULL DEFAULT 0,  -- Its id, or minus that of its last removal.
+        cell_set INTEGER NOT NULL DEFAULT 0,  -- Its id, or the negated id of its last removal.
         removed_ms INTEGER  -- While it is deleted, the log time of that.
     )""",
     "CREATE INDEX IF NOT EXISTS overdue_documents ON documents (id) WHERE overdue",
@@ -129,7 +129,7 @@ class Tables:
         self._unsaved: dict[str, Document] = {}
 
     def flush(self) -> None:
-        """Write what has been held back. Any query that could see it calls this first."""
+        """Write the buffered rows. Any query that could see them calls this first."""
         if self._new_versions:
             versions = [(*place, change) for place, change in self._new_versions.items()]
             self._db.executemany("INSERT INTO versions VALUES (?, ?, ?)", versions)
@@ -198,7 +198,7 @@ class Tables:
         self._save_removal(document)
 
     def _save_removal(self, document: Document) -> None:
-        # Apart from `save`, which would otherwise rewrite an index at every version.
+        # Separate from `save`, which would otherwise rewrite an index at every version.
         self._db.execute(
             "UPDATE documents SET last_removal = ?, cell_set = ?, removed_ms = ? WHERE id = ?",
             (document.last_removal, document.cell_set, document.removed_ms, document.id),
@@ -279,7 +279,7 @@ class Tables:
     def changes(
         self, document: Document, start: int, max_count: int, max_bytes: int, *, newest_first: bool
     ) -> list[tuple[int, bytes]]:
-        """Versions from `start` on, up to and including the one that passes `max_bytes`."""
+        """Versions from `start` on, up to and including the one that exceeds `max_bytes`."""
         order = "<= ? ORDER BY version DESC" if newest_first else ">= ? ORDER BY version"
         query = (
             f"SELECT version, change FROM versions WHERE document = ? AND version {order} LIMIT ?"

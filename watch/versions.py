@@ -54,7 +54,7 @@ def require_existing(document: Document) -> None:
 
 
 def require_listed_keys(document: Document, change: Change) -> None:
-    """For a client that knows a delete only by its keys."""
+    """For a client that ignores `removed`, and so needs every deleted key listed."""
     if change.keys_omitted:
         raise VersionPruned(
             f"version {change.version} deleted {document.name}, and its keys are too many to list"

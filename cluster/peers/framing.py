@@ -11,7 +11,7 @@ _HEADER = struct.Struct(">II")
 
 
 class ProtocolError(Exception):
-    """The connection is given up. The message says why, of the other side."""
+    """Closes the connection. The message says what the other side did wrong."""
 
 
 def framed(body: bytes) -> bytes:

@@ -13,7 +13,7 @@ Heartbeat = Pulse
 NodeInfo = Card
 
 # A message that says anything of its sender's log or vote is sent only after the journal revision
-# that it was made at is synced. The others must not wait, or a slow disk would look like a death.
+# that it was made at is synced. The others must not wait, or a slow disk would look like a crash.
 WAITS_FOR_SYNC: dict[str | None, bool] = {
     "append": True,  # With three voters, it tells the follower that the leader has the entries.
     "append_reply": True,

@@ -38,7 +38,7 @@ def _with_tls(context: ssl.SSLContext | None) -> dict[str, Any]:
 
 
 class TcpNetwork:
-    """`guard` runs a call into the replica, and ends the process if it raises."""
+    """`guard` runs a call into the replica, and exits the process if it raises."""
 
     def __init__(
         self,
@@ -96,7 +96,7 @@ class TcpNetwork:
             await asyncio.sleep(_REDIAL_SECONDS)
 
     async def _drop_silent(self) -> None:
-        # Counting rounds, not seconds, keeps a pause of this process from condemning its peers.
+        # Counts rounds, not seconds, so that a pause of this process does not time its peers out.
         rounds = 6
         while True:
             await asyncio.sleep(_SILENCE_SECONDS / rounds)
@@ -106,7 +106,7 @@ class TcpNetwork:
                     connection.transport.abort()
 
     def begin(self, connection: "_Connection") -> Handshake:
-        # The oldest gives way, so that idle strangers cannot lock a real peer out.
+        # The oldest is dropped, so that idle unauthenticated connections cannot lock a peer out.
         if len(self._handshaking) >= _MAX_HANDSHAKES:
             oldest = next(iter(self._handshaking))
             del self._handshaking[oldest]

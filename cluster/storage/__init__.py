@@ -1,1 +1,1 @@
-"""A node's data folder: its journal, its state database and whose it is."""
+"""A node's data folder: its journal, its state database and its identity."""

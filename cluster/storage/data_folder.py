@@ -28,7 +28,7 @@ from raftcast.core.errors import FatalError
 log = logging.getLogger(__name__)
 
 TRANSFER_PREFIX = "transfer-"
-# From a restore until the first start. It holds the backup's checksum.
+# Exists from a restore until the first start. It holds the backup's checksum.
 RESTORED_FILE = "restored"
 _CORRUPTION = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
@@ -68,7 +68,7 @@ def open_data_folder(
 
     if not journal.holds(*store.applied):  # As after a crash while installing a snapshot.
         journal.reset(store.applied)
-    if journal.term < journal.last.term:  # PySyncObj would assume this term, and not tell us.
+    if journal.term < journal.last.term:  # PySyncObj would adopt this term without saving it.
         journal.set_term(journal.last.term, "")
     journal.commit_index = max(journal.commit_index, store.applied.number)
     journal.sync_now()
@@ -103,7 +103,7 @@ def _set_state_aside(disk: Disk) -> None:
 
 
 def _start_recovery(disk: Disk, identity: FolderIdentity, damage: DamagedError) -> FolderIdentity:
-    """Record that the node has forgotten, before any evidence of that is moved."""
+    """Save the RECOVERING state before the damaged files are moved, in case of a crash between."""
     if identity.standing is NodeState.FORMING:
         return identity
     if len(identity.voters) == 1:

@@ -45,7 +45,7 @@ class Files(Protocol):
 
 class Disk(Files, Protocol):
     def run(self, lane: Lane, job: Callable[[], T], done: Callable[[T], None]) -> None:
-        """Run `job` off the node's thread, then `done` on it. If either raises, the node ends."""
+        """Run `job` off the node's thread, then `done` on it. An error in either is fatal."""
 
 
 def replace_file(disk: Files, name: str, data: bytes) -> None:
@@ -102,7 +102,7 @@ class Folder:
         (self.path / name).unlink(missing_ok=True)
 
     def connect(self, name: str) -> sqlite3.Connection:
-        # SQLite would let everyone read it. Opening one that exists would drop SQLite's locks.
+        # SQLite would create it world-readable. Touching an existing file would drop its locks.
         with contextlib.suppress(FileExistsError):
             (self.path / name).touch(0o600, exist_ok=False)
         return sqlite3.connect(

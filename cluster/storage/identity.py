@@ -1,4 +1,4 @@
-"""The file that says whose data folder this is."""
+"""node.json: which node and cluster a data folder belongs to."""
 
 import dataclasses
 import enum
@@ -31,7 +31,7 @@ class FolderIdentity:
     standing: NodeState = NodeState.FORMING
     cluster_id: str = ""
     founders: list[str] = dataclasses.field(default_factory=list)
-    backup: str = ""  # The checksum of the one that the folder was restored from.
+    backup: str = ""  # The checksum of the backup that the folder was restored from.
 
     def save(self, disk: Disk) -> None:
         fields = {"format": FORMAT_VERSION} | dataclasses.asdict(self)

@@ -2,11 +2,11 @@
 
 On disk it is checksummed records, one for each sync, and a marker.
 
-A record that is cut short or fails its checksum is either a write that a crash interrupted, of
-which nobody was told, or damage to something that was promised. The marker tells them apart. It
-holds the number of the last synced record, in a file of its own, and is written after the sync:
-so it may be behind, but is never ahead. Syncing it too would double the cost of a commit, so that
-is done once a second, and a power cut can put it back by that much.
+A record that is cut short or fails its checksum is either a torn write, which was never
+acknowledged, or damage to a record that was. The marker tells them apart. It holds the number of
+the last synced record, in a file of its own, and is written after the sync: so it may be behind,
+but is never ahead. Syncing it too would double the cost of a commit, so that is done once a second,
+and a power cut can put it back by that much.
 """
 
 import struct
@@ -21,7 +21,7 @@ from raftcast.protos.log_pb2 import JournalRecord, LogEntry
 JOURNAL_FILE = "journal"
 MARKER_FILE = "journal.mark"
 
-# Zeros written ahead. A sync that does not grow the file need not wait for the file system's log.
+# Preallocated zeros. A sync that does not grow the file need not wait for the file system's log.
 _RESERVE_BYTES = 16_384
 _WORD = struct.Struct("<I")
 _SEQUENCE = struct.Struct("<Q")
@@ -114,12 +114,12 @@ class Journal:
     def __init__(self, file: JournalFile, records: Iterable[JournalRecord]) -> None:
         self._file = file
         self.term, self.vote = 0, ""
-        # Not worth a sync of its own: it rides along with the next.
+        # Not worth a sync of its own: it is saved with the next record.
         self.commit_index = ORIGIN.number
         self.entries: list[Entry] = []
         self._running_bytes: list[int] = []
 
-        # Every change raises the revision. What speaks of a change waits for its revision.
+        # Every change raises the revision. A message is sent only after its revision is synced.
         self.revision = self.synced_revision = self._marker_revision = 0
         self.synced_index = 0
         self.syncing_since: float | None = None
@@ -142,7 +142,7 @@ class Journal:
         return self.entries[index - self.first_index]
 
     def holds(self, index: int, term: int) -> bool:
-        """Whether this log agrees, up to that entry, with a current leader that has it."""
+        """Whether this log matches the leader's up to that entry. Committed entries always do."""
         if index <= self.first_index:
             return True
         return index <= self.last.number and self.entry(index).term == term

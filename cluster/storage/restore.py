@@ -32,7 +32,7 @@ def restore(pieces: Iterable[bytes], path: Path, on_progress: Callable[[int, int
             folder.rename(_DRAFT, state_file(_check_database(folder)))
         finally:
             remove_database(folder, _DRAFT)
-        replace_file(folder, RESTORED_FILE, checksum.encode())  # Last: it vouches for the rest.
+        replace_file(folder, RESTORED_FILE, checksum.encode())  # Last: it marks the restore done.
     return header
 
 

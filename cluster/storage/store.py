@@ -19,7 +19,7 @@ from raftcast.core.formats import FIRST_FORMAT, FORMAT_VERSION
 _STATE_FILE = re.compile(r"state-(\d+)\.db")
 _CACHE_KIB = 8192
 
-# Brings a database of that earlier format to today's layout, inside the caller's transaction.
+# Brings a database of that earlier format to the current schema, inside the caller's transaction.
 Migrate = Callable[[sqlite3.Connection, int], None]
 
 
@@ -82,7 +82,7 @@ def _open(disk: Disk, name: str, migrate: Migrate) -> sqlite3.Connection:
 def _checkpoint(db: sqlite3.Connection) -> bool:
     """Return whether all is durable. A reader in another process can prevent that."""
     ((blocked, _, _),) = db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
-    # The first write to a fresh WAL syncs its header. Making it here spares the node's thread.
+    # The first write to a fresh WAL syncs its header. Doing it here keeps that off the loop.
     db.execute(f"PRAGMA user_version={FORMAT_VERSION}")
     return not blocked
 
@@ -148,7 +148,7 @@ class Store:
             self._wal_bytes = self._disk.size(f"{self._name}-wal")
 
     def checkpoint(self, done: Callable[[bool], None]) -> None:
-        """Make all that has been applied durable. `done` learns whether it is."""
+        """Make all that has been applied durable. `done` gets whether that succeeded."""
         self.commit()
         self._pauses += 1
         name = self._name

@@ -1,4 +1,4 @@
-"""The gRPC services. Each call is a Session with a different way in and out.
+"""The gRPC services. Each call, unary or streaming, runs as a Session.
 
 Handlers take and give bytes: events are sent as they were encoded in apply, and a malformed
 request gets our error rather than the library's.
@@ -52,7 +52,7 @@ async def _end_with(context: Context, error: Exception) -> None:
 
 
 class UnknownMethods(grpc.GenericRpcHandler):
-    """Goes last. gRPC's own answer does not say which method it lacks."""
+    """Registered last. gRPC's own answer does not say which method it lacks."""
 
     def service(self, details: grpc.HandlerCallDetails) -> "grpc.RpcMethodHandler[Any, Any]":
         async def refuse(_requests: Any, context: Context) -> None:

@@ -16,7 +16,7 @@ from raftcast.server.node import Node
 _OPTIONS = {
     "grpc.so_reuseport": 0,  # Otherwise a second node silently shares the port.
     "grpc.max_receive_message_length": limits.MAX_FRAME_BYTES,
-    # Clients may ping as they like, without drawing GOAWAY.
+    # Clients may ping as they like, without being sent GOAWAY.
     "grpc.http2.max_ping_strikes": 0,
     "grpc.keepalive_permit_without_calls": 1,
     # Our own pings free the subscriptions of a client whose machine has vanished.

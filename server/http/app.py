@@ -42,7 +42,7 @@ async def _refuse_foreign_pages(request: web.Request, handler: Handler) -> web.S
 
 async def _add_headers(request: web.Request, response: web.StreamResponse) -> None:
     response.headers.update({"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"})
-    # The page moves between nodes. A browser adds no token by itself, so a stranger gains nothing.
+    # The page fails over between nodes. A browser adds no token by itself, so any origin is safe.
     if request.path.startswith("/v1/") or request.path == "/readyz":
         response.headers["Access-Control-Allow-Origin"] = "*"
         response.headers["Access-Control-Expose-Headers"] = f"ETag, {_EPOCH_HEADER}"

@@ -117,7 +117,7 @@ class RestCall:
         return Fields("the query", typed)
 
     async def _body(self) -> Any:
-        """JSON whatever its Content-Type, since that of `curl -d` is a form's."""
+        """JSON whatever its Content-Type, since `curl -d` labels it as a form."""
         try:
             async with asyncio.timeout(_BODY_SECONDS):
                 text = (await self.request.read()).decode("utf-8-sig")
@@ -166,7 +166,7 @@ def as_handler(node: Node, binding: Binding, route: Route) -> Handler:
         except Exception as error:
             known = as_client_error(error)
             if call and call.stream is not None:
-                if request.transport:  # What was sent so far must not pass for the whole.
+                if request.transport:  # What was sent so far must not look complete.
                     request.transport.abort()
                 return call.stream
             return error_response(known)

@@ -1,6 +1,6 @@
 """The shared notices as JSON, for WebSockets and server-sent events.
 
-Subscribers in step get the same notice one after another, so each is converted only once.
+Subscribers at the same position get the same notice in turn, so each is converted only once.
 """
 
 import functools

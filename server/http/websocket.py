@@ -30,7 +30,7 @@ async def serve_websocket(node: Node, request: web.Request) -> web.StreamRespons
     )
     try:
         await socket.prepare(request)
-    except ConnectionError:  # It gave up waiting, as on a node that was suspended.
+    except ConnectionError:  # The client has left, as after this node was suspended.
         return web.Response()
     with contextlib.suppress(ConnectionError):
         await _Client(node, socket).serve()
@@ -59,7 +59,7 @@ class _Client:
                 while True:
                     data, self._hello_id = await self._receive(), None
                     try:
-                        if len(data) > _HELLO_CHARS:  # A stranger is not worth much parsing.
+                        if len(data) > _HELLO_CHARS:  # Bounds the work before authentication.
                             raise Unauthenticated("the first frame must be a hello, under 4 KiB")
                         fields, self._hello_id = ws_requests.read_frame(data)
                         if fields.text("type") != "hello":

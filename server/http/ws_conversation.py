@@ -1,4 +1,4 @@
-"""One WebSocket after its hello: which frame asks for what, and what each answer is called."""
+"""One WebSocket after its hello: turns its frames into requests, and answers into frames."""
 
 import itertools
 from dataclasses import dataclass
@@ -38,7 +38,7 @@ _Subject = tuple[str | None, ...]
 
 @dataclass(slots=True)
 class _OpenRequest:
-    """A request that is not over. Its id is echoed in its first answer only."""
+    """An unfinished request. Its id is echoed in its first answer only."""
 
     frame_id: FrameId
     subject: _Subject
@@ -96,7 +96,7 @@ class Conversation:
         request, subject = self._translate(frame_type, fields)
         fields.finish()  # A `to` outside the envelope must not go unnoticed.
         asked = _OpenRequest(frame_id, subject, has_one_answer=frame_type in ("ack", "leave"))
-        # A second subscribe ends the first only once it is open, so that nothing falls between.
+        # A second subscribe ends the first only once it is open, so that no message is missed.
         if frame_type in ("watch", "unsubscribe", "unwatch"):
             self._cancel(self._subscriptions.get(subject, []))
         if frame_type in ("subscribe", "watch"):
