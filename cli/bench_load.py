@@ -16,7 +16,7 @@ from raftcast.core.errors import FatalError
 VALUE_BYTES = 256
 WRITES_IN_FLIGHT = 256
 _VALUES = {"key": "x" * VALUE_BYTES}
-_LONE_WRITES = 300
+_SEQUENTIAL_WRITES = 300
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class BenchLoad:
             ]
             for writer in writers:
                 await writer.publish(*self._document, _VALUES)
-            durations = await self._time_lone_writes(writers)
+            durations = await self._time_sequential_writes(writers)
             started = time.perf_counter()
             await self._write("Writing", writers, writes)
             write_rate = writes / (time.perf_counter() - started)
@@ -54,9 +54,9 @@ class BenchLoad:
     async def _connect(self, number: int) -> AsyncClient:
         return await self._stack.enter_async_context(self._cluster.client(number))
 
-    async def _time_lone_writes(self, writers: list[AsyncClient]) -> list[float]:
-        durations, bar = [], self._progress.add_task("One writer", total=_LONE_WRITES)
-        for writer in itertools.islice(itertools.cycle(writers), _LONE_WRITES):
+    async def _time_sequential_writes(self, writers: list[AsyncClient]) -> list[float]:
+        durations, bar = [], self._progress.add_task("One writer", total=_SEQUENTIAL_WRITES)
+        for writer in itertools.islice(itertools.cycle(writers), _SEQUENTIAL_WRITES):
             started = time.perf_counter()
             await writer.publish(*self._document, _VALUES)
             durations.append(time.perf_counter() - started)

@@ -11,7 +11,7 @@ F = TypeVar("F", bound=Callable[..., None])
 
 
 def examples(*lines: str) -> Callable[[F], F]:
-    """What its --help ends with."""
+    """Mark a function as a command, whose --help ends with these examples."""
 
     def mark(command: F) -> F:
         command.__dict__["examples"] = lines

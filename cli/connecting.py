@@ -55,7 +55,7 @@ class Cluster:
     def client(
         self, first: int = 0, wants_warnings: Callable[[], bool] = lambda: False
     ) -> "AsyncClient":
-        """It starts on the endpoint of that number, counted round."""
+        """Make a client that tries endpoint number `first` first, modulo their count."""
         from raftcast.client import AsyncClient
 
         listed = self.endpoints.split(",")

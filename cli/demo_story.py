@@ -52,7 +52,7 @@ def count_checks(
 async def run_story(cluster: LocalCluster) -> list[Check]:
     say("Starting three nodes.")
     await cluster.start_all()
-    await _leave_a_note(cluster)
+    await _send_to_offline_member(cluster)
     total = WRITES_PER_NODE * len(cluster.nodes)
     acknowledged: list[Version] = []
     answered_at: list[float] = []
@@ -104,10 +104,12 @@ async def run_story(cluster: LocalCluster) -> list[Check]:
         async with AsyncClient(str(member.grpc), discover=False) as client:
             copies[node] = (await client.get(*DOCUMENT)).data
     say(f"Bob comes back, on {killed}.")
-    return count_checks(total, acknowledged, seen, copies, await _collect_mail(cluster, killed))
+    return count_checks(
+        total, acknowledged, seen, copies, await _receive_stored_messages(cluster, killed)
+    )
 
 
-async def _leave_a_note(cluster: LocalCluster) -> None:
+async def _send_to_offline_member(cluster: LocalCluster) -> None:
     async with AsyncClient(cluster.endpoints(), token="bob") as bob, bob.subscribe(ROOM):
         pass
     async with AsyncClient(cluster.endpoints(), token="alice") as alice:
@@ -115,8 +117,8 @@ async def _leave_a_note(cluster: LocalCluster) -> None:
     say(f"Bob joined the room {ROOM} and went offline. Alice sent it a message.")
 
 
-async def _collect_mail(cluster: LocalCluster, node: str) -> list[Any]:
-    """All that Bob gets before a last message, which shows that nothing else is coming."""
+async def _receive_stored_messages(cluster: LocalCluster, node: str) -> list[Any]:
+    """Return what Bob receives before a sentinel message, which marks the end of his backlog."""
     mail = []
     async with (
         AsyncClient(cluster.endpoints(first=node), token="alice") as alice,

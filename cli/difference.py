@@ -1,4 +1,4 @@
-"""What it takes to turn one content into another."""
+"""The keys to set and delete to turn one version's content into another's."""
 
 import json
 from collections.abc import Mapping
@@ -8,7 +8,7 @@ from raftcast.cli.output import Style, as_json, say
 
 
 def _is_same(one: Any, other: Any) -> bool:
-    # As text, because Python takes 1, 1.0 and true for equal.
+    # As text, because in Python 1 == 1.0 == True.
     return json.dumps(one, sort_keys=True) == json.dumps(other, sort_keys=True)
 
 

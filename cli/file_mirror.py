@@ -13,12 +13,12 @@ from pathlib import Path
 from raftcast.cli.files.formats import Format
 from raftcast.cli.files.replacing import holds, replacing
 from raftcast.cli.files.writing import write_values
-from raftcast.cli.output import complain, warn
+from raftcast.cli.output import say_stderr, warn
 from raftcast.client import AsyncClient, Mirror, NotFound, Snapshot, Unavailable, ValidationError
 from raftcast.core.errors import FatalError
 from raftcast.core.names import quoted
 
-_SETTLE_SECONDS = 0.1  # Versions that follow within this make one change of the file.
+_DEBOUNCE_SECONDS = 0.1  # Versions that follow within this make one change of the file.
 _RETRY_SECONDS = 2.0
 
 _warn_once = functools.lru_cache(8)(warn)
@@ -26,13 +26,13 @@ _warn_once = functools.lru_cache(8)(warn)
 
 @dataclass(frozen=True)
 class Hook:
-    """The user's own command line. Nothing from the document is put into it, or beside it."""
+    """The user's shell command. No key or value goes into its arguments or environment."""
 
     command: str
     seconds: float
 
     async def run(self, version: int) -> str | None:
-        """Return what went wrong."""
+        """Return an error message, or None if nothing failed."""
         process = await asyncio.create_subprocess_shell(
             self.command,
             stdin=subprocess.DEVNULL,
@@ -63,7 +63,7 @@ class FileMirror:
     _last_mode: int | None = None  # For a file that is deleted and comes back.
 
     async def run(self, client: AsyncClient, once: bool) -> None:
-        """Until SIGTERM, unless `once`."""
+        """Follow the document until SIGTERM or, with `once`, write the file one time."""
         task = asyncio.create_task(self._write_once(client) if once else self._follow(client))
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
         await asyncio.wait([task])
@@ -76,8 +76,8 @@ class FileMirror:
         async with contextlib.AsyncExitStack() as stack:
             snapshot = (await self._open(client, stack)).snapshot()
         self._write(snapshot)
-        if fault := await self._run_hook_if_due(snapshot.version):
-            raise FatalError(fault)
+        if failure := await self._run_hook_if_pending(snapshot.version):
+            raise FatalError(failure)
 
     async def _follow(self, client: AsyncClient) -> None:
         async with contextlib.AsyncExitStack() as stack:
@@ -86,42 +86,42 @@ class FileMirror:
                     mirror = await self._open(client, stack)
                     break
             updates = mirror.updates()
-            # A failure at once is a mistake to report. A later one must not end it.
+            # Only a failure of the first write is fatal: it points to a mistake in the command.
             version: int | None = (first := await anext(updates)).version
             if not self._write(first):
-                complain(f"{self.path} is current, at version {version}")
+                say_stderr(f"{self.path} is current, at version {version}")
             while True:
-                if version and (fault := await self._run_hook_if_due(version)):
-                    warn(fault)
+                if version and (failure := await self._run_hook_if_pending(version)):
+                    warn(failure)
                 await anext(updates)
                 version = await self._update(mirror)
 
     @property
-    def _due_marker(self) -> Path:
+    def _pending_marker(self) -> Path:
         """It exists from a change until the command succeeds, even across a restart."""
         target = self.path.resolve()
         return target.with_name(f".{target.name}.exec-due")
 
-    async def _run_hook_if_due(self, version: int) -> str | None:
-        """Return what went wrong."""
-        if not self.hook or not self._due_marker.exists():
+    async def _run_hook_if_pending(self, version: int) -> str | None:
+        """Return an error message, or None if nothing failed."""
+        if not self.hook or not self._pending_marker.exists():
             return None
-        if not (fault := await self.hook.run(version)):
-            self._due_marker.unlink(missing_ok=True)
-        return fault
+        if not (failure := await self.hook.run(version)):
+            self._pending_marker.unlink(missing_ok=True)
+        return failure
 
     async def _open(self, client: AsyncClient, stack: contextlib.AsyncExitStack) -> Mirror:
         mirror, name = client.mirror(*self.document, prefix=self.prefix), "/".join(self.document)
         try:
             await stack.enter_async_context(mirror)
         except NotFound as error:
-            raise error.__cause__ or error from None  # Without the advice for programmers.
+            raise error.__cause__ or error from None  # Drops the SDK's hint about missing_ok.
         if self.prefix and not mirror:
             raise NotFound(f"no key of {name} starts with {quoted(self.prefix)}")
         return mirror
 
     async def _update(self, mirror: Mirror) -> int | None:
-        await asyncio.sleep(_SETTLE_SECONDS)
+        await asyncio.sleep(_DEBOUNCE_SECONDS)
         while True:
             snapshot = mirror.snapshot()
             try:
@@ -134,7 +134,7 @@ class FileMirror:
                 await asyncio.sleep(_RETRY_SECONDS)
 
     def _write(self, snapshot: Snapshot) -> int | None:
-        """Return its version if the file changed."""
+        """Return the snapshot's version if the file changed."""
         content = write_values(snapshot.data, self.format, self.is_flat, _warn_once).encode()
         try:
             if self.path.exists():
@@ -144,8 +144,8 @@ class FileMirror:
             with replacing(self.path, self._last_mode) as file:
                 file.write(content)
                 if self.hook:
-                    self._due_marker.touch()
+                    self._pending_marker.touch()
         except OSError as error:
             raise FatalError(f"cannot replace {self.path}: {error.strerror}") from None
-        complain(f"wrote version {snapshot.version} to {self.path}")
+        say_stderr(f"wrote version {snapshot.version} to {self.path}")
         return snapshot.version

@@ -18,7 +18,7 @@ class LogFormat(enum.StrEnum):
     JSON = "json"
 
 
-class _OneLine(logging.Formatter):
+class _OneLineFormatter(logging.Formatter):
     def __init__(self, node: str, log_format: LogFormat) -> None:
         super().__init__()
         self._node, self._log_format = node, log_format
@@ -36,14 +36,14 @@ class _OneLine(logging.Formatter):
 
 def start_logging(node: str, log_format: LogFormat) -> None:
     handler = logging.StreamHandler()
-    handler.setFormatter(_OneLine(node, log_format))
+    handler.setFormatter(_OneLineFormatter(node, log_format))
     logging.basicConfig(level=logging.INFO, handlers=[handler])
     logging.captureWarnings(True)
 
 
 @contextlib.contextmanager
 def failures_logged(log_format: LogFormat) -> Iterator[None]:
-    """Whoever collects JSON must also get the reason why the node did not start."""
+    """With JSON logs, log a start-up failure as JSON too, so that log collectors get it."""
     try:
         yield
     except (FatalError, RaftcastError) as error:

@@ -1,4 +1,4 @@
-"""The command's entry point. Whatever a user can get wrong ends in one line, not a traceback."""
+"""The command's entry point. A user's error is printed as one line, not a traceback."""
 
 import io
 import os
@@ -23,7 +23,7 @@ from raftcast.cli.commands import (
     serve,
     tokens,
 )
-from raftcast.cli.output import complain, say
+from raftcast.cli.output import say, say_stderr
 from raftcast.core.errors import FatalError, RaftcastError, Unavailable
 
 app = typer.Typer(
@@ -65,16 +65,16 @@ def main() -> None:
     try:
         sys.exit(app(sys.argv[1:] or ["--help"], prog_name="raftcast", standalone_mode=False))
     except typer.TyperException as error:
-        complain(f"error: {error.format_message()}")
+        say_stderr(f"error: {error.format_message()}")
         sys.exit(error.exit_code)
     except RaftcastError as error:
         key = error.idempotency_key if isinstance(error, Unavailable) else None
         advice = f"; it may have happened, so retry with --idempotency-key={key}" if key else ""
-        complain(f"error: {error}{advice} [{error.code}]")
+        say_stderr(f"error: {error}{advice} [{error.code}]")
     except OSError as error:
-        complain(
+        say_stderr(
             f"error: {error.filename}: {error.strerror}" if error.filename else f"error: {error}"
         )
     except FatalError as error:
-        complain(f"error: {error}")
+        say_stderr(f"error: {error}")
     sys.exit(1)

@@ -1,4 +1,4 @@
-"""Printing, in which users' text stays text."""
+"""Printing that escapes control characters, so that users' text cannot drive the terminal."""
 
 import enum
 import json
@@ -20,7 +20,7 @@ class Style(enum.IntEnum):
 
 
 def printable(text: str) -> str:
-    """The escapes are JSON's, so JSON text stays valid."""
+    """Escape unsafe characters as JSON does, so that JSON text stays valid."""
     return _UNSAFE.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
 
 
@@ -29,7 +29,7 @@ def as_json(value: object) -> str:
 
 
 def say(*lines: str, style: Style | None = None) -> None:
-    """A style shows only on a terminal."""
+    """Print lines to standard output. The style applies only on a terminal."""
     is_styled = style and sys.stdout.isatty() and not os.environ.get("NO_COLOR")
     for line in map(printable, lines):
         print(f"\x1b[{style}m{line}\x1b[0m" if is_styled else line)
@@ -37,7 +37,7 @@ def say(*lines: str, style: Style | None = None) -> None:
 
 
 def say_file(text: str) -> None:
-    """Exactly, as UTF-8, unless it goes to a terminal."""
+    """Print a file's content unchanged, as UTF-8. Only on a terminal is it escaped."""
     if sys.stdout.isatty():
         say(*text.removesuffix("\n").split("\n"))
     else:
@@ -45,12 +45,12 @@ def say_file(text: str) -> None:
         sys.stdout.flush()
 
 
-def complain(line: str) -> None:
+def say_stderr(line: str) -> None:
     print(printable(line), file=sys.stderr, flush=True)
 
 
 def warn(line: str) -> None:
-    complain(f"warning: {line}")
+    say_stderr(f"warning: {line}")
 
 
 def say_table(rows: Sequence[Sequence[object]], *, has_heading: bool = True) -> None:

@@ -1,4 +1,4 @@
-"""Secrets, from a variable or from the file that its _FILE twin names."""
+"""Secrets, from an environment variable NAME or from the file that NAME_FILE points to."""
 
 import contextlib
 import os
@@ -32,15 +32,15 @@ def read_secret(variable: str, *, create: bool = False) -> str:
 
 
 def _create(variable: str, path: Path) -> None:
-    """Nodes that share the folder race to do this. The first link wins, and is whole."""
+    """Nodes that share the folder race to create it. A hard link makes that atomic."""
     from raftcast.cluster.storage.disk import sync_folder
 
     try:
-        with tempfile.NamedTemporaryFile("w", dir=path.parent) as draft:
-            print(new_secret(), file=draft, flush=True)
-            os.fsync(draft.fileno())
+        with tempfile.NamedTemporaryFile("w", dir=path.parent) as temporary:
+            print(new_secret(), file=temporary, flush=True)
+            os.fsync(temporary.fileno())
             with contextlib.suppress(FileExistsError):
-                os.link(draft.name, path)
+                os.link(temporary.name, path)
         sync_folder(path.parent)
     except OSError as error:
         raise FatalError(f"cannot create {variable}_FILE, {path}: {error.strerror}") from None

@@ -1,4 +1,4 @@
-"""Acknowledges in the background, so that a reader never waits a commit for each message."""
+"""Acknowledges in the background, so that a reader does not wait for a commit per message."""
 
 import asyncio
 
@@ -9,21 +9,21 @@ from raftcast.protos.broker_pb2 import AckRequest, AckResponse
 
 
 class Acks:
-    """One round is in flight, and only the newest seq for each room waits for the next."""
+    """One batch is in flight at a time. The next holds only the newest seq of each room."""
 
     def __init__(self, link: Link, calls: Calls, timeout: float) -> None:
         self._link, self._calls, self._timeout = link, calls, timeout
         self._waiting: dict[tuple[str, str], int] = {}
-        self._last_round: asyncio.Task[None] | None = None
+        self._last_batch: asyncio.Task[None] | None = None
 
     def add(self, room: str, epoch: str, seq: int) -> None:
         if not self._waiting:
-            self._last_round = asyncio.create_task(self._send_after(self._last_round))
+            self._last_batch = asyncio.create_task(self._send_after(self._last_batch))
         self._waiting[room, epoch] = max(seq, self._waiting.get((room, epoch), 0))
 
     async def flush(self, seconds: float) -> None:
-        if self._last_round:
-            await asyncio.wait([self._last_round], timeout=seconds)
+        if self._last_batch:
+            await asyncio.wait([self._last_batch], timeout=seconds)
 
     async def _send_after(self, earlier: asyncio.Task[None] | None) -> None:
         if earlier and not earlier.done():
@@ -38,6 +38,6 @@ class Acks:
         try:
             if not self._link.is_closed:
                 await self._calls.call(request, AckResponse, Deadline.after(self._timeout))
-        except RaftcastError as error:  # The messages will come again.
+        except RaftcastError as error:  # The messages will be redelivered.
             if not self._link.is_closed:
                 self._link.report(error)

@@ -39,7 +39,17 @@ class AdminCalls(BaseClient):
         idempotency_key: str | None = None,
         timeout: float | None = None,
     ) -> dict[str, int]:
-        """Change any of the cluster's settings, and return them all."""
+        """Return all of the cluster's settings, after any changes. Changes need the admin grant.
+
+        Args:
+            changes: New values for version-retain, version-retain-bytes, room-retain,
+                room-retain-bytes or room-retain-seconds. 0 removes that bound.
+            idempotency_key: Makes a repeat within 10 minutes harmless. By default, a new key.
+            timeout: Seconds to try for, retries included. By default, the client's.
+
+        Example:
+            settings = await client.settings({"version-retain": 500})
+        """
         if not isinstance(changes, Mapping | None):
             raise ValidationError(f"changes must be a mapping, not {type(changes).__name__}")
         for name, value in (changes or {}).items():
@@ -54,13 +64,32 @@ class AdminCalls(BaseClient):
         return dict(sorted(response.settings.items()))
 
     async def nodes(self, *, timeout: float | None = None) -> list[NodeStatus]:
-        """Describe every voter. It needs one reachable node, but no quorum."""
+        """Return the status of every node. It needs one reachable node, but no quorum.
+
+        Args:
+            timeout: Seconds to try for, retries included. By default, the client's.
+
+        Example:
+            for node in await client.nodes():
+                print(node.id, node.role, node.lag)
+        """
         names = [field.name for field in dataclasses.fields(NodeStatus)]
         status = await best_status(self._link, self._deadline(timeout))
         return [NodeStatus(*(getattr(node, name) for name in names)) for node in status.nodes]
 
     async def transfer_leader(self, node: str, *, timeout: float | None = None) -> None:
-        """Return once that node leads, or raise Conflict if it cannot."""
+        """Make a node the leader, and return once it is. It needs the admin grant.
+
+        Args:
+            node: The node's id, as `nodes` returns it.
+            timeout: Seconds to try for, retries included. By default, the client's.
+
+        Raises:
+            Conflict: That node is unreachable, behind, stopping or not yet voting.
+
+        Example:
+            await client.transfer_leader("n2")
+        """
         request = TransferLeaderRequest(node=optional_text("the node", node))
         await self._calls.call(request, TransferLeaderResponse, self._deadline(timeout))
 
@@ -72,10 +101,21 @@ class AdminCalls(BaseClient):
         on_progress: Callable[[int, int], None] | None = None,
         timeout: float | None = None,
     ) -> Backup:
-        """Write a backup that holds every write acknowledged so far. If it raises, drop the file.
+        """Write a backup that holds every write acknowledged so far. It needs the admin grant.
 
-        With `stale` it needs no quorum, and takes what the node furthest ahead has. `on_progress`
-        gets the bytes done and their total. `timeout` bounds only the search for a node.
+        Args:
+            file: A binary file, open for writing. Discard it if the call raises.
+            stale: Take the copy of the most up-to-date reachable node. That needs no quorum, but
+                may miss recent writes.
+            on_progress: Called with the bytes written so far and the total.
+            timeout: Seconds to find a node in, not to copy in. By default, the client's.
+
+        Raises:
+            Conflict: The node is already sending a backup.
+
+        Example:
+            with open("monday.backup", "wb") as file:
+                backup = await client.backup(file)
         """
         return await fetch_backup(self._link, file, stale, on_progress, self._deadline(timeout))
 
@@ -90,7 +130,26 @@ class AdminCalls(BaseClient):
         send_rate: tuple[int, timedelta] | None = None,
         timeout: float | None = None,
     ) -> Token:
-        """Make a token. Only this answer has its `secret`. `send_rate` is (messages, period)."""
+        """Create a token for an identity. It needs the admin grant.
+
+        Args:
+            identity: The name that the token authenticates as. One identity may have several.
+            grants: Any of "read:GLOB", "write:GLOB", "room:GLOB" and "admin".
+            display_name: The `sender_name` of its messages. By default, the identity.
+            agent_type: The `sender_type` of its messages.
+            expires_in: How long it stays valid. By default, until it is revoked.
+            send_rate: How many messages it may send in what period. By default, no limit.
+            timeout: Seconds to try for, retries included. By default, the client's.
+
+        Returns:
+            The token, with its `secret`. The cluster keeps only a hash, and cannot show it again.
+
+        Example:
+            token = await client.create_token(
+                "deploy-bot", ["write:shop/*"], send_rate=(60, timedelta(minutes=1))
+            )
+            print(token.secret)
+        """
         check_name("identity", identity)
         request = CreateTokenRequest(
             identity=identity,
@@ -110,6 +169,15 @@ class AdminCalls(BaseClient):
         return decode_token(response.token, response.secret)
 
     async def list_tokens(self, *, timeout: float | None = None) -> list[Token]:
+        """List the tokens in order of identity, without their secrets. It needs the admin grant.
+
+        Args:
+            timeout: Seconds to try for, retries included. By default, the client's.
+
+        Example:
+            for token in await client.list_tokens():
+                print(token.id, token.identity, token.grants)
+        """
         deadline, request = self._deadline(timeout), ListTokensRequest()
         tokens: list[Token] = []
         while True:
@@ -122,7 +190,19 @@ class AdminCalls(BaseClient):
     async def revoke_token(
         self, token_id: str, *, idempotency_key: str | None = None, timeout: float | None = None
     ) -> None:
-        """Remove a token, and end its open streams on every node."""
+        """Revoke a token, and end its open streams on every node. It needs the admin grant.
+
+        Args:
+            token_id: The token's `id`, not its secret.
+            idempotency_key: Makes a repeat within 10 minutes harmless. By default, a new key.
+            timeout: Seconds to try for, retries included. By default, the client's.
+
+        Raises:
+            NotFound: There is no such token.
+
+        Example:
+            await client.revoke_token(token.id)
+        """
         key = self._idempotency_key(idempotency_key)
         request = RevokeTokenRequest(id=optional_text("the id", token_id), idempotency_key=key)
         await self._write(request, RevokeTokenResponse, None, key, timeout)

@@ -36,7 +36,7 @@ class _Background:
         try:
             return future.result()
         finally:
-            future.cancel()  # For a KeyboardInterrupt.
+            future.cancel()  # Stops the call if a KeyboardInterrupt ended the wait.
 
     def close(self, client: BaseClient) -> None:
         if self._loop is None:  # Nothing has connected, and a fork is still safe.
@@ -68,8 +68,8 @@ class _Background:
 BACKGROUND = _Background()
 
 
-class Twin(Protocol[A_co]):
-    """The blocking side of an asyncio object."""
+class BlockingWrapper(Protocol[A_co]):
+    """A blocking object that forwards its calls to an asyncio one."""
 
     @property
     def _inner(self) -> A_co: ...
@@ -77,9 +77,9 @@ class Twin(Protocol[A_co]):
 
 def blocking(
     method: Callable[Concatenate[A, P], Coroutine[Any, Any, T]],
-) -> Callable[Concatenate[Twin[A], P], T]:
+) -> Callable[Concatenate[BlockingWrapper[A], P], T]:
     @functools.wraps(method)
-    def call(self: Twin[A], /, *args: P.args, **kwargs: P.kwargs) -> T:
+    def call(self: BlockingWrapper[A], /, *args: P.args, **kwargs: P.kwargs) -> T:
         return BACKGROUND.run(lambda: method(self._inner, *args, **kwargs))
 
     return call
@@ -87,9 +87,9 @@ def blocking(
 
 def subscribing(
     method: Callable[Concatenate[A, P], S], wrap: Callable[[S, object], T]
-) -> Callable[Concatenate[Twin[A], P], T]:
+) -> Callable[Concatenate[BlockingWrapper[A], P], T]:
     @functools.wraps(method)
-    def call(self: Twin[A], /, *args: P.args, **kwargs: P.kwargs) -> T:
+    def call(self: BlockingWrapper[A], /, *args: P.args, **kwargs: P.kwargs) -> T:
         return wrap(method(self._inner, *args, **kwargs), self)
 
     return call

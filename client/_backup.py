@@ -1,4 +1,4 @@
-"""Fetches a backup from one node, and checks it on the way."""
+"""Fetches a backup from one node, and verifies its checksum as it arrives."""
 
 import asyncio
 from collections.abc import AsyncGenerator, Callable
@@ -6,7 +6,7 @@ from contextlib import aclosing
 from typing import BinaryIO
 
 from raftcast.client._calls import Deadline
-from raftcast.client._direct import own_status, views
+from raftcast.client._direct import own_status, status_by_endpoint
 from raftcast.client._endpoints import SHORTEST_BACKOFF_SECONDS
 from raftcast.client._grpc import read_message
 from raftcast.client._link import Link
@@ -18,8 +18,8 @@ from raftcast.core.formats import FORMAT_VERSION
 from raftcast.protos.cluster_pb2 import BackupPart, BackupRequest
 from raftcast.protos.cluster_pb2_grpc import ClusterServiceStub
 
-# A node that is copying says so each second, and one without a quorum gives up after five.
-_SILENCE_SECONDS = 10.0
+# A node sends a keepalive each second while it copies, and fails after 5 s without a quorum.
+_READ_TIMEOUT_SECONDS = 10.0
 
 
 async def fetch_backup(
@@ -53,10 +53,10 @@ async def fetch_backup(
 
 
 async def _candidates(link: Link, stale: bool, deadline: Deadline) -> list[Address]:
-    """Without a quorum the nodes differ, and only those that are furthest ahead will do."""
+    """For a stale backup, only the nodes with the highest applied index."""
     applied = {
         endpoint: own_status(view).applied_index
-        for endpoint, view in (await views(link, deadline)).items()
+        for endpoint, view in (await status_by_endpoint(link, deadline)).items()
     }
     return [each for each in applied if not stale or applied[each] == max(applied.values())]
 
@@ -65,6 +65,6 @@ async def _parts(link: Link, endpoint: Address, stale: bool) -> AsyncGenerator[b
     async with link.dialer.open(endpoint) as channel:
         request = BackupRequest(stale=stale, client_format=FORMAT_VERSION)
         stream = ClusterServiceStub(channel).Backup(request, metadata=link.dialer.metadata)
-        while part := await read_message(stream, BackupPart, _SILENCE_SECONDS):
+        while part := await read_message(stream, BackupPart, _READ_TIMEOUT_SECONDS):
             if part.data:
                 yield part.data

@@ -20,7 +20,7 @@ from raftcast.protos.broker_pb2 import ListRoomsRequest, ListRoomsResponse
 from raftcast.protos.watch_pb2 import ListDocumentsRequest, ListDocumentsResponse
 
 Page = TypeVar("Page", ListDocumentsResponse, ListRoomsResponse)
-_LAST_ACKS_SECONDS = 2.0
+_FLUSH_ACKS_SECONDS = 2.0
 
 
 def optional_text(what: str, text: str | None, max_bytes: int = limits.MAX_KEY_BYTES) -> str:
@@ -59,8 +59,15 @@ class BaseClient:
         self._keys = (f"{prefix}-{number:08x}" for number in itertools.count())
 
     async def close(self) -> None:
+        """Send pending acknowledgements, for up to 2 s, and disconnect.
+
+        Open calls and subscriptions fail with `Unavailable`. The end of `async with` calls this.
+
+        Example:
+            await client.close()
+        """
         try:
-            await self._acks.flush(_LAST_ACKS_SECONDS)
+            await self._acks.flush(_FLUSH_ACKS_SECONDS)
         finally:
             await self._link.close()
 
@@ -82,7 +89,7 @@ class BaseClient:
         limit: int,
         timeout: float | None,
     ) -> list[Any]:
-        """Gather up to `limit` of what a page lists, which is its first field."""
+        """Collect up to `limit` items. A page's items are in its first field."""
         check_number("limit", limit, least=1)
         request.prefix = optional_text("the prefix", prefix, limits.MAX_VALUE_BYTES)
         request.after = optional_text("after", after, limits.MAX_VALUE_BYTES)

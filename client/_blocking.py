@@ -15,10 +15,23 @@ from raftcast.core.limits import DEFAULT_TIMEOUT_SECONDS
 
 
 class Client(BlockingDocumentCalls, BlockingRoomCalls, BlockingAdminCalls):
-    """AsyncClient's methods, blocking. Any number of threads may share one.
+    """`AsyncClient` for programs without asyncio. Any number of threads may share one.
 
-    It may be made before a fork, but must first be used after it. `on_error` runs on the
-    background thread, and so must neither block nor call the client.
+    Its methods are the same, and their examples apply without `await` and `async`. It may be
+    created before a fork, but its first call must come after the fork.
+
+    Args:
+        endpoints: gRPC addresses as HOST:PORT, in a list or joined by commas. Tried in order.
+        token: The token's secret or, on a cluster without authentication, the name to use.
+        ca: The PEM file of a certificate authority to trust. It turns TLS on.
+        timeout: The default for each call, in seconds, retries included. At most 300.
+        discover: Also try the addresses that the nodes advertise, after `endpoints`.
+        on_error: Called with gaps, outages and other background errors. By default they are logged.
+            It runs on the client's thread, so it must neither block nor call the client.
+
+    Example:
+        with Client("127.0.0.1:7401,127.0.0.1:7402", token="alice") as client:
+            client.publish("shop", "prod", {"db.pool": 20})
     """
 
     _inner: AsyncClient
@@ -46,4 +59,9 @@ class Client(BlockingDocumentCalls, BlockingRoomCalls, BlockingAdminCalls):
         self.close()
 
     def close(self) -> None:
+        """Disconnect, as `AsyncClient.close` does. The end of a `with` block calls this.
+
+        Example:
+            client.close()
+        """
         BACKGROUND.close(self._inner)

@@ -24,15 +24,16 @@ def _next(items: AsyncIterator[T]) -> T:
 
 class _BlockingSubscription(Generic[S]):
     def __init__(self, inner: S, client: object) -> None:
-        self._inner, self._client = inner, client  # A client that nothing refers to is closed.
+        self._inner = inner
+        self._client = client  # Keeps the client from being garbage collected, which closes it.
 
     def open(self) -> Self:
-        """Enter it without a `with` block, as for the life of a process."""
+        """Enter it without a `with` block, and return it. It stays open until `close`."""
         BACKGROUND.run(self._inner.__aenter__)
         return self
 
     def close(self) -> None:
-        """End it. From another thread, this ends a loop that is waiting on it."""
+        """Close it. Called from another thread, this ends a loop that is waiting on it."""
         self.__exit__(None, None, None)
 
     def __enter__(self) -> Self:
@@ -44,17 +45,20 @@ class _BlockingSubscription(Generic[S]):
 
 
 class BlockingWatch(_BlockingSubscription[Watch]):
-    """Enter it with `with`, then read it with `for`."""
+    """A document's versions. Enter it with `with`, then read it with `for`."""
 
     @property
     def version(self) -> int:
-        async def read() -> int:  # On its own thread, where nothing is half received.
+        """The version up to which all has been read. Save it, with `epoch`, to resume later."""
+
+        async def read() -> int:  # On the loop's thread, so that it sees no partial update.
             return self._inner.version
 
         return BACKGROUND.run(read)
 
     @property
     def epoch(self) -> str:
+        """The id of the cluster that `version` belongs to."""
         return self._inner.epoch
 
     def __iter__(self) -> Self:
@@ -72,22 +76,27 @@ class BlockingMirror(_BlockingSubscription[Mirror], Mapping[str, Any]):
 
     @property
     def version(self) -> int:
+        """The version that it shows."""
         return self._current.version
 
     @property
     def epoch(self) -> str:
+        """The id of the cluster that `version` belongs to."""
         return self._current.epoch
 
     @property
     def removed(self) -> bool:
+        """Whether the document is deleted. The mirror then keeps the values that it had."""
         return self._current.removed
 
     def snapshot(self) -> Snapshot:
+        """Return a copy of the current content, which later versions do not change."""
         return self._current.snapshot()
 
     wait_for = blocking(Mirror.wait_for)
 
     def updates(self) -> Iterator[Snapshot]:
+        """Yield the content now, and after each change. A slow reader skips to the newest."""
         updates = self._inner.updates()
         return iter(lambda: _next(updates), None)
 
@@ -101,9 +110,11 @@ class BlockingMirror(_BlockingSubscription[Mirror], Mapping[str, Any]):
         return len(self._current)
 
     def items(self) -> ItemsView[str, Any]:
+        """Return the keys and values of one version."""
         return self._current.items()
 
     def values(self) -> ValuesView[Any]:
+        """Return the values of one version."""
         return self._current.values()
 
     def __repr__(self) -> str:
@@ -117,6 +128,14 @@ class BlockingMirror(_BlockingSubscription[Mirror], Mapping[str, Any]):
 
 
 class BlockingMessage(MessageFields):
+    """A message received from a room, with blocking methods.
+
+    Attributes:
+        payload: The decoded JSON value.
+        epoch: The id of the cluster that `seq` belongs to. Save the two together.
+        mentioned: Whether this client's identity is in `mentions`.
+    """
+
     def __init__(self, inner: Message) -> None:
         super().__init__(inner._envelope, inner.epoch, inner.mentioned, inner.payload)
         self._inner = inner
@@ -127,14 +146,18 @@ class BlockingMessage(MessageFields):
 
 
 class BlockingMessages(_BlockingSubscription[Messages]):
-    """Enter it with `with`, then read it with `for`. Leaving the room ends it."""
+    """A room subscription. Enter it with `with`, then read it with `for`.
+
+    The loop ends when the identity leaves the room that it subscribed to.
+    """
 
     @property
     def epoch(self) -> str:
+        """The cluster's current epoch. To save a position, use the message's own `epoch`."""
         return self._inner.epoch
 
     def close(self) -> None:
-        """End it without acknowledging the last message, which may still be in hand."""
+        """Close it without acknowledging the last message, whose handler may still be running."""
         self.__exit__(InterruptedError, InterruptedError(), None)
 
     def __iter__(self) -> Self:

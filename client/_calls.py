@@ -1,4 +1,4 @@
-"""Requests that get one answer, sent again on each new stream until they do."""
+"""Unary calls. Each is resent on every new stream until it is answered."""
 
 import asyncio
 import time
@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar, cast
 
 from google.protobuf.message import Message
 
-from raftcast.client._link import Exchange, Group, Link
+from raftcast.client._link import Batch, Link, Listener
 from raftcast.core import limits
 from raftcast.core.errors import LimitExceeded, RaftcastError, error_from_code
 from raftcast.core.frames import FrameLoad
@@ -21,7 +21,7 @@ _Answer = asyncio.Future[Response | RaftcastError]
 
 
 class Deadline(NamedTuple):
-    """For a whole call, however many pages or nodes it takes."""
+    """The deadline of a whole call, across all of its pages and retries."""
 
     seconds: float
     at: float
@@ -38,13 +38,13 @@ class Deadline(NamedTuple):
 class _Call(NamedTuple):
     request: Request
     load: FrameLoad
-    # A refusal is not remembered, so a retry of such a write could overtake those behind it.
+    # Such a write ends its batch: if refused and then retried, it could commit after later ones.
     may_succeed_on_retry: bool
     needs: tuple[int, str]  # The format, and what in the request needs it.
 
 
-class _Lane:
-    """Calls that must keep their order. One batch is in flight, so a retry overtakes nothing."""
+class _CallQueue:
+    """Calls that must stay in order. One batch is in flight, so a retry cannot reorder them."""
 
     def __init__(self, link: Link, on_empty: Callable[[], None]) -> None:
         self._link, self._on_empty = link, on_empty
@@ -53,8 +53,8 @@ class _Lane:
         self._is_scheduled = False
 
     @property
-    def exchange(self) -> Exchange:
-        return Exchange(self._on_connected, self._fail)
+    def listener(self) -> Listener:
+        return Listener(self._on_connected, self._fail)
 
     def add(self, call: _Call) -> _Answer:
         answer: _Answer = asyncio.get_running_loop().create_future()
@@ -79,16 +79,16 @@ class _Lane:
     def _schedule(self) -> None:
         if self._calls and not self._unanswered and not self._is_scheduled:
             self._is_scheduled = True
-            self._link.send_group(self._take_batch)
+            self._link.send_batch(self._take_batch)
 
-    def _take_batch(self) -> Group:
+    def _take_batch(self) -> Batch:
         batch: list[Request] = []
         load = FrameLoad()
         for answer, (request, own_load, may_succeed_on_retry, needs) in self._calls.items():
             if answer.done():
                 continue
-            if refusal := self._link.refusal_of(*needs):
-                answer.set_result(refusal)
+            if error := self._link.format_error(*needs):
+                answer.set_result(error)
                 continue
             if not (larger := load + own_load).fits():
                 break
@@ -111,7 +111,7 @@ class _Lane:
 class Calls:
     def __init__(self, link: Link) -> None:
         self._link = link
-        self._lanes: dict[Hashable, _Lane] = {}
+        self._queues: dict[Hashable, _CallQueue] = {}
         self._waiting = 0
 
     async def call(
@@ -125,8 +125,8 @@ class Calls:
             raise LimitExceeded(f"a request is limited to {limits.MAX_FRAME_BYTES:,} bytes encoded")
         if self._waiting >= (most := limits.MAX_WAITING_CALLS):
             raise LimitExceeded(f"a client is limited to {most:,} calls at once")
-        lane = self._lane(object() if order is None else order)
-        answer = lane.add(
+        queue = self._queue(object() if order is None else order)
+        answer = queue.add(
             _Call(framed, load, rpc.depends_on_state(request), rpc.format_for(request))
         )
         # A bare timer, because asyncio.timeout is a tenth of a write's cost here.
@@ -137,7 +137,7 @@ class Calls:
         finally:
             timer.cancel()
             self._waiting -= 1
-            lane.remove(answer)
+            queue.remove(answer)
         if isinstance(response, RaftcastError):
             raise response
         if response.HasField("error"):
@@ -148,10 +148,10 @@ class Calls:
         if not answer.done():
             answer.set_result(self._link.timed_out(deadline.seconds))
 
-    def _lane(self, order: Hashable) -> _Lane:
-        if order not in self._lanes:
-            self._lanes[order] = _Lane(
-                self._link, lambda: self._link.detach(self._lanes.pop(order).exchange)
+    def _queue(self, order: Hashable) -> _CallQueue:
+        if order not in self._queues:
+            self._queues[order] = _CallQueue(
+                self._link, lambda: self._link.detach(self._queues.pop(order).listener)
             )
-        self._link.attach(self._lanes[order].exchange)
-        return self._lanes[order]
+        self._link.attach(self._queues[order].listener)
+        return self._queues[order]

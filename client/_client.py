@@ -8,12 +8,23 @@ from raftcast.client._rooms import RoomCalls
 
 
 class AsyncClient(DocumentCalls, RoomCalls, AdminCalls):
-    """A connection to a cluster that moves to another node when its own fails.
+    """An asyncio connection to a cluster, which fails over to another node when its own fails.
 
-    `endpoints` are gRPC addresses, tried in order. With `discover`, the addresses that the nodes
-    advertise are tried after them. `ca`, the file of an authority to trust, turns TLS on. `timeout`
-    bounds each call, retries included. `on_error` hears of gaps and of trouble in the background,
-    which are otherwise logged.
+    It connects at the first call. A call is retried until its timeout, and then raises
+    `Unavailable`. A write may still have happened then: repeat it with the error's
+    `idempotency_key`, and it takes effect once. Every error from a node is a `RaftcastError`.
+
+    Args:
+        endpoints: gRPC addresses as HOST:PORT, in a list or joined by commas. Tried in order.
+        token: The token's secret or, on a cluster without authentication, the name to use.
+        ca: The PEM file of a certificate authority to trust. It turns TLS on.
+        timeout: The default for each call, in seconds, retries included. At most 300.
+        discover: Also try the addresses that the nodes advertise, after `endpoints`.
+        on_error: Called with gaps, outages and other background errors. By default they are logged.
+
+    Example:
+        async with AsyncClient("127.0.0.1:7401,127.0.0.1:7402", token="alice") as client:
+            await client.publish("shop", "prod", {"db.pool": 20})
     """
 
     async def __aenter__(self) -> Self:

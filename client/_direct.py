@@ -23,7 +23,7 @@ T = TypeVar("T", GetResponse, StatusResponse)
 async def _ask(
     link: Link, endpoint: Address, call: Callable[[grpc.aio.Channel], Awaitable[T]]
 ) -> T | None:
-    """None if that node is unavailable."""
+    """Call one node. Return None if it is unavailable."""
     error: RaftcastError
     try:
         async with link.dialer.open(endpoint) as channel:
@@ -31,8 +31,8 @@ async def _ask(
         link.endpoints.check_cluster(endpoint, response.epoch)
     except grpc.aio.AioRpcError as failure:
         error = error_from_rpc(failure)
-    except Unavailable as foreign:
-        error = foreign
+    except Unavailable as other_cluster:
+        error = other_cluster
     else:
         return response
     if not isinstance(error, Unavailable):
@@ -56,7 +56,7 @@ async def stale_get(link: Link, request: GetRequest, deadline: Deadline) -> GetR
         return answer
 
     if link.channel:
-        # Waiting, not awaiting: if the link closes its channel, only the call is cancelled.
+        # With asyncio.wait, closing the channel cancels only the call and not this task.
         attempt = asyncio.ensure_future(call(link.channel))
         await asyncio.wait([attempt])
         if not attempt.cancelled() and not attempt.exception():
@@ -67,8 +67,8 @@ async def stale_get(link: Link, request: GetRequest, deadline: Deadline) -> GetR
     raise _nobody_answered(link)
 
 
-async def views(link: Link, deadline: Deadline) -> dict[Address, StatusResponse]:
-    """How each endpoint that answers sees the cluster."""
+async def status_by_endpoint(link: Link, deadline: Deadline) -> dict[Address, StatusResponse]:
+    """The cluster's status according to each endpoint that answers."""
     link.check_open()
 
     def call(channel: grpc.aio.Channel) -> Awaitable[StatusResponse]:
@@ -91,15 +91,15 @@ def own_status(view: StatusResponse) -> NodeStatus:
 
 
 async def best_status(link: Link, deadline: Deadline) -> StatusResponse:
-    """The view of a node that is in touch with a quorum, or else of the one that sees the most."""
+    """The status from a ready node, or else from the one that reaches the most nodes."""
 
-    def sight(view: StatusResponse) -> tuple[bool, int, int]:
+    def rank(view: StatusResponse) -> tuple[bool, int, int]:
         own, reached = own_status(view), sum(node.role != "unreachable" for node in view.nodes)
         return own.ready, reached, own.highest_format
 
-    seen = (await views(link, deadline)).values()
-    best = max(seen, key=sight)
-    # A node of the first release reports no formats, which gives its own away.
+    seen = (await status_by_endpoint(link, deadline)).values()
+    best = max(seen, key=rank)
+    # A node of the first release reports no formats, and supports only the first.
     old = {view.node for view in seen if not own_status(view).highest_format}
     for node in (node for node in best.nodes if node.id in old):
         node.active_format = node.highest_format = FIRST_FORMAT

@@ -43,7 +43,26 @@ class DocumentCalls(BaseClient):
         idempotency_key: str | None = None,
         timeout: float | None = None,
     ) -> int:
-        """Set and delete keys atomically, and return the new version."""
+        """Set and delete keys atomically, and return the new version.
+
+        Args:
+            project: The first part of the document's name: "shop" in shop/prod.
+            branch: The second part: "prod" in shop/prod.
+            values: The keys to set, with their JSON values. Other keys are left as they are.
+            delete: The keys to delete.
+            comment: Stored with the new version.
+            if_version: Write only if the document is at this version. 0: only if new or deleted.
+            epoch: Write only if the cluster has this epoch, the one `if_version` was read with.
+            idempotency_key: Makes a repeat within 10 minutes harmless. By default, a new key.
+            timeout: Seconds to try for, retries included. By default, the client's.
+
+        Raises:
+            Conflict: `if_version` or `epoch` does not match, or the key was used for other content.
+
+        Example:
+            version = await client.publish("shop", "prod", {"db.pool": 20, "debug": True})
+            await client.publish("shop", "prod", delete=["debug"], if_version=version)
+        """
         if not isinstance(values, Mapping | None):
             raise ValidationError(f"values must be a mapping, not {type(values).__name__}")
         texts = {
@@ -66,7 +85,26 @@ class DocumentCalls(BaseClient):
         idempotency_key: str | None = None,
         timeout: float | None = None,
     ) -> int:
-        """Make a new version with the content of an old one, and return the new version."""
+        """Make a new version with the content of an old one, and return the new version.
+
+        Args:
+            project: The first part of the document's name: "shop" in shop/prod.
+            branch: The second part: "prod" in shop/prod.
+            version: The version whose content to restore. It must not be a delete.
+            comment: Stored with the new version. By default, "rollback to version N".
+            if_version: Write only if the document is at this version.
+            epoch: Write only if the cluster has this epoch, the one `if_version` was read with.
+            idempotency_key: Makes a repeat within 10 minutes harmless. By default, a new key.
+            timeout: Seconds to try for, retries included. By default, the client's.
+
+        Raises:
+            Conflict: `if_version` or `epoch` does not match, or the key was used for other content.
+            NotFound: `version` does not exist yet.
+            VersionPruned: `version` is no longer retained.
+
+        Example:
+            await client.rollback("shop", "prod", 1, comment="undo the new database")
+        """
         check_number("the version to roll back to", version, least=1)
         fields = self._write_fields(project, branch, comment, if_version, epoch, idempotency_key)
         return await self._add_version(RollbackRequest(version=version, **fields), timeout)
@@ -82,7 +120,27 @@ class DocumentCalls(BaseClient):
         idempotency_key: str | None = None,
         timeout: float | None = None,
     ) -> int:
-        """Delete a document, and return the version that does so."""
+        """Delete a document, and return the version that records the delete.
+
+        A rollback to an earlier version undoes it, for 7 days by default.
+
+        Args:
+            project: The first part of the document's name: "shop" in shop/prod.
+            branch: The second part: "prod" in shop/prod.
+            comment: Stored with the new version.
+            if_version: Write only if the document is at this version.
+            epoch: Write only if the cluster has this epoch, the one `if_version` was read with.
+            idempotency_key: Makes a repeat within 10 minutes harmless. By default, a new key.
+            timeout: Seconds to try for, retries included. By default, the client's.
+
+        Raises:
+            Conflict: `if_version` or `epoch` does not match, or the key was used for other content.
+            NotFound: The document was never published, or is already deleted.
+
+        Example:
+            version = await client.delete("shop", "prod")
+            await client.rollback("shop", "prod", version - 1)  # Undo it.
+        """
         fields = self._write_fields(project, branch, comment, if_version, epoch, idempotency_key)
         return await self._add_version(DeleteRequest(**fields), timeout)
 
@@ -95,7 +153,23 @@ class DocumentCalls(BaseClient):
         stale: bool = False,
         timeout: float | None = None,
     ) -> Snapshot:
-        """Read the newest version, or a retained one. `stale` needs no quorum, and may be old."""
+        """Read a document. One that was never published is empty, at version 0.
+
+        Args:
+            project: The first part of the document's name: "shop" in shop/prod.
+            branch: The second part: "prod" in shop/prod.
+            version: A retained version to read. By default, the newest.
+            stale: Read one node's copy. That needs no quorum, but may miss recent writes.
+            timeout: Seconds to try for, retries included. By default, the client's.
+
+        Raises:
+            NotFound: `version` does not exist yet.
+            VersionPruned: `version` is no longer retained.
+
+        Example:
+            snapshot = await client.get("shop", "prod")
+            print(snapshot.version, snapshot.data["db.pool"])
+        """
         check_document(project, branch)
         check_number("version", 0 if version is None else version)
         request = GetRequest(project=project, branch=branch, version=version, stale=bool(stale))
@@ -120,7 +194,19 @@ class DocumentCalls(BaseClient):
         before_version: int | None = None,
         timeout: float | None = None,
     ) -> list[Change]:
-        """List up to `limit` retained versions, newest first."""
+        """List a document's retained versions, newest first.
+
+        Args:
+            project: The first part of the document's name: "shop" in shop/prod.
+            branch: The second part: "prod" in shop/prod.
+            limit: The most versions to return.
+            before_version: List only versions below this one, as for the next page.
+            timeout: Seconds to try for, retries included. By default, the client's.
+
+        Example:
+            for change in await client.history("shop", "prod", limit=5):
+                print(change.version, change.author, change.changed)
+        """
         check_document(project, branch)
         check_number("limit", limit, least=1)
         check_number("before_version", 1 if before_version is None else before_version, least=1)
@@ -147,7 +233,18 @@ class DocumentCalls(BaseClient):
         limit: int = limits.DEFAULT_LISTED,
         timeout: float | None = None,
     ) -> list[DocumentInfo]:
-        """List up to `limit` documents that the token may read, in order of PROJECT/BRANCH."""
+        """List the documents that the token may read, in order of name, which is PROJECT/BRANCH.
+
+        Args:
+            prefix: List only names that start with this.
+            after: List only names after this one, as for the next page.
+            limit: The most documents to return.
+            timeout: Seconds to try for, retries included. By default, the client's.
+
+        Example:
+            for document in await client.list_documents("shop/"):
+                print(document.branch, document.version)
+        """
         request = ListDocumentsRequest()
         return [
             DocumentInfo(each.project, each.branch, each.version, each.key_count, each.size_bytes)
@@ -166,7 +263,32 @@ class DocumentCalls(BaseClient):
         prefix: str = "",
         timeout: float | None = None,
     ) -> Watch:
-        """Every version after `after_version`, or from now on. `timeout` bounds only entering."""
+        """Receive a document's versions in order, each once, across failovers.
+
+        Args:
+            project: The first part of the document's name: "shop" in shop/prod.
+            branch: The second part: "prod" in shop/prod.
+            after_version: Start after this version. By default, from now; 0 replays from the first.
+            epoch: The epoch that `after_version` was saved with.
+            prefix: Receive only keys that start with this, and skip versions that change none.
+            timeout: Seconds to wait on entering. By default, the client's. Reading has no timeout.
+
+        Raises:
+            VersionPruned: On entering or reading, if the next version is no longer retained, or the
+                position is from another epoch or ahead of the document. `get` it again.
+
+        Example:
+            # A position is a version and its epoch. The first one comes with the content.
+            snapshot = await client.get("shop", "prod")
+            save_position(snapshot.version, snapshot.epoch)
+
+            # Now, and after every restart, resume from the saved position.
+            version, epoch = load_position()
+            async with client.watch("shop", "prod", after_version=version, epoch=epoch) as changes:
+                async for change in changes:
+                    handle(change)
+                    save_position(changes.version, changes.epoch)
+        """
         check_number("after_version", 0 if after_version is None else after_version)
         epoch = optional_text("epoch", epoch)
         if epoch and after_version is None:
@@ -183,7 +305,22 @@ class DocumentCalls(BaseClient):
         missing_ok: bool = False,
         timeout: float | None = None,
     ) -> Mirror:
-        """A mapping that stays current. Entering it waits for the content."""
+        """Keep a local, read-only copy of a document current. Entering it waits for the content.
+
+        Args:
+            project: The first part of the document's name: "shop" in shop/prod.
+            branch: The second part: "prod" in shop/prod.
+            prefix: Hold only keys that start with this.
+            missing_ok: Start empty if the document was never published, or is deleted.
+            timeout: Seconds to wait on entering and in `wait_for`. By default, the client's.
+
+        Raises:
+            NotFound: On entering, if the document does not exist and `missing_ok` is false.
+
+        Example:
+            async with client.mirror("shop", "prod") as config:
+                print(config["db.pool"])
+        """
         request = _watch_request(project, branch, prefix, snapshot=True)
         return Mirror(self._link, request, missing_ok, self._seconds(timeout))
 

@@ -4,7 +4,7 @@ import contextlib
 import random
 from collections.abc import Iterable
 
-from raftcast.client._grpc import Distrusted
+from raftcast.client._grpc import TlsMismatch
 from raftcast.core.addresses import Address
 from raftcast.core.errors import RaftcastError, Unauthenticated, Unavailable, ValidationError
 from raftcast.protos.session_pb2 import Welcome
@@ -20,7 +20,7 @@ def backoff_seconds(failures: int) -> float:
 
 
 class Endpoints:
-    """Those that the user gave, in order, then those that the cluster advertises."""
+    """The user's endpoints, in order, and then those that the cluster advertises."""
 
     def __init__(self, given: Iterable[str], discover: bool) -> None:
         self._given = [Address.parse(text) for text in given]
@@ -30,7 +30,7 @@ class Endpoints:
         self._advertised: list[Address] = []
         self._epoch = ""
         self._failures: dict[Address, RaftcastError] = {}
-        self._was_welcomed = False
+        self._has_connected = False
 
     def in_order(self, after: Address | None = None) -> list[Address]:
         """Every endpoint once, ending with `after`."""
@@ -46,7 +46,7 @@ class Endpoints:
     def on_welcome(self, endpoint: Address, welcome: Welcome) -> None:
         self.check_cluster(endpoint, welcome.epoch)
         self._failures.clear()
-        self._was_welcomed = True
+        self._has_connected = True
         if self._discover:
             earlier = self._advertised if welcome.epoch == self._epoch else []
             advertised = []
@@ -61,9 +61,9 @@ class Endpoints:
         self._failures[endpoint] = error
 
     def check_trust(self) -> None:
-        """A client that has never worked fails at once. One that has outlasts a bad certificate."""
+        """Raise if TLS failed on every node, unless this client has connected before."""
         failures = self._failures.values()
-        if not self._was_welcomed and all(isinstance(each, Distrusted) for each in failures):
+        if not self._has_connected and all(isinstance(each, TlsMismatch) for each in failures):
             raise Unauthenticated(self.explain_failures())
 
     def explain_failures(self) -> str:

@@ -1,4 +1,4 @@
-"""gRPC's threads do not survive a fork, and a call in the child would hang. This refuses it."""
+"""Raises on a call in a forked child, which would hang: gRPC's threads do not survive a fork."""
 
 import os
 

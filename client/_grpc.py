@@ -1,4 +1,4 @@
-"""Channels to nodes, and their failures as our errors."""
+"""Opens gRPC channels to nodes, and converts gRPC failures to Raftcast errors."""
 
 import asyncio
 import os
@@ -23,7 +23,7 @@ _OPTIONS = {
     "grpc.use_local_subchannel_pool": 1,
     "grpc.enable_retries": 0,
     "grpc.max_receive_message_length": limits.MAX_SESSION_FRAME_BYTES,
-    # Probing for the best window answers each lone event with a ping, which doubles its cost.
+    # BDP probing sends a ping after each isolated event, which doubles the event's cost.
     "grpc.http2.bdp_probe": 0,
     "grpc.http2.lookahead_bytes": limits.FRAME_FILL_BYTES,
     # Pings find a node that is suspended or cut off with its sockets open.
@@ -35,7 +35,7 @@ _OPTIONS = {
 
 
 # gRPC tells these apart only in its text.
-_TLS_FAULTS = {
+_TLS_ERRORS = {
     "Hostname Verification Check failed": "its certificate does not name this host",
     "certificate has expired": "its certificate has expired",
     "certificate is not yet valid": "its certificate is not valid yet",
@@ -45,8 +45,8 @@ _TLS_FAULTS = {
 }
 
 
-class Distrusted(Unavailable):
-    """The node's TLS and the client's do not fit, which waiting will not mend."""
+class TlsMismatch(Unavailable):
+    """The node's TLS setup does not match the client's, so a retry will not help."""
 
 
 class Dialer:
@@ -67,7 +67,7 @@ class Dialer:
 
 
 def error_from_rpc(failure: grpc.aio.AioRpcError) -> RaftcastError:
-    """A failure that does not carry one of our codes came from the network, or from a stranger."""
+    """A failure without a Raftcast code came from the network, or from another kind of server."""
     info = error_details_pb2.ErrorInfo()
     if details := (failure.trailing_metadata() or grpc.aio.Metadata()).get(
         "grpc-status-details-bin"
@@ -78,17 +78,17 @@ def error_from_rpc(failure: grpc.aio.AioRpcError) -> RaftcastError:
     if failure.code() is grpc.StatusCode.UNIMPLEMENTED:
         return Unavailable("it is not a Raftcast node")
     causes = failure.details() or failure.code().name
-    for sign, meaning in _TLS_FAULTS.items():
+    for sign, meaning in _TLS_ERRORS.items():
         if sign in causes:
-            return Distrusted(meaning)
+            return TlsMismatch(meaning)
     if "failed to connect" in causes and causes.endswith("Socket closed"):
         return Unavailable("it hung up, as a node with TLS does if no authority (--ca) is given")
-    # gRPC nests its causes, and the last is the one that helps.
+    # gRPC nests its causes, and the last is the most specific.
     return Unavailable(causes.rpartition(": ")[2])
 
 
 async def read_message(stream: Any, kind: type[M], seconds: float) -> M | None:
-    """None at the stream's end."""
+    """Read the next message, or return None at the end of the stream."""
     task = asyncio.current_task()
     assert task
     cancellations = task.cancelling()

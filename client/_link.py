@@ -1,6 +1,6 @@
 """The client's one stream to the cluster, moved to another node whenever it fails.
 
-Calls and subscriptions outlive a stream. Each is an Exchange, which asks again on every new one.
+Calls and subscriptions outlive a stream. Each is a Listener, and resends on every new stream.
 """
 
 import asyncio
@@ -27,15 +27,15 @@ from raftcast.protos.session_pb2_grpc import SessionServiceStub
 log = logging.getLogger("raftcast.client")
 
 Stream = grpc.aio.StreamStreamCall[ClientFrame, ServerFrame]
-Group = tuple[list[Request], FrameLoad]
+Batch = tuple[list[Request], FrameLoad]
 
-# A stream that lasted this long was a success, after which the backoff starts afresh.
-_SETTLED_SECONDS = 1.0
+# A stream that lasts this long resets the backoff.
+_STABLE_SECONDS = 1.0
 
 
-class Exchange(NamedTuple):
+class Listener(NamedTuple):
     on_connected: Callable[[], None]  # A new stream knows nothing of earlier requests.
-    fail: Callable[[RaftcastError], None]  # No node will ever answer.
+    fail: Callable[[RaftcastError], None]  # Called on an error that no retry can fix.
 
 
 class Link:
@@ -47,11 +47,11 @@ class Link:
     ) -> None:
         self.endpoints, self.dialer, self._on_error = endpoints, dialer, on_error
         self.channel: grpc.aio.Channel | None = None  # Set while connected.
-        self.welcome = Welcome()  # The latest.
+        self.welcome = Welcome()  # From the latest stream.
         self.routes: dict[int, Callable[[Response], None]] = {}
-        self._exchanges: dict[Exchange, None] = {}
+        self._listeners: dict[Listener, None] = {}
         self._ids = itertools.count(1)
-        self._outbox: deque[Callable[[], Group]] = deque()
+        self._outbox: deque[Callable[[], Batch]] = deque()
         self._has_requests, self._has_new_work = asyncio.Event(), asyncio.Event()
         self._task: asyncio.Task[None] | None = None
         self.is_closed = False
@@ -61,18 +61,18 @@ class Link:
         if self.is_closed:
             raise RuntimeError("the client is closed")
 
-    def attach(self, exchange: Exchange) -> None:
+    def attach(self, listener: Listener) -> None:
         self.check_open()
-        is_new = exchange not in self._exchanges
-        self._exchanges[exchange] = None
+        is_new = listener not in self._listeners
+        self._listeners[listener] = None
         if self._task is None or self._task.done():
             self._task = asyncio.create_task(self._run(), name="raftcast link")
         self._has_new_work.set()
         if is_new and self.channel:
-            exchange.on_connected()
+            listener.on_connected()
 
-    def detach(self, exchange: Exchange) -> None:
-        self._exchanges.pop(exchange, None)
+    def detach(self, listener: Listener) -> None:
+        self._listeners.pop(listener, None)
 
     def route(self, handler: Callable[[Response], None]) -> int:
         """Return a request id, whose responses go to `handler` while this stream lasts."""
@@ -81,16 +81,16 @@ class Link:
         return request_id
 
     def send(self, request: Request) -> None:
-        self.send_group(lambda: ([request], FrameLoad.of(request)))
+        self.send_batch(lambda: ([request], FrameLoad.of(request)))
 
-    def send_group(self, build: Callable[[], Group]) -> None:
+    def send_batch(self, build: Callable[[], Batch]) -> None:
         """`build` runs when the stream can write, and its requests go in one frame."""
         if self.channel:
             self._outbox.append(build)
             self._has_requests.set()
 
-    def refusal_of(self, needed_format: int, what: str) -> ValidationError | None:
-        """A later node refuses by itself, and knows all the nodes that are in the way."""
+    def format_error(self, needed_format: int, what: str) -> ValidationError | None:
+        """Check the format for a node of the first release. Later releases check it themselves."""
         if self.welcome.active_format or needed_format == FIRST_FORMAT:
             return None
         return ValidationError(
@@ -132,12 +132,12 @@ class Link:
         failed_rounds = 0
         while True:
             for endpoint in self.endpoints.in_order(after=endpoint):  # noqa: B020
-                if await self._use(endpoint) >= _SETTLED_SECONDS:
+                if await self._use_endpoint(endpoint) >= _STABLE_SECONDS:
                     failed_rounds = 0
                     break
             else:
                 self.endpoints.check_trust()
-                if failed_rounds == 1:  # One bad round is just an election.
+                if failed_rounds == 1:  # A single failed round may be only an election.
                     causes = self.endpoints.explain_failures()
                     self.report(Unavailable(f"no node is available; still trying ({causes})"))
                 await self._back_off(backoff_seconds(failed_rounds))
@@ -152,8 +152,8 @@ class Link:
             async with asyncio.timeout(seconds - SHORTEST_BACKOFF_SECONDS):
                 await self._has_new_work.wait()
 
-    async def _use(self, endpoint: Address) -> float:
-        """Carry everything over one node until it fails, and return for how long it served."""
+    async def _use_endpoint(self, endpoint: Address) -> float:
+        """Use one node until its stream fails, and return the seconds that it was connected."""
         connected_at = None
         async with self.dialer.open(endpoint) as channel:
             stream: Stream = SessionServiceStub(channel).Connect(metadata=self.dialer.metadata)
@@ -174,8 +174,8 @@ class Link:
         return time.monotonic() - connected_at if connected_at else 0
 
     async def _exchange_frames(self, stream: Stream, silence_seconds: float) -> None:
-        for exchange in list(self._exchanges):
-            exchange.on_connected()
+        for listener in list(self._listeners):
+            listener.on_connected()
         writer = asyncio.create_task(self._write_frames(stream), name="raftcast writer")
         try:
             while True:
@@ -188,7 +188,7 @@ class Link:
             writer.cancel()
 
     async def _write_frames(self, stream: Stream) -> None:
-        # The reader learns why a write failed.
+        # A failed write also fails the read loop, which reports the cause.
         with contextlib.suppress(grpc.aio.BaseError, asyncio.InvalidStateError):
             while True:
                 await self._has_requests.wait()
@@ -200,22 +200,22 @@ class Link:
         requests: list[Request] = []
         load = FrameLoad()
         while self._outbox:
-            group, group_load = built = self._outbox.popleft()()
-            load += group_load
+            batch, batch_load = built = self._outbox.popleft()()
+            load += batch_load
             if requests and not load.fits():
                 self._put_back(built)
                 break
-            requests += group
+            requests += batch
         return requests
 
-    def _put_back(self, group: Group) -> None:
-        self._outbox.appendleft(lambda: group)
+    def _put_back(self, batch: Batch) -> None:
+        self._outbox.appendleft(lambda: batch)
         self._has_requests.set()
 
     def _fail_all(self, error: RaftcastError) -> None:
-        exchanges, self._exchanges = self._exchanges, {}
-        for exchange in exchanges:
-            exchange.fail(error)
+        listeners, self._listeners = self._listeners, {}
+        for listener in listeners:
+            listener.fail(error)
 
 
 async def _read(stream: Stream, seconds: float) -> ServerFrame:

@@ -1,4 +1,4 @@
-"""The messages owed to an identity, in room order, each once."""
+"""Room subscriptions, and the messages that they yield."""
 
 import json
 from collections import deque
@@ -39,6 +39,8 @@ class _RoomCalls(Protocol):
 
 
 class MessageFields:
+    """The fields of `Message` and `BlockingMessage`."""
+
     __slots__ = ("_envelope", "epoch", "mentioned", "payload")
 
     def __init__(self, envelope: Envelope, epoch: str, mentioned: bool, payload: Any) -> None:
@@ -51,57 +53,67 @@ class MessageFields:
 
     @property
     def room(self) -> str:
+        """The name of the room that it was sent in."""
         return self._envelope.room_id
 
     @property
     def seq(self) -> int:
+        """Its position in the room. Seqs may skip, since some messages are for others."""
         return self._envelope.seq
 
     @property
     def sender(self) -> str:
-        """The identity that authenticated."""
+        """The identity of the token that sent it. The node sets this, so it cannot be forged."""
         return self._envelope.sender.agent_id
 
     @property
     def sender_name(self) -> str:
+        """The `display_name` of the sender's token."""
         return self._envelope.sender.name
 
     @property
     def sender_type(self) -> str:
+        """The `agent_type` of the sender's token."""
         return self._envelope.sender.agent_type
 
     @property
     def to(self) -> list[str] | None:
-        """None for a broadcast."""
+        """The recipients of a direct message, or None for a broadcast."""
         return list(self._envelope.to.names) if self._envelope.HasField("to") else None
 
     @property
     def mentions(self) -> list[str]:
+        """The identities that the sender wants it highlighted for."""
         return list(self._envelope.mentions)
 
     @property
     def kind(self) -> str:
+        """The sender's label for it, or an empty string."""
         return self._envelope.kind
 
     @property
     def message_id(self) -> str:
+        """The same in every redelivery. The node generates it unless the sender gave one."""
         return self._envelope.message_id
 
     @property
     def trace_id(self) -> str:
+        """Shared by a message and all replies to it and forwards of it."""
         return self._envelope.trace_id
 
     @property
     def hop(self) -> int:
-        """How many more times it can be answered or passed on."""
+        """The hops left. At 0, a reply or a forward is dropped."""
         return self._envelope.hop
 
     @property
     def delivery_mode(self) -> str:
+        """Either "store_if_offline" or "online_only"."""
         return self._envelope.delivery_mode
 
     @property
     def time(self) -> datetime:
+        """When it was sent, in UTC: by the node's clock, unless the sender gave a timestamp."""
         return from_unix_ms(self._envelope.timestamp)
 
     def __repr__(self) -> str:
@@ -112,6 +124,14 @@ class MessageFields:
 
 
 class Message(MessageFields):
+    """A message received from a room.
+
+    Attributes:
+        payload: The decoded JSON value.
+        epoch: The id of the cluster that `seq` belongs to. Save the two together.
+        mentioned: Whether this client's identity is in `mentions`.
+    """
+
     __slots__ = ("_client",)
 
     def __init__(self, envelope: Envelope, epoch: str, reader: str, client: _RoomCalls) -> None:
@@ -128,7 +148,23 @@ class Message(MessageFields):
         idempotency_key: str | None = None,
         timeout: float | None = None,
     ) -> Receipt:
-        """Answer a direct message to its sender only, and any other to the room."""
+        """Reply to the room, or only to the sender if this is a direct message.
+
+        The reply continues this message's trace and hop count, so that loops are stopped.
+
+        Args:
+            payload: Any JSON value.
+            mentions: Identities to highlight it for. This does not change who receives it.
+            kind: A label for the recipients, passed through unchanged.
+            idempotency_key: Derive it from `message_id` to reply only once to a redelivery.
+            timeout: Seconds to try for, retries included. By default, the client's.
+
+        Raises:
+            ValidationError: The sender of a direct message no longer has a token for the room.
+
+        Example:
+            await message.reply({"text": "done"}, idempotency_key=f"reply-{message.message_id}")
+        """
         return await self._client.send(
             self.room,
             payload,
@@ -150,7 +186,20 @@ class Message(MessageFields):
         idempotency_key: str | None = None,
         timeout: float | None = None,
     ) -> Receipt:
-        """Send its payload and kind on, under this client's identity."""
+        """Send this payload on, under this client's identity.
+
+        It keeps its kind and delivery mode, and continues its trace and hop count.
+
+        Args:
+            room: The room to send it to.
+            to: Deliver only to these identities, members or not. By default, to every member.
+            mentions: Identities to highlight it for. This does not change who receives it.
+            idempotency_key: Derive it from `message_id` to forward a redelivery only once.
+            timeout: Seconds to try for, retries included. By default, the client's.
+
+        Example:
+            await message.forward("audit")
+        """
         return await self._client.send(
             room,
             self.payload,
@@ -165,18 +214,28 @@ class Message(MessageFields):
         )
 
     async def ack(self, *, timeout: float | None = None) -> None:
-        """Acknowledge it, and all before it in its room."""
+        """Acknowledge this message and all before it in its room. For `auto_ack=False`.
+
+        Args:
+            timeout: Seconds to try for, retries included. By default, the client's.
+
+        Example:
+            await message.ack()
+        """
         await self._client.ack(self.room, self.seq, epoch=self.epoch, timeout=timeout)
 
 
 class _Unread(NamedTuple):
     item: Envelope | broker_pb2.Gap
     epoch: str
-    share: int  # Of the credit.
+    credit_bytes: int  # Returned to the node once the item is read.
 
 
 class Messages(Subscription):
-    """Enter it with `async with`, then read it with `async for`. Leaving the room ends it."""
+    """A room subscription. Enter it with `async with`, then read it with `async for`.
+
+    The loop ends when the identity leaves the room that it subscribed to.
+    """
 
     def __init__(
         self,
@@ -189,13 +248,14 @@ class Messages(Subscription):
         super().__init__(link, timeout)
         self._client, self._acks, self._first_request = client, acks, first_request
         self._epoch, self._resume_mark = "", 0
-        # Our own cursors, not the acknowledged ones, which another connection may have moved.
+        # A resume starts here, since another connection may have moved the acknowledged seqs.
         self._received: dict[str, int] = {}
         self._unread: deque[_Unread] = deque()
-        self._in_hand: Message | None = None
+        self._last_yielded: Message | None = None
 
     @property
     def epoch(self) -> str:
+        """The cluster's current epoch. To save a position, use the message's own `epoch`."""
         return self._epoch
 
     async def __aexit__(self, *exception: object) -> None:
@@ -214,18 +274,18 @@ class Messages(Subscription):
         while True:
             while not self._unread:
                 await self._wait_to_iterate()
-            item, epoch, share = self._unread.popleft()
-            self._unread_bytes -= share
-            self._consumed(share)
+            item, epoch, credit_bytes = self._unread.popleft()
+            self._unread_bytes -= credit_bytes
+            self._consumed(credit_bytes)
             if isinstance(item, Envelope):
-                self._in_hand = Message(item, epoch, self._link.welcome.identity, self._client)
-                return self._in_hand
+                self._last_yielded = Message(item, epoch, self._link.welcome.identity, self._client)
+                return self._last_yielded
             self._link.report(Gap(item.room, item.seq, item.reason))
-            if self._acks and item.reason == "retention":  # Or it would be reported for ever.
+            if self._acks and item.reason == "retention":  # It repeats until acknowledged.
                 self._acks.add(item.room, epoch, item.seq)
 
     def _acknowledge_last(self) -> None:
-        message, self._in_hand = self._in_hand, None
+        message, self._last_yielded = self._last_yielded, None
         if self._acks and message:
             self._acks.add(message.room, message.epoch, message.seq)
 

@@ -15,10 +15,10 @@ from raftcast.protos.watch_pb2 import Change, SnapshotChunk, WatchRequest, Watch
 
 
 class Mirror(VersionSubscription, Mapping[str, Any]):
-    """A read-only mapping that always shows one whole version, the last during an outage.
+    """A read-only mapping that follows a document, and always shows one whole version.
 
-    It also keeps its last values when the document is deleted, and tells `on_error` so.
-    Its lists and maps are shared by all readers, and must not be changed.
+    It keeps its last values during an outage, and when the document is deleted, which it reports to
+    `on_error`. Its lists and dicts are shared by all readers, and must not be changed.
     """
 
     def __init__(
@@ -28,30 +28,32 @@ class Mirror(VersionSubscription, Mapping[str, Any]):
         self._missing_ok = missing_ok
         self._data: dict[str, Any] = {}
         self._version, self._epoch = 0, ""
-        self._removed_at = 0  # While the document is deleted, the version that did that.
+        self._removed_at = 0  # While the document is deleted, the version of the delete.
         self._loading: dict[str, Any] = {}
         self._lock = threading.RLock()  # So that another thread never sees half of a version.
 
     @property
     def version(self) -> int:
+        """The version that it shows."""
         return self._version
 
     @property
     def epoch(self) -> str:
+        """The id of the cluster that `version` belongs to."""
         return self._epoch
 
     @property
     def removed(self) -> bool:
-        """The document is deleted, and these are the values from before that."""
+        """Whether the document is deleted. The mirror then keeps the values that it had."""
         return bool(self._removed_at)
 
     def snapshot(self) -> Snapshot:
-        """The content now, which later versions leave alone."""
+        """Return a copy of the current content, which later versions do not change."""
         with self._lock:
             return Snapshot(self._version, self._epoch, dict(self._data))
 
     async def updates(self) -> AsyncIterator[Snapshot]:
-        """The content now, and again whenever it has moved on. Versions between are skipped."""
+        """Yield the content now, and after each change. A slow reader skips to the newest."""
         seen = None
         with contextlib.suppress(StopAsyncIteration):
             while True:
@@ -61,7 +63,19 @@ class Mirror(VersionSubscription, Mapping[str, Any]):
                 yield self.snapshot()
 
     async def wait_for(self, version: int, *, timeout: float | None = None) -> None:
-        """Wait until the mirror shows this version or a later one, or knows it as a delete."""
+        """Wait until the mirror has received a version, as to read your own write.
+
+        Args:
+            version: The version to wait for. A later one also ends the wait, and so does a delete
+                with this version or a later one.
+            timeout: Seconds to wait. By default, the mirror's.
+
+        Raises:
+            Unavailable: The version did not arrive in time, or the mirror was closed.
+
+        Example:
+            await config.wait_for(await client.publish("shop", "prod", {"db.pool": 30}))
+        """
         seconds = self._timeout if timeout is None else timeout
         try:
             async with asyncio.timeout(seconds):
@@ -91,9 +105,11 @@ class Mirror(VersionSubscription, Mapping[str, Any]):
             return len(self._data)
 
     def items(self) -> ItemsView[str, Any]:
+        """Return the keys and values of one version."""
         return self.snapshot().data.items()
 
     def values(self) -> ValuesView[Any]:
+        """Return the values of one version."""
         return self.snapshot().data.values()
 
     def __repr__(self) -> str:
@@ -118,17 +134,17 @@ class Mirror(VersionSubscription, Mapping[str, Any]):
             case "changes":
                 changes = notice.changes.changes
                 for change in changes[len(changes) - len(self._advance(notice.changes)) :]:
-                    self._take(change)
+                    self._apply_change(change)
             case "keepalive":
                 self._move_cursor(self._cursor or 0, notice.keepalive.version)
             case "snapshot_required":
                 self._cursor = None
         if self._cursor is not None and self._cursor != self._removed_at:
-            self._leave_removal_behind()
+            self._reset_if_removed()
             self._version = self._cursor
 
-    def _take(self, change: Change) -> None:
-        self._leave_removal_behind()
+    def _apply_change(self, change: Change) -> None:
+        self._reset_if_removed()
         if change.removed:
             self._version, self._removed_at = change.version - 1, change.version
             return
@@ -136,8 +152,8 @@ class Mirror(VersionSubscription, Mapping[str, Any]):
         for key in change.deleted:
             self._data.pop(key, None)
 
-    def _leave_removal_behind(self) -> None:
-        """A later version exists, even if a prefix has left it out, and it starts from nothing."""
+    def _reset_if_removed(self) -> None:
+        """Drop the values kept after a delete: the next version starts from an empty document."""
         if self._removed_at:
             self._data, self._removed_at, self._epoch = {}, 0, self._cursor_epoch
 
@@ -168,8 +184,7 @@ class Mirror(VersionSubscription, Mapping[str, Any]):
             self._cursor = None
             self._subscribe_if_needed()
         elif isinstance(error, VersionPruned | NotFound):
-            # The reload failed, or found a cluster that has come back blank. Old values are
-            # better than none.
+            # The reload failed, or the cluster came back empty. Keep the old values and retry.
             self._retry_later(error)
         else:
             super()._on_error(error)

@@ -21,7 +21,14 @@ def decode_values(texts: Mapping[str, str]) -> dict[str, Any]:
 
 @dataclass(frozen=True)
 class Snapshot:
-    """A document's content at one version. It is empty if that version `removed` the document."""
+    """A document's content at one version.
+
+    Attributes:
+        version: 0 if the document was never published.
+        epoch: The cluster's id. Versions compare only within one epoch, so save the two together.
+        data: The keys, with their decoded JSON values.
+        removed: Whether this version deleted the document. `data` is then empty.
+    """
 
     version: int
     epoch: str
@@ -30,44 +37,53 @@ class Snapshot:
 
 
 class Change:
-    """One version of a document, as its difference from the version before."""
+    """One version of a document, as its difference from the version before.
 
-    __slots__ = ("_changed", "_position", "_run", "version")
+    Attributes:
+        version: The number of this version.
+    """
 
-    def __init__(self, version: int, run: Sequence[watch_pb2.Change], position: int) -> None:
-        self.version, self._run, self._position = version, run, position
+    __slots__ = ("_changed", "_changes", "_position", "version")
+
+    def __init__(self, version: int, changes: Sequence[watch_pb2.Change], position: int) -> None:
+        self.version, self._changes, self._position = version, changes, position
         self._changed: dict[str, Any] | None = None
 
     @property
     def _message(self) -> watch_pb2.Change:
-        return self._run[self._position]  # Not sooner: wrapping it is a fifth of a change's cost.
+        # Indexed on demand: creating the protobuf wrapper is a fifth of a change's cost.
+        return self._changes[self._position]
 
     @property
     def changed(self) -> dict[str, Any]:
+        """The keys that it set, with their decoded JSON values."""
         if self._changed is None:
             self._changed = decode_values(self._message.changed)
         return self._changed
 
     @property
     def deleted(self) -> list[str]:
+        """The keys that it deleted. Only keys that existed are listed."""
         return list(self._message.deleted)
 
     @property
     def removed(self) -> bool:
-        """It deleted the document. Drop every key: `deleted` is empty if they were too many."""
+        """Whether it deleted the document. If so drop every key, as `deleted` may list none."""
         return self._message.removed
 
     @property
     def author(self) -> str:
+        """The identity that wrote it."""
         return self._message.author
 
     @property
     def time(self) -> datetime:
-        """In UTC, by the clock of the node that took the write."""
+        """When it was written, in UTC, by the clock of the node that received the write."""
         return from_unix_ms(self._message.time_ms)
 
     @property
     def comment(self) -> str:
+        """The writer's comment, or an empty string."""
         return self._message.comment
 
     def __eq__(self, other: object) -> bool:
@@ -82,6 +98,13 @@ class Change:
 
 @dataclass(frozen=True)
 class DocumentInfo:
+    """A document, as `list_documents` describes it.
+
+    Attributes:
+        version: Its newest version.
+        size_bytes: The size of its current keys and values.
+    """
+
     project: str
     branch: str
     version: int
@@ -91,6 +114,13 @@ class DocumentInfo:
 
 @dataclass(frozen=True)
 class RoomInfo:
+    """A room, as `list_rooms` describes it.
+
+    Attributes:
+        last_seq: The seq of its newest message, or 0.
+        member_count: The identities that have joined it, online or not.
+    """
+
     name: str
     last_seq: int
     member_count: int
@@ -98,10 +128,19 @@ class RoomInfo:
 
 @dataclass(frozen=True)
 class NodeStatus:
-    """`role` is leader, follower, candidate, forming, recovering or unreachable.
+    """One node, as the node that answered sees it.
 
-    `lag` counts the committed log entries that the node has yet to apply. It writes
-    `active_format`, and its release reads up to `highest_format`. Both are 0 if they are not known.
+    Attributes:
+        role: One of leader, follower, candidate, forming, recovering and unreachable.
+        grpc_address: Its advertised address. Empty if the answering node has not heard from it.
+        ready: Whether it is in contact with a quorum, and serving.
+        term: Its Raft term.
+        commit_index: The last log entry that it knows to be committed.
+        applied_index: The last log entry that it has applied.
+        lag: The committed entries that it has yet to apply.
+        http_address: Its advertised HTTP address. Empty when `grpc_address` is.
+        active_format: The data format that it writes. 0 if unknown.
+        highest_format: The newest data format that its release reads. 0 if unknown.
     """
 
     id: str
@@ -119,7 +158,15 @@ class NodeStatus:
 
 @dataclass(frozen=True)
 class Backup:
-    """`node` made it at `time`, from the log of the cluster `epoch` up to `applied_index`."""
+    """A backup that has been written.
+
+    Attributes:
+        epoch: The id of the cluster that it was taken from.
+        node: The id of the node that made it.
+        applied_index: The last log entry that it includes.
+        time: When it was started, in UTC.
+        size_bytes: The size of the file.
+    """
 
     epoch: str
     node: str
@@ -130,8 +177,12 @@ class Backup:
 
 @dataclass(frozen=True)
 class Receipt:
-    """`status` is accepted or duplicate, or else `seq` is 0 and the message reached nobody:
-    dropped_hop, dropped_trace or no_recipients.
+    """The outcome of sending a message.
+
+    Attributes:
+        status: "accepted", or "duplicate" if its idempotency key was accepted earlier. It reached
+            nobody if this is "no_recipients", or "dropped_hop" or "dropped_trace" for a loop.
+        seq: Its position in the room, or 0 if it reached nobody.
     """
 
     status: str
@@ -140,12 +191,26 @@ class Receipt:
 
 @dataclass(frozen=True)
 class Member:
+    """A member of a room.
+
+    Attributes:
+        id: Its identity.
+        online: Whether it is connected to any node, subscribed or not.
+    """
+
     id: str
     online: bool
 
 
 class Gap(VersionPruned):
-    """Given to `on_error`, never raised. `reason` is retention, epoch or online_only."""
+    """Messages were lost to a subscriber, or may have been. Passed to `on_error`, never raised.
+
+    Attributes:
+        room: The room's name.
+        seq: Everything up to this seq has been delivered or is lost.
+        reason: "retention" if they were pruned unread, "online_only" if they were not stored, or
+            "epoch" if the subscriber's position is from another cluster or ahead of the room.
+    """
 
     def __init__(self, room: str, seq: int, reason: str) -> None:
         super().__init__(room, seq, reason)
@@ -157,7 +222,14 @@ class Gap(VersionPruned):
 
 @dataclass(frozen=True)
 class Token:
-    """`secret` is what a client passes as its token. It is empty except when just made."""
+    """An access token. `create_token` describes the fields that it sets.
+
+    Attributes:
+        id: Names the token, as in `revoke_token`. It is not secret.
+        expires: In UTC, or None if it never expires.
+        send_rate: How many messages it may send in what period, or None for no limit.
+        secret: What a client passes as `token`. Empty except in the result of `create_token`.
+    """
 
     id: str
     identity: str

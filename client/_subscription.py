@@ -1,4 +1,4 @@
-"""What every subscription shares: it is reopened from its cursor until it is closed."""
+"""The base of all subscriptions: flow control, and reopening from the cursor after a failure."""
 
 import abc
 import asyncio
@@ -6,7 +6,7 @@ import time
 from typing import Self
 
 from raftcast.client._endpoints import backoff_seconds
-from raftcast.client._link import Exchange, Link
+from raftcast.client._link import Link, Listener
 from raftcast.core import limits
 from raftcast.core.errors import InternalError, LimitExceeded, RaftcastError, error_from_code
 from raftcast.core.frames import FrameLoad
@@ -33,7 +33,7 @@ class Subscription(abc.ABC):
         if self._is_used:
             raise RuntimeError("a subscription can be entered only once")
         self._is_used = True
-        self._link.attach(self._exchange)
+        self._link.attach(self._listener)
         try:
             async with asyncio.timeout(self._timeout):
                 while not self._is_open:
@@ -53,8 +53,8 @@ class Subscription(abc.ABC):
             raise RuntimeError("enter the subscription with `async with` or `with` to read it")
 
     @property
-    def _exchange(self) -> Exchange:
-        return Exchange(self._subscribe_if_needed, self._fail)
+    def _listener(self) -> Listener:
+        return Listener(self._subscribe_if_needed, self._fail)
 
     def _fail(self, error: RaftcastError) -> None:
         self._error = error
@@ -62,11 +62,11 @@ class Subscription(abc.ABC):
 
     @abc.abstractmethod
     def _request(self) -> Request:
-        """What opens the subscription from its cursor."""
+        """Build the request that opens the subscription from its cursor."""
 
     @abc.abstractmethod
     def _on_notice(self, response: Response) -> None:
-        """Take a notice, and see that its size is passed to `_consumed` in the end."""
+        """Handle a notice. Its whole size must eventually be passed to `_consumed`."""
 
     def _on_error(self, error: RaftcastError) -> None:
         if isinstance(error, InternalError | LimitExceeded):
@@ -81,7 +81,7 @@ class Subscription(abc.ABC):
         await self._progress.wait()
 
     async def _wait_to_iterate(self) -> None:
-        """For an iterator with nothing to yield."""
+        """Wait for more to yield, or end the iteration if the subscription is closed."""
         self._check_entered()
         if self._is_closed and not self._error:
             raise StopAsyncIteration
@@ -147,7 +147,7 @@ class Subscription(abc.ABC):
 
     def _close(self) -> None:
         self._is_closed = True
-        self._link.detach(self._exchange)
+        self._link.detach(self._listener)
         self._cancel()
         if self._retry:
             self._retry.cancel()

@@ -54,7 +54,7 @@ class VersionSubscription(Subscription):
         return fresh
 
     def _move_cursor(self, received: int, announced: int) -> None:
-        """Only a prefix lets a node say that it has sent versions which did not arrive."""
+        """The node's version may be ahead of those received only if a prefix filters them."""
         if announced > received and not self._template.prefix:
             raise InternalError(f"versions {received + 1} to {announced} did not arrive")
         self._cursor = max(received, announced)

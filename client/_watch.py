@@ -12,17 +12,17 @@ from raftcast.protos import watch_pb2
 
 
 @dataclass(slots=True)
-class _Run:
-    """Kept as it arrived: an object for each waiting change would keep the collector busy."""
+class _UnreadBatch:
+    """Changes as they arrived. An object for each would slow the garbage collector."""
 
     changes: Sequence[watch_pb2.Change]
     versions: Sequence[int]
     position: int  # Counted from the end, since `versions` leaves out repeats at the start.
-    share: int  # Of the credit, for each change.
+    credit_bytes: int  # Returned to the node for each change that is read.
 
 
 class Watch(VersionSubscription):
-    """Enter it with `async with`, then read it with `async for`."""
+    """A document's versions. Enter it with `async with`, then read it with `async for`."""
 
     def __init__(
         self,
@@ -34,17 +34,18 @@ class Watch(VersionSubscription):
     ) -> None:
         super().__init__(link, template, timeout)
         self._cursor, self._cursor_epoch = after_version, epoch
-        self._unread: deque[_Run] = deque()
+        self._unread: deque[_UnreadBatch] = deque()
 
     @property
     def version(self) -> int:
-        """Everything up to this version has been read. With `epoch`, it resumes a later watch."""
+        """The version up to which all has been read. Save it, with `epoch`, to resume later."""
         if not self._unread:
             return self._cursor or 0
         return self._unread[0].versions[self._unread[0].position] - 1
 
     @property
     def epoch(self) -> str:
+        """The id of the cluster that `version` belongs to."""
         return self._cursor_epoch
 
     def __aiter__(self) -> Self:
@@ -53,13 +54,13 @@ class Watch(VersionSubscription):
     async def __anext__(self) -> Change:
         while not self._unread:
             await self._wait_to_iterate()
-        run = self._unread[0]
-        change = Change(run.versions[run.position], run.changes, run.position)
-        run.position += 1
-        if not run.position:
+        batch = self._unread[0]
+        change = Change(batch.versions[batch.position], batch.changes, batch.position)
+        batch.position += 1
+        if not batch.position:
             self._unread.popleft()
-        self._unread_bytes -= run.share
-        self._consumed(run.share)
+        self._unread_bytes -= batch.credit_bytes
+        self._consumed(batch.credit_bytes)
         return change
 
     def _on_watch_notice(
@@ -73,7 +74,7 @@ class Watch(VersionSubscription):
                 versions = self._advance(changes := notice.changes)
                 if count := len(versions):
                     share, size = divmod(size, count)
-                    self._unread.append(_Run(changes.changes, versions, -count, share))
+                    self._unread.append(_UnreadBatch(changes.changes, versions, -count, share))
                     self._unread_bytes += share * count
             case "keepalive":
                 self._move_cursor(self._cursor or 0, notice.keepalive.version)

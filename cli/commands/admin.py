@@ -64,7 +64,7 @@ def _row(node: "NodeStatus") -> list[object]:
 
 
 def _describe_formats(nodes: list["NodeStatus"]) -> str | None:
-    """During an upgrade, which nodes are left."""
+    """During an upgrade, name the nodes that still run an older release."""
     newest = max(node.highest_format for node in nodes)
     if old := [node.id for node in nodes if 0 < node.highest_format < newest]:
         return f"format {newest} becomes active when all nodes read it: upgrade {', '.join(old)}"

@@ -13,7 +13,7 @@ import typer
 from raftcast.cli.command import examples
 from raftcast.cli.connecting import Cluster, client_command
 from raftcast.cli.options import STANDARD_STREAM
-from raftcast.cli.output import complain, say, warn
+from raftcast.cli.output import say, say_stderr, warn
 from raftcast.core.errors import ValidationError
 from raftcast.core.limits import MIB
 
@@ -22,9 +22,14 @@ from raftcast.core.limits import MIB
 @client_command
 def backup(
     cluster: Cluster,
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="Or - for standard output.")],
+    file: Annotated[
+        Path, typer.Argument(metavar="FILE", help="The file to write, or - for standard output.")
+    ],
     stale: Annotated[
-        bool, typer.Option("--stale", help="Take what is left, even without a quorum.")
+        bool,
+        typer.Option(
+            "--stale", help="Take the most up-to-date node's copy, even without a quorum."
+        ),
     ] = False,
 ) -> None:
     """Save all documents, rooms, tokens and settings, while the cluster runs."""
@@ -39,7 +44,7 @@ def backup(
     with target as opened, byte_progress("Backing up") as show:
         made = cluster.run(lambda client: client.backup(opened, stale=stale, on_progress=show))
         opened.flush()
-    (complain if is_piped else say)(
+    (say_stderr if is_piped else say)(
         f"backed up {made.size_bytes / MIB:,.1f} MiB from {made.node}: "
         f"cluster {made.epoch} up to entry {made.applied_index}"
     )
@@ -47,9 +52,16 @@ def backup(
 
 @examples("restore monday.backup --data-dir data/n1")
 def restore(
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="Or - for standard input.")],
+    file: Annotated[
+        Path, typer.Argument(metavar="FILE", help="The backup, or - for standard input.")
+    ],
     data_dir: Annotated[
-        Path, typer.Option(envvar="RAFTCAST_DATA_DIR", metavar="DIR", help="Empty, or new.")
+        Path,
+        typer.Option(
+            envvar="RAFTCAST_DATA_DIR",
+            metavar="DIR",
+            help="The node's folder. It must be empty or new.",
+        ),
     ],
 ) -> None:
     """Prepare a node's folder from a backup. Do so for every node of the new cluster."""

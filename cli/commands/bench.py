@@ -30,7 +30,8 @@ def bench(
         int, typer.Option(min=1, max=1_000_000, help="Versions in each of the two bursts.")
     ] = 2000,
     watchers: Annotated[
-        int, typer.Option(min=1, max=10_000, help="Each has a connection of its own.")
+        int,
+        typer.Option(min=1, max=10_000, help="How many watchers, each with its own connection."),
     ] = 100,
     json: Json = False,
 ) -> None:

@@ -17,7 +17,7 @@ from raftcast.cli.layout import (
     local_nodes,
 )
 from raftcast.cli.local_cluster import LocalCluster, check_ports
-from raftcast.cli.output import complain, say, say_table
+from raftcast.cli.output import say, say_stderr, say_table
 from raftcast.cluster.storage.disk import Folder
 from raftcast.core.errors import FatalError
 
@@ -28,7 +28,9 @@ _POLL_SECONDS = 0.1
 
 @examples("dev", "dev --nodes 1 --port 8400")
 def dev(
-    nodes: Annotated[int, typer.Option(metavar="1|3|5")] = DEFAULT_NODES,
+    nodes: Annotated[
+        int, typer.Option(metavar="1|3|5", help="How many nodes to run.")
+    ] = DEFAULT_NODES,
     port: Annotated[
         int,
         typer.Option(
@@ -37,9 +39,9 @@ def dev(
             help="Node n takes PORT+n for gRPC, PORT+10+n for HTTP and PORT+20+n for its peers.",
         ),
     ] = DEFAULT_BASE_PORT,
-    data_dir: Annotated[Path, typer.Option(metavar="DIR", help="Kept between runs.")] = Path(
-        ".raftcast"
-    ),
+    data_dir: Annotated[
+        Path, typer.Option(metavar="DIR", help="The folder for data and logs, kept between runs.")
+    ] = Path(".raftcast"),
 ) -> None:
     """Run a cluster on loopback, without authentication, until interrupted."""
     if nodes not in CLUSTER_SIZES:
@@ -88,14 +90,14 @@ async def _keep_running(cluster: LocalCluster, node: str) -> None:
         while (code := cluster.processes[node].poll()) is None:  # noqa: ASYNC110
             await asyncio.sleep(_POLL_SECONDS)
         cause = f"signal {-code}" if code < 0 else cluster.last_log_line(node)
-        complain(f"{node} ended ({cause}); it starts again in {RESTART_SECONDS:g} s")
+        say_stderr(f"{node} ended ({cause}); it starts again in {RESTART_SECONDS:g} s")
         await asyncio.sleep(RESTART_SECONDS)
         cluster.start(node)
         try:
             await cluster.wait_until_ready(node)
         except FatalError as error:
-            complain(str(error))
+            say_stderr(str(error))
             if (cluster.processes[node].poll() or 0) > 0:
                 return
         else:
-            complain(f"{node} is back, with pid {cluster.processes[node].pid}")
+            say_stderr(f"{node} is back, with pid {cluster.processes[node].pid}")

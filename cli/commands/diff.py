@@ -12,7 +12,7 @@ from raftcast.cli.options import (
     Json,
     parse_document,
 )
-from raftcast.cli.output import Style, as_json, complain, say
+from raftcast.cli.output import Style, as_json, say, say_stderr
 from raftcast.core.errors import NotFound, ValidationError
 
 if TYPE_CHECKING:
@@ -57,7 +57,7 @@ def diff(
         say(f"--- {titles[0]}", f"+++ {titles[1]}", style=Style.BOLD)
         difference.show()
     else:
-        complain(f"{titles[0]} and {titles[1]} are the same")
+        say_stderr(f"{titles[0]} and {titles[1]} are the same")
     if difference and exit_code:
         raise typer.Exit(1)
 

@@ -15,7 +15,7 @@ from raftcast.cli.options import (
     Prefix,
     parse_document,
 )
-from raftcast.cli.output import Style, as_json, complain, say, say_file, warn
+from raftcast.cli.output import Style, as_json, say, say_file, say_stderr, warn
 from raftcast.core import limits
 from raftcast.core.names import not_found
 
@@ -67,7 +67,9 @@ def get(
 def history(
     cluster: Cluster,
     document: Document,
-    limit: Annotated[int, typer.Option(metavar="N")] = limits.DEFAULT_HISTORY_VERSIONS,
+    limit: Annotated[
+        int, typer.Option(metavar="N", help="The most versions to list.")
+    ] = limits.DEFAULT_HISTORY_VERSIONS,
     before: Annotated[int | None, typer.Option(metavar="N", help="Only older versions.")] = None,
     json: Json = False,
 ) -> None:
@@ -79,7 +81,7 @@ def history(
     if json:
         say(as_json([_change_fields(change) for change in changes]))
     elif not changes:
-        complain(f"{document} has no such versions")
+        say_stderr(f"{document} has no such versions")
     else:
         for change in changes:
             _say_change(change)
@@ -107,7 +109,7 @@ def watch(
             project, branch, after_version=after, epoch=epoch, prefix=prefix
         ) as changes:
             watching = True
-            complain(f"watching {document} after version {changes.version}")
+            say_stderr(f"watching {document} after version {changes.version}")
             async for change in changes:
                 if json:
                     say(as_json(_change_fields(change)))

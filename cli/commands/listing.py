@@ -11,7 +11,7 @@ from raftcast.cli.connecting import Cluster, client_command
 from raftcast.cli.options import (
     Json,
 )
-from raftcast.cli.output import as_json, complain, say, say_table
+from raftcast.cli.output import as_json, say, say_stderr, say_table
 from raftcast.core import limits
 
 if TYPE_CHECKING:
@@ -25,10 +25,10 @@ def list_(
     prefix: Annotated[
         str, typer.Argument(metavar="PREFIX", help="Only names that start with this.")
     ] = "",
-    only_documents: Annotated[bool, typer.Option("--documents", help="No rooms.")] = False,
-    only_rooms: Annotated[bool, typer.Option("--rooms", help="No documents.")] = False,
+    only_documents: Annotated[bool, typer.Option("--documents", help="List no rooms.")] = False,
+    only_rooms: Annotated[bool, typer.Option("--rooms", help="List no documents.")] = False,
     limit: Annotated[
-        int, typer.Option(metavar="N", min=1, max=1_000_000, help="Of each kind.")
+        int, typer.Option(metavar="N", min=1, max=1_000_000, help="The most to list of each kind.")
     ] = limits.DEFAULT_LISTED,
     after: Annotated[str, typer.Option(metavar="NAME", help="Only names after this one.")] = "",
     json: Json = False,
@@ -37,7 +37,7 @@ def list_(
 
     async def read(client: "AsyncClient") -> tuple[list["DocumentInfo"], list["RoomInfo"]]:
         documents, rooms = [], []
-        if only_documents or not only_rooms:  # One more than the limit tells whether it goes on.
+        if only_documents or not only_rooms:  # One extra item shows whether there are more.
             documents = await client.list_documents(prefix, after=after, limit=limit + 1)
         if only_rooms or not only_documents:
             rooms = await client.list_rooms(prefix, after=after, limit=limit + 1)
@@ -59,12 +59,12 @@ def list_(
         return
     if not documents and not rooms:
         narrowed = " with such a name" if prefix or after else ""
-        complain(f"there is nothing{narrowed} that this token may see")
+        say_stderr(f"there is nothing{narrowed} that this token may see")
     for number, kind in enumerate(kind for kind in kinds if kinds[kind]):
         if number:
             say("")
         say_table(tables[kind])
         if len(kinds[kind]) > limit:
-            complain(
+            say_stderr(
                 f"there are more: add --{kind} --after={shlex.quote(str(tables[kind][-1][0]))}"
             )

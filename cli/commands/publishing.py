@@ -34,7 +34,7 @@ IfVersion = Annotated[
     int | None, typer.Option(metavar="N", help="Only if the document is at this version.")
 ]
 
-_ATTEMPTS = 20  # Each is lost only to another writer's version.
+_ATTEMPTS = 20  # An attempt is repeated only if another writer published first.
 
 
 @examples(
@@ -52,7 +52,9 @@ def publish(
             metavar="KEY=TEXT | KEY:=JSON", help="Such as db.host=10.0.0.5 db.pool:=20."
         ),
     ] = None,
-    delete: Annotated[list[str] | None, typer.Option(metavar="KEY", help="Repeatable.")] = None,
+    delete: Annotated[
+        list[str] | None, typer.Option(metavar="KEY", help="Delete this key. Repeatable.")
+    ] = None,
     files: Annotated[
         list[Path] | None,
         typer.Option("--file", "-f", metavar="FILE", help="Publish what differs from this file."),
@@ -198,15 +200,15 @@ class _Edit:
     async def publish_difference(
         self, client: "AsyncClient", replace: bool, dry_run: bool
     ) -> tuple[int, Difference]:
-        """The write is conditional on the version compared with, so no other slips between."""
+        """Compare and swap: the write is conditional on the version that was compared."""
         for attempts_left in reversed(range(_ATTEMPTS)):
             now = await client.get(self.project, self.branch)
             wanted = self.values if replace else now.data | self.values
             difference = Difference(now.data, {k: wanted[k] for k in wanted.keys() - self.deleted})
             if not difference:
                 break
-            is_at = None, now.version, 0 if now.removed else None
-            if self.if_version not in is_at or self.epoch not in (None, now.epoch):
+            matching = None, now.version, 0 if now.removed else None
+            if self.if_version not in matching or self.epoch not in (None, now.epoch):
                 raise Conflict(
                     f"{self.project}/{self.branch} is at version {now.version} of epoch {now.epoch}"
                 )

@@ -10,13 +10,13 @@ from raftcast.cli.options import (
     IdempotencyKey,
     Json,
 )
-from raftcast.cli.output import as_json, complain, say, say_table
+from raftcast.cli.output import as_json, say, say_stderr, say_table
 from raftcast.core.values import parse_value
 
 if TYPE_CHECKING:
     from raftcast.client import AsyncClient, Message
 
-Room = Annotated[str, typer.Argument(metavar="ROOM")]
+Room = Annotated[str, typer.Argument(metavar="ROOM", help="The room's name, such as deploys.")]
 
 
 @examples("send deploys 'shop is live' --mention bob", "send deploys psst --to bob")
@@ -28,7 +28,10 @@ def send(
     to: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="Only to this identity. Repeatable.")
     ] = None,
-    mention: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Repeatable.")] = None,
+    mention: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Highlight it for this identity. Repeatable."),
+    ] = None,
     raw: Annotated[
         bool, typer.Option("--raw", help="TEXT is JSON, and the whole payload.")
     ] = False,
@@ -56,7 +59,7 @@ def send(
         say(f"{room} #{receipt.seq} {receipt.status}")
     else:
         why = "nobody else is named" if to else f"nobody else has joined {room}"
-        complain(f"{receipt.status}: {why}, and a sender never gets its own message")
+        say_stderr(f"{receipt.status}: {why}, and a sender never gets its own message")
     if not receipt.seq:
         raise typer.Exit(1)
 
@@ -69,7 +72,7 @@ def listen(
         str | None, typer.Argument(metavar="ROOM", help="Joins it. Without: all of your rooms.")
     ] = None,
     ack: Annotated[
-        bool, typer.Option("--ack", help="Acknowledge what is printed, so it comes no more.")
+        bool, typer.Option("--ack", help="Acknowledge what is printed, so it is not redelivered.")
     ] = False,
     json: Json = False,
 ) -> None:
@@ -80,10 +83,10 @@ def listen(
         nonlocal listening
         async with client.subscribe(room, auto_ack=ack) as messages:
             listening = True
-            complain(f"listening in {room or 'all of your rooms'}")
+            say_stderr(f"listening in {room or 'all of your rooms'}")
             async for message in messages:
                 say(as_json(_message_fields(message)) if json else _message_line(message))
-        complain(f"this identity has left {room}")
+        say_stderr(f"this identity has left {room}")
 
     cluster.run(follow, wants_warnings=lambda: listening)
 
@@ -105,7 +108,7 @@ def who(
             has_heading=False,
         )
     else:
-        complain(f"nobody has joined {room}")
+        say_stderr(f"nobody has joined {room}")
 
 
 def _message_line(message: "Message") -> str:

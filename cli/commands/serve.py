@@ -64,7 +64,7 @@ def serve(
         Path | None, _flag("tls-ca", "FILE", "The authority behind every node's certificate.")
     ] = None,
     log_format: Annotated[
-        LogFormat, _flag("log-format", None, "Either has one line for each event.")
+        LogFormat, _flag("log-format", None, "Log each event as a line of text or of JSON.")
     ] = LogFormat.TEXT,
     watch_buffer: Annotated[
         int, _flag("watch-buffer", "N", "Events that a stalled watcher may miss.")
@@ -78,30 +78,33 @@ def serve(
     keepalive: Annotated[
         str, _flag("keepalive", "SECONDS", "The longest silence on a stream.")
     ] = f"{limits.DEFAULT_KEEPALIVE_SECONDS:g}",
-    stop_with_stdin: Annotated[bool, typer.Option("--stop-with-stdin", hidden=True)] = False,
+    stop_with_stdin: Annotated[
+        bool,
+        typer.Option("--stop-with-stdin", hidden=True, help="Stop when standard input closes."),
+    ] = False,
 ) -> None:
     """Run one node of a cluster."""
     voters = _parse_peers(peers)
     if node not in voters:
-        raise _bad("id", f"{quoted(node)} is not one of --peers ({', '.join(voters)})")
+        raise _bad_flag("id", f"{quoted(node)} is not one of --peers ({', '.join(voters)})")
     listeners = {"grpc": _address("grpc", grpc), "http": _address("http", http)}
     raft_address = _address("raft", raft) if raft else voters[node]
-    grpc_address = _reachable("advertise-grpc", advertise_grpc or grpc, voters[node].host)
-    http_address = _reachable("advertise-http", advertise_http or http, grpc_address.host)
+    grpc_address = _advertised_address("advertise-grpc", advertise_grpc or grpc, voters[node].host)
+    http_address = _advertised_address("advertise-http", advertise_http or http, grpc_address.host)
     for flag, count in {
         "watch-buffer": watch_buffer,
         "watch-event-retain": watch_event_retain,
     }.items():
         if count < 0:
-            raise _bad(flag, "it must not be negative")
+            raise _bad_flag(flag, "it must not be negative")
     periods = _seconds("slow-after", slow_after), _seconds("keepalive", keepalive)
     for flag, address in (listeners | {"raft" if raft else "peers": raft_address}).items():
         if no_auth and not address.is_loopback:
-            raise _bad(flag, f"with --no-auth it must be a loopback address, not {address}")
+            raise _bad_flag(flag, f"with --no-auth it must be a loopback address, not {address}")
     tls_files = {"tls-cert": tls_cert, "tls-key": tls_key, "tls-ca": tls_ca}
     for flag, path in tls_files.items():
         if not path and any(tls_files.values()):
-            raise _bad(flag, "TLS needs all of --tls-cert, --tls-key and --tls-ca")
+            raise _bad_flag(flag, "TLS needs all of --tls-cert, --tls-key and --tls-ca")
 
     start_logging(node, log_format)
     with failures_logged(log_format):
@@ -141,7 +144,7 @@ def serve(
         )
 
 
-def _bad(flag: str, reason: str) -> typer.BadParameter:
+def _bad_flag(flag: str, reason: str) -> typer.BadParameter:
     return typer.BadParameter(reason, param_hint=f"'--{flag}'")
 
 
@@ -149,10 +152,10 @@ def _address(flag: str, text: str) -> Address:
     try:
         return Address.parse(text)
     except ValidationError as error:
-        raise _bad(flag, str(error)) from None
+        raise _bad_flag(flag, str(error)) from None
 
 
-def _reachable(flag: str, text: str, known_host: str) -> Address:
+def _advertised_address(flag: str, text: str, known_host: str) -> Address:
     address = _address(flag, text)
     return Address(known_host, address.port) if address.host in _EVERY_INTERFACE else address
 
@@ -162,7 +165,9 @@ def _seconds(flag: str, text: str) -> float:
         seconds = float(text.removesuffix("s"))
         if _SHORTEST_PERIOD_SECONDS <= seconds <= _LONGEST_PERIOD_SECONDS:
             return seconds
-    raise _bad(flag, f"give {_SHORTEST_PERIOD_SECONDS:g} to {_LONGEST_PERIOD_SECONDS:g} seconds")
+    raise _bad_flag(
+        flag, f"give {_SHORTEST_PERIOD_SECONDS:g} to {_LONGEST_PERIOD_SECONDS:g} seconds"
+    )
 
 
 def _parse_peers(text: str) -> dict[str, Address]:
@@ -170,12 +175,12 @@ def _parse_peers(text: str) -> dict[str, Address]:
     for item in text.split(","):
         voter, equals, address = item.strip().partition("=")
         if not equals or not _NODE_ID.fullmatch(voter):
-            raise _bad("peers", f"{quoted(item)} is not ID=HOST:PORT, with an id such as n1")
+            raise _bad_flag("peers", f"{quoted(item)} is not ID=HOST:PORT, with an id such as n1")
         if voter in voters or _address("peers", address) in voters.values():
-            raise _bad("peers", f"{quoted(item)} repeats an id or an address")
+            raise _bad_flag("peers", f"{quoted(item)} repeats an id or an address")
         voters[voter] = _address("peers", address)
     if len(voters) not in CLUSTER_SIZES:
-        raise _bad("peers", f"a cluster has 1, 3 or 5 voters, not {len(voters)}")
+        raise _bad_flag("peers", f"a cluster has 1, 3 or 5 voters, not {len(voters)}")
     return voters
 
 

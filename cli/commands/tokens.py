@@ -12,7 +12,7 @@ from raftcast.cli.options import (
     IdempotencyKey,
     Json,
 )
-from raftcast.cli.output import as_json, complain, say, say_table
+from raftcast.cli.output import as_json, say, say_stderr, say_table
 from raftcast.core import limits
 
 if TYPE_CHECKING:
@@ -33,13 +33,19 @@ def create(
     grant: Annotated[
         list[str], typer.Option(help="read:GLOB, write:GLOB, room:GLOB or admin. Repeatable.")
     ],
-    display_name: Annotated[str | None, typer.Option(help="Stamped on its messages.")] = None,
-    agent_type: Annotated[str | None, typer.Option(help="Stamped on its messages.")] = None,
+    display_name: Annotated[
+        str | None, typer.Option(help="The sender's name on its messages.")
+    ] = None,
+    agent_type: Annotated[
+        str | None, typer.Option(help="The sender's type on its messages.")
+    ] = None,
     expires: Annotated[
-        str | None, typer.Option(metavar="DURATION", help="Such as 90s, 15m, 12h or 30d.")
+        str | None,
+        typer.Option(metavar="DURATION", help="Its lifetime, such as 90s, 15m, 12h or 30d."),
     ] = None,
     send_rate: Annotated[
-        str | None, typer.Option(metavar="N/PERIOD", help="Such as 5/s, 60/m or 100/10m.")
+        str | None,
+        typer.Option(metavar="N/PERIOD", help="Its message limit, such as 5/s, 60/m or 100/10m."),
     ] = None,
     json: Json = False,
 ) -> None:
@@ -59,7 +65,7 @@ def create(
     if json:
         say(as_json(_token_fields(made) | {"secret": made.secret}))
     else:
-        complain(f"made token {made.id} for {made.identity}")
+        say_stderr(f"made token {made.id} for {made.identity}")
         say(made.secret)
 
 

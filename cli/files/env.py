@@ -38,7 +38,7 @@ def read_env(text: str, warn: Callable[[str], None]) -> dict[str, str]:
 
 
 def write_env(values: Mapping[str, Any], warn: Callable[[str], None]) -> str:
-    text = "".join(f"{key}={_spelt(key, value)}\n" for key, value in values.items())
+    text = "".join(f"{key}={_format_value(key, value)}\n" for key, value in values.items())
     if untyped := [key for key, value in values.items() if not isinstance(value, str)]:
         warn(f"env holds only text, so numbers and booleans become text, as {quoted(untyped[0])}")
     if odd := [key for key in values if not _SHELL_NAME.fullmatch(key)]:
@@ -48,8 +48,8 @@ def write_env(values: Mapping[str, Any], warn: Callable[[str], None]) -> str:
     return text
 
 
-def _spelt(key: str, value: Any) -> str:
-    """So that a shell that sources the file reads the same text, and runs nothing."""
+def _format_value(key: str, value: Any) -> str:
+    """Quote a value so that a shell that sources the file reads it unchanged and runs nothing."""
     if not _NAME.fullmatch(key):
         reason = "a name has only letters, digits and _.-"
     elif isinstance(value, int | float):

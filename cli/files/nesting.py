@@ -35,7 +35,7 @@ def flatten(
 
 
 def check_shapes(kept: Collection[str], added: Collection[str]) -> None:
-    """A value that a file has turned into a map, or the reverse, must not stay beside it."""
+    """Refuse a change that would leave both a key `a` and a key `a.b` in the document."""
     for key in added:
         if old := next((outer for outer in _outer_keys(key) if outer in kept), None):
             raise ValidationError(

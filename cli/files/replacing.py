@@ -18,18 +18,18 @@ def holds(path: Path, content: bytes) -> bool:
 
 @contextlib.contextmanager
 def replacing(path: Path, mode: int | None = None) -> Iterator[BinaryIO]:
-    """It keeps its mode, unless one is given, and if it can its owner. A link is followed."""
+    """Keeps the file's mode, unless one is given, and its owner if allowed. Follows symlinks."""
     target = path.resolve()
     old = target.stat() if target.exists() else None
     if old and not stat.S_ISREG(old.st_mode):
         raise ValidationError(f"{path} is not a regular file")
     if old and mode is None:
         mode = stat.S_IMODE(old.st_mode)
-    draft = target.with_name(f".raftcast-{secrets.token_hex(8)}")
+    temporary = target.with_name(f".raftcast-{secrets.token_hex(8)}")
     try:
-        # Never more open than it is to be, since it may hold secrets.
+        # It may hold secrets, so its permissions are never wider than the final ones.
         flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
-        descriptor = os.open(draft, flags, 0o666 if mode is None else 0o600)
+        descriptor = os.open(temporary, flags, 0o666 if mode is None else 0o600)
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(target.parent)) from None
     try:
@@ -43,7 +43,7 @@ def replacing(path: Path, mode: int | None = None) -> Iterator[BinaryIO]:
             yield file
             file.flush()
             os.fsync(descriptor)
-        draft.replace(target)
+        temporary.replace(target)
     finally:
-        draft.unlink(missing_ok=True)
+        temporary.unlink(missing_ok=True)
     sync_folder(target.parent)

@@ -23,12 +23,12 @@ _CORE_SCHEMA = re.compile(
     r"|(?P<float>[-+]?(?:\.[0-9]+|[0-9]+(?:\.[0-9]*)?)(?:[eE][-+]?[0-9]+)?"
     r"|[-+]?\.(?:inf|Inf|INF)|\.(?:nan|NaN|NAN))"
 )
-# A file mode, a telephone number, a version, a commit.
-_PERHAPS_TEXT = re.compile(r"[-+]?0[0-9].*|\+[0-9]{5,}|[1-9][0-9]*\.[1-9]+0|[0-9]{2,}e[0-9]+")
+# Numbers that were probably meant as text: a file mode, phone number, version or commit hash.
+_AMBIGUOUS_NUMBER = re.compile(r"[-+]?0[0-9].*|\+[0-9]{5,}|[1-9][0-9]*\.[1-9]+0|[0-9]{2,}e[0-9]+")
 _INVISIBLE = {"\t": "a tab", "\xa0": "a no-break space", "\ufeff": "a byte order mark"}
 _LOOSE_TIME = re.compile(r"[0-9]{4}-[0-9]{1,2}-[0-9]{1,2}[t \t]")  # Others are ISO text already.
 _MAX_DEPTH = 2 * limits.MAX_VALUE_DEPTH
-_NODE_BYTES = 4  # What any value takes in a file, at the least, beside its text.
+_NODE_BYTES = 4  # The least that a value takes in a file, apart from its text.
 
 
 def read_yaml(text: str, warn: Callable[[str], None]) -> Any:
@@ -39,7 +39,7 @@ def read_yaml(text: str, warn: Callable[[str], None]) -> Any:
         mark, start = error.problem_mark, error.context_mark
         context = f", {error.context} from line {start.line + 1}" if start else ""
         line = mark.line + 1 if mark else 1
-        hint = _hidden_character(text, line)
+        hint = _invisible_character_hint(text, line)
         raise ValidationError(f"line {line}: {error.problem}{context}{hint}") from None
     except yaml.reader.ReaderError as error:
         line = text.encode().count(b"\n", 0, error.position) + 1
@@ -48,8 +48,8 @@ def read_yaml(text: str, warn: Callable[[str], None]) -> Any:
         raise type(error)(f"line {builder.line}: {error}") from None
 
 
-def _hidden_character(text: str, error_line: int) -> str:
-    """The parser may stumble only on the line after it."""
+def _invisible_character_hint(text: str, error_line: int) -> str:
+    """Also checks the previous line, since the parser may report the error one line late."""
     lines = text.split("\n")
     for number in range(min(error_line, len(lines)), max(error_line - 2, 0), -1):
         for character, name in _INVISIBLE.items():
@@ -109,7 +109,7 @@ class _Builder:
         if depth > _MAX_DEPTH:
             raise LimitExceeded(f"it is nested more than {_MAX_DEPTH} deep")
         if start.tag not in (None, "!", f"{_TAG}map", f"{_TAG}seq"):
-            raise _foreign_tag(start.tag)
+            raise _unsupported_tag(start.tag)
         if isinstance(start, yaml.MappingStartEvent):
             return self._map(depth)
         items = []
@@ -136,7 +136,7 @@ class _Builder:
 
     def _key(self, event: yaml.Event, depth: int) -> str:
         if isinstance(event, yaml.ScalarEvent):
-            event.tag = f"{_TAG}str"  # As it was written, be it 404 or true.
+            event.tag = f"{_TAG}str"  # A key is always text, even 404 or true.
             if not event.style and (name := _INVISIBLE.get(event.value[:1])):
                 raise ValidationError(f"it begins with {name}; indent with plain spaces")
         if not isinstance(key := self._value(event, depth), str):
@@ -150,7 +150,7 @@ class _Builder:
         match = _CORE_SCHEMA.fullmatch(text)
         kind = match.lastgroup if match else "timestamp"
         if tag not in ("", kind) and (tag, kind) != ("float", "int"):
-            raise _foreign_tag(event.tag)
+            raise _unsupported_tag(event.tag)
         match tag or kind:
             case "null":
                 return None
@@ -163,7 +163,7 @@ class _Builder:
             number = int(text, 0 if text[:2] in ("0o", "0x") else 10) if is_whole else float(text)
         except ValueError:
             raise ValidationError(f"JSON cannot hold the number {quoted(text)}") from None
-        if _PERHAPS_TEXT.fullmatch(text):
+        if _AMBIGUOUS_NUMBER.fullmatch(text):
             self._warn(f"line {self.line}: {text} is the number {number}; quotes keep it as text")
         return number
 
@@ -177,7 +177,7 @@ def _as_iso(text: str) -> str:
     return text
 
 
-def _foreign_tag(tag: str | None) -> ValidationError:
+def _unsupported_tag(tag: str | None) -> ValidationError:
     shown = quoted(str(tag).replace(_TAG, "!!"))
     return ValidationError(f"the tag {shown} does not make a JSON value here")
 
