@@ -1,7 +1,7 @@
 """The client's calls about the cluster and its tokens."""
 
 import dataclasses
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import timedelta
 from typing import BinaryIO
 
@@ -161,6 +161,8 @@ class AdminCalls(BaseClient):
         if expires_in is not None:
             request.expires_in_ms = _milliseconds("expires_in", expires_in, 2**53)
         if send_rate is not None:
+            if not isinstance(send_rate, Sequence) or len(send_rate) != 2:
+                raise ValidationError("send_rate must be a pair: messages, and a timedelta")
             messages, period = send_rate
             check_number("a send rate's messages", messages, 1, _UINT32)
             request.send_rate.messages = messages

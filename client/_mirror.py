@@ -9,8 +9,15 @@ from typing import Any
 from raftcast.client._link import Link
 from raftcast.client._models import Snapshot, decode_values
 from raftcast.client._versions import VersionSubscription
-from raftcast.core.errors import NotFound, RaftcastError, Unavailable, VersionPruned
-from raftcast.core.names import not_found
+from raftcast.core import limits
+from raftcast.core.errors import (
+    NotFound,
+    RaftcastError,
+    Unavailable,
+    ValidationError,
+    VersionPruned,
+)
+from raftcast.core.names import check_number, not_found
 from raftcast.protos.watch_pb2 import Change, SnapshotChunk, WatchRequest, WatchResponse
 
 
@@ -50,7 +57,8 @@ class Mirror(VersionSubscription, Mapping[str, Any]):
     def snapshot(self) -> Snapshot:
         """Return a copy of the current content, which later versions do not change."""
         with self._lock:
-            return Snapshot(self._version, self._epoch, dict(self._data))
+            is_removal = 0 < self._version == self._removed_at
+            return Snapshot(self._version, self._epoch, dict(self._data), is_removal)
 
     async def updates(self) -> AsyncIterator[Snapshot]:
         """Yield the content now, and after each change. A slow reader skips to the newest."""
@@ -76,7 +84,9 @@ class Mirror(VersionSubscription, Mapping[str, Any]):
         Example:
             await config.wait_for(await client.publish("shop", "prod", {"db.pool": 30}))
         """
-        seconds = self._timeout if timeout is None else timeout
+        check_number("version", version, least=-limits.MAX_NUMBER)
+        if not isinstance(seconds := self._timeout if timeout is None else timeout, int | float):
+            raise ValidationError(f"timeout must be a number, not {type(timeout).__name__}")
         try:
             async with asyncio.timeout(seconds):
                 while max(self._version, self._removed_at) < version:

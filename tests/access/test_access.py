@@ -314,3 +314,9 @@ async def test_the_commands_for_tokens_and_rooms(secured, room):
             "error: the token was revoked [ERR_UNAUTHENTICATED]\n"
         )
     assert "a token is needed" in raftcast("", "status").stderr
+
+
+@pytest.mark.parametrize("rate", [60, (60,), "60", (60, 1)])
+async def test_a_send_rate_of_the_wrong_shape_is_refused(root, rate):
+    with pytest.raises(ValidationError, match=r"send.rate"):
+        await root.create_token("a", ["room:*"], send_rate=rate)

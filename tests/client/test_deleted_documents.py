@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from raftcast.client import Client, Conflict, NotFound
+from raftcast.client import Client, Conflict, NotFound, ValidationError
 
 from support.peers import Socket
 from support.real import assert_one_line, running, take, until
@@ -51,7 +51,10 @@ async def test_a_mirror_of_a_deleted_document_opens_only_if_it_may_be_missing(cl
     with pytest.raises(NotFound, match="was deleted in version 2; missing_ok"):
         await client.mirror(*doc).__aenter__()
     async with client.mirror(*doc, missing_ok=True) as mirror:
-        assert (dict(mirror), mirror.removed) == ({}, True)
+        assert (mirror.snapshot(), mirror.removed) == (await client.get(*doc), True)
+        for wrong in (mirror.wait_for("3"), mirror.wait_for(3, timeout="1")):
+            with pytest.raises(ValidationError, match="not str"):
+                await wrong
 
 
 async def test_a_mirror_that_missed_the_delete_keeps_its_values_too(launch):
