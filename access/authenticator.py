@@ -5,7 +5,7 @@ import sqlite3
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from raftcast.access.grants import ADMIN, Need, allows
+from raftcast.access.grants import ADMIN, Permission, allows
 from raftcast.access.tokens import ROOT, Tokens, has_expired, hash_secret, token_id
 from raftcast.core.clock import Clock
 from raftcast.core.credentials import SECRET_PREFIX, is_secret
@@ -30,11 +30,11 @@ class Principal:
     token: Token | None = None  # None for the root token, and without authentication.
 
     def may(self, action: str, name: str = "") -> bool:
-        return allows(self.grants, Need(action, name))
+        return allows(self.grants, Permission(action, name))
 
-    def require(self, need: Need) -> None:
-        if not allows(self.grants, need):
-            raise Forbidden(f"the token of {self.identity} lacks the grant {need}")
+    def require(self, permission: Permission) -> None:
+        if not allows(self.grants, permission):
+            raise Forbidden(f"the token of {self.identity} lacks the grant {permission}")
 
 
 class UnknownTokenError(Unauthenticated):
@@ -48,19 +48,20 @@ class Authenticator(Subject):
         self._root_hash = hash_secret(root_token) if root_token else None
         self._clock = clock
         self._log_time_ms = 0
-        self._holders: dict[str, tuple[Token, dict[Close, None]]] = {}
+        self._connections: dict[str, tuple[Token, dict[Close, None]]] = {}
         self._revoked: list[str] = []
         clock.call_later(_EXPIRY_CHECK_SECONDS, self._close_expired)
 
     @property
-    def trusts_everyone(self) -> bool:
+    def auth_is_off(self) -> bool:
         return self._root_hash is None
 
     def open(self, db: sqlite3.Connection, _settings: Settings, log_time_ms: int) -> None:
         self.tokens = tokens = Tokens(db, self._revoked.append)
         self._log_time_ms = log_time_ms
-        for id_ in [id_ for id_ in self._holders if not tokens.find(id_)]:  # Revoked in a snapshot.
-            self._close_holders(id_)
+        # A snapshot may hold revocations that this node never applied.
+        for id_ in [id_ for id_ in self._connections if not tokens.find(id_)]:
+            self._close_connections(id_)
 
     def pass_time(self, log_time_ms: int) -> None:
         self._log_time_ms = log_time_ms
@@ -68,7 +69,7 @@ class Authenticator(Subject):
 
     def announce(self) -> None:
         while self._revoked:
-            self._close_holders(self._revoked.pop())
+            self._close_connections(self._revoked.pop())
 
     def require_live(self, id_: str) -> None:
         """The node that took a write may not have known of a revocation that comes before it."""
@@ -96,19 +97,19 @@ class Authenticator(Subject):
         info = token.info
         return Principal(info.identity, info.display_name, info.agent_type, [*info.grants], token)
 
-    def hold(self, principal: Principal, close: Close) -> None:
+    def add_connection(self, principal: Principal, close: Close) -> None:
         if token := principal.token:
-            self._holders.setdefault(token.info.id, (token, {}))[1][close] = None
+            self._connections.setdefault(token.info.id, (token, {}))[1][close] = None
 
-    def release(self, principal: Principal, close: Close) -> None:
-        if principal.token and (held := self._holders.get(principal.token.info.id)):
-            held[1].pop(close, None)
-            if not held[1]:
-                del self._holders[principal.token.info.id]
+    def remove_connection(self, principal: Principal, close: Close) -> None:
+        if principal.token and (entry := self._connections.get(principal.token.info.id)):
+            entry[1].pop(close, None)
+            if not entry[1]:
+                del self._connections[principal.token.info.id]
 
-    def _close_holders(self, id_: str, reason: str = "the token was revoked") -> None:
-        if held := self._holders.pop(id_, None):
-            for close in held[1]:
+    def _close_connections(self, id_: str, reason: str = "the token was revoked") -> None:
+        if entry := self._connections.pop(id_, None):
+            for close in entry[1]:
                 close(Unauthenticated(reason))
 
     def _has_expired(self, token: Token) -> bool:
@@ -118,8 +119,10 @@ class Authenticator(Subject):
 
     def _close_expired(self) -> None:
         self._clock.call_later(_EXPIRY_CHECK_SECONDS, self._close_expired)
-        for id_ in [id_ for id_, (token, _) in self._holders.items() if self._has_expired(token)]:
-            self._close_holders(id_, "the token has expired")
+        for id_ in [
+            id_ for id_, (token, _) in self._connections.items() if self._has_expired(token)
+        ]:
+            self._close_connections(id_, "the token has expired")
 
 
 def _claimed(name: str) -> Principal:

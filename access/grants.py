@@ -10,7 +10,7 @@ from raftcast.core.names import check_printable, quoted
 ADMIN, READ, WRITE, ROOM = "admin", "read", "write", "room"
 
 
-class Need(NamedTuple):
+class Permission(NamedTuple):
     """What a request must be granted."""
 
     action: str
@@ -20,7 +20,7 @@ class Need(NamedTuple):
         return f"{self.action}:{self.name}" if self.name else self.action
 
     @classmethod
-    def parse(cls, grant: str) -> "Need":
+    def parse(cls, grant: str) -> "Permission":
         action, _, name = grant.partition(":")
         return cls(action, name)
 
@@ -29,7 +29,7 @@ class Need(NamedTuple):
         return self.action in ((READ, WRITE, ROOM) if self.name else (ADMIN, ANY_TOKEN.action))
 
 
-ANY_TOKEN = Need("any")
+ANY_TOKEN = Permission("any")
 
 
 def glob_matches(glob: str, name: str) -> bool:
@@ -48,14 +48,14 @@ def glob_matches(glob: str, name: str) -> bool:
     return True
 
 
-def allows(grants: Iterable[str], need: Need) -> bool:
-    if need == ANY_TOKEN:
+def allows(grants: Iterable[str], permission: Permission) -> bool:
+    if permission == ANY_TOKEN:
         return True
     for grant in grants:
         action, _, glob = grant.partition(":")
-        covers = action == need.action or (action, need.action) == (WRITE, READ)
+        covers = action == permission.action or (action, permission.action) == (WRITE, READ)
         # An admin could make itself any token, so refusing it anything would protect nothing.
-        if grant == ADMIN or (covers and glob_matches(glob, need.name)):
+        if grant == ADMIN or (covers and glob_matches(glob, permission.name)):
             return True
     return False
 

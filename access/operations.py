@@ -33,7 +33,7 @@ class CreateToken(Write[Authenticator]):
         return self.rpc.idempotency_scope(token), token.info.id
 
     def plan(self, token: Token, context: Context) -> Token:
-        self.state.tokens.require_room_for(token)
+        self.state.tokens.require_capacity_for(token)
         if (info := token.info).expires_ms:
             token.expires_log_ms = context.log_time_ms + info.expires_ms - info.created_ms
         return token

@@ -5,7 +5,7 @@ import sqlite3
 from collections.abc import Callable
 from typing import NamedTuple
 
-from raftcast.access.grants import ROOM, Need, allows, check_grants
+from raftcast.access.grants import ROOM, Permission, allows, check_grants
 from raftcast.core import limits
 from raftcast.core.credentials import is_secret
 from raftcast.core.errors import Conflict, LimitExceeded, ValidationError
@@ -116,7 +116,7 @@ class Tokens:
 
     # For apply
 
-    def require_room_for(self, token: Token) -> None:
+    def require_capacity_for(self, token: Token) -> None:
         if self._count >= limits.MAX_TOKENS:
             raise LimitExceeded(f"a cluster is limited to {limits.MAX_TOKENS:,} tokens")
         if self.find(token.info.id):
@@ -146,11 +146,12 @@ class Tokens:
     def may_use_room(self, identity: str, room: str, log_time_ms: int) -> bool:
         rows = self._db.execute("SELECT id FROM tokens WHERE identity = ?", (identity,)).fetchall()
         return identity == ROOT or any(
-            not has_expired(token, log_time_ms) and allows(token.info.grants, Need(ROOM, room))
+            not has_expired(token, log_time_ms)
+            and allows(token.info.grants, Permission(ROOM, room))
             for token in filter(None, (self.find(id_) for (id_,) in rows))
         )
 
-    def price_send(self, id_: str, log_time_ms: int) -> Charge | None:
+    def check_send_rate(self, id_: str, log_time_ms: int) -> Charge | None:
         """Refuse a message beyond the token's rate, over all nodes. None if it has no rate."""
         token = self.find(id_) if id_ else None
         if not token or not token.info.HasField("send_rate"):

@@ -9,10 +9,10 @@ from raftcast.broker.rooms import Room, Rooms
 
 
 class Listener(Hashable, Protocol):
-    def notice(self, room: str, news_after: int) -> bool:
+    def notify(self, room: str, new_after_seq: int) -> bool:
         """That room may have new messages after that seq. Return whether to wake the listener."""
 
-    def notice_all(self) -> None: ...
+    def notify_all(self) -> None: ...
 
 
 class ListenerIndex:
@@ -44,7 +44,7 @@ class Audience:
         self._wake = wake
         self.by_room, self.by_identity = ListenerIndex(), ListenerIndex()
         self._broadcast_rooms: dict[str, None] = {}
-        self._news_after: dict[str, int] = {}
+        self._new_after_seq: dict[str, int] = {}
         self._changed_members: dict[tuple[str, str], None] = {}
         self.rooms: Rooms
         self.mailbox: Mailbox
@@ -53,7 +53,7 @@ class Audience:
     def open(self, rooms: Rooms, mailbox: Mailbox) -> None:
         self.rooms, self.mailbox, self.recent = rooms, mailbox, RecentMessages()
         for listener in self.by_identity.all():
-            listener.notice_all()
+            listener.notify_all()
             self._wake(listener)
 
     def on_message(
@@ -61,27 +61,27 @@ class Audience:
     ) -> None:
         message = RecentMessage(sender, frozenset(named), online_only, encode_for_run(envelope))
         self.recent.add(room, message)
-        self._news_after.setdefault(room.name, room.last_seq - 1)
+        self._new_after_seq.setdefault(room.name, room.last_seq - 1)
         for identity in named:
             self.on_member_changed(room, identity)
         if not named:
             self._broadcast_rooms[room.name] = None
 
     def on_member_changed(self, room: Room, identity: str) -> None:
-        self._news_after.setdefault(room.name, room.last_seq)
+        self._new_after_seq.setdefault(room.name, room.last_seq)
         self._changed_members[room.name, identity] = None
 
     def announce(self) -> None:
         for room, identity in self._changed_members:
-            self._tell(self.by_identity.get(identity), room)
+            self._notify(self.by_identity.get(identity), room)
         for room in self._broadcast_rooms:
-            self._tell(self.by_room.get(room), room)
+            self._notify(self.by_room.get(room), room)
         self._changed_members.clear()
         self._broadcast_rooms.clear()
-        self._news_after.clear()
+        self._new_after_seq.clear()
 
-    def _tell(self, listeners: Iterable[Listener], room: str) -> None:
-        news_after = self._news_after[room]
+    def _notify(self, listeners: Iterable[Listener], room: str) -> None:
+        new_after_seq = self._new_after_seq[room]
         for listener in listeners:
-            if listener.notice(room, news_after):
+            if listener.notify(room, new_after_seq):
                 self._wake(listener)

@@ -43,8 +43,8 @@ class RoomCursor(Cursor):
             self._audience.by_identity.remove(self._identity, self)
             for room, position in self._positions.items():
                 self._audience.by_room.remove(room, self)
-                position.followers -= 1
-                position.is_idle = False
+                position.subscriptions -= 1
+                position.is_caught_up = False
 
     def has_more(self) -> bool:
         is_waiting = self._is_live and not self._opening
@@ -57,8 +57,8 @@ class RoomCursor(Cursor):
             notices, self._first_notices = self._first_notices, []
             return Reading(notices, 0, sum(map(len, notices)))
         if self._must_list_rooms:
-            for name in self._audience.rooms.active_rooms(self._identity, self._resume_mark):
-                self.notice(name, 0)
+            for name in self._audience.rooms.active_rooms(self._identity, self._resume_serial):
+                self.notify(name, 0)
             self._must_list_rooms = False
         if not self._due:
             return Reading([], 0, 0, is_last=not self._is_live)
@@ -73,7 +73,7 @@ class RoomCursor(Cursor):
         if position.has_more(through):
             self._due[name] = None
         elif self._is_live:
-            position.is_idle = True
+            position.is_caught_up = True
         return reading
 
     def keepalive(self) -> bytes:
@@ -81,24 +81,26 @@ class RoomCursor(Cursor):
 
     # For the audience
 
-    def notice(self, room: str, news_after: int) -> bool:
+    def notify(self, room: str, new_after_seq: int) -> bool:
         if room not in self._positions:
             if self._room or not self._subscriber.may_use(room):
                 return False
-            start = news_after
+            start = new_after_seq
             if self._must_list_rooms:  # A snapshot may have brought earlier messages.
-                start = self._audience.mailbox.position_at(*self._look_up(room), self._resume_mark)
+                start = self._audience.mailbox.position_at(
+                    *self._look_up(room), self._resume_serial
+                )
             position = self._positions[room] = self._subscriber.positions.setdefault(
                 room, ReadPosition(start)
             )
-            self._follow(room, position)
-        self._positions[room].wake(news_after)
+            self._listen(room, position)
+        self._positions[room].wake(new_after_seq)
         self._due[room] = None
         return True
 
-    def notice_all(self) -> None:
+    def notify_all(self) -> None:
         for room in self._positions:
-            self.notice(room, 0)
+            self.notify(room, 0)
         self._must_list_rooms = self._room is None
 
     def _look_up(self, room: str) -> tuple[Room, Member]:
@@ -107,15 +109,15 @@ class RoomCursor(Cursor):
     def _open(self, opening: Opening) -> None:
         rooms = self._audience.rooms
         self._positions, self._first_notices = opening.run()
-        self._opening, self._resume_mark = None, rooms.direct_serial
+        self._opening, self._resume_serial = None, rooms.direct_serial
         self._due.update(dict.fromkeys(self._positions))
         if self._is_live:
             self._audience.by_identity.add(self._identity, self)
             for room, position in self._positions.items():
-                self._follow(room, position)
+                self._listen(room, position)
         else:
             self._backlog_ends = {room: rooms.find(room).last_seq for room in self._positions}
 
-    def _follow(self, room: str, position: ReadPosition) -> None:
+    def _listen(self, room: str, position: ReadPosition) -> None:
         self._audience.by_room.add(room, self)
-        position.followers += 1
+        position.subscriptions += 1

@@ -37,8 +37,8 @@ _SCHEMA = (
 )
 
 _IN_RANGE = "room = ? AND seq > ? AND seq <= ?"
-_BROADCASTS_OWED = "room = ? AND sender != ? AND seq > ? AND seq <= ?"
-_DIRECTS_OWED = "room = ? AND identity = ? AND seq > ? AND seq <= ?"
+_MEMBER_BROADCASTS = "room = ? AND sender != ? AND seq > ? AND seq <= ?"
+_MEMBER_DIRECTS = "room = ? AND identity = ? AND seq > ? AND seq <= ?"
 
 
 def direct_recipients(envelope: Envelope) -> list[str]:
@@ -60,23 +60,23 @@ class Mailbox:
         if room.oldest_ms is None:
             room.oldest_ms = log_time_ms
 
-    def owe_to_room(self, room: Room, sender: str, recipients: int) -> None:
+    def add_broadcast(self, room: Room, sender: str, recipients: int) -> None:
         row = room.id, room.last_seq, sender, recipients
         self._db.execute("INSERT INTO broadcasts VALUES (?, ?, ?, ?)", row)
         room.waiting += recipients
 
-    def owe_to(self, room: Room, identities: Iterable[str], serial: int) -> None:
+    def add_directs(self, room: Room, identities: Iterable[str], serial: int) -> None:
         rows = [(room.id, identity, room.last_seq, serial) for identity in identities]
         self._db.executemany("INSERT INTO directs VALUES (?, ?, ?, ?)", rows)
         room.waiting += len(rows)
 
-    def owed_seqs(
+    def seqs_for(
         self, room: Room, member: Member, after: int, through: int, count: int
     ) -> list[int]:
-        query = f"SELECT seq FROM directs WHERE {_DIRECTS_OWED} ORDER BY seq LIMIT ?"
+        query = f"SELECT seq FROM directs WHERE {_MEMBER_DIRECTS} ORDER BY seq LIMIT ?"
         rows = self._db.execute(query, (room.id, member.identity, after, through, count)).fetchall()
         if member.joined_after is not None:
-            query = f"SELECT seq FROM broadcasts WHERE {_BROADCASTS_OWED} ORDER BY seq LIMIT ?"
+            query = f"SELECT seq FROM broadcasts WHERE {_MEMBER_BROADCASTS} ORDER BY seq LIMIT ?"
             bounds = room.id, member.identity, max(after, member.joined_after), through, count
             rows += self._db.execute(query, bounds).fetchall()
         return sorted(seq for (seq,) in rows)[:count]
@@ -87,9 +87,9 @@ class Mailbox:
         Direct messages since then are sent again even if they have been acknowledged.
         """
         query = "SELECT min(seq) - 1 FROM directs WHERE room = ? AND identity = ? AND serial > ?"
-        ((before_mail,),) = self._db.execute(query, (room.id, member.identity, serial)).fetchall()
+        ((before_direct,),) = self._db.execute(query, (room.id, member.identity, serial)).fetchall()
         return min(
-            seq for seq in (member.acked, member.joined_after, before_mail) if seq is not None
+            seq for seq in (member.acked, member.joined_after, before_direct) if seq is not None
         )
 
     def envelopes(self, room: Room, seqs: Iterable[int]) -> Iterator[tuple[int, bytes]]:
@@ -121,7 +121,7 @@ class Mailbox:
 
     def release_directs(self, room: Room, member: Member, through: int) -> None:
         if member.last_direct > member.acked:
-            query = f"SELECT count(*) FROM directs WHERE {_DIRECTS_OWED}"
+            query = f"SELECT count(*) FROM directs WHERE {_MEMBER_DIRECTS}"
             bounds = room.id, member.identity, member.acked, through
             room.waiting -= self._db.execute(query, bounds).fetchall()[0][0]
 
@@ -135,13 +135,13 @@ class Mailbox:
         room.oldest_ms = rows[0][0] if rows else None
         return Envelope.FromString(encoded)
 
-    def forget_broadcast(self, room: Room, seq: int) -> int:
+    def delete_broadcast(self, room: Room, seq: int) -> int:
         """Return how many had yet to acknowledge it."""
         where = "FROM broadcasts WHERE room = ? AND seq = ?"
         ((waiting,),) = self._db.execute(f"SELECT waiting {where}", (room.id, seq)).fetchall()
         self._db.execute(f"DELETE {where}", (room.id, seq))
         return int(waiting)
 
-    def forget_direct(self, room: Room, identity: str, seq: int) -> None:
+    def delete_direct(self, room: Room, identity: str, seq: int) -> None:
         query = "DELETE FROM directs WHERE room = ? AND identity = ? AND seq = ?"
         self._db.execute(query, (room.id, identity, seq))

@@ -78,8 +78,8 @@ class Opening:
         is_usable = self._is_same_epoch and (after or 0) <= room.last_seq
 
         position = self.subscriber.positions.setdefault(name, ReadPosition(member.acked))
-        position.is_idle = False
-        if not position.followers:
+        position.is_caught_up = False
+        if not position.subscriptions:
             position.live_after = room.last_seq
         if after is not None and is_usable:
             position.seq, position.live_after = after, room.last_seq

@@ -36,14 +36,14 @@ class ReadPosition:
     seq: int  # Every message for the subscriber up to here has been sent.
     live_after: int = 0  # online_only messages are delivered only after this seq.
     missed_online_seq: int = 0  # A gap to report, once `seq` has reached it.
-    followers: int = 0
+    subscriptions: int = 0
     # It was sent everything and has been subscribed since, so it is notified of each message.
-    is_idle: bool = False
+    is_caught_up: bool = False
 
-    def wake(self, news_after: int) -> None:
+    def wake(self, new_after_seq: int) -> None:
         """Skip others' direct messages without reading them."""
-        if self.is_idle:
-            self.seq, self.is_idle = max(self.seq, news_after), False
+        if self.is_caught_up:
+            self.seq, self.is_caught_up = max(self.seq, new_after_seq), False
 
     def read(self, source: Audience, room: Room, member: Member, through: int) -> Reading:
         """Advance by a bounded amount towards `through`."""
@@ -58,10 +58,10 @@ class ReadPosition:
         if self.seq >= tables_through:
             return self._read_memory(tail, member, through)
 
-        forgotten = min(tail.last_forgotten_online_seq, member.last_online_only(room), through)
-        is_missed = self.followers and forgotten > max(self.seq, self.live_after)
+        evicted = min(tail.last_evicted_online_seq, member.last_online_only(room), through)
+        is_missed = self.subscriptions and evicted > max(self.seq, self.live_after)
         if is_missed and not self.missed_online_seq:
-            self.missed_online_seq = forgotten
+            self.missed_online_seq = evicted
         if self.seq < self.missed_online_seq < tables_through:  # Keeps the gap in seq order.
             tables_through = self.missed_online_seq
         if member.last_lost(room) > self.seq:
@@ -73,7 +73,7 @@ class ReadPosition:
         return self.seq < through or 0 < self.missed_online_seq <= self.seq
 
     def _read_tables(self, source: Audience, room: Room, member: Member, through: int) -> Reading:
-        seqs = source.mailbox.owed_seqs(room, member, self.seq, through, _RUN_MESSAGES)
+        seqs = source.mailbox.seqs_for(room, member, self.seq, through, _RUN_MESSAGES)
         run: list[bytes] = []
         size, reached = 0, through if len(seqs) < _RUN_MESSAGES else seqs[-1]
         for seq, envelope in source.mailbox.envelopes(room, seqs):

@@ -27,7 +27,7 @@ class Tail:
 
     room: str
     first_seq: int
-    last_forgotten_online_seq: int
+    last_evicted_online_seq: int
     messages: dict[int, RecentMessage] = field(default_factory=dict)
 
 
@@ -53,13 +53,13 @@ class RecentMessages:
         while (
             len(self._arrivals) > limits.RECENT_MESSAGES or self._size > limits.RECENT_EVENTS_BYTES
         ):
-            self._forget_oldest()
+            self._evict_oldest()
 
-    def _forget_oldest(self) -> None:
+    def _evict_oldest(self) -> None:
         tail = self._arrivals.popleft()
         message = tail.messages.pop(tail.first_seq)
         if message.online_only:
-            tail.last_forgotten_online_seq = tail.first_seq
+            tail.last_evicted_online_seq = tail.first_seq
         tail.first_seq += 1
         self._size -= _weight(message)
         if not tail.messages:

@@ -50,10 +50,10 @@ class RoomRetention:
         envelope = self._mailbox.pop_oldest(room)
         seq, recipients, unread = envelope.seq, direct_recipients(envelope), 0
         if not envelope.HasField("to"):
-            unread = self._mailbox.forget_broadcast(room, seq)
+            unread = self._mailbox.delete_broadcast(room, seq)
             room.last_lost_broadcast = room.last_lost_broadcast.after(seq, envelope.sender.agent_id)
         for identity in recipients:
-            self._mailbox.forget_direct(room, identity, seq)
+            self._mailbox.delete_direct(room, identity, seq)
             member = self._rooms.member(room.name, identity)
             member.last_lost_direct = seq
             self._rooms.save_member(member)

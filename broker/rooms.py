@@ -55,7 +55,7 @@ class LastBroadcast(NamedTuple):
             seq, sender, self.seq_by_another if sender == self.sender else self.seq
         )
 
-    def seen_by(self, identity: str) -> int:
+    def seq_for(self, identity: str) -> int:
         return self.seq_by_another if identity == self.sender else self.seq
 
 
@@ -94,18 +94,18 @@ class Member:
     def last_addressed(self, room: Room) -> int:
         # Broadcasts count after a leave too: the client may still acknowledge the last one.
         return max(
-            self.last_direct, room.last_broadcast.seen_by(self.identity) if self.joins else 0
+            self.last_direct, room.last_broadcast.seq_for(self.identity) if self.joins else 0
         )
 
     def last_online_only(self, room: Room) -> int:
-        return max(self.last_online_direct, self._if_owed(room.last_online_broadcast))
+        return max(self.last_online_direct, self._if_recipient(room.last_online_broadcast))
 
     def last_lost(self, room: Room) -> int:
         """The last message for this identity that retention has pruned."""
-        return max(self.last_lost_direct, self._if_owed(room.last_lost_broadcast))
+        return max(self.last_lost_direct, self._if_recipient(room.last_lost_broadcast))
 
-    def _if_owed(self, last: LastBroadcast) -> int:
-        seq = last.seen_by(self.identity)
+    def _if_recipient(self, last: LastBroadcast) -> int:
+        seq = last.seq_for(self.identity)
         return seq if self.joined_after is not None and seq > self.joined_after else 0
 
 
@@ -179,7 +179,7 @@ class Rooms:
             ),
         )
 
-    def save_positions(self, moves: list[tuple[Member, int]]) -> None:
+    def save_acks(self, moves: list[tuple[Member, int]]) -> None:
         """Set each member's acknowledged seq. The members must have been saved before."""
         for member, seq in moves:
             member.acked = seq

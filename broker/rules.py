@@ -74,7 +74,7 @@ class Rules:
                 self._outcomes[status.removeprefix("dropped_")] += 1
                 raise Declined(Receipt(status=status))
         try:
-            charge = self._tokens.price_send(command.token_id, now)
+            charge = self._tokens.check_send_rate(command.token_id, now)
         except LimitExceeded:
             self._outcomes["rate"] += 1
             raise
@@ -113,9 +113,9 @@ class Rules:
         else:
             self._mailbox.store(room, encoded, log_time_ms)
             if named:
-                self._mailbox.owe_to(room, named, self._rooms.direct_serial)
+                self._mailbox.add_directs(room, named, self._rooms.direct_serial)
             else:
-                self._mailbox.owe_to_room(room, sender, recipients)
+                self._mailbox.add_broadcast(room, sender, recipients)
             self._retention.after_send(room, 2 + 3 * len(named), len(encoded), log_time_ms)
         self._rooms.save(room)
         return seq
@@ -141,9 +141,9 @@ class Rules:
 
     def acknowledge(self, seqs_by_room: Mapping[str, Mapping[str, int]]) -> None:
         for room_name, seqs in seqs_by_room.items():
-            self._move_positions(room_name, seqs)
+            self._acknowledge_in(room_name, seqs)
 
-    def _move_positions(self, room_name: str, seqs: Mapping[str, int]) -> None:
+    def _acknowledge_in(self, room_name: str, seqs: Mapping[str, int]) -> None:
         room = self._rooms.find(room_name)
         asked = ((self._rooms.member(room_name, identity), seq) for identity, seq in seqs.items())
         moves = [
@@ -155,5 +155,5 @@ class Rules:
             self._mailbox.release_broadcasts(room, moves)
             for member, seq in moves:
                 self._mailbox.release_directs(room, member, seq)
-            self._rooms.save_positions(moves)
+            self._rooms.save_acks(moves)
             self._rooms.save(room)

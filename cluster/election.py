@@ -25,7 +25,7 @@ class Election:
     ) -> None:
         self._engine, self._journal, self._links = engine, journal, links
         self._membership, self._clock, self._rng, self._tuning = membership, clock, rng, tuning
-        self._leader_heard_at = self._poll_at = -math.inf
+        self._leader_heard_at = self._pre_vote_at = -math.inf
         self._has_yielded = False
         self._round = 0
         self._granted_at: dict[str, float] = {}
@@ -49,17 +49,17 @@ class Election:
     def lost_leader(self) -> None:
         """Its connection closed or it stepped down, so the election timeout need not run out."""
         if self._leader_heard_at > -math.inf:
-            self._leader_heard_at = self._poll_at = -math.inf
+            self._leader_heard_at = self._pre_vote_at = -math.inf
 
-    def poll_if_due(self) -> None:
+    def pre_vote_if_due(self) -> None:
         now = self._clock.now()
-        if now < self._poll_at or self._engine.is_leader or not self._membership.may_vote:
+        if now < self._pre_vote_at or self._engine.is_leader or not self._membership.may_vote:
             return
-        self._poll_at = now + self._tuning.heartbeat_seconds * self._rng.random()
+        self._pre_vote_at = now + self._tuning.heartbeat_seconds * self._rng.random()
         last = self._journal.last
         request = PreVoteRequest(last_index=last.number, last_term=last.term, round=self._round)
         for peer in self._membership.peers:
-            if self._membership.shares_cluster(peer) and not self._links.backed_up(peer):
+            if self._membership.shares_cluster(peer) and not self._links.socket_is_full(peer):
                 self._links.send(peer, PeerMessage(pre_vote_request=request))
         self._campaign_if_granted()
 
@@ -70,7 +70,7 @@ class Election:
 
     def renew_term_for(self, peer: str) -> None:
         """As leader, win a later term, which a recovering peer needs before it may vote."""
-        if 1 + len(self._membership.able_voters()) >= self._membership.majority:
+        if 1 + len(self._membership.electable_peers()) >= self._membership.majority:
             self._engine.adopt_term(peer, self._journal.term + 1)
             self.campaign()
 
@@ -117,4 +117,4 @@ class Election:
     def _abandon_round(self, pause_seconds: float) -> None:
         self._round += 1
         self._granted_at.clear()
-        self._poll_at = self._clock.now() + pause_seconds
+        self._pre_vote_at = self._clock.now() + pause_seconds

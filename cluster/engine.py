@@ -108,7 +108,7 @@ class Engine:
         self._send, self._needs_snapshot = send, needs_snapshot
         self._nodes = {voter: _Node(voter, rank=rank) for rank, voter in enumerate(voters)}
         self.hidden = set(voters) - {node}
-        self.is_alone = not self.hidden
+        self.is_only_voter = not self.hidden
         self._pair_is_majority = len(voters) == 3
         self._transport = Transport(None, None, [])
         self._transport.send = self._translate
@@ -181,31 +181,33 @@ class Engine:
         self._raft._SyncObj__raftMatchIndex[self._nodes[peer]] = 0
 
     def follower_is_alive(self, peer: str) -> None:
-        self._tell(peer, "next_node_idx", next_node_idx=0, reset=False, success=False)
+        self._deliver(peer, "next_node_idx", next_node_idx=0, reset=False, success=False)
 
     def follower_accepted(self, peer: str, index: int) -> None:
         next_indexes, node = self._raft._SyncObj__raftNextIndex, self._nodes[peer]
         already_sent = next_indexes[node]
-        self._tell(peer, "next_node_idx", next_node_idx=index + 1, reset=False, success=True)
+        self._deliver(peer, "next_node_idx", next_node_idx=index + 1, reset=False, success=True)
         # The library rewinds to each acknowledgement, and would send all in flight again.
         next_indexes[node] = max(already_sent, index + 1)
 
     def follower_refused(self, peer: str, agreed_index: int) -> None:
-        self._tell(peer, "next_node_idx", next_node_idx=agreed_index + 1, reset=True, success=False)
+        self._deliver(
+            peer, "next_node_idx", next_node_idx=agreed_index + 1, reset=True, success=False
+        )
         self._send_at_next_tick()
 
     # Messages of the current term
 
     def follow(self, leader: str, commit_index: int = 0) -> None:
         """The library commits whatever it holds up to `commit_index`, matching or not."""
-        self._tell(leader, "append_entries", term=self._journal.term, commit_index=commit_index)
+        self._deliver(leader, "append_entries", term=self._journal.term, commit_index=commit_index)
 
     def replace_tail(
         self, leader: str, after_index: int, entries: Iterable[LogEntry], commit_index: int
     ) -> None:
         """The library deletes everything after `after_index`, conflicting or not."""
         assert not self.is_leader, "a term has one leader, and a leader only appends"
-        self._tell(
+        self._deliver(
             leader,
             "append_entries",
             term=self._journal.term,
@@ -216,7 +218,7 @@ class Engine:
         )
 
     def consider_vote(self, candidate: str, last_index: int, last_term: int) -> None:
-        self._tell(
+        self._deliver(
             candidate,
             "request_vote",
             term=self._journal.term,
@@ -226,13 +228,13 @@ class Engine:
 
     def count_vote(self, voter: str) -> None:
         """The library counts every call, even two for one voter."""
-        self._tell(voter, "response_vote", term=self._journal.term)
+        self._deliver(voter, "response_vote", term=self._journal.term)
 
     def adopt_term(self, peer: str, term: int) -> None:
         """Become a follower in a later term, by way of a vote request that cannot be granted."""
-        self._tell(peer, "request_vote", term=term, last_log_index=-1, last_log_term=-1)
+        self._deliver(peer, "request_vote", term=term, last_log_index=-1, last_log_term=-1)
 
-    def _tell(self, peer: str, kind: str, **fields: Any) -> None:
+    def _deliver(self, peer: str, kind: str, **fields: Any) -> None:
         self._set_clock()
         self._transport._onMessageReceived(self._nodes[peer], {"type": kind, **fields})
 

@@ -41,7 +41,9 @@ class FlowControl:
         if self._slow_syncs < self.tuning.slow_syncs_in_a_row:
             return True
         heartbeats = self.links.heartbeats()
-        faster = [peer for peer in self.membership.able_voters() if not heartbeats[peer].slow_disk]
+        faster = [
+            peer for peer in self.membership.electable_peers() if not heartbeats[peer].slow_disk
+        ]
         return len(faster) < self.membership.majority
 
     @property
@@ -69,7 +71,7 @@ class FlowControl:
                 bool(link and link.heartbeat and link.heartbeat.accepting)
                 and self.membership.shares_cluster(peer)
                 and not self.links.congested(peer)
-                and not self.snapshots.occupies(peer)
+                and not self.snapshots.is_sending_to(peer)
                 and peer not in self.old_followers.waiting,
             )
 

@@ -85,8 +85,8 @@ class OldFollowers:
         if self.waiting and self._clock.now() - self._tried_at > _HANDOVER_PAUSE_SECONDS:
             for peer, heartbeat in self._links.heartbeats().items():
                 is_current = self._engine.matched_index(peer) >= self._journal.first_index
-                is_able = heartbeat.electable and peer not in self._engine.hidden
-                if self._is_old(peer) and is_current and is_able:
+                is_electable = heartbeat.electable and peer not in self._engine.hidden
+                if self._is_old(peer) and is_current and is_electable:
                     self._tried_at = self._clock.now()
                     self._handover.choose(peer)
                     return

@@ -37,19 +37,19 @@ class Handover:
         self._election, self._membership, self._clock = election, membership, clock
         self.is_leaving = False
         self._chosen, self._chosen_in_term, self._chosen_until = "", 0, -math.inf
-        self._told_at: dict[tuple[str, int], float] = {}  # By peer and term.
+        self._asked_at: dict[tuple[str, int], float] = {}  # By peer and term.
         self._held: deque[tuple[int, bytes]] = deque(maxlen=_MAX_HELD_BATCHES)  # With their terms.
 
     @property
     def is_over(self) -> bool:
         """The successor may need this node's vote, so this node stays until there is a leader."""
-        awaits_election = bool(self._told_at) and self._engine.leader is None
+        awaits_election = bool(self._asked_at) and self._engine.leader is None
         return not self._successors() and not awaits_election
 
     def leave(self) -> None:
         if not self.is_leaving:
             self.is_leaving = True
-            self._told_at.clear()
+            self._asked_at.clear()
 
     def choose(self, successor: str) -> None:
         """Ignored during another handover, so that repeated requests cannot prolong the pause."""
@@ -57,7 +57,7 @@ class Handover:
             self._release_held()
             self._chosen, self._chosen_in_term = successor, self._journal.term
             self._chosen_until = self._clock.now() + _TRANSFER_SECONDS
-            self._told_at.clear()
+            self._asked_at.clear()
 
     def holds_back(self, payload: bytes) -> bool:
         if self._successors():
@@ -71,11 +71,11 @@ class Handover:
             self._release_held()
             return
         now, term, last = self._clock.now(), self._journal.term, self._journal.last.number
-        if any(now - at < _TAKE_OVER_SECONDS for at in self._told_at.values()):
+        if any(now - at < _TAKE_OVER_SECONDS for at in self._asked_at.values()):
             return
         for peer in successors:
-            if self._engine.matched_index(peer) == last and (peer, term) not in self._told_at:
-                self._told_at[peer, term] = now
+            if self._engine.matched_index(peer) == last and (peer, term) not in self._asked_at:
+                self._asked_at[peer, term] = now
                 self._links.send(peer, PeerMessage(take_over=TakeOver()))
                 # A heartbeat may depose this node before the successor has asked for votes.
                 self._election.wait_a_full_timeout()
@@ -94,5 +94,7 @@ class Handover:
         )
         if not (self.is_leaving or is_transferring) or not self._engine.is_leader:
             return []
-        able = self._membership.able_voters()
-        return able if self.is_leaving else [peer for peer in able if peer == self._chosen]
+        electable = self._membership.electable_peers()
+        return (
+            electable if self.is_leaving else [peer for peer in electable if peer == self._chosen]
+        )

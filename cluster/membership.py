@@ -29,7 +29,7 @@ from raftcast.core.errors import FatalError
 log = logging.getLogger(__name__)
 
 
-def _content(backup: str) -> str:
+def _describe_backup(backup: str) -> str:
     return f"backup {backup[:12]}" if backup else "no backup"
 
 
@@ -53,13 +53,13 @@ class Membership:
     def recovery_term(self) -> int | None:
         """While recovering, the highest term of the other voters, once all have been heard."""
         heard_all = len(self._heard_terms) == len(self.peers)
-        if self.identity.standing is NodeState.RECOVERING and heard_all:
+        if self.identity.state is NodeState.RECOVERING and heard_all:
             return max(self._heard_terms.values())
         return None
 
     @property
     def may_vote(self) -> bool:
-        return self.identity.standing is NodeState.VOTING
+        return self.identity.state is NodeState.VOTING
 
     @property
     def may_acknowledge(self) -> bool:
@@ -83,7 +83,7 @@ class Membership:
         link, own = self._links.up.get(peer), self.identity.cluster_id
         return bool(own and link and link.heartbeat and link.heartbeat.cluster_id == own)
 
-    def able_voters(self) -> list[str]:
+    def electable_peers(self) -> list[str]:
         """The peers that could take part in an election now, and stay for its term."""
         heartbeats = self._links.heartbeats().items()
         return [
@@ -98,8 +98,8 @@ class Membership:
         for peer, heartbeat in self._links.heartbeats().items():
             if heartbeat.backup != self.identity.backup:
                 return (
-                    f"{peer} holds {_content(heartbeat.backup)} and this node "
-                    f"{_content(self.identity.backup)}; all must start from the same"
+                    f"{peer} holds {_describe_backup(heartbeat.backup)} and this node "
+                    f"{_describe_backup(self.identity.backup)}; all must start from the same"
                 )
         if absent := self.absent_peers():
             return f"its first start needs every voter, and waits for {', '.join(absent)}"
@@ -107,12 +107,12 @@ class Membership:
 
     def advance(self) -> bool:
         """Change state if the heartbeats or the log allow it. Return whether it changed."""
-        before = self.identity.standing
+        before = self.identity.state
         if before is NodeState.FORMING:
             self._form()
-        if self.identity.standing is NodeState.RECOVERING:
+        if self.identity.state is NodeState.RECOVERING:
             self._recover()
-        return self.identity.standing is not before
+        return self.identity.state is not before
 
     def _form(self) -> None:
         identity, heartbeats = self.identity, list(self._links.heartbeats().values())
@@ -123,8 +123,8 @@ class Membership:
                     f"this node was restored from a backup, but cluster {formed.cluster_id} runs "
                     "without it: restore every node, or start this one with an empty folder"
                 )
-            standing = NodeState.VOTING if is_founder else NodeState.RECOVERING
-            self._save(standing, cluster_id=formed.cluster_id, founders=list(formed.founders))
+            state = NodeState.VOTING if is_founder else NodeState.RECOVERING
+            self._save(state, cluster_id=formed.cluster_id, founders=list(formed.founders))
         elif identity.node == identity.voters[0] and not self.why_not_formed():
             founders = [identity.folder_id, *(heartbeat.folder_id for heartbeat in heartbeats)]
             self._save(NodeState.VOTING, cluster_id=random_id(self._rng), founders=founders)
@@ -135,12 +135,12 @@ class Membership:
             if link.heartbeat:
                 self._heard_terms.setdefault(peer, link.term)
         journal = self._journal
-        held = max(journal.first_index, min(journal.commit_index, journal.synced_index))
-        if self.recovery_term is not None and journal.entry(held).term > self.recovery_term:
+        committed = max(journal.first_index, min(journal.commit_index, journal.synced_index))
+        if self.recovery_term is not None and journal.entry(committed).term > self.recovery_term:
             self._save(NodeState.VOTING)
 
-    def _save(self, standing: NodeState, **changes: Any) -> None:
-        identity = dataclasses.replace(self.identity, standing=standing, **changes)
+    def _save(self, state: NodeState, **changes: Any) -> None:
+        identity = dataclasses.replace(self.identity, state=state, **changes)
         identity.save(self._disk)
         self.identity = identity
-        log.info("%s in cluster %s", standing, identity.cluster_id)
+        log.info("%s in cluster %s", state, identity.cluster_id)

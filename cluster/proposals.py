@@ -24,7 +24,7 @@ Done = Callable[[Sequence[Outcome] | RaftcastError], None]
 
 _COMMAND_OVERHEAD_BYTES = 8
 _ROWS_PER_COMMAND = 10
-_ROOM_BYTES = MAX_ENTRY_BYTES - 128  # Leaves space for a batch's other fields.
+_MAX_BATCH_BYTES = MAX_ENTRY_BYTES - 128  # Leaves space for a batch's other fields.
 
 
 def is_batch(payload: bytes) -> bool:
@@ -84,8 +84,8 @@ class Proposals:
     def add(self, commands: Sequence[bytes], done: Done, rows: int) -> None:
         size = sum(len(command) + _COMMAND_OVERHEAD_BYTES for command in commands)
         proposal = _Proposal(commands, done, size, rows, self._clock.now())
-        if size > _ROOM_BYTES:
-            raise LimitExceeded(f"a batch of writes is limited to {_ROOM_BYTES:,} bytes")
+        if size > _MAX_BATCH_BYTES:
+            raise LimitExceeded(f"a batch of writes is limited to {_MAX_BATCH_BYTES:,} bytes")
         if (
             self._weight + proposal.weight > self._tuning.queued_commands
             or self._size + size > self._tuning.queued_bytes
@@ -104,7 +104,7 @@ class Proposals:
         while self._waiting:
             size += self._waiting[0].size
             weight += self._waiting[0].weight + self._waiting[0].rows // _ROWS_PER_COMMAND
-            if taken and (size > _ROOM_BYTES or weight > self._tuning.entry_commands):
+            if taken and (size > _MAX_BATCH_BYTES or weight > self._tuning.entry_commands):
                 break
             taken.append(self._waiting.popleft())
             batch.commands.extend(taken[-1].commands)

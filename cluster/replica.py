@@ -125,7 +125,7 @@ class Replica:
     @property
     def role(self) -> str:
         if not self.membership.may_vote:
-            return self.membership.identity.standing.value
+            return self.membership.identity.state.value
         if self._engine.is_leader:
             return "leader"
         return "candidate" if self._engine.is_candidate else "follower"
@@ -317,7 +317,7 @@ class Replica:
     def _send_heartbeats(self) -> None:
         message = PeerMessage(pulse=self.heartbeat())
         for peer in self.links.up:
-            if not self.links.backed_up(peer):
+            if not self.links.socket_is_full(peer):
                 self.links.send(peer, message)
 
     # Steps
@@ -351,7 +351,7 @@ class Replica:
         self._advance_membership()
         self._flow.update_visibility()
         if not self._flow.disk_is_stalled and not self.is_leaving:
-            self._election.poll_if_due()
+            self._election.pre_vote_if_due()
         self._engine.tick()
         if not self._engine.is_leader:
             self._sender.stop_all()
@@ -384,7 +384,7 @@ class Replica:
         self._flow.note_sync(seconds)
         self._flush()
         engine = self._engine
-        if self._applier.has_work or (engine.is_leader and (engine.hidden or engine.is_alone)):
+        if self._applier.has_work or (engine.is_leader and (engine.hidden or engine.is_only_voter)):
             self.wake()
 
     def _send_batch(self) -> None:
@@ -394,7 +394,7 @@ class Replica:
         time_is_due = self._engine.is_leader and self._log_time.due(term)
         if not (self._proposals.waiting or time_is_due or not self.ready):
             return
-        if not self._engine.is_leader and self.links.backed_up(leader):
+        if not self._engine.is_leader and self.links.socket_is_full(leader):
             return
         batch = self._proposals.take_batch(term, self.formats.active)
         batch.deadline_ms = self.store.log_time_ms + COMMAND_DEADLINE_MS

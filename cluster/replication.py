@@ -20,8 +20,8 @@ class Follower:
             return
         for position, entry in enumerate(append.entries):
             if not journal.holds(index + 1, entry.term):
-                rest = append.entries[position:]
-                self._engine.replace_tail(leader, index, rest, append.commit_index)
+                new_entries = append.entries[position:]
+                self._engine.replace_tail(leader, index, new_entries, append.commit_index)
                 index = journal.last.number
                 break
             index += 1

@@ -42,7 +42,7 @@ class SnapshotSender:
         self._headers: dict[str, SnapshotPart] = {}
         self._copying: set[str] = set()
 
-    def occupies(self, peer: str) -> bool:
+    def is_sending_to(self, peer: str) -> bool:
         return peer in self._headers or peer in self._copying
 
     def start(self, peer: str) -> None:
@@ -127,7 +127,7 @@ class SnapshotReceiver:
         self.busy = False
 
     def on_part(self, leader: str, part: SnapshotPart) -> None:
-        if self._ends_as_needless(leader, part):
+        if self._end_if_redundant(leader, part):
             return
         if part.offset == 0 and not self.busy:
             self._incoming = _Incoming(part.transfer)
@@ -157,7 +157,7 @@ class SnapshotReceiver:
         elif incoming.digest.digest() != part.sha256:
             log.warning("the snapshot from %s failed its checksum", leader)
             self.end(leader, part)
-        elif not self._ends_as_needless(leader, part):
+        elif not self._end_if_redundant(leader, part):
             self._install(leader, part)
 
     def _install(self, leader: str, part: SnapshotPart) -> None:
@@ -173,13 +173,13 @@ class SnapshotReceiver:
         self.busy = True
         self._store.install(_INCOMING_FILE, position, finished)
 
-    def _ends_as_needless(self, leader: str, part: SnapshotPart) -> bool:
+    def _end_if_redundant(self, leader: str, part: SnapshotPart) -> bool:
         """Installing a snapshot that the log covers would discard the entries after it."""
-        needless = self._journal.holds(part.last_index, part.last_term)
-        if needless:
+        is_redundant = self._journal.holds(part.last_index, part.last_term)
+        if is_redundant:
             self._caught_up(leader, part.last_index)
             self.end(leader, part)
-        return needless
+        return is_redundant
 
     def _reply(self, leader: str, reply: SnapshotReply) -> None:
         self._links.send(leader, PeerMessage(snapshot_reply=reply))

@@ -13,16 +13,16 @@ class Fields:
     def __init__(self, what: str, value: object) -> None:
         if not isinstance(value, dict):
             raise ValidationError(f"{what} must be a JSON object")
-        self._what, self._rest = what, dict[str, Any](value)
+        self._what, self._unread = what, dict[str, Any](value)
 
     def __contains__(self, name: str) -> bool:
-        return name in self._rest
+        return name in self._unread
 
     def names(self) -> list[str]:
-        return list(self._rest)
+        return list(self._unread)
 
     def take(self, name: str) -> Any:
-        return self._rest.pop(name, None)
+        return self._unread.pop(name, None)
 
     def text(self, name: str) -> str | None:
         text: str | None = self._typed(name, str, "a string")
@@ -37,8 +37,8 @@ class Fields:
         return bool(self._typed(name, bool, "true or false"))
 
     def number(self, name: str, least: int = 0, most: int = limits.MAX_NUMBER) -> int | None:
-        if name in self._rest:
-            check_number(quoted(name), self._rest[name], least, most)
+        if name in self._unread:
+            check_number(quoted(name), self._unread[name], least, most)
         number: int | None = self.take(name)
         return number
 
@@ -49,17 +49,17 @@ class Fields:
         return texts
 
     def object(self, name: str) -> "Fields | None":
-        return Fields(quoted(name), self.take(name)) if name in self._rest else None
+        return Fields(quoted(name), self.take(name)) if name in self._unread else None
 
     def objects(self, name: str) -> "list[Fields]":
         items = self._typed(name, list, "a list of objects") or ()
         return [Fields(f"each of {quoted(name)}", item) for item in items]
 
     def finish(self) -> None:
-        if unknown := sorted(self._rest):
+        if unknown := sorted(self._unread):
             raise ValidationError(f"{self._what} has an unknown field, {quoted(unknown[0])}")
 
     def _typed(self, name: str, kind: type, description: str) -> Any:
-        if name in self._rest and not isinstance(self._rest[name], kind):
+        if name in self._unread and not isinstance(self._unread[name], kind):
             raise ValidationError(f"{quoted(name)} must be {description}")
         return self.take(name)

@@ -36,13 +36,13 @@ class Connection:
         self.subscriptions: dict[int, Subscription] = {}
         self._due: OrderedDict[Subscription, None] = OrderedDict()
         self._answers: list[Callable[[], Outgoing]] = []  # An empty deque takes 760 bytes.
-        self._is_queued = self._has_turn = self._owes_keepalive = False
+        self._is_queued = self._has_turn = self._keepalive_is_due = False
         self.writing_since: float | None = None
         self.written_at = clock.now()
         self.error: RaftcastError | None = None
 
     @property
-    def owes_answers(self) -> bool:
+    def has_answers(self) -> bool:
         return bool(self._answers)
 
     def answer(self, build: Callable[[], Outgoing]) -> None:
@@ -61,9 +61,9 @@ class Connection:
             self._due.pop(subscription, None)
             self._table.unregister(subscription)
 
-    def grant(self, subscription_id: int, credit: int) -> None:
+    def add_credit(self, subscription_id: int, credit: int) -> None:
         if subscription := self.subscriptions.get(subscription_id):
-            self._table.grant(subscription, credit)
+            self._table.add_credit(subscription, credit)
 
     def close(self, error: RaftcastError) -> None:
         if self.error is None:
@@ -76,7 +76,7 @@ class Connection:
             self._closed()
 
     def keep_alive(self) -> None:
-        self._owes_keepalive = True
+        self._keepalive_is_due = True
         self.request_turn()
 
     def enqueue(self, subscription: Subscription) -> None:
@@ -115,10 +115,10 @@ class Connection:
                 self.unsubscribe(subscription.id)
             if work >= FRAME_FILL_BYTES or self._clock.now() > deadline:
                 break
-        if not frame and not self._owes_keepalive:
+        if not frame and not self._keepalive_is_due:
             return None
         self.writing_since = self.written_at = self._clock.now()
-        self._owes_keepalive = False
+        self._keepalive_is_due = False
         return frame
 
     def written(self) -> None:

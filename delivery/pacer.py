@@ -60,8 +60,8 @@ class Pacer:
                 and self.is_backlogged
             ):
                 self._is_paused = True
-                rest = min(now - self._round_started_at, LONGEST_PAUSE_SECONDS)
-                self._clock.call_later(rest, self._resume)
+                pause = min(now - self._round_started_at, LONGEST_PAUSE_SECONDS)
+                self._clock.call_later(pause, self._resume)
             writer.start_turn()
         if self._queue and not self._timer_is_set:
             self._timer_is_set = True

@@ -95,7 +95,7 @@ class Cursor(Protocol):
 class State(enum.Enum):
     WAITING = enum.auto()  # It has been sent everything.
     DUE = enum.auto()  # It is in its connection's queue.
-    STARVED = enum.auto()  # It has been sent as much as its credit allows.
+    NO_CREDIT = enum.auto()  # It has been sent as much as its credit allows.
     ENDING = enum.auto()  # Only its last notice is left, which needs no credit.
     CLOSED = enum.auto()
 
@@ -105,9 +105,9 @@ TRANSITIONS: dict[State, set[State]] = {
     # Something was published, or a keepalive is due.
     State.WAITING: {State.DUE, State.CLOSED},
     # It had its turn. It ends if it is too slow, its history is gone, or reading failed.
-    State.DUE: {State.DUE, State.WAITING, State.STARVED, State.ENDING, State.CLOSED},
+    State.DUE: {State.DUE, State.WAITING, State.NO_CREDIT, State.ENDING, State.CLOSED},
     # The client granted credit, perhaps too little, or was dropped as a slow consumer.
-    State.STARVED: {State.DUE, State.WAITING, State.STARVED, State.ENDING, State.CLOSED},
+    State.NO_CREDIT: {State.DUE, State.WAITING, State.NO_CREDIT, State.ENDING, State.CLOSED},
     State.ENDING: {State.CLOSED},
     State.CLOSED: set(),
 }
@@ -130,7 +130,7 @@ class Subscription:
     credit: float
     # When it last took data or granted credit, and how much had been published by then.
     active_at: float
-    published_then: int
+    published_when_active: int
     state: State = State.DUE
     last_notice: Outgoing | None = None
 
@@ -139,8 +139,8 @@ class Subscription:
         self.state = state
 
     def note_activity(self, now: float) -> None:
-        self.active_at, self.published_then = now, self.cursor.published()
+        self.active_at, self.published_when_active = now, self.cursor.published()
 
     def blocked_since(self) -> float | None:
         """Since when its client has blocked it. Waiting for the node's own pacing never counts."""
-        return self.active_at if self.state is State.STARVED else self.owner.writing_since
+        return self.active_at if self.state is State.NO_CREDIT else self.owner.writing_since

@@ -77,11 +77,11 @@ class SubscriptionTable:
         for topic in list(self._waiting):
             self.wake(topic)
 
-    def grant(self, subscription: Subscription, credit: int) -> None:
+    def add_credit(self, subscription: Subscription, credit: int) -> None:
         subscription.credit += credit
-        if subscription.state is State.STARVED and credit:
+        if subscription.state is State.NO_CREDIT and credit:
             subscription.note_activity(self._clock.now())
-            self._settle(subscription)
+            self._update_state(subscription)
 
     def serve(self, subscription: Subscription, frame: list[Outgoing]) -> int:
         """Add a due subscription's share to a frame, and return the bytes of work it took."""
@@ -120,7 +120,7 @@ class SubscriptionTable:
         since = subscription.blocked_since()
         if since is None or now - since < self._settings.slow_after_seconds:
             return False
-        missed = subscription.cursor.published() - subscription.published_then
+        missed = subscription.cursor.published() - subscription.published_when_active
         return missed > self._settings.buffer_events
 
     def _read(self, subscription: Subscription, frame: list[Outgoing]) -> int:
@@ -136,12 +136,12 @@ class SubscriptionTable:
         if reading.is_last:
             self.unregister(subscription)
         else:
-            self._settle(subscription)
+            self._update_state(subscription)
         return reading.scanned_bytes
 
-    def _settle(self, subscription: Subscription) -> None:
+    def _update_state(self, subscription: Subscription) -> None:
         if subscription.credit <= 0:
-            self._move(subscription, State.STARVED)
+            self._move(subscription, State.NO_CREDIT)
         else:
             self._move(subscription, State.DUE if subscription.cursor.has_more() else State.WAITING)
 

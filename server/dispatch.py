@@ -7,7 +7,7 @@ from google.protobuf.message import Message
 from google.protobuf.unknown_fields import UnknownFieldSet
 
 from raftcast.access.authenticator import Principal
-from raftcast.access.grants import Need
+from raftcast.access.grants import Permission
 from raftcast.core.errors import FatalError, ValidationError
 from raftcast.core.formats import FIRST_FORMAT
 from raftcast.core.rpcs import RPCS, Rpc, parse, rpc_named, rpc_of
@@ -24,11 +24,11 @@ class Checked(NamedTuple):
 
 
 class Dispatcher:
-    def __init__(self, handlers: Iterable[Handler[Any]], trusts_everyone: bool) -> None:
-        self._trusts_everyone = trusts_everyone
+    def __init__(self, handlers: Iterable[Handler[Any]], auth_is_off: bool) -> None:
+        self._auth_is_off = auth_is_off
         self._operations = {h.rpc.name: h for h in handlers if isinstance(h, Operation)}
         for name, rpc in RPCS.items():
-            if not Need.parse(rpc.grant).is_known:
+            if not Permission.parse(rpc.grant).is_known:
                 raise FatalError(f"the rpc {name} names no grant")
             if not rpc.routes:
                 raise FatalError(f"the rpc {name} has no HTTP route")
@@ -44,13 +44,13 @@ class Dispatcher:
         if isinstance(operation, Write | Task):
             _refuse_unknown_fields(framed, request, encoded)
         command = operation.check(request, caller)
-        principal.require(Need.parse(rpc.grant_for(request)))
+        principal.require(Permission.parse(rpc.grant_for(request)))
         if (needed := rpc.format_for(request))[0] > FIRST_FORMAT:
             caller.host.require_format(*needed)
         if command:
             command.author, command.time_ms = principal.identity, caller.host.clock.unix_ms()
             command.token_id = principal.token.info.id if principal.token else ""
-            command.unauthenticated = self._trusts_everyone
+            command.unauthenticated = self._auth_is_off
         return Checked(operation, request, caller, command)
 
 

@@ -15,8 +15,8 @@ def drop_stalled_clients(listener: socket.socket, seconds: float) -> None:
 
 def listen(purpose: str, address: Address) -> socket.socket:
     try:
-        family, _, _, _, place = socket.getaddrinfo(*address, type=socket.SOCK_STREAM)[0]
-        return socket.create_server(place, family=family, backlog=socket.SOMAXCONN)
+        family, _, _, _, socket_address = socket.getaddrinfo(*address, type=socket.SOCK_STREAM)[0]
+        return socket.create_server(socket_address, family=family, backlog=socket.SOMAXCONN)
     except socket.gaierror as error:
         cause = error.strerror
     except OSError as error:

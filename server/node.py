@@ -70,7 +70,7 @@ class Node:
             *handlers_in(admin_operations, admin),
         ]
         self.machine.register(handlers)
-        self.dispatcher = Dispatcher(handlers, access.trusts_everyone)
+        self.dispatcher = Dispatcher(handlers, access.auth_is_off)
 
         self.presence = PresenceReporter(self.id, self.replica.propose, self.clock, self.rng)
         self.auto_acks = AutoAcks(
@@ -136,7 +136,7 @@ class Node:
         deadline = self.clock.now() + _LEAVE_SECONDS
 
         def finish_if_due() -> None:
-            is_due = self.replica.has_left and not any(c.owes_answers for c in self.hub.connections)
+            is_due = self.replica.has_left and not any(c.has_answers for c in self.hub.connections)
             if is_due or self.clock.now() > deadline:
                 self.hub.close_all(Unavailable(STOPPING))
                 done()

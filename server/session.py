@@ -44,7 +44,7 @@ class Session:
         self._unanswered = self._unanswered_bytes = 0
         self._is_online = False
         self.connection = node.hub.connect(wake, self._on_closed)
-        node.authenticator.hold(principal, self.close)
+        node.authenticator.add_connection(principal, self.close)
 
     @property
     def has_capacity(self) -> bool:
@@ -66,7 +66,7 @@ class Session:
     def close(self, error: RaftcastError | None = None) -> None:
         self.node.hub.close(self.connection, error or Unavailable("the connection was closed"))
 
-    def tell(self, outgoing: Outgoing) -> None:
+    def reply(self, outgoing: Outgoing) -> None:
         """Send an answer that the transport made itself, within the same bounds as any other."""
         self._answer(self._count(_Pending(outgoing.id, len(outgoing.body))), outgoing)
 
@@ -87,7 +87,7 @@ class Session:
                 self._on_applied(waiting, error)
 
     def _on_closed(self) -> None:
-        self.node.authenticator.release(self.principal, self.close)
+        self.node.authenticator.remove_connection(self.principal, self.close)
         if self._is_online:
             self.node.presence.disconnected(self.principal.identity)
 
@@ -95,7 +95,7 @@ class Session:
         """Deal with the request now, or return what must wait for the log."""
         match kind := request.WhichOneof("kind"):
             case "credit":
-                self.connection.grant(request.id, request.credit)
+                self.connection.add_credit(request.id, request.credit)
                 return None
             case "cancel":
                 self._opening.pop(request.id, None)
@@ -114,7 +114,7 @@ class Session:
         if isinstance(checked.operation, Stream):
             self._opening[request.id] = pending
         if checked.operation.is_stale(checked.request):
-            self._carry_out(pending, checked, b"")
+            self._execute(pending, checked, b"")
             return None
         return pending, checked
 
@@ -126,11 +126,11 @@ class Session:
         outcomes = iter(() if isinstance(result, RaftcastError) else result)
         for pending, checked in waiting:
             if isinstance(result, RaftcastError):
-                self._carry_out(pending, checked, result)
+                self._execute(pending, checked, result)
             else:
-                self._carry_out(pending, checked, next(outcomes) if checked.command else b"")
+                self._execute(pending, checked, next(outcomes) if checked.command else b"")
 
-    def _carry_out(self, pending: _Pending, checked: Checked, outcome: Outcome) -> None:
+    def _execute(self, pending: _Pending, checked: Checked, outcome: Outcome) -> None:
         operation, request, caller, command = checked
         kind = RESULT if pending.is_call else operation.rpc.response_field or RESULT
         if self._opening.get(pending.id) is pending:

@@ -105,9 +105,9 @@ class Tls:
 
     def _dial_itself(self, host: str, listening: ssl.SSLContext) -> datetime:
         """Shake hands in memory, and return when the certificate expires."""
-        there, back = ssl.MemoryBIO(), ssl.MemoryBIO()
-        dialer = self.peers.dialing.wrap_bio(back, there, server_hostname=host)
-        listener = listening.wrap_bio(there, back, server_side=True)
+        to_listener, to_dialer = ssl.MemoryBIO(), ssl.MemoryBIO()
+        dialer = self.peers.dialing.wrap_bio(to_dialer, to_listener, server_hostname=host)
+        listener = listening.wrap_bio(to_listener, to_dialer, server_side=True)
         for end in (dialer, listener) * _HANDSHAKE_TURNS:
             with contextlib.suppress(ssl.SSLWantReadError):
                 end.do_handshake()

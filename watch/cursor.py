@@ -140,13 +140,13 @@ class WatchCursor:
 
     def _read_opening(self, watching: Watching) -> Reading:
         self._watching = None
-        rest = Reading([], 0, 0)
+        first_chunk = Reading([], 0, 0)
         if self._snapshot_key is not None:  # Of the newest version, as of the first chunk.
             self._version = self.published()
-            rest = self._read_snapshot(self._snapshot_key)
+            first_chunk = self._read_snapshot(self._snapshot_key)
         watching.version = self._version
         opening = WatchResponse(watching=watching).SerializeToString()
-        return rest._replace(notices=[opening, *rest.notices])
+        return first_chunk._replace(notices=[opening, *first_chunk.notices])
 
     def _read_snapshot(self, start_key: str) -> Reading:
         tables = self._documents.tables

@@ -131,7 +131,7 @@ class Tables:
     def flush(self) -> None:
         """Write the buffered rows. Any query that could see them calls this first."""
         if self._new_versions:
-            versions = [(*place, change) for place, change in self._new_versions.items()]
+            versions = [(*row_key, change) for row_key, change in self._new_versions.items()]
             self._db.executemany("INSERT INTO versions VALUES (?, ?, ?)", versions)
             self._db.executemany("INSERT INTO cells VALUES (?, ?, ?, ?)", self._new_cells)
             self._new_versions, self._new_cells, self._new_values = {}, [], {}
@@ -221,12 +221,12 @@ class Tables:
         return Change.FromString(change).removed
 
     def pop_oldest_version(self, document: Document) -> bytes:
-        place = document.id, document.oldest_version
-        if place in self._new_versions:
+        row_key = document.id, document.oldest_version
+        if row_key in self._new_versions:
             self.flush()
         where = "FROM versions WHERE document = ? AND version = ?"
-        ((change,),) = self._db.execute(f"SELECT change {where}", place).fetchall()
-        self._db.execute(f"DELETE {where}", place)
+        ((change,),) = self._db.execute(f"SELECT change {where}", row_key).fetchall()
+        self._db.execute(f"DELETE {where}", row_key)
         document.oldest_version += 1
         document.history_bytes -= len(change)
         return bytes(change)

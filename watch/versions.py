@@ -105,9 +105,9 @@ def draft_removal(tables: Tables, document: Document, context: Context, comment:
 def difference_to(tables: Tables, document: Document, version: int) -> dict[str, bytes | None]:
     """What to set and delete to get that version's content back."""
     values: dict[str, bytes | None] = {}
-    size, then = 0, tables.cell_set_at(document, version)
+    size, old_cell_set = 0, tables.cell_set_at(document, version)
     for key in _keys_that_may_differ(tables, document, version):
-        value = tables.value(then, key, version)
+        value = tables.value(old_cell_set, key, version)
         if value != tables.value(document.cell_set, key, document.version):
             values[key] = value
             size += len(key.encode()) + len(value or b"")

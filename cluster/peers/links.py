@@ -71,7 +71,7 @@ class Links:
         waiting = self.up[peer].held_bytes + self._network.buffered_bytes(peer)
         return waiting >= self._tuning.send_buffer_bytes
 
-    def backed_up(self, peer: str) -> bool:
+    def socket_is_full(self, peer: str) -> bool:
         """Like `congested`, for messages that do not wait for the disk."""
         return self._network.buffered_bytes(peer) >= self._tuning.send_buffer_bytes
 

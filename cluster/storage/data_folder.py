@@ -42,7 +42,7 @@ class DataFolder(NamedTuple):
 def open_data_folder(
     disk: Disk, node: str, voters: Sequence[str], rng: random.Random, migrate: Migrate
 ) -> DataFolder:
-    identity = load_identity(disk, node, voters) or _claim(disk, node, voters, rng)
+    identity = load_identity(disk, node, voters) or _create_identity(disk, node, voters, rng)
     for name in disk.names():
         if name.startswith(TRANSFER_PREFIX) or name == RESTORED_FILE:
             disk.remove(name)
@@ -54,10 +54,10 @@ def open_data_folder(
         identity = _start_recovery(disk, identity, damage)
         _set_state_aside(disk)
         store = Store(disk, migrate)
-    if identity.standing is NodeState.FORMING and identity.backup and store.applied == ORIGIN:
+    if identity.state is NodeState.FORMING and identity.backup and store.applied == ORIGIN:
         raise FatalError("the restored state is missing or damaged: empty the folder and restore")
     try:
-        journal = Journal(file, [] if identity.standing is NodeState.FORMING else file.load())
+        journal = Journal(file, [] if identity.state is NodeState.FORMING else file.load())
         if store.applied.number < journal.first_index:
             raise DamagedError("the state database lacks entries that the journal no longer has")
     except DamagedError as damage:
@@ -76,7 +76,9 @@ def open_data_folder(
     return DataFolder(identity, journal, store)
 
 
-def _claim(disk: Disk, node: str, voters: Sequence[str], rng: random.Random) -> FolderIdentity:
+def _create_identity(
+    disk: Disk, node: str, voters: Sequence[str], rng: random.Random
+) -> FolderIdentity:
     backup = disk.read(RESTORED_FILE).decode() if RESTORED_FILE in disk.names() else ""
     if JOURNAL_FILE in disk.names() or (state_files(disk) and not backup):
         raise FatalError(f"the data folder holds data but no {IDENTITY_FILE} to say whose it is")
@@ -104,11 +106,11 @@ def _set_state_aside(disk: Disk) -> None:
 
 def _start_recovery(disk: Disk, identity: FolderIdentity, damage: DamagedError) -> FolderIdentity:
     """Save the RECOVERING state before the damaged files are moved, in case of a crash between."""
-    if identity.standing is NodeState.FORMING:
+    if identity.state is NodeState.FORMING:
         return identity
     if len(identity.voters) == 1:
         raise FatalError(f"{damage}, and a one-node cluster has no other copy")
     log.warning("%s: this node will not vote until it has caught up with the others", damage)
-    identity = dataclasses.replace(identity, standing=NodeState.RECOVERING)
+    identity = dataclasses.replace(identity, state=NodeState.RECOVERING)
     identity.save(disk)
     return identity

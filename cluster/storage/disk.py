@@ -151,11 +151,11 @@ _Jobs = queue.SimpleQueue[tuple[Callable[[], Any], Callable[[Any], None]]]
 
 
 class ThreadedDisk(Folder):
-    """`hand_back` runs a callback on the node's thread, and may be called from any other."""
+    """`call_from_thread` runs a callback on the node's thread, and may be called from any other."""
 
-    def __init__(self, path: Path, hand_back: Callable[[Callable[[], None]], None]) -> None:
+    def __init__(self, path: Path, call_from_thread: Callable[[Callable[[], None]], None]) -> None:
         super().__init__(path)
-        self._hand_back = hand_back
+        self._call_from_thread = call_from_thread
         # The queues stay short: each user of a lane waits for its job before it adds the next.
         self._jobs = {lane: _Jobs() for lane in Lane}
         for lane, jobs in self._jobs.items():
@@ -168,9 +168,9 @@ class ThreadedDisk(Folder):
         try:
             while True:
                 job, done = jobs.get()
-                self._hand_back(partial(done, job()))
+                self._call_from_thread(partial(done, job()))
         except Exception as error:
-            self._hand_back(partial(_throw, error))
+            self._call_from_thread(partial(_throw, error))
 
 
 def _throw(error: Exception) -> None:

@@ -15,6 +15,7 @@ from raftcast.core.formats import FIRST_FORMAT, FORMAT_VERSION
 log = logging.getLogger(__name__)
 
 IDENTITY_FILE = "node.json"
+_STATE_KEY = "standing"  # The key under which the file has `state`.
 
 
 class NodeState(enum.StrEnum):
@@ -28,13 +29,15 @@ class FolderIdentity:
     node: str
     voters: list[str]
     folder_id: str
-    standing: NodeState = NodeState.FORMING
+    state: NodeState = NodeState.FORMING
     cluster_id: str = ""
     founders: list[str] = dataclasses.field(default_factory=list)
     backup: str = ""  # The checksum of the backup that the folder was restored from.
 
     def save(self, disk: Disk) -> None:
-        fields = {"format": FORMAT_VERSION} | dataclasses.asdict(self)
+        fields = {"format": FORMAT_VERSION}
+        for name, value in dataclasses.asdict(self).items():
+            fields[_STATE_KEY if name == "state" else name] = value
         replace_file(disk, IDENTITY_FILE, json.dumps(fields, indent=2).encode() + b"\n")
 
 
@@ -53,7 +56,8 @@ def load_identity(disk: Disk, node: str, voters: Sequence[str]) -> FolderIdentit
                 f"the data folder has format {found!r} and this release reads up to format "
                 f"{FORMAT_VERSION}: run the release that wrote it, or a later one"
             )
-        identity = FolderIdentity(**fields | {"standing": NodeState(fields["standing"])})
+        state = NodeState(fields.pop(_STATE_KEY))
+        identity = FolderIdentity(state=state, **fields)
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise FatalError(f"{IDENTITY_FILE} in the data folder is damaged: {error!r}") from None
     if identity.node != node:

@@ -47,12 +47,12 @@ class Position(NamedTuple):
 ORIGIN = Position(1, 0)  # Where PySyncObj's logs begin.
 
 
-def _seal(body: bytes) -> bytes:
+def _with_checksum(body: bytes) -> bytes:
     sized = _WORD.pack(len(body)) + body
     return _WORD.pack(zlib.crc32(sized)) + sized
 
 
-def _unseal(data: bytes) -> Iterator[bytes]:
+def _intact_bodies(data: bytes) -> Iterator[bytes]:
     """Yield each body, up to the first that is not intact."""
     view, offset = memoryview(data), 0
     while offset + 2 * _WORD.size <= len(data):
@@ -69,11 +69,13 @@ class JournalFile:
     def __init__(self, disk: Disk) -> None:
         self._disk = disk
         self._end = self._file_size = 0
-        markers = _unseal(self._read(MARKER_FILE))
+        markers = _intact_bodies(self._read(MARKER_FILE))
         self._sequence: int = next((_SEQUENCE.unpack(marker)[0] for marker in markers), 0)
 
     def load(self) -> list[JournalRecord]:
-        records = [JournalRecord.FromString(body) for body in _unseal(self._read(JOURNAL_FILE))]
+        records = [
+            JournalRecord.FromString(body) for body in _intact_bodies(self._read(JOURNAL_FILE))
+        ]
         if not records:
             raise DamagedError("the journal is missing or unreadable")
         if records[-1].sequence < self._sequence:
@@ -88,7 +90,7 @@ class JournalFile:
         """Make `record` durable. The first call must rewrite, which drops any torn tail."""
         self._sequence += 1
         record.sequence = self._sequence
-        data = _seal(record.SerializeToString())
+        data = _with_checksum(record.SerializeToString())
         offset = 0 if rewrite else self._end
         self._end = offset + len(data)
         if rewrite or self._end > self._file_size:
@@ -99,7 +101,7 @@ class JournalFile:
         else:
             self._disk.write(JOURNAL_FILE, offset, data)
             self._disk.sync(JOURNAL_FILE)
-        self._disk.write(MARKER_FILE, 0, _seal(_SEQUENCE.pack(self._sequence)))
+        self._disk.write(MARKER_FILE, 0, _with_checksum(_SEQUENCE.pack(self._sequence)))
 
     def sync_marker(self) -> None:
         self._disk.sync(MARKER_FILE)

@@ -13,12 +13,12 @@ from raftcast.core.backup_file import BackupReader, Header
 from raftcast.core.errors import FatalError
 
 _DRAFT = f"{TRANSFER_PREFIX}restore"
-_AS_GOOD_AS_EMPTY = {LOCK_FILE, "lost+found"}
+_IGNORED_FILES = {LOCK_FILE, "lost+found"}
 
 
 def restore(pieces: Iterable[bytes], path: Path, on_progress: Callable[[int, int], None]) -> Header:
     """If it fails, the folder can be restored into again."""
-    if path.exists() and (found := sorted(set(os.listdir(path)) - _AS_GOOD_AS_EMPTY)):
+    if path.exists() and (found := sorted(set(os.listdir(path)) - _IGNORED_FILES)):
         raise FatalError(f"{path} is not empty (it holds {found[0]}): restore into an empty folder")
     with contextlib.closing(Folder(path)) as folder:
         try:

@@ -62,7 +62,7 @@ def make_app(node: Node) -> web.Application:
         return web.Response(body=node.metrics.render(), headers=headers)
 
     app = web.Application(
-        middlewares=[_refuse_foreign_pages] if node.authenticator.trusts_everyone else [],
+        middlewares=[_refuse_foreign_pages] if node.authenticator.auth_is_off else [],
         client_max_size=limits.MAX_FRAME_BYTES,
     )
     app.on_response_prepare.append(_add_headers)

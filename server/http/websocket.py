@@ -124,8 +124,8 @@ class _Client:
             code = CLOSE_UNAUTHENTICATED
         else:
             last = error_frame(error, self._hello_id)
-            is_passing = isinstance(error, Unavailable)
-            code = WSCloseCode.TRY_AGAIN_LATER if is_passing else WSCloseCode.INTERNAL_ERROR
+            is_temporary = isinstance(error, Unavailable)
+            code = WSCloseCode.TRY_AGAIN_LATER if is_temporary else WSCloseCode.INTERNAL_ERROR
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(_CLOSE_SECONDS):
                 await self._send(last)

@@ -33,7 +33,7 @@ _CONFIRMATIONS = {
 _ALL_ROOMS = ("topic", None)
 
 # What a subscription is to: ("topic", room), or ("project", project, "branch", branch).
-_Subject = tuple[str | None, ...]
+_Target = tuple[str | None, ...]
 
 
 @dataclass(slots=True)
@@ -41,14 +41,14 @@ class _OpenRequest:
     """An unfinished request. Its id is echoed in its first answer only."""
 
     frame_id: FrameId
-    subject: _Subject
+    target: _Target
     is_backlog: bool = False
     has_one_answer: bool = False
 
     def fields(self) -> dict[str, Any]:
         frame_id, self.frame_id = self.frame_id, None
-        names = map(str, self.subject[::2])
-        return {"id": frame_id} | dict(zip(names, self.subject[1::2], strict=True))
+        names = map(str, self.target[::2])
+        return {"id": frame_id} | dict(zip(names, self.target[1::2], strict=True))
 
 
 class Conversation:
@@ -56,13 +56,13 @@ class Conversation:
         self._session, self._manual_ack = session, hello.manual_ack
         self._ids = itertools.count(1)
         self._calls = Calls(session, self._ids)
-        self._asked: dict[int, _OpenRequest] = {}
-        self._subscriptions: dict[_Subject, list[int]] = {}  # Oldest first.
+        self._requests: dict[int, _OpenRequest] = {}
+        self._subscriptions: dict[_Target, list[int]] = {}  # Oldest first.
         self._replaced: list[int] = []
         self._sent_seqs: dict[str, int] = {}
         if not hello.skip_backlog:
             backlog = Request(subscribe=SubscribeRequest(backlog_only=True))
-            self._ask(backlog, _OpenRequest(None, (), is_backlog=True))
+            self._submit(backlog, _OpenRequest(None, (), is_backlog=True))
 
     # From the client
 
@@ -79,36 +79,36 @@ class Conversation:
             elif frame_type == "call":
                 self._calls.start(fields, frame_id)
             else:
-                self._act(frame_type, fields, frame_id)
+                self._dispatch(frame_type, fields, frame_id)
         except RaftcastError as error:
-            self._tell(error_frame(error, frame_id))
+            self._reply(error_frame(error, frame_id))
 
     def _cancel_call(self, fields: Fields, frame_id: FrameId) -> None:
         """The stream may have ended by itself a moment ago, and is then answered already."""
         if self._calls.is_streaming(frame_id):
             self._calls.cancel(frame_id)
-            self._tell(frame(END, {"id": frame_id}))
+            self._reply(frame(END, {"id": frame_id}))
         elif frame_id is None:
             raise ValidationError("a cancel needs the 'id' of the call that it ends")
         fields.finish()
 
-    def _act(self, frame_type: str, fields: Fields, frame_id: FrameId) -> None:
-        request, subject = self._translate(frame_type, fields)
+    def _dispatch(self, frame_type: str, fields: Fields, frame_id: FrameId) -> None:
+        request, target = self._translate(frame_type, fields)
         fields.finish()  # A `to` outside the envelope must not go unnoticed.
-        asked = _OpenRequest(frame_id, subject, has_one_answer=frame_type in ("ack", "leave"))
+        pending = _OpenRequest(frame_id, target, has_one_answer=frame_type in ("ack", "leave"))
         # A second subscribe ends the first only once it is open, so that no message is missed.
         if frame_type in ("watch", "unsubscribe", "unwatch"):
-            self._cancel(self._subscriptions.get(subject, []))
+            self._cancel(self._subscriptions.get(target, []))
         if frame_type in ("subscribe", "watch"):
-            self._subscriptions.setdefault(subject, []).append(self._ask(request, asked))
+            self._subscriptions.setdefault(target, []).append(self._submit(request, pending))
         elif frame_type in ("unsubscribe", "unwatch"):
-            self._forget_positions(subject)
+            self._forget_positions(target)
             if frame_id is not None:
-                self._tell(frame(_CONFIRMATIONS[frame_type], asked.fields()))
+                self._reply(frame(_CONFIRMATIONS[frame_type], pending.fields()))
         else:
-            self._ask(request, asked)
+            self._submit(request, pending)
 
-    def _translate(self, frame_type: str, fields: Fields) -> tuple[Request, _Subject]:
+    def _translate(self, frame_type: str, fields: Fields) -> tuple[Request, _Target]:
         match frame_type:
             case "publish":
                 return Request(send=ws_requests.publish(fields)), ()
@@ -136,26 +136,26 @@ class Conversation:
                 raise ValidationError("this connection has said hello already")
         raise ValidationError(f"there is no frame of type {quoted(frame_type)}")
 
-    def _ask(self, request: Request, asked: _OpenRequest) -> int:
+    def _submit(self, request: Request, pending: _OpenRequest) -> int:
         request.id = next(self._ids)
-        self._asked[request.id] = asked
+        self._requests[request.id] = pending
         self._session.handle([request])
         return request.id
 
     def _cancel(self, request_ids: list[int]) -> None:
-        for request_id in [each for each in request_ids if each in self._asked]:
+        for request_id in [each for each in request_ids if each in self._requests]:
             self._end(request_id)
             self._session.handle([Request(id=request_id, cancel=Cancel())])
 
-    def _forget_positions(self, subject: _Subject) -> None:
+    def _forget_positions(self, target: _Target) -> None:
         """So that the next subscribe starts from the acknowledged position again."""
         positions = self._session.positions or {}
-        for room in list(positions) if subject == _ALL_ROOMS else [subject[1]]:
-            if subject[0] == "topic" and room in positions and not positions[room].followers:
+        for room in list(positions) if target == _ALL_ROOMS else [target[1]]:
+            if target[0] == "topic" and room in positions and not positions[room].subscriptions:
                 del positions[room]
 
-    def _tell(self, text: bytes) -> None:
-        self._session.tell(Outgoing(0, _ENCODED, text))
+    def _reply(self, text: bytes) -> None:
+        self._session.reply(Outgoing(0, _ENCODED, text))
 
     # To the client
 
@@ -168,7 +168,7 @@ class Conversation:
                 frames.append(body)
             elif request_id in self._calls:
                 frames.append(self._calls.render(Outgoing(request_id, kind, body)))
-            elif request_id not in self._asked:
+            elif request_id not in self._requests:
                 pass  # Cancelled.
             elif kind == "watch":
                 frames += self._render_watch(request_id, body)
@@ -190,39 +190,39 @@ class Conversation:
             if needs_ack and not self._manual_ack:
                 session.node.auto_acks.add(room, session.principal.identity, seq)
 
-    def _render_answer(self, asked: _OpenRequest, kind: str, body: bytes) -> list[bytes]:
+    def _render_answer(self, pending: _OpenRequest, kind: str, body: bytes) -> list[bytes]:
         if kind == ERROR:
             error = Error.FromString(body)
-            if asked.has_one_answer:  # An error that names a topic ends its subscription.
-                asked.subject = ()
-            return [frame("error", asked.fields() | {"code": error.code, "reason": error.reason})]
-        if asked.frame_id is None:
+            if pending.has_one_answer:  # An error that names a topic ends its subscription.
+                pending.target = ()
+            return [frame("error", pending.fields() | {"code": error.code, "reason": error.reason})]
+        if pending.frame_id is None:
             return []
         if kind == "send":
             receipt = Receipt.FromString(body)
             return [
-                frame("receipt", asked.fields() | {"status": receipt.status, "seq": receipt.seq})
+                frame("receipt", pending.fields() | {"status": receipt.status, "seq": receipt.seq})
             ]
-        return [frame(_CONFIRMATIONS[kind], asked.fields())]
+        return [frame(_CONFIRMATIONS[kind], pending.fields())]
 
     def _render_watch(self, request_id: int, body: bytes) -> list[bytes]:
-        fields = self._asked[request_id].fields()
+        fields = self._requests[request_id].fields()
         frames = watch_frames(body, fields["project"], fields["branch"], fields["id"])
         if frames[-1].type == "snapshot_required":
             self._end(request_id)
         return [each.text for each in frames]
 
     def _render_room_notice(self, request_id: int, notice: SubscribeResponse) -> list[bytes]:
-        asked = self._asked[request_id]
+        pending = self._requests[request_id]
         if notice.HasField("left"):
             return [frame("unsubscribed", self._end(request_id).fields() | {"reason": "left"})]
-        if asked.is_backlog:
+        if pending.is_backlog:
             return []
         if not notice.HasField("subscribed"):
-            return [frame("keepalive", asked.fields())]
-        siblings = self._subscriptions[asked.subject]
+            return [frame("keepalive", pending.fields())]
+        siblings = self._subscriptions[pending.target]
         self._replaced += siblings[: siblings.index(request_id)]
-        fields, seqs = asked.fields(), dict(notice.subscribed.after_seqs)
+        fields, seqs = pending.fields(), dict(notice.subscribed.after_seqs)
         for room, seq in seqs.items():
             self._note_sent(room, seq)
         after = seqs.get(fields["topic"], seqs)
@@ -232,9 +232,9 @@ class Conversation:
         self._sent_seqs[room] = max(seq, self._sent_seqs.get(room, 0))
 
     def _end(self, request_id: int) -> _OpenRequest:
-        asked = self._asked.pop(request_id)
-        if request_id in (siblings := self._subscriptions.get(asked.subject, [])):
+        pending = self._requests.pop(request_id)
+        if request_id in (siblings := self._subscriptions.get(pending.target, [])):
             siblings.remove(request_id)
             if not siblings:
-                del self._subscriptions[asked.subject]
-        return asked
+                del self._subscriptions[pending.target]
+        return pending
