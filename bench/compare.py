@@ -16,7 +16,7 @@ from process_stats import describe_machine
 from systems.base import System
 from systems.etcd import Etcd
 from systems.jetstream import JetStream
-from systems.ours import Raftcast
+from systems.ours import Raftcast, RaftcastWebSocket
 from targets import ROWS, Figure, advantage
 
 PEERS: dict[str, list[type[System]]] = {
@@ -24,13 +24,18 @@ PEERS: dict[str, list[type[System]]] = {
     "shared_burst": [Etcd, JetStream],
     "commit": [Etcd, JetStream],
     "throughput": [Etcd, JetStream],
+    "messages": [JetStream],
+    "reads": [Etcd],
+    "fleet": [Etcd],
     "lone_event": [Etcd],
     "broadcast": [JetStream],
     "steady": [Etcd],
+    "scaling": [],
     "failover": [Etcd, JetStream],
     "memory": [Etcd],
     "stream_memory": [],
 }
+_WITHOUT_THE_SDK = "broadcast", "stream_memory"
 
 
 class Column(NamedTuple):
@@ -58,7 +63,11 @@ def report(figures: dict[str, Figure], columns: list[Column], has_peers: bool) -
     for name, figure in figures.items():
         row = ROWS[name]
         is_judged = row.is_met and has_peers
-        verdict = ("met" if row.is_met(figure) else "MISSED") if is_judged else ""
+        verdict = (
+            ("met" if row.is_met(row.best_of_ours(figure), figure) else "MISSED")
+            if is_judged
+            else ""
+        )
         values = map(shown, [*figure[: len(columns)], advantage(name, figure)])
         rows.append([row.title, *values, row.target, verdict])
     say_table(rows)
@@ -75,9 +84,11 @@ def main() -> None:
     parser.add_argument("--chart", type=Path, help="where to write a picture of the ratios")
     options = parser.parse_args()
 
-    columns = [Column(system.name, system) for system in (Raftcast, Etcd, JetStream)]
+    columns = [
+        Column(system.name, system) for system in (Raftcast, RaftcastWebSocket, Etcd, JetStream)
+    ]
     say(f"{describe_machine()}. Medians of {options.runs} alternating runs.")
-    for _, system, _ in columns[:1] if options.no_peers else columns:
+    for _, system, _ in columns[:1] + ([] if options.no_peers else columns[2:]):
         say(f"{system.name} {system.version()} {system.durability}.")
     say("All clients are Python, which limits the delivery rates: compare server CPU too.", "")
     columns += [Column("Last release", Raftcast, options.release)] if options.release else []
@@ -85,6 +96,7 @@ def main() -> None:
     for run in range(1, options.runs + 1):
         for scenario in options.only:
             systems = [Raftcast, *([] if options.no_peers else PEERS[scenario])]
+            systems += [] if scenario in _WITHOUT_THE_SDK else [RaftcastWebSocket]
             for column in (column for column in columns if column.system in systems):
                 measured = measure(scenario, column)
                 for name, value in measured.items():

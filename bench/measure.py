@@ -11,7 +11,11 @@ import harness
 
 # isort: split
 import scenarios
-from systems import SYSTEMS
+from systems.etcd import Etcd
+from systems.jetstream import JetStream
+from systems.ours import Raftcast, RaftcastWebSocket
+
+SYSTEMS = {each.name: each for each in (Raftcast, RaftcastWebSocket, Etcd, JetStream)}
 
 
 async def measure(scenario: str, name: str) -> scenarios.Figures:

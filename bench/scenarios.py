@@ -28,16 +28,24 @@ Figures = dict[str, float]
 WATCHERS = 1000
 SOCKETS = 10_000
 DOCUMENTS = [f"document-{number}" for number in range(100)]
+_BUSY_TOPICS = DOCUMENTS[:64]
+_FLEET_KEYS = 2000
 _LONE_EVENTS = 7
 _LONE_EVENT_PAUSE_SECONDS = 2.0
 
 
-async def write_all(clients: list[System], topics: Iterator[str], in_flight: int) -> None:
-    async def keep_writing(client: System) -> None:
+async def call_all(
+    calls: list[Callable[[str], Awaitable[object]]], topics: Iterator[str], in_flight: int
+) -> None:
+    async def keep_calling(call: Callable[[str], Awaitable[object]]) -> None:
         for topic in topics:
-            await client.write(topic)
+            await call(topic)
 
-    await asyncio.gather(*map(keep_writing, itertools.islice(itertools.cycle(clients), in_flight)))
+    await asyncio.gather(*map(keep_calling, itertools.islice(itertools.cycle(calls), in_flight)))
+
+
+async def write_all(clients: list[System], topics: Iterator[str], in_flight: int) -> None:
+    await call_all([client.write for client in clients], topics, in_flight)
 
 
 async def burst(system: type[System], cluster: Running) -> Figures:
@@ -78,14 +86,74 @@ async def commit(system: type[System], cluster: Running) -> Figures:
     return {"commit": 1000 * statistics.median(durations)}
 
 
+async def _in_flight(
+    name: str, cluster: Running, calls: list[Callable[[str], Awaitable[object]]]
+) -> Figures:
+    count = 20_000
+    topics = itertools.islice(itertools.cycle(_BUSY_TOPICS), count)
+    started, cpu_before = time.monotonic(), cpu_seconds(cluster.pids)
+    await call_all(calls, topics, in_flight=512)
+    seconds, cpu = time.monotonic() - started, cpu_seconds(cluster.pids) - cpu_before
+    return {f"{name} rate": count / seconds, f"{name} cpu": 1e6 * cpu / count}
+
+
 async def throughput(system: type[System], cluster: Running) -> Figures:
-    writes = 20_000
     async with clients_on_all(system, cluster) as clients:
-        topics = itertools.islice(itertools.cycle(DOCUMENTS[:64]), writes)
-        started, cpu_before = time.monotonic(), cpu_seconds(cluster.pids)
-        await write_all(clients, topics, in_flight=512)
-        seconds, cpu = time.monotonic() - started, cpu_seconds(cluster.pids) - cpu_before
-    return {"write rate": writes / seconds, "write cpu": 1e6 * cpu / writes}
+        return await _in_flight("write", cluster, [client.write for client in clients])
+
+
+async def messages(system: type[System], cluster: Running) -> Figures:
+    async with clients_on_all(system, cluster) as clients:
+        for topic in _BUSY_TOPICS:
+            await clients[0].prepare_room(topic)
+        return await _in_flight("message", cluster, [client.send for client in clients])
+
+
+async def reads(system: type[System], cluster: Running) -> Figures:
+    async with clients_on_all(system, cluster) as clients:
+        await write_all(clients, iter(_BUSY_TOPICS), in_flight=64)
+        return await _in_flight("read", cluster, [client.read for client in clients])
+
+
+async def fleet(system: type[System], cluster: Running) -> Figures:
+    """The clients are connected already, and an event tells them all to start."""
+    async with clients_on_all(system, cluster) as clients:
+        await clients[0].store_keys("fleet", _FLEET_KEYS)
+        async with in_workers(partial(_load, system, cluster), range(WATCHERS)) as finished:
+            started = time.monotonic()
+            await clients[0].write("start")
+            return {"fleet": max(await finished()) - started}
+
+
+async def _load(
+    system: type[System], cluster: Running, numbers: range, ready: Callable[[], None]
+) -> float:
+    async def load(client: System) -> None:
+        if len(await client.load_keys("fleet")) != _FLEET_KEYS:
+            raise SystemExit(f"{system.name} left keys out")
+
+    members, start = [await system.connect(cluster, n % 3) for n in numbers], asyncio.Event()
+    for member in members:
+        await member.read("warm-up")
+    following = asyncio.ensure_future((await members[0].watch("start"))(lambda _: start.set()))
+    ready()
+    await start.wait()
+    await asyncio.gather(*map(load, members))
+    following.cancel()
+    return time.monotonic()
+
+
+async def scaling(system: type[System], cluster: Running) -> Figures:
+    """The time for 20 versions to reach every subscription, on 100 connections."""
+    seconds = []
+    async with clients_on_all(system, cluster) as writers:
+        for count in (10_000, 100_000):
+            audience = clients(100, [topic := f"of-{count}"] * (count // 100))
+            async with watching(system, cluster, audience, 20, time_all=False) as arrivals:
+                started = time.monotonic()
+                await write_all(writers[:1], itertools.repeat(topic, 20), in_flight=20)
+                seconds.append(max(times[-1] for _, times in await arrivals()) - started)
+    return {"fan-out": 1000 * seconds[0], "scaling": seconds[1] / seconds[0]}
 
 
 async def _send_lone_events(send: Callable[[int], Awaitable[object]]) -> list[float]:

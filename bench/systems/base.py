@@ -6,7 +6,7 @@ import contextlib
 import shutil
 import subprocess
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence, Sized
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -45,6 +45,24 @@ class System(abc.ABC):
     @abc.abstractmethod
     async def write(self, topic: str) -> object:
         """Return once the system has acknowledged it."""
+
+    async def read(self, topic: str) -> object:
+        """It must see every write acknowledged before it."""
+        raise NotImplementedError
+
+    async def prepare_room(self, topic: str) -> None:
+        """So that a message to it is stored."""
+        return
+
+    async def send(self, topic: str) -> object:
+        return await self.write(topic)
+
+    async def store_keys(self, topic: str, count: int) -> None:
+        raise NotImplementedError
+
+    async def load_keys(self, topic: str) -> Sized:
+        """Every key and its value, as a program would use them."""
+        raise NotImplementedError
 
     @abc.abstractmethod
     async def watch(self, topic: str) -> Callable[[Callable[[int], None]], Awaitable[None]]:

@@ -1,7 +1,8 @@
 """etcd at its defaults, through aetcd."""
 
+import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Sized
 from functools import partial
 from pathlib import Path
 from typing import Self
@@ -63,6 +64,17 @@ class Etcd(System):
 
     async def write(self, topic: str) -> object:
         return await self._client.put(topic.encode(), _VALUE)
+
+    async def read(self, topic: str) -> object:
+        return await self._client.get(topic.encode())
+
+    async def store_keys(self, topic: str, count: int) -> None:
+        await asyncio.gather(*(self.write(f"{topic}/key{number}") for number in range(count)))
+
+    async def load_keys(self, topic: str) -> Sized:
+        # The raw list, which the library's documentation gives as its quickest way.
+        found = await self._client.get_prefix(f"{topic}/".encode())
+        return {each.key: each.value for each in found.kvs}
 
     async def watch(self, topic: str) -> Callable[[Callable[[int], None]], Awaitable[None]]:
         events = await self._client.watch(topic.encode())

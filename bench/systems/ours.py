@@ -2,7 +2,7 @@
 
 import contextlib
 import importlib.metadata
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Sized
 from pathlib import Path
 from typing import Self
 
@@ -29,17 +29,21 @@ async def describe(cluster: LocalCluster) -> Running:
     return Running(list(cluster.nodes.values()), pids, token.secret)
 
 
-def client_of(cluster: Running, node: int, token: str | None = None) -> AsyncClient:
-    address = str(cluster.nodes[node % len(cluster.nodes)].grpc)
+def client_of(
+    cluster: Running, node: int, token: str | None = None, websocket: bool = False
+) -> AsyncClient:
+    addresses = cluster.nodes[node % len(cluster.nodes)]
+    address = f"ws://{addresses.http}" if websocket else str(addresses.grpc)
     return AsyncClient(address, token=token or cluster.token, discover=False, timeout=CALL_SECONDS)
 
 
 class Raftcast(System):
     name = "Raftcast"
     durability = "syncs every write on a majority, with authentication on"
+    websocket = False
 
-    def __init__(self, client: AsyncClient) -> None:
-        self._client = client
+    def __init__(self, client: AsyncClient, cluster: Running) -> None:
+        self._client, self._cluster = client, cluster
 
     @staticmethod
     def version() -> str:
@@ -53,10 +57,29 @@ class Raftcast(System):
 
     @classmethod
     async def connect(cls, cluster: Running, node: int) -> Self:
-        return cls(client_of(cluster, node))
+        return cls(client_of(cluster, node, websocket=cls.websocket), cluster)
 
     async def write(self, topic: str) -> object:
         return await self._client.publish(PROJECT, topic, {"key": VALUE})
+
+    async def read(self, topic: str) -> object:
+        return await self._client.get(PROJECT, topic)
+
+    async def prepare_room(self, topic: str) -> None:
+        member = await self._client.create_token("member", ["room:*"])
+        async with client_of(self._cluster, 0, member.secret) as client, client.subscribe(topic):
+            pass
+
+    async def send(self, topic: str) -> object:
+        if (receipt := await self._client.send(topic, VALUE)).status != "accepted":
+            raise SystemExit(f"a message was not stored: {receipt}")
+        return receipt
+
+    async def store_keys(self, topic: str, count: int) -> None:
+        await self._client.publish(PROJECT, topic, {f"key{n}": VALUE for n in range(count)})
+
+    async def load_keys(self, topic: str) -> Sized:
+        return (await self._client.get(PROJECT, topic)).data
 
     async def watch(self, topic: str) -> Callable[[Callable[[int], None]], Awaitable[None]]:
         changes = await self._client.watch(PROJECT, topic).__aenter__()
@@ -72,3 +95,8 @@ class Raftcast(System):
 
     async def close(self) -> None:
         await self._client.close()
+
+
+class RaftcastWebSocket(Raftcast):
+    name = "Raftcast WebSocket"
+    websocket = True
