@@ -1,8 +1,9 @@
 """Turns a token into an identity, and closes its connections when it expires or is revoked."""
 
+import functools
 import hmac
 import sqlite3
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from raftcast.access.grants import ADMIN, Permission, allows
@@ -21,20 +22,25 @@ _EXPIRY_CHECK_SECONDS = 0.5
 Close = Callable[[RaftcastError], None]
 
 
+@functools.lru_cache(4096)
+def _covers(grants: tuple[str, ...], grant: str) -> bool:
+    return allows(grants, Permission.parse(grant))
+
+
 @dataclass(frozen=True, slots=True)
 class Principal:
     identity: str
     display_name: str
     agent_type: str = ""
-    grants: Sequence[str] = (ADMIN,)
+    grants: tuple[str, ...] = (ADMIN,)
     token: Token | None = None  # None for the root token, and without authentication.
 
     def may(self, action: str, name: str = "") -> bool:
         return allows(self.grants, Permission(action, name))
 
-    def require(self, permission: Permission) -> None:
-        if not allows(self.grants, permission):
-            raise Forbidden(f"the token of {self.identity} lacks the grant {permission}")
+    def require(self, grant: str) -> None:
+        if not _covers(self.grants, grant):
+            raise Forbidden(f"the token of {self.identity} lacks the grant {grant}")
 
 
 class UnknownTokenError(Unauthenticated):
@@ -95,7 +101,7 @@ class Authenticator(Subject):
         if self._has_expired(token):
             raise Unauthenticated("the token has expired")
         info = token.info
-        return Principal(info.identity, info.display_name, info.agent_type, [*info.grants], token)
+        return Principal(info.identity, info.display_name, info.agent_type, (*info.grants,), token)
 
     def add_connection(self, principal: Principal, close: Close) -> None:
         if token := principal.token:

@@ -16,9 +16,6 @@ class Permission(NamedTuple):
     action: str
     name: str = ""
 
-    def __str__(self) -> str:
-        return f"{self.action}:{self.name}" if self.name else self.action
-
     @classmethod
     def parse(cls, grant: str) -> "Permission":
         action, _, name = grant.partition(":")

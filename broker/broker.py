@@ -43,5 +43,9 @@ class Broker(Subject):
     def on_settings_changed(self, log_time_ms: int) -> None:
         self._retention.on_settings_changed(log_time_ms)
 
+    def end_entry(self) -> None:
+        self.mailbox.flush()
+        self.rooms.flush()
+
     def announce(self) -> None:
         self.audience.announce()

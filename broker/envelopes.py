@@ -2,6 +2,7 @@
 
 import random
 
+from raftcast.broker.traces import NODE_MADE_PREFIX
 from raftcast.core import limits
 from raftcast.core.errors import LimitExceeded, ValidationError
 from raftcast.core.names import check_name, check_number, check_text, quoted
@@ -70,7 +71,7 @@ def stamp(envelope: Envelope, sender: Sender, unix_ms: int, rng: random.Random) 
     sender.session_id = envelope.sender.session_id
     envelope.sender.CopyFrom(sender)
     envelope.message_id = envelope.message_id or rng.randbytes(16).hex()
-    envelope.trace_id = envelope.trace_id or rng.randbytes(16).hex()
+    envelope.trace_id = envelope.trace_id or NODE_MADE_PREFIX + rng.randbytes(14).hex()
     envelope.timestamp = envelope.timestamp or unix_ms
     envelope.delivery_mode = envelope.delivery_mode or STORE_IF_OFFLINE
     if not envelope.HasField("hop"):

@@ -50,24 +50,36 @@ class Mailbox:
         self._db = db
         for statement in _SCHEMA:
             db.execute(statement)
+        self._messages: list[tuple[int | None, int, int, bytes]] = []
+        self._broadcasts: list[tuple[int | None, int, str, int]] = []
+        self._directs: list[tuple[int | None, str, int, int]] = []
+
+    def flush(self) -> None:
+        """New rows are written together: at the end of an entry, or before apply reads any."""
+        for table, rows in (
+            ("messages", self._messages),
+            ("broadcasts", self._broadcasts),
+            ("directs", self._directs),
+        ):
+            if rows:
+                self._db.executemany(f"INSERT INTO {table} VALUES (?, ?, ?, ?)", rows)
+                rows.clear()
 
     def store(self, room: Room, encoded: bytes, log_time_ms: int) -> None:
         """Store the room's newest message."""
-        row = room.id, room.last_seq, log_time_ms, encoded
-        self._db.execute("INSERT INTO messages VALUES (?, ?, ?, ?)", row)
+        self._messages.append((room.id, room.last_seq, log_time_ms, encoded))
         room.stored_messages += 1
         room.stored_bytes += len(encoded)
         if room.oldest_ms is None:
             room.oldest_ms = log_time_ms
 
     def add_broadcast(self, room: Room, sender: str, recipients: int) -> None:
-        row = room.id, room.last_seq, sender, recipients
-        self._db.execute("INSERT INTO broadcasts VALUES (?, ?, ?, ?)", row)
+        self._broadcasts.append((room.id, room.last_seq, sender, recipients))
         room.waiting += recipients
 
     def add_directs(self, room: Room, identities: Iterable[str], serial: int) -> None:
         rows = [(room.id, identity, room.last_seq, serial) for identity in identities]
-        self._db.executemany("INSERT INTO directs VALUES (?, ?, ?, ?)", rows)
+        self._directs += rows
         room.waiting += len(rows)
 
     def seqs_for(
@@ -105,6 +117,7 @@ class Mailbox:
 
     def release_broadcasts(self, room: Room, members: Iterable[tuple[Member, int]]) -> None:
         """Count each member as done with its broadcasts up to that seq. Most share one range."""
+        self.flush()
         ranges = defaultdict[tuple[int, int], set[str]](set)
         for member, through in members:
             if member.joined_after is not None:
@@ -121,11 +134,13 @@ class Mailbox:
 
     def release_directs(self, room: Room, member: Member, through: int) -> None:
         if member.last_direct > member.acked:
+            self.flush()
             query = f"SELECT count(*) FROM directs WHERE {_MEMBER_DIRECTS}"
             bounds = room.id, member.identity, member.acked, through
             room.waiting -= self._db.execute(query, bounds).fetchall()[0][0]
 
     def pop_oldest(self, room: Room) -> Envelope:
+        self.flush()
         oldest = "SELECT {} FROM messages WHERE room = ? ORDER BY seq LIMIT 1"
         ((seq, encoded),) = self._db.execute(oldest.format("seq, envelope"), (room.id,)).fetchall()
         self._db.execute("DELETE FROM messages WHERE room = ? AND seq = ?", (room.id, seq))

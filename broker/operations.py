@@ -2,6 +2,7 @@
 
 import contextlib
 from functools import partial
+from typing import NamedTuple
 
 from raftcast.access.grants import ADMIN, ROOM
 from raftcast.broker import envelopes
@@ -13,6 +14,7 @@ from raftcast.broker.rules import ACCEPTED, DUPLICATE, Delivery
 from raftcast.core import limits
 from raftcast.core.errors import ValidationError
 from raftcast.core.names import check_idempotency_key, check_name, check_number, quoted
+from raftcast.core.wire import number_field
 from raftcast.protos.broker_pb2 import (
     AckRequest,
     Envelope,
@@ -33,8 +35,13 @@ from raftcast.state.operation import Caller, Context, Mutation, Read, Stream, Wr
 from raftcast.state.paging import check_limit, check_listing
 
 _PAGE_MEMBERS = 1000
+_ACCEPTED = Receipt(status=ACCEPTED).SerializeToString()
 
 _Acks = dict[str, dict[str, int]]  # Room -> identity -> seq.
+
+
+class _AsRequest(NamedTuple):
+    envelope: Envelope
 
 
 class Send(Write[Broker]):
@@ -44,19 +51,20 @@ class Send(Write[Broker]):
 
     def check(self, request: SendRequest, caller: Caller) -> Command:
         command = self.command(request.envelope, envelopes.check_send(request))
+        command.starts_trace = not request.envelope.trace_id
         host, who = caller.host, caller.principal
         sender = Sender(agent_id=who.identity, name=who.display_name, agent_type=who.agent_type)
         envelopes.stamp(command.send, sender, host.clock.unix_ms(), host.rng)
         return command
 
     def idempotency(self, envelope: Envelope) -> tuple[str, str]:
-        return self.rpc.idempotency_scope(SendRequest(envelope=envelope)), envelope.idempotency_key
+        return self.rpc.idempotency_scope(_AsRequest(envelope)), envelope.idempotency_key
 
     def plan(self, envelope: Envelope, context: Context) -> Delivery:
         return self.state.rules.route(envelope, context)
 
     def commit(self, delivery: Delivery) -> bytes:
-        return Receipt(status=ACCEPTED, seq=self.state.rules.accept(delivery)).SerializeToString()
+        return _ACCEPTED + number_field(Receipt.SEQ_FIELD_NUMBER, self.state.rules.accept(delivery))
 
 
 class Subscribe(Stream[Broker]):

@@ -14,14 +14,15 @@ class RoomRetention:
     ) -> None:
         self._rooms, self._mailbox, self._settings = rooms, mailbox, settings
         self._outcomes = outcomes
+        self._read_bounds()
 
     def after_send(self, room: Room, rows: int, size: int, log_time_ms: int) -> None:
-        self._prune(room, 4 * pruning_work(rows, size), log_time_ms)
+        if room.overdue or self._is_too_large(room) or self._is_too_old(room, log_time_ms):
+            self._prune(room, 4 * pruning_work(rows, size), log_time_ms)
 
     def on_settings_changed(self, log_time_ms: int) -> None:
-        self._rooms.mark_overdue(
-            self._settings.bound(limits.ROOM_RETAIN), self._settings.bound(limits.ROOM_RETAIN_BYTES)
-        )
+        self._read_bounds()
+        self._rooms.mark_overdue(self._max_messages, self._max_bytes)
         self.catch_up(log_time_ms)
 
     def catch_up(self, log_time_ms: int) -> None:
@@ -31,18 +32,26 @@ class RoomRetention:
             self._rooms.save(room)
 
     def _cutoff(self, log_time_ms: int) -> int:
-        return max(0, log_time_ms - 1000 * self._settings.bound(limits.ROOM_RETAIN_SECONDS))
+        return max(0, log_time_ms - self._max_age_ms)
+
+    def _read_bounds(self) -> None:
+        bound = self._settings.bound
+        self._max_messages = bound(limits.ROOM_RETAIN)
+        self._max_bytes = bound(limits.ROOM_RETAIN_BYTES)
+        self._max_age_ms = 1000 * bound(limits.ROOM_RETAIN_SECONDS)
+
+    def _is_too_large(self, room: Room) -> bool:
+        count = room.stored_messages
+        return count > 1 and (count > self._max_messages or room.stored_bytes > self._max_bytes)
+
+    def _is_too_old(self, room: Room, log_time_ms: int) -> bool:
+        return room.oldest_ms is not None and room.oldest_ms < log_time_ms - self._max_age_ms
 
     def _prune(self, room: Room, allowance: int, log_time_ms: int) -> int:
         """Return what is left of the allowance. The newest message is pruned only by age."""
-        bound, cutoff = self._settings.bound, self._cutoff(log_time_ms)
         while True:
-            room.overdue = room.stored_messages > 1 and (
-                room.stored_messages > bound(limits.ROOM_RETAIN)
-                or room.stored_bytes > bound(limits.ROOM_RETAIN_BYTES)
-            )
-            too_old = room.oldest_ms is not None and room.oldest_ms < cutoff
-            if not (room.overdue or too_old) or allowance <= 0:
+            room.overdue = self._is_too_large(room)
+            if not (room.overdue or self._is_too_old(room, log_time_ms)) or allowance <= 0:
                 return allowance
             allowance -= self._drop_oldest(room)
 

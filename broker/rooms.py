@@ -115,13 +115,14 @@ class Rooms:
         for statement in _SCHEMA:
             db.execute(statement)
         self._rooms: dict[str, Room] = {}
+        self._unsaved: dict[str, Room] = {}
         self._members: dict[tuple[str, str], Member] = {}
         self.direct_serial: int = self._select("SELECT max(direct_serial) FROM members")[0][0] or 0
 
     def find(self, name: str) -> Room:
         if (room := self._rooms.get(name)) is None:
             if len(self._rooms) >= _CACHED_ROWS:
-                self._rooms.clear()
+                self._rooms = dict(self._unsaved)
             room = Room(None, name)
             for *columns, last_broadcasts in self._select(
                 "SELECT * FROM rooms WHERE name = ?", name
@@ -132,6 +133,18 @@ class Rooms:
         return room
 
     def save(self, room: Room) -> None:
+        """A new room gets its id at once. Other changes wait for `flush`."""
+        if room.id is None:
+            self._write(room)
+        else:
+            self._unsaved[room.name] = room
+
+    def flush(self) -> None:
+        for room in self._unsaved.values():
+            self._write(room)
+        self._unsaved.clear()
+
+    def _write(self, room: Room) -> None:
         last_broadcasts = room.last_broadcast, room.last_online_broadcast, room.last_lost_broadcast
         room.id = self._db.execute(
             "REPLACE INTO rooms VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
@@ -210,6 +223,7 @@ class Rooms:
         return int(self._select("SELECT total(waiting) FROM rooms WHERE oldest_ms NOTNULL")[0][0])
 
     def mark_overdue(self, max_messages: int, max_bytes: int) -> None:
+        self.flush()
         self._db.execute(
             "UPDATE rooms SET overdue = 1 WHERE stored_messages > ? OR stored_bytes > ?",
             (max_messages, max_bytes),
@@ -217,6 +231,7 @@ class Rooms:
         self._rooms.clear()
 
     def first_to_prune(self, older_than_ms: int) -> Room | None:
+        self.flush()
         rows = self._select("SELECT name FROM rooms WHERE overdue ORDER BY id LIMIT 1")
         by_age = "SELECT name FROM rooms WHERE oldest_ms < ? ORDER BY oldest_ms, id LIMIT 1"
         rows = rows or self._select(by_age, older_than_ms)

@@ -21,6 +21,7 @@ from raftcast.broker.rooms import Member, Room, Rooms
 from raftcast.broker.traces import Traces
 from raftcast.core import limits
 from raftcast.core.errors import LimitExceeded, ValidationError
+from raftcast.core.formats import FIRST_FORMAT
 from raftcast.core.names import quoted
 from raftcast.protos.broker_pb2 import Envelope, Receipt
 from raftcast.state.operation import Context, Declined
@@ -36,7 +37,7 @@ class Delivery(NamedTuple):
     envelope: Envelope
     named: list[str]  # Empty for a broadcast.
     recipients: int
-    traced: int  # Messages of its trace before it.
+    traced: int | None  # Messages of its trace before it. None: it needs no row.
     charge: Charge | None
     log_time_ms: int
 
@@ -53,26 +54,26 @@ class Rules:
 
     def route(self, envelope: Envelope, context: Context) -> Delivery:
         room, sender = self._rooms.find(envelope.room_id), envelope.sender.agent_id
-        named, command, now = direct_recipients(envelope), context.command, context.log_time_ms
+        command, now, is_direct = context.command, context.log_time_ms, envelope.HasField("to")
+        named = direct_recipients(envelope) if is_direct else []
         for identity in () if command.unauthenticated else named:
             if not self._tokens.may_use_room(identity, room.name, now):
                 raise ValidationError(
                     f"recipient {quoted(identity)} is unknown, or may not use {quoted(room.name)}"
                 )
-        if envelope.HasField("to"):
+        if is_direct:
             recipients = len(named)
         else:
             is_member = self._rooms.member(room.name, sender).joined_after is not None
             recipients = room.members - is_member
-        traced = self._traces.messages(envelope.trace_id, now)
-        for status, applies in (
-            (DROPPED_HOP, envelope.hop <= 0),
-            (DROPPED_TRACE, traced >= limits.MAX_TRACE_MESSAGES),
-            (NO_RECIPIENTS, not recipients),
-        ):
-            if applies:
-                self._outcomes[status.removeprefix("dropped_")] += 1
-                raise Declined(Receipt(status=status))
+        is_untraced = command.starts_trace and context.format > FIRST_FORMAT
+        traced = None if is_untraced else self._traces.messages(envelope.trace_id, context)
+        if envelope.hop <= 0:
+            raise self._declined(DROPPED_HOP)
+        if traced and traced >= limits.MAX_TRACE_MESSAGES:
+            raise self._declined(DROPPED_TRACE)
+        if not recipients:
+            raise self._declined(NO_RECIPIENTS)
         try:
             charge = self._tokens.check_send_rate(command.token_id, now)
         except LimitExceeded:
@@ -80,12 +81,17 @@ class Rules:
             raise
         return Delivery(room, envelope, named, recipients, traced, charge, now)
 
+    def _declined(self, status: str) -> Declined:
+        self._outcomes[status.removeprefix("dropped_")] += 1
+        return Declined(Receipt(status=status))
+
     def accept(self, delivery: Delivery) -> int:
         """Return the message's seq."""
         room, envelope, named, recipients, traced, charge, log_time_ms = delivery
         if charge:
             self._tokens.charge(charge)
-        self._traces.record(envelope.trace_id, traced + 1, log_time_ms)
+        if traced is not None:
+            self._traces.record(envelope.trace_id, traced + 1, log_time_ms)
         self._outcomes[ACCEPTED] += 1
         if room.id is None:
             self._rooms.save(room)

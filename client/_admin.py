@@ -7,7 +7,7 @@ from typing import BinaryIO
 
 from raftcast.client._background import blocking
 from raftcast.client._backup import fetch_backup
-from raftcast.client._base import BaseClient, list_of_texts, optional_text
+from raftcast.client._base import BaseClient, given_key, list_of_texts, optional_text
 from raftcast.client._direct import best_status
 from raftcast.client._models import Backup, NodeStatus, Token, decode_token
 from raftcast.core.credentials import new_secret
@@ -55,9 +55,11 @@ class AdminCalls(BaseClient):
         for name, value in (changes or {}).items():
             check_number(optional_text("a setting's name", name), value)
         if changes:
-            key = self._idempotency_key(idempotency_key)
+            key = given_key(idempotency_key)
             request = SettingsRequest(set=changes, idempotency_key=key)
-            response = await self._write(request, SettingsResponse, "settings", key, timeout)
+            response = await self._calls.call(
+                request, SettingsResponse, self._deadline(timeout), "settings", request
+            )
         else:
             request = SettingsRequest()
             response = await self._calls.call(request, SettingsResponse, self._deadline(timeout))
@@ -205,9 +207,9 @@ class AdminCalls(BaseClient):
         Example:
             await client.revoke_token(token.id)
         """
-        key = self._idempotency_key(idempotency_key)
+        key = given_key(idempotency_key)
         request = RevokeTokenRequest(id=optional_text("the id", token_id), idempotency_key=key)
-        await self._write(request, RevokeTokenResponse, None, key, timeout)
+        await self._calls.call(request, RevokeTokenResponse, self._deadline(timeout), keyed=request)
 
 
 class BlockingAdminCalls:

@@ -1,22 +1,19 @@
 """Fetches a backup from one node, and verifies its checksum as it arrives."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import Callable
 from contextlib import aclosing
 from typing import BinaryIO
 
 from raftcast.client._calls import Deadline
 from raftcast.client._direct import own_status, status_by_endpoint
-from raftcast.client._endpoints import SHORTEST_BACKOFF_SECONDS
-from raftcast.client._grpc import read_message
+from raftcast.client._endpoints import SHORTEST_BACKOFF_SECONDS, Endpoint
 from raftcast.client._link import Link
 from raftcast.client._models import Backup, from_unix_ms
-from raftcast.core.addresses import Address
 from raftcast.core.backup_file import BackupReader
 from raftcast.core.errors import Unavailable
 from raftcast.core.formats import FORMAT_VERSION
-from raftcast.protos.cluster_pb2 import BackupPart, BackupRequest
-from raftcast.protos.cluster_pb2_grpc import ClusterServiceStub
+from raftcast.protos.cluster_pb2 import BackupRequest
 
 # A node sends a keepalive each second while it copies, and fails after 5 s without a quorum.
 _READ_TIMEOUT_SECONDS = 10.0
@@ -30,11 +27,14 @@ async def fetch_backup(
     deadline: Deadline,
 ) -> Backup:
     reader = BackupReader(is_to_be_opened=False)
+    request = BackupRequest(stale=stale, client_format=FORMAT_VERSION)
     while True:
         for endpoint in await _candidates(link, stale, deadline):
             try:
-                async with aclosing(_parts(link, endpoint, stale)) as parts:
-                    async for part in parts:
+                async with aclosing(
+                    link.dialer.responses(endpoint, request, _READ_TIMEOUT_SECONDS)
+                ) as parts:
+                    async for part in (part.data async for part in parts if part.data):
                         reader.feed(part)
                         await asyncio.to_thread(file.write, part)
                         if on_progress:
@@ -52,19 +52,10 @@ async def fetch_backup(
         await asyncio.sleep(SHORTEST_BACKOFF_SECONDS)
 
 
-async def _candidates(link: Link, stale: bool, deadline: Deadline) -> list[Address]:
+async def _candidates(link: Link, stale: bool, deadline: Deadline) -> list[Endpoint]:
     """For a stale backup, only the nodes with the highest applied index."""
     applied = {
         endpoint: own_status(view).applied_index
         for endpoint, view in (await status_by_endpoint(link, deadline)).items()
     }
     return [each for each in applied if not stale or applied[each] == max(applied.values())]
-
-
-async def _parts(link: Link, endpoint: Address, stale: bool) -> AsyncGenerator[bytes, None]:
-    async with link.dialer.open(endpoint) as channel:
-        request = BackupRequest(stale=stale, client_format=FORMAT_VERSION)
-        stream = ClusterServiceStub(channel).Backup(request, metadata=link.dialer.metadata)
-        while part := await read_message(stream, BackupPart, _READ_TIMEOUT_SECONDS):
-            if part.data:
-                yield part.data

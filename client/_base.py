@@ -1,20 +1,16 @@
 """What all of the client's calls share."""
 
-import itertools
 import os
-import secrets
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
-from google.protobuf.message import Message
-
 from raftcast.client._acks import Acks
-from raftcast.client._calls import Calls, Deadline, M
+from raftcast.client._calls import Calls, Deadline
+from raftcast.client._dialer import Dialer
 from raftcast.client._endpoints import Endpoints
-from raftcast.client._grpc import Dialer
 from raftcast.client._link import Link
 from raftcast.core import limits
-from raftcast.core.errors import RaftcastError, Unavailable, ValidationError
+from raftcast.core.errors import RaftcastError, ValidationError
 from raftcast.core.names import check_number, check_text
 from raftcast.protos.broker_pb2 import ListRoomsRequest, ListRoomsResponse
 from raftcast.protos.watch_pb2 import ListDocumentsRequest, ListDocumentsResponse
@@ -28,7 +24,13 @@ def optional_text(what: str, text: str | None, max_bytes: int = limits.MAX_KEY_B
     return text
 
 
+def given_key(key: str | None) -> str:
+    return optional_text("the idempotency key", key)
+
+
 def list_of_texts(what: str, texts: Iterable[str]) -> list[str]:
+    if texts == ():  # The default, for which the checks below are slow.
+        return []
     if isinstance(texts, str) or not isinstance(texts, Iterable):
         raise ValidationError(f"{what} must be a list of strings, not {type(texts).__name__}")
     listed = list(texts)
@@ -51,12 +53,10 @@ class BaseClient:
         self._timeout = _checked_timeout(timeout)
         dialer = Dialer(optional_text("the token", token).strip(), ca)
         listed = endpoints.split(",") if isinstance(endpoints, str) else endpoints
-        self._link = Link(Endpoints(list_of_texts("endpoints", listed), discover), dialer, on_error)
+        known = Endpoints(list_of_texts("endpoints", listed), discover, ca is not None)
+        self._link = Link(known, dialer, on_error)
         self._calls = Calls(self._link)
         self._acks = Acks(self._link, self._calls, self._timeout)
-        # Rising keys are cheaper for the nodes to index than random ones.
-        prefix = secrets.token_urlsafe(12)
-        self._keys = (f"{prefix}-{number:08x}" for number in itertools.count())
 
     async def close(self) -> None:
         """Send pending acknowledgements, for up to 2 s, and disconnect.
@@ -76,9 +76,6 @@ class BaseClient:
 
     def _deadline(self, timeout: float | None) -> Deadline:
         return Deadline.after(self._seconds(timeout))
-
-    def _idempotency_key(self, given: str | None) -> str:
-        return optional_text("the idempotency key", given) or next(self._keys)
 
     async def _pages(
         self,
@@ -102,20 +99,6 @@ class BaseClient:
             if len(listed) == limit or not page.next_page_token:
                 return listed
             request.page_token = page.next_page_token
-
-    async def _write(
-        self,
-        request: Message,
-        answer_type: type[M],
-        order: Hashable,
-        key: str,
-        timeout: float | None,
-    ) -> M:
-        try:
-            return await self._calls.call(request, answer_type, self._deadline(timeout), order)
-        except Unavailable as error:
-            error.idempotency_key = key
-            raise
 
 
 def _checked_timeout(seconds: float) -> float:

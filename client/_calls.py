@@ -2,22 +2,22 @@
 
 import asyncio
 import time
-from collections import OrderedDict
-from collections.abc import Callable, Hashable
-from functools import partial
-from typing import NamedTuple, TypeVar, cast
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeVar, cast
 
 from google.protobuf.message import Message
 
-from raftcast.client._link import Batch, Link, Listener
+from raftcast.client._keys import Keys, Serials
+from raftcast.client._link import Link, Listener
 from raftcast.core import limits
-from raftcast.core.errors import LimitExceeded, RaftcastError, error_from_code
-from raftcast.core.frames import FrameLoad
-from raftcast.core.rpcs import RPC_BY_REQUEST_TYPE
-from raftcast.protos.session_pb2 import Request, Response
+from raftcast.core.errors import LimitExceeded, RaftcastError, Unavailable, error_from_code
+from raftcast.core.frames import REQUEST_OVERHEAD_BYTES, FrameLoad, rows_of
+from raftcast.core.rpcs import RPC_BY_REQUEST_TYPE, Rpc
+from raftcast.core.serials import FIRST_SERIAL_FORMAT
+from raftcast.protos.session_pb2 import ClientFrame, Response
 
 M = TypeVar("M", bound=Message)
-_Answer = asyncio.Future[Response | RaftcastError]
 
 
 class Deadline(NamedTuple):
@@ -35,123 +35,148 @@ class Deadline(NamedTuple):
         return self.at - time.monotonic()
 
 
-class _Call(NamedTuple):
-    request: Request
-    load: FrameLoad
-    # Such a write ends its batch: if refused and then retried, it could commit after later ones.
-    may_succeed_on_retry: bool
-    needs: tuple[int, str]  # The format, and what in the request needs it.
+@dataclass(slots=True, eq=False)
+class _Call:
+    rpc: Rpc
+    request: Message
+    size: int
+    keyed: Any  # For a write, the message that has its idempotency key.
+    answer: asyncio.Future[Response | RaftcastError]
+    queue: "_CallQueue"
+    serials: Serials | None = None
+    serial: int = 0
+
+    def on_response(self, response: Response) -> None:
+        if not self.answer.done():
+            self.answer.set_result(response)
+        self.queue.on_response(response)
 
 
 class _CallQueue:
     """Calls that must stay in order. One batch is in flight, so a retry cannot reorder them."""
 
-    def __init__(self, link: Link, on_empty: Callable[[], None]) -> None:
-        self._link, self._on_empty = link, on_empty
-        self._calls: OrderedDict[_Answer, _Call] = OrderedDict()
-        self._unanswered = 0
-        self._is_scheduled = False
+    __slots__ = ("_is_scheduled", "_keys", "_link", "_unanswered", "calls")
 
-    @property
-    def listener(self) -> Listener:
-        return Listener(self._on_connected, self._fail)
-
-    def add(self, call: _Call) -> _Answer:
-        answer: _Answer = asyncio.get_running_loop().create_future()
-        self._calls[answer] = call
-        self._schedule()
-        return answer
-
-    def remove(self, answer: _Answer) -> None:
-        del self._calls[answer]
-        if not self._calls:
-            self._on_empty()
-
-    def _on_connected(self) -> None:
+    def __init__(self, link: Link, keys: Keys) -> None:
+        self._link, self._keys = link, keys
+        self.calls: dict[_Call, None] = {}
         self._unanswered, self._is_scheduled = 0, False
-        self._schedule()
 
-    def _fail(self, error: RaftcastError) -> None:
-        for answer in self._calls:
-            if not answer.done():
-                answer.set_result(type(error)(str(error)))
+    def on_connected(self) -> None:
+        self._unanswered, self._is_scheduled = 0, False
+        self.schedule()
 
-    def _schedule(self) -> None:
-        if self._calls and not self._unanswered and not self._is_scheduled:
-            self._is_scheduled = True
-            self._link.send_batch(self._take_batch)
-
-    def _take_batch(self) -> Batch:
-        batch: list[Request] = []
-        load = FrameLoad()
-        for answer, (request, own_load, may_succeed_on_retry, needs) in self._calls.items():
-            if answer.done():
-                continue
-            if error := self._link.format_error(*needs):
-                answer.set_result(error)
-                continue
-            if not (larger := load + own_load).fits():
-                break
-            load = larger
-            request.id = self._link.route(partial(self._on_response, answer))
-            batch.append(request)
-            if may_succeed_on_retry:
-                break
-        self._unanswered, self._is_scheduled = len(batch), False
-        return batch, load
-
-    def _on_response(self, answer: _Answer, response: Response) -> None:
+    def on_response(self, response: Response) -> None:
         del self._link.routes[response.id]
-        if not answer.done():
-            answer.set_result(response)
         self._unanswered -= 1
-        self._schedule()
+        if not self._unanswered:
+            self.schedule()
+
+    def schedule(self) -> None:
+        if self.calls and not self._unanswered and not self._is_scheduled:
+            self._is_scheduled = True
+            self._link.send_with(self._add_batch)
+
+    def _add_batch(self, frame: ClientFrame, load: FrameLoad) -> bool:
+        link, count = self._link, 0
+        for call in self.calls:
+            rpc, request = call.rpc, call.request
+            if call.answer.done():
+                continue
+            if rpc.may_need_later_format and (error := link.format_error(*rpc.format_for(request))):
+                call.answer.set_result(error)
+                continue
+            if not load.take(call.size, rows_of(rpc, request)):
+                if not count:
+                    return False
+                break
+            if call.keyed is not None and not call.keyed.idempotency_key:
+                self._make_up_key(call)
+            framed = frame.requests.add(id=link.route(call.on_response))
+            rpc.put(request, framed)
+            if call.serials:
+                framed.confirmed_below = call.serials.confirmed_below
+            count += 1
+            if rpc.depends_on_state(request):  # If refused and retried, it could overtake the rest.
+                break
+        self._unanswered, self._is_scheduled = count, False
+        return True
+
+    def _make_up_key(self, call: _Call) -> None:
+        """Only now, so that serials rise in the order sent, and the cluster's format is known."""
+        if self._link.welcome.active_format < FIRST_SERIAL_FORMAT:
+            call.keyed.idempotency_key = self._keys.plain()
+        else:
+            serials = call.serials = self._keys.serials()
+            call.keyed.idempotency_key, call.serial = serials.take(), serials.last
 
 
 class Calls:
     def __init__(self, link: Link) -> None:
-        self._link = link
+        self._link, self._keys = link, Keys()
+        self._listener = Listener(self._on_connected, self._fail)
         self._queues: dict[Hashable, _CallQueue] = {}
         self._waiting = 0
 
     async def call(
-        self, request: Message, answer_type: type[M], deadline: Deadline, order: Hashable = None
+        self,
+        request: Message,
+        answer_type: type[M],
+        deadline: Deadline,
+        order: Hashable = None,
+        keyed: Any = None,
     ) -> M:
-        """Calls with the same `order`, unless it is None, take effect in the order made."""
-        self._link.check_open()
+        """Calls with the same `order`, unless it is None, take effect in the order made.
+
+        `keyed` is the part of a write that has its idempotency key. An empty key is made up.
+        """
+        self._link.attach(self._listener)
         rpc = RPC_BY_REQUEST_TYPE[type(request)]
         assert answer_type is rpc.response_type
-        if not (load := FrameLoad.of(framed := rpc.as_request(request))).fits():
+        if (size := request.ByteSize() + REQUEST_OVERHEAD_BYTES) > limits.MAX_FRAME_BYTES:
             raise LimitExceeded(f"a request is limited to {limits.MAX_FRAME_BYTES:,} bytes encoded")
         if self._waiting >= (most := limits.MAX_WAITING_CALLS):
             raise LimitExceeded(f"a client is limited to {most:,} calls at once")
-        queue = self._queue(object() if order is None else order)
-        answer = queue.add(
-            _Call(framed, load, rpc.depends_on_state(request), rpc.format_for(request))
-        )
+        order = object() if order is None else order
+        if (queue := self._queues.get(order)) is None:
+            queue = self._queues[order] = _CallQueue(self._link, self._keys)
+        loop = asyncio.get_running_loop()
+        call = _Call(rpc, request, size, keyed, loop.create_future(), queue)
+        queue.calls[call] = None
+        queue.schedule()
         # A bare timer, because asyncio.timeout is a tenth of a write's cost here.
-        timer = answer.get_loop().call_later(deadline.remaining, self._expire, answer, deadline)
+        timer = loop.call_later(deadline.remaining, self._expire, call, deadline)
         self._waiting += 1
+        response = None
         try:
-            response = await answer
+            response = await call.answer
         finally:
             timer.cancel()
             self._waiting -= 1
-            queue.remove(answer)
+            del queue.calls[call]
+            if not queue.calls:
+                del self._queues[order]
+            if call.serials and isinstance(response, Response):
+                call.serials.on_answered(call.serial)
+            elif call.serials:
+                self._keys.on_abandoned(call.serials)
         if isinstance(response, RaftcastError):
+            if keyed is not None and isinstance(response, Unavailable):
+                response.idempotency_key = keyed.idempotency_key or self._keys.plain()
             raise response
         if response.HasField("error"):
             raise error_from_code(response.error.code, response.error.reason)
         return cast(M, rpc.answer_in(response))
 
-    def _expire(self, answer: _Answer, deadline: Deadline) -> None:
-        if not answer.done():
-            answer.set_result(self._link.timed_out(deadline.seconds))
+    def _on_connected(self) -> None:
+        for queue in self._queues.values():
+            queue.on_connected()
 
-    def _queue(self, order: Hashable) -> _CallQueue:
-        if order not in self._queues:
-            self._queues[order] = _CallQueue(
-                self._link, lambda: self._link.detach(self._queues.pop(order).listener)
-            )
-        self._link.attach(self._queues[order].listener)
-        return self._queues[order]
+    def _fail(self, error: RaftcastError) -> None:
+        for call in (call for queue in self._queues.values() for call in queue.calls):
+            if not call.answer.done():
+                call.answer.set_result(type(error)(str(error)))
+
+    def _expire(self, call: _Call, deadline: Deadline) -> None:
+        if not call.answer.done():
+            call.answer.set_result(self._link.timed_out(deadline.seconds))

@@ -1,43 +1,34 @@
 """Calls that any one node can answer alone, and which therefore work without a quorum."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
-from typing import TypeVar
-
-import grpc
+import contextlib
+from typing import Any, cast
 
 from raftcast.client._calls import Deadline
-from raftcast.client._grpc import CONNECT_SECONDS, error_from_rpc
+from raftcast.client._endpoints import Endpoint
 from raftcast.client._link import Link
-from raftcast.core.addresses import Address
-from raftcast.core.errors import RaftcastError, Unavailable
+from raftcast.client._stream import CONNECT_SECONDS
+from raftcast.core.errors import Unavailable
 from raftcast.core.formats import FIRST_FORMAT
 from raftcast.protos.cluster_pb2 import NodeStatus, StatusRequest, StatusResponse
-from raftcast.protos.cluster_pb2_grpc import ClusterServiceStub
+from raftcast.protos.session_pb2 import Request, Response
 from raftcast.protos.watch_pb2 import GetRequest, GetResponse
-from raftcast.protos.watch_pb2_grpc import WatchServiceStub
-
-T = TypeVar("T", GetResponse, StatusResponse)
 
 
 async def _ask(
-    link: Link, endpoint: Address, call: Callable[[grpc.aio.Channel], Awaitable[T]]
-) -> T | None:
+    link: Link, endpoint: Endpoint, request: GetRequest | StatusRequest, deadline: Deadline
+) -> Any:
     """Call one node. Return None if it is unavailable."""
-    error: RaftcastError
+    seconds = max(0, min(deadline.remaining, CONNECT_SECONDS))
     try:
-        async with link.dialer.open(endpoint) as channel:
-            response = await call(channel)
-        link.endpoints.check_cluster(endpoint, response.epoch)
-    except grpc.aio.AioRpcError as failure:
-        error = error_from_rpc(failure)
-    except Unavailable as other_cluster:
-        error = other_cluster
-    else:
-        return response
-    if not isinstance(error, Unavailable):
-        raise error
-    link.endpoints.on_failure(endpoint, error)
+        async with contextlib.aclosing(
+            link.dialer.responses(endpoint, request, seconds)
+        ) as answers:
+            async for response in answers:
+                link.endpoints.check_cluster(endpoint, response.epoch)
+                return response
+    except Unavailable as error:
+        link.endpoints.on_failure(endpoint, error)
     return None
 
 
@@ -49,38 +40,31 @@ def _nobody_answered(link: Link) -> Unavailable:
 async def stale_get(link: Link, request: GetRequest, deadline: Deadline) -> GetResponse:
     link.check_open()
 
-    def call(channel: grpc.aio.Channel) -> Awaitable[GetResponse]:
-        answer: Awaitable[GetResponse] = WatchServiceStub(channel).Get(
-            request, metadata=link.dialer.metadata, timeout=min(deadline.remaining, CONNECT_SECONDS)
-        )
-        return answer
-
-    if link.channel:
-        # With asyncio.wait, closing the channel cancels only the call and not this task.
-        attempt = asyncio.ensure_future(call(link.channel))
-        await asyncio.wait([attempt])
-        if not attempt.cancelled() and not attempt.exception():
-            return attempt.result()
+    if link.stream:  # It is quicker than a new connection, but is tried only once.
+        answer: asyncio.Future[Response] = asyncio.get_running_loop().create_future()
+        link.send(framed := Request(id=link.route(answer.set_result), get=request))
+        try:
+            either: list[asyncio.Future[Any]] = [answer, link.stream.ended]
+            seconds = min(deadline.remaining, CONNECT_SECONDS)
+            await asyncio.wait(either, timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            link.routes.pop(framed.id, None)
+        if answer.done() and answer.result().HasField("get"):
+            return answer.result().get
     for endpoint in link.endpoints.in_order():
-        if response := await _ask(link, endpoint, call):
-            return response
+        if response := await _ask(link, endpoint, request, deadline):
+            return cast(GetResponse, response)
     raise _nobody_answered(link)
 
 
-async def status_by_endpoint(link: Link, deadline: Deadline) -> dict[Address, StatusResponse]:
+async def status_by_endpoint(link: Link, deadline: Deadline) -> dict[Endpoint, StatusResponse]:
     """The cluster's status according to each endpoint that answers."""
     link.check_open()
 
-    def call(channel: grpc.aio.Channel) -> Awaitable[StatusResponse]:
-        answer: Awaitable[StatusResponse] = ClusterServiceStub(channel).Status(
-            StatusRequest(),
-            metadata=link.dialer.metadata,
-            timeout=min(deadline.remaining, CONNECT_SECONDS),
-        )
-        return answer
-
     endpoints = link.endpoints.in_order()
-    answers = await asyncio.gather(*(_ask(link, each, call) for each in endpoints))
+    answers = await asyncio.gather(
+        *(_ask(link, each, StatusRequest(), deadline) for each in endpoints)
+    )
     if not any(answers):
         raise _nobody_answered(link)
     return {endpoint: view for endpoint, view in zip(endpoints, answers, strict=True) if view}

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from raftcast.client._background import blocking, subscribing
-from raftcast.client._base import BaseClient, list_of_texts, optional_text
+from raftcast.client._base import BaseClient, given_key, list_of_texts, optional_text
 from raftcast.client._blocking_subscriptions import BlockingMirror, BlockingWatch
 from raftcast.client._direct import stale_get
 from raftcast.client._mirror import Mirror
@@ -63,7 +63,7 @@ class DocumentCalls(BaseClient):
             version = await client.publish("shop", "prod", {"db.pool": 20, "debug": True})
             await client.publish("shop", "prod", delete=["debug"], if_version=version)
         """
-        if not isinstance(values, Mapping | None):
+        if type(values) is not dict and not isinstance(values, Mapping | None):
             raise ValidationError(f"values must be a mapping, not {type(values).__name__}")
         texts = {
             key: encode_value(value_of(str(key)), value) for key, value in (values or {}).items()
@@ -327,8 +327,8 @@ class DocumentCalls(BaseClient):
     async def _add_version(
         self, request: PublishRequest | RollbackRequest | DeleteRequest, timeout: float | None
     ) -> int:
-        order, key = ("document", request.project, request.branch), request.idempotency_key
-        return (await self._write(request, PublishResponse, order, key, timeout)).version
+        order, deadline = ("document", request.project, request.branch), self._deadline(timeout)
+        return (await self._calls.call(request, PublishResponse, deadline, order, request)).version
 
     def _write_fields(
         self,
@@ -348,7 +348,7 @@ class DocumentCalls(BaseClient):
             "comment": comment,
             "if_version": if_version,
             "epoch": optional_text("epoch", epoch),
-            "idempotency_key": self._idempotency_key(idempotency_key),
+            "idempotency_key": given_key(idempotency_key),
         }
 
 

@@ -1,23 +1,22 @@
-"""Opens gRPC channels to nodes, and converts gRPC failures to Raftcast errors."""
+"""Streams and calls over gRPC, and its failures as Raftcast errors."""
 
 import asyncio
-import os
-import urllib.parse
-from typing import Any, TypeVar
+import contextlib
+from collections.abc import AsyncGenerator, Callable
+from typing import Any
 
 import grpc
 from google.rpc import error_details_pb2, status_pb2
 
+from raftcast.client._stream import PING_SECONDS, Stream, TlsMismatch
 from raftcast.core import limits
 from raftcast.core.addresses import Address
-from raftcast.core.certificates import read_certificates
 from raftcast.core.errors import RaftcastError, Unavailable, error_from_code
+from raftcast.core.rpcs import Rpc
+from raftcast.protos.session_pb2 import ServerFrame
 
-M = TypeVar("M")
-
-# How long a node may take to answer when it has nothing to wait for.
-CONNECT_SECONDS = 3.0
-
+_CONNECT = "/raftcast.v1.SessionService/Connect"
+_PING_MS = round(1000 * PING_SECONDS)
 _OPTIONS = {
     # Otherwise a new channel inherits an old one's backoff, which grows to minutes.
     "grpc.use_local_subchannel_pool": 1,
@@ -26,10 +25,9 @@ _OPTIONS = {
     # BDP probing sends a ping after each isolated event, which doubles the event's cost.
     "grpc.http2.bdp_probe": 0,
     "grpc.http2.lookahead_bytes": limits.FRAME_FILL_BYTES,
-    # Pings find a node that is suspended or cut off with its sockets open.
-    "grpc.keepalive_time_ms": 4000,
-    "grpc.keepalive_timeout_ms": 4000,
-    "grpc.http2.ping_timeout_ms": 4000,
+    "grpc.keepalive_time_ms": _PING_MS,
+    "grpc.keepalive_timeout_ms": _PING_MS,
+    "grpc.http2.ping_timeout_ms": _PING_MS,
     "grpc.http2.max_pings_without_data": 0,
 }
 
@@ -45,25 +43,72 @@ _TLS_ERRORS = {
 }
 
 
-class TlsMismatch(Unavailable):
-    """The node's TLS setup does not match the client's, so a retry will not help."""
+class GrpcTransport:
+    """It uses TLS if there is an authority to trust."""
 
+    def __init__(self, authorization: str | None, authority: bytes | None) -> None:
+        self.metadata = (("authorization", authorization),) if authorization else ()
+        self._authority = authority
 
-class Dialer:
-    """Opens channels, with TLS if there is an authority to trust."""
-
-    def __init__(self, token: str, ca: str | os.PathLike[str] | None) -> None:
-        bearer = f"Bearer {urllib.parse.quote(token)}"
-        self.metadata = (("authorization", bearer),) if token else ()
-        self._authority = None if ca is None else read_certificates(ca)
-
-    def open(self, endpoint: Address) -> grpc.aio.Channel:
-        target, proxy = f"dns:///{endpoint}", int(not endpoint.is_loopback)
+    def open(self, address: Address) -> grpc.aio.Channel:
+        target, proxy = f"dns:///{address}", int(not address.is_loopback)
         options = [*_OPTIONS.items(), ("grpc.enable_http_proxy", proxy)]
         if self._authority is None:
             return grpc.aio.insecure_channel(target, options)
         credentials = grpc.ssl_channel_credentials(self._authority)
         return grpc.aio.secure_channel(target, credentials, options)
+
+    async def responses(
+        self, address: Address, rpc: Rpc, request: bytes, silence_seconds: float
+    ) -> AsyncGenerator[bytes, None]:
+        async with self.open(address) as channel:
+            method: Any = channel.unary_stream(f"/{rpc.service}/{rpc.name}")
+            call = method(request, metadata=self.metadata)
+            while True:
+                try:
+                    async with asyncio.timeout(silence_seconds):
+                        response = await _read(call)
+                except TimeoutError:
+                    raise Unavailable(f"silent for {silence_seconds:g} s") from None
+                if response is None:
+                    return
+                yield response
+
+
+class GrpcStream(Stream):
+    def __init__(
+        self,
+        transport: GrpcTransport,
+        address: Address,
+        receive: Callable[[ServerFrame], None],
+        next_frame: Callable[[], bytes | None],
+    ) -> None:
+        super().__init__(receive, next_frame)
+        self._channel = transport.open(address)
+        self._call: Any = self._channel.stream_stream(_CONNECT)(metadata=transport.metadata)
+        self._writer: asyncio.Task[None] | None = None
+
+    def wake(self) -> None:
+        if self._writer is None:
+            self._writer = asyncio.create_task(self._write_all(), name="raftcast writer")
+
+    async def _write_all(self) -> None:
+        # A failed write also fails the reader, which reports the cause.
+        with contextlib.suppress(grpc.aio.BaseError, asyncio.InvalidStateError):
+            while (frame := self._next_frame()) is not None:
+                await self._call.write(frame)
+            self._writer = None
+
+    async def _carry(self) -> None:
+        while (data := await _read(self._call)) is not None:
+            self._on_data(data)
+        raise Unavailable("the node ended the stream")
+
+    async def _close(self) -> None:
+        if self._writer:
+            self._writer.cancel()
+        self._call.cancel()
+        await self._channel.close()
 
 
 def error_from_rpc(failure: grpc.aio.AioRpcError) -> RaftcastError:
@@ -87,20 +132,17 @@ def error_from_rpc(failure: grpc.aio.AioRpcError) -> RaftcastError:
     return Unavailable(causes.rpartition(": ")[2])
 
 
-async def read_message(stream: Any, kind: type[M], seconds: float) -> M | None:
+async def _read(call: Any) -> bytes | None:
     """Read the next message, or return None at the end of the stream."""
     task = asyncio.current_task()
     assert task
     cancellations = task.cancelling()
     try:
-        async with asyncio.timeout(seconds):
-            message = await stream.read()
-    except TimeoutError:
-        raise Unavailable(f"silent for {seconds:g} s") from None
+        message = await call.read()
     except grpc.aio.AioRpcError as failure:
         raise error_from_rpc(failure) from None
     finally:
         # gRPC swallows a cancellation that comes just as the call fails to start.
         if task.cancelling() > cancellations:
             raise asyncio.CancelledError
-    return message if isinstance(message, kind) else None
+    return message if isinstance(message, bytes) else None

@@ -12,22 +12,24 @@ from collections import deque
 from collections.abc import Callable
 from typing import NamedTuple
 
-import grpc
-
-from raftcast.client._endpoints import SHORTEST_BACKOFF_SECONDS, Endpoints, backoff_seconds
+from raftcast.client._dialer import Dialer
+from raftcast.client._endpoints import (
+    SHORTEST_BACKOFF_SECONDS,
+    Endpoint,
+    Endpoints,
+    backoff_seconds,
+)
 from raftcast.client._forks import FORKS
-from raftcast.client._grpc import CONNECT_SECONDS, Dialer, read_message
-from raftcast.core.addresses import Address
+from raftcast.client._stream import Stream
 from raftcast.core.errors import InternalError, RaftcastError, Unavailable, ValidationError
 from raftcast.core.formats import FIRST_FORMAT
-from raftcast.core.frames import FrameLoad
+from raftcast.core.frames import REQUEST_OVERHEAD_BYTES, FrameLoad
 from raftcast.protos.session_pb2 import ClientFrame, Request, Response, ServerFrame, Welcome
-from raftcast.protos.session_pb2_grpc import SessionServiceStub
 
 log = logging.getLogger("raftcast.client")
 
-Stream = grpc.aio.StreamStreamCall[ClientFrame, ServerFrame]
-Batch = tuple[list[Request], FrameLoad]
+# Adds its requests to a frame, if they fit. If it returns False, it goes first in the next frame.
+Sender = Callable[[ClientFrame, FrameLoad], bool]
 
 # A stream that lasts this long resets the backoff.
 _STABLE_SECONDS = 1.0
@@ -46,13 +48,13 @@ class Link:
         on_error: Callable[[RaftcastError], None] | None,
     ) -> None:
         self.endpoints, self.dialer, self._on_error = endpoints, dialer, on_error
-        self.channel: grpc.aio.Channel | None = None  # Set while connected.
+        self.stream: Stream | None = None  # Set while connected.
         self.welcome = Welcome()  # From the latest stream.
         self.routes: dict[int, Callable[[Response], None]] = {}
         self._listeners: dict[Listener, None] = {}
         self._ids = itertools.count(1)
-        self._outbox: deque[Callable[[], Batch]] = deque()
-        self._has_requests, self._has_new_work = asyncio.Event(), asyncio.Event()
+        self._outbox: deque[Sender] = deque()
+        self._has_new_work = asyncio.Event()
         self._task: asyncio.Task[None] | None = None
         self.is_closed = False
 
@@ -68,7 +70,7 @@ class Link:
         if self._task is None or self._task.done():
             self._task = asyncio.create_task(self._run(), name="raftcast link")
         self._has_new_work.set()
-        if is_new and self.channel:
+        if is_new and self.stream:
             listener.on_connected()
 
     def detach(self, listener: Listener) -> None:
@@ -81,13 +83,18 @@ class Link:
         return request_id
 
     def send(self, request: Request) -> None:
-        self.send_batch(lambda: ([request], FrameLoad.of(request)))
+        def add(frame: ClientFrame, load: FrameLoad) -> bool:
+            if fits := load.take(request.ByteSize() + REQUEST_OVERHEAD_BYTES):
+                frame.requests.append(request)
+            return fits
 
-    def send_batch(self, build: Callable[[], Batch]) -> None:
-        """`build` runs when the stream can write, and its requests go in one frame."""
-        if self.channel:
-            self._outbox.append(build)
-            self._has_requests.set()
+        self.send_with(add)
+
+    def send_with(self, sender: Sender) -> None:
+        """`sender` runs when the stream can write."""
+        if self.stream:
+            self._outbox.append(sender)
+            self.stream.wake()
 
     def format_error(self, needed_format: int, what: str) -> ValidationError | None:
         """Check the format for a node of the first release. Later releases check it themselves."""
@@ -128,7 +135,7 @@ class Link:
             self._fail_all(InternalError(f"the client failed: {error!r}"))
 
     async def _keep_connected(self) -> None:
-        endpoint: Address | None = None
+        endpoint: Endpoint | None = None
         failed_rounds = 0
         while True:
             for endpoint in self.endpoints.in_order(after=endpoint):  # noqa: B020
@@ -152,73 +159,43 @@ class Link:
             async with asyncio.timeout(seconds - SHORTEST_BACKOFF_SECONDS):
                 await self._has_new_work.wait()
 
-    async def _use_endpoint(self, endpoint: Address) -> float:
+    async def _use_endpoint(self, endpoint: Endpoint) -> float:
         """Use one node until its stream fails, and return the seconds that it was connected."""
-        connected_at = None
-        async with self.dialer.open(endpoint) as channel:
-            stream: Stream = SessionServiceStub(channel).Connect(metadata=self.dialer.metadata)
-            try:
-                welcome = (await _read(stream, CONNECT_SECONDS)).welcome
-                self.endpoints.on_welcome(endpoint, welcome)
-                connected_at = time.monotonic()
-                self.channel, self.welcome = channel, welcome
-                await self._exchange_frames(stream, 2 * welcome.keepalive_ms / 1000)
-            except (Unavailable, InternalError) as error:
-                log.debug("leaving %s: %s", endpoint, error)
-                self.endpoints.on_failure(endpoint, error)
-            finally:
-                self.channel = None
-                self.routes.clear()
-                self._outbox.clear()
-                stream.cancel()
+        connected_at, routes = 0.0, self.routes
+
+        def receive(frame: ServerFrame) -> None:
+            nonlocal connected_at
+            if not connected_at:
+                self.endpoints.on_welcome(endpoint, frame.welcome)
+                connected_at, self.stream, self.welcome = time.monotonic(), stream, frame.welcome
+                stream.allow_silence(2 * frame.welcome.keepalive_ms / 1000)
+                for listener in list(self._listeners):
+                    listener.on_connected()
+            for response in frame.responses:
+                if response.HasField("error") and response.error.code == Unavailable.code:
+                    raise Unavailable(response.error.reason)
+                if handler := routes.get(response.id):
+                    handler(response)
+
+        stream = self.dialer.stream(endpoint, receive, self._next_frame)
+        try:
+            await stream.run()
+        except (Unavailable, InternalError) as error:
+            log.debug("leaving %s: %s", endpoint, error)
+            self.endpoints.on_failure(endpoint, error)
+        finally:
+            self.stream = None
+            self.routes.clear()
+            self._outbox.clear()
         return time.monotonic() - connected_at if connected_at else 0
 
-    async def _exchange_frames(self, stream: Stream, silence_seconds: float) -> None:
-        for listener in list(self._listeners):
-            listener.on_connected()
-        writer = asyncio.create_task(self._write_frames(stream), name="raftcast writer")
-        try:
-            while True:
-                for response in (await _read(stream, silence_seconds)).responses:
-                    if response.HasField("error") and response.error.code == Unavailable.code:
-                        raise Unavailable(response.error.reason)
-                    if handler := self.routes.get(response.id):
-                        handler(response)
-        finally:
-            writer.cancel()
-
-    async def _write_frames(self, stream: Stream) -> None:
-        # A failed write also fails the read loop, which reports the cause.
-        with contextlib.suppress(grpc.aio.BaseError, asyncio.InvalidStateError):
-            while True:
-                await self._has_requests.wait()
-                self._has_requests.clear()
-                if requests := self._take_requests():
-                    await stream.write(ClientFrame(requests=requests))
-
-    def _take_requests(self) -> list[Request]:
-        requests: list[Request] = []
-        load = FrameLoad()
-        while self._outbox:
-            batch, batch_load = built = self._outbox.popleft()()
-            load += batch_load
-            if requests and not load.fits():
-                self._put_back(built)
-                break
-            requests += batch
-        return requests
-
-    def _put_back(self, batch: Batch) -> None:
-        self._outbox.appendleft(lambda: batch)
-        self._has_requests.set()
+    def _next_frame(self) -> bytes | None:
+        frame, load, outbox = ClientFrame(), FrameLoad(), self._outbox
+        while outbox and outbox[0](frame, load):
+            outbox.popleft()
+        return frame.SerializeToString() if load.requests else None
 
     def _fail_all(self, error: RaftcastError) -> None:
         listeners, self._listeners = self._listeners, {}
         for listener in listeners:
             listener.fail(error)
-
-
-async def _read(stream: Stream, seconds: float) -> ServerFrame:
-    if (frame := await read_message(stream, ServerFrame, seconds)) is None:
-        raise Unavailable("the node ended the stream")
-    return frame

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from raftcast.client._background import blocking, subscribing
-from raftcast.client._base import BaseClient, list_of_texts, optional_text
+from raftcast.client._base import BaseClient, given_key, list_of_texts, optional_text
 from raftcast.client._blocking_subscriptions import BlockingMessages
 from raftcast.client._messages import Messages
 from raftcast.client._models import Member, Receipt, RoomInfo
@@ -76,7 +76,7 @@ class RoomCalls(BaseClient):
         check_text("payload", text := encode_value("payload", payload), limits.MAX_VALUE_BYTES)
         envelope = Envelope(
             room_id=room,
-            idempotency_key=self._idempotency_key(idempotency_key),
+            idempotency_key=given_key(idempotency_key),
             sender=Sender(),
             payload=text,
             to=None if to is None else Recipients(names=list_of_texts("to", to)),
@@ -86,8 +86,10 @@ class RoomCalls(BaseClient):
             hop=hop,
             trace_id=optional_text("trace_id", trace_id),
         )
-        request, key = SendRequest(envelope=envelope), envelope.idempotency_key
-        receipt = await self._write(request, broker_pb2.Receipt, ("room", room), key, timeout)
+        request, deadline = SendRequest(envelope=envelope), self._deadline(timeout)
+        receipt = await self._calls.call(
+            request, broker_pb2.Receipt, deadline, ("room", room), request.envelope
+        )
         # With a generated key, a duplicate can only come from this call's own retry.
         is_first = receipt.status == "duplicate" and not idempotency_key
         return Receipt("accepted" if is_first else receipt.status, receipt.seq)
@@ -181,9 +183,11 @@ class RoomCalls(BaseClient):
             await client.leave("deploys")
         """
         check_name("room", room)
-        key = self._idempotency_key(idempotency_key)
+        key = given_key(idempotency_key)
         request = LeaveRequest(room=room, idempotency_key=key)
-        await self._write(request, LeaveResponse, ("room", room), key, timeout)
+        await self._calls.call(
+            request, LeaveResponse, self._deadline(timeout), ("room", room), request
+        )
 
     async def who(self, room: str, *, timeout: float | None = None) -> list[Member]:
         """List a room's members in order of identity, and whether each is online.

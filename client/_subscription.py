@@ -9,7 +9,7 @@ from raftcast.client._endpoints import backoff_seconds
 from raftcast.client._link import Link, Listener
 from raftcast.core import limits
 from raftcast.core.errors import InternalError, LimitExceeded, RaftcastError, error_from_code
-from raftcast.core.frames import FrameLoad
+from raftcast.core.frames import REQUEST_OVERHEAD_BYTES
 from raftcast.protos.session_pb2 import Cancel, Request, Response
 
 # Credit is granted in large steps. Once it is used up, small ones show that we are still reading.
@@ -91,9 +91,9 @@ class Subscription(abc.ABC):
         # A new subscription has new credit, so it waits until the old one's data is mostly read.
         has_capacity = self._unread_bytes < _GRANT_BYTES
         wanted = has_capacity and not self._is_closed and self._retry is None
-        if wanted and self._link.channel and self._route not in self._link.routes:
+        if wanted and self._link.stream and self._route not in self._link.routes:
             request = self._request()
-            if not FrameLoad.of(request).fits():
+            if request.ByteSize() + REQUEST_OVERHEAD_BYTES > limits.MAX_FRAME_BYTES:
                 self._fail(LimitExceeded("the cursors of a subscription must fit in one frame"))
                 return
             request.id = self._route = self._link.route(self._on_response)

@@ -32,6 +32,12 @@ class Machine(Protocol):
     def pass_time(self, log_time_ms: int) -> None:
         """Log time has advanced: do a bounded amount of expiring and pruning."""
 
+    def on_format_activated(self) -> None:
+        """This entry is the first of its format."""
+
+    def flush(self) -> None:
+        """Put into the database all that is only in memory. It is about to be committed."""
+
     def end_entry(self) -> None:
         """Write the rows that were buffered while this entry was applied."""
 
@@ -81,6 +87,7 @@ class Applier:
             )
         if batch.format > store.active_format:
             store.activate(batch.format)
+            self._machine.on_format_activated()
             log.info("format %d is active from entry %d", batch.format, entry.number)
         if batch.log_time_ms > store.log_time_ms:
             store.log_time_ms = batch.log_time_ms

@@ -23,7 +23,7 @@ from pysyncobj.config import SERIALIZER_STATE
 from pysyncobj.node import Node
 from pysyncobj.transport import Transport
 
-from raftcast.cluster.storage.journal import Journal
+from raftcast.cluster.storage.journal import Entry, Journal
 from raftcast.cluster.tuning import APPEND_BYTES, Tuning
 from raftcast.core.clock import Clock
 from raftcast.protos.log_pb2 import LogEntry
@@ -107,7 +107,9 @@ class Engine:
         self._journal, self._clock = journal, clock
         self._send, self._needs_snapshot = send, needs_snapshot
         self._nodes = {voter: _Node(voter, rank=rank) for rank, voter in enumerate(voters)}
-        self.hidden = set(voters) - {node}
+        self._node, self.hidden = node, set(voters) - {node}
+        # Acknowledgements of what the leader has yet to sync, each with its term.
+        self._ahead_of_leader: dict[str, tuple[int, int]] = {}
         self.is_only_voter = not self.hidden
         self._pair_is_majority = len(voters) == 3
         self._transport = Transport(None, None, [])
@@ -179,16 +181,36 @@ class Engine:
 
     def forget_match(self, peer: str) -> None:
         self._raft._SyncObj__raftMatchIndex[self._nodes[peer]] = 0
+        self._ahead_of_leader.pop(peer, None)
 
     def follower_is_alive(self, peer: str) -> None:
         self._deliver(peer, "next_node_idx", next_node_idx=0, reset=False, success=False)
 
     def follower_accepted(self, peer: str, index: int) -> None:
+        """The library counts the leader for its whole log, so it hears only what is synced."""
         next_indexes, node = self._raft._SyncObj__raftNextIndex, self._nodes[peer]
-        already_sent = next_indexes[node]
-        self._deliver(peer, "next_node_idx", next_node_idx=index + 1, reset=False, success=True)
+        already_sent, counted = next_indexes[node], min(index, self._journal.synced_index)
+        if counted < index:
+            self._ahead_of_leader[peer] = self._journal.term, index
+        self._deliver(peer, "next_node_idx", next_node_idx=counted + 1, reset=False, success=True)
         # The library rewinds to each acknowledgement, and would send all in flight again.
         next_indexes[node] = max(already_sent, index + 1)
+
+    def leader_synced(self) -> bool:
+        """Return whether a tick may now commit more."""
+        ahead, self._ahead_of_leader = self._ahead_of_leader, {}
+        for peer, (term, index) in ahead.items():
+            if term == self._journal.term:
+                self.follower_accepted(peer, index)
+        for peer in self._nodes if self._pair_is_majority else ():
+            if peer != self._node and peer not in self.hidden:
+                self._announce_sync(peer)
+        return bool(ahead)
+
+    def _announce_sync(self, peer: str) -> None:
+        sent = self._raft._SyncObj__raftNextIndex[self._nodes[peer]] - 1
+        if sent >= self._journal.first_index:
+            self._send(peer, self._append_message(sent, self._journal.entry(sent).term, ()))
 
     def follower_refused(self, peer: str, agreed_index: int) -> None:
         self._deliver(
@@ -252,26 +274,29 @@ class Engine:
     def _commit_index_with(self, last_index: int) -> int:
         """What is committed once a follower has synced an append that ends there.
 
-        An append is sent only once the leader has synced it. Of three voters, those two are a
-        majority, so the follower can commit at once. As always in Raft, that holds only for an
-        entry of the current term.
+        Of three voters, the follower and the leader are a majority. So the follower can commit at
+        once what the leader has synced. As always in Raft, that holds only for an entry of the
+        current term.
         """
         journal = self._journal
-        if self._pair_is_majority and journal.entry(last_index).term == journal.term:
-            return max(last_index, journal.commit_index)
+        on_both = max(journal.first_index, min(last_index, journal.synced_index))
+        if self._pair_is_majority and journal.entry(on_both).term == journal.term:
+            return max(on_both, journal.commit_index)
         return journal.commit_index
+
+    def _append_message(self, after: int, after_term: int, entries: Sequence[Entry]) -> PeerMessage:
+        append = (message := PeerMessage()).append
+        append.previous_index, append.previous_term = after, after_term
+        append.commit_index = self._commit_index_with(after + len(entries))
+        for entry in entries:
+            append.entries.add(term=entry.term, payload=entry.payload)
+        return message
 
     def _translate(self, node: Any, fields: dict[str, Any]) -> None:
         message = PeerMessage()
         match fields:
             case {"type": "append_entries", "entries": entries}:
-                message.append.previous_index = fields["prevLogIdx"]
-                message.append.previous_term = fields["prevLogTerm"]
-                message.append.commit_index = self._commit_index_with(
-                    fields["prevLogIdx"] + len(entries)
-                )
-                for entry in entries:
-                    message.append.entries.add(term=entry.term, payload=entry.payload)
+                message = self._append_message(fields["prevLogIdx"], fields["prevLogTerm"], entries)
             case {"type": "append_entries", "serialized": None}:
                 self._needs_snapshot(node.id)
                 return

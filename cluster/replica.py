@@ -22,6 +22,7 @@ from raftcast.cluster.log_time import LogTimeSource, QuorumContact
 from raftcast.cluster.membership import Membership
 from raftcast.cluster.peers.links import Heartbeat, Link, Links, Network, NodeInfo
 from raftcast.cluster.proposals import Done, Proposals, is_batch
+from raftcast.cluster.read_index import FIRST_READ_INDEX_FORMAT, ReadIndex
 from raftcast.cluster.replication import Follower
 from raftcast.cluster.snapshots import SnapshotReceiver, SnapshotSender
 from raftcast.cluster.storage.compaction import Compactor
@@ -40,6 +41,9 @@ log = logging.getLogger(__name__)
 
 OUT_OF_TOUCH = "this node is out of touch with a quorum"
 STOPPING = "this node is stopping"
+
+_FREQUENT = {"append", "append_reply", "forward"}
+_FREQUENT |= {"read_index_request", "read_index_reply", "read_round", "read_round_echo"}
 
 
 @dataclass(frozen=True)
@@ -98,6 +102,7 @@ class Replica:
         )
         self._compactor = Compactor(journal, store, tuning, self._flow.needed_index, self.wake)
         self._proposals = Proposals(clock, rng, tuning, listeners.committed)
+        self._reads = ReadIndex(engine, journal, store, links, self.membership, clock, rng, tuning)
         self._log_time = LogTimeSource(clock, tuning)
         self._contact = QuorumContact(clock, tuning, self._on_contact_changed)
         self._applier = Applier(
@@ -108,6 +113,7 @@ class Replica:
         self._last_node_infos: dict[str, NodeInfo] = {}
         self._step_is_due, self._awake_at = False, clock.now()
         self._announced = (engine.leader, journal.term), self.ready
+        store.before_commit = machine.flush
         machine.open(store.db, store.log_time_ms)
         clock.call_later(0, self._on_heartbeat_timer)
         clock.call_later(tuning.state_commit_seconds, self._on_commit_timer)
@@ -143,7 +149,10 @@ class Replica:
         # A node that is catching up can queue a read, but a write's deadline needs the log time.
         if not self.ready and (commands or not self._election.has_leader):
             raise Unavailable(OUT_OF_TOUCH)
-        self._proposals.add(commands, done, rows)
+        if commands or not self.ready or self.formats.active < FIRST_READ_INDEX_FORMAT:
+            self._proposals.add(commands, done, rows)
+        else:
+            self._reads.add(done)
         self.wake()
 
     def leave(self) -> None:
@@ -166,7 +175,8 @@ class Replica:
 
     @property
     def has_left(self) -> bool:
-        return self.is_leaving and self._proposals.is_empty and self._handover.is_over
+        is_idle = self._proposals.is_empty and self._reads.is_empty
+        return self.is_leaving and is_idle and self._handover.is_over
 
     def node_infos(self) -> dict[str, NodeInfo]:
         """Each node's last reported info, whether or not it is still connected."""
@@ -239,7 +249,7 @@ class Replica:
             self._receive_as_leader(peer, kind, message)
         else:
             self._receive_as_follower(peer, kind, message)
-        if kind in ("append", "append_reply", "forward"):
+        if kind in _FREQUENT:
             self.wake()
         else:
             self._check_timeouts_and_roles()
@@ -272,6 +282,10 @@ class Replica:
                 self._engine.follower_refused(peer, message.append_reply.index)
             case "forward" if is_batch(message.forward):
                 self._append(message.forward)
+            case "read_index_request":
+                self._reads.on_request(peer, message.read_index_request)
+            case "read_round_echo":
+                self._reads.on_echo(peer, message.read_round_echo)
             case "hand_over_to":
                 self._handover.choose(message.hand_over_to)
             case "snapshot_reply":
@@ -290,6 +304,10 @@ class Replica:
         match kind:
             case "append" if self._flow.is_accepting:
                 self._follower.on_append(peer, message.append)
+            case "read_index_reply":
+                self._reads.on_reply(message.read_index_reply)
+            case "read_round":
+                self._reads.on_round(peer, message.read_round)
             case "snapshot_part" if self._flow.is_accepting:
                 self._receiver.on_part(peer, message.snapshot_part)
             case "snapshot_part":
@@ -339,6 +357,8 @@ class Replica:
             if self._applier.has_work:
                 self.wake()
         self._send_batch()
+        if not self._reads.is_empty:
+            self._reads.advance()
 
     def _flush(self) -> None:
         self.journal.sync(self._disk, self._clock, self._on_synced)
@@ -371,6 +391,7 @@ class Replica:
     def _on_heartbeat_timer(self) -> None:
         self._clock.call_later(self._tuning.heartbeat_seconds, self._on_heartbeat_timer)
         self._proposals.expire()
+        self._reads.on_heartbeat_timer()
         self._check_timeouts_and_roles()
         self._send_heartbeats()
 
@@ -384,7 +405,10 @@ class Replica:
         self._flow.note_sync(seconds)
         self._flush()
         engine = self._engine
-        if self._applier.has_work or (engine.is_leader and (engine.hidden or engine.is_only_voter)):
+        may_commit = engine.is_leader and (
+            engine.leader_synced() or engine.hidden or engine.is_only_voter
+        )
+        if may_commit or self._applier.has_work:
             self.wake()
 
     def _send_batch(self) -> None:
@@ -428,6 +452,7 @@ class Replica:
     def _on_contact_changed(self, in_touch: bool) -> None:
         if not in_touch:
             self._proposals.fail_all(OUT_OF_TOUCH)
+            self._reads.fail_all(OUT_OF_TOUCH)
         self._announce_changes()
         self._listeners.contact_changed(in_touch)
 

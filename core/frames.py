@@ -5,12 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from raftcast.core import limits
-from raftcast.core.errors import ValidationError
-from raftcast.core.rpcs import rpc_of
-from raftcast.protos.session_pb2 import Request
+from raftcast.core.rpcs import Rpc
 
-# What a request costs in a frame beyond its own size: an id set later, a tag and a length.
-_REQUEST_OVERHEAD_BYTES = 32
+# What a request costs in a frame beyond its own size: its id, a made-up key, tags and lengths.
+REQUEST_OVERHEAD_BYTES = 128
 _ROWS_PER_RECIPIENT = 3
 _ROW_COUNTS: dict[str, Callable[[Any], int]] = {
     "Publish": lambda publish: len(publish.set) + len(publish.delete),
@@ -18,18 +16,11 @@ _ROW_COUNTS: dict[str, Callable[[Any], int]] = {
 }
 
 
-def rows(request: Request) -> int:
+def rows_of(rpc: Rpc, request: Any) -> int:
     """At most how many rows applying it goes through, beyond those of any command."""
-    if (rpc := rpc_of(request)) is None:
-        return 0
     if rpc.scans_document:
         return limits.MAX_ROLLBACK_KEYS
-    if (count := _ROW_COUNTS.get(rpc.name)) is None:
-        return 0
-    try:
-        return count(rpc.request_in(request))
-    except ValidationError:  # It is refused later, without failing its whole frame.
-        return 0
+    return count(request) if (count := _ROW_COUNTS.get(rpc.name)) else 0
 
 
 @dataclass(slots=True)
@@ -39,29 +30,24 @@ class FrameLoad:
     rows: int = 0
     largest_rows: int = 0
 
-    @classmethod
-    def of(cls, request: Request) -> "FrameLoad":
-        count = rows(request)
-        return cls(1, request.ByteSize() + _REQUEST_OVERHEAD_BYTES, count, count)
+    def take(self, size: int, rows: int = 0) -> bool:
+        """Add a request, if it fits. The largest one's rows have limits of their own."""
+        largest = rows if rows > self.largest_rows else self.largest_rows
+        if (
+            self.requests == limits.MAX_FRAME_REQUESTS
+            or self.size + size > limits.MAX_FRAME_BYTES
+            or self.rows + rows - largest > limits.MAX_FRAME_ROWS
+        ):
+            return False
+        self.requests, self.size = self.requests + 1, self.size + size
+        self.rows, self.largest_rows = self.rows + rows, largest
+        return True
 
-    def __add__(self, other: "FrameLoad") -> "FrameLoad":
-        return FrameLoad(
-            self.requests + other.requests,
-            self.size + other.size,
-            self.rows + other.rows,
-            max(self.largest_rows, other.largest_rows),
-        )
-
-    def excess(self) -> str | None:
-        """Which limit on work it exceeds. The largest request has limits of its own."""
-        if self.requests > limits.MAX_FRAME_REQUESTS:
+    def excess(self) -> str:
+        """Which limit on work a request has just failed."""
+        if self.requests == limits.MAX_FRAME_REQUESTS:
             return f"a frame is limited to {limits.MAX_FRAME_REQUESTS:,} requests"
-        if self.rows - self.largest_rows > limits.MAX_FRAME_ROWS:
-            return (
-                f"a frame is limited to one rollback or delete, and to {limits.MAX_FRAME_ROWS:,} "
-                f"keys beside its largest write (a recipient counts as {_ROWS_PER_RECIPIENT})"
-            )
-        return None
-
-    def fits(self) -> bool:
-        return self.size <= limits.MAX_FRAME_BYTES and self.excess() is None
+        return (
+            f"a frame is limited to one rollback or delete, and to {limits.MAX_FRAME_ROWS:,} "
+            f"keys beside its largest write (a recipient counts as {_ROWS_PER_RECIPIENT})"
+        )

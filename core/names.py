@@ -25,13 +25,15 @@ def utf8_size(what: str, text: object) -> int:
 
 def check_text(what: str, text: str, max_bytes: int) -> int:
     """Return the size of `text` in bytes."""
-    size = utf8_size(what, text)
+    size = len(text) if type(text) is str and text.isascii() else utf8_size(what, text)
     if size > max_bytes:
         raise LimitExceeded(f"{what} is {size:,} bytes; the limit is {max_bytes:,}")
     return size
 
 
 def check_name(what: str, name: str) -> None:
+    if type(name) is str and name.isprintable() and 0 < len(name) <= limits.MAX_NAME_CHARS:
+        return
     utf8_size(what, name)
     if not 1 <= len(name) <= limits.MAX_NAME_CHARS:
         raise ValidationError(
@@ -68,6 +70,8 @@ def check_idempotency_key(key: str) -> None:
 
 
 def check_number(what: str, number: object, least: int = 0, most: int = limits.MAX_NUMBER) -> None:
+    if type(number) is int and least <= number <= most:
+        return
     if not isinstance(number, int) or isinstance(number, bool):
         raise ValidationError(f"{what} must be a whole number, not {type(number).__name__}")
     if not least <= number <= most:
@@ -75,5 +79,5 @@ def check_number(what: str, number: object, least: int = 0, most: int = limits.M
 
 
 def check_printable(what: str, text: str) -> None:
-    if _CONTROL.search(text):
+    if not text.isprintable() and _CONTROL.search(text):
         raise ValidationError(f"{what} {quoted(text)} must not contain control characters")

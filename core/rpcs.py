@@ -53,17 +53,14 @@ class Rpc:
         self.grant, self._grant_only_with = options.grant, options.grant_only_with
         self._grant = options.grant.replace("{", "{0.")
         self._scope = options.idempotency_scope.replace("{", "{0.")
+        self.is_idempotent = bool(self._scope)
         self._has_condition = "if_version" in method.input_type.fields_by_name
         self._later_fields = {
             field.name: first
             for field in method.input_type.fields
             if (first := option_of(field, options_pb2.first_format))
         }
-
-    @property
-    def is_idempotent(self) -> bool:
-        """Whether it takes an idempotency key."""
-        return bool(self._scope)
+        self.may_need_later_format = self.first_format > FIRST_FORMAT or bool(self._later_fields)
 
     def grant_for(self, request: Message) -> str:
         if self._grant_only_with and not _is_set(request, self._grant_only_with):
@@ -74,7 +71,7 @@ class Rpc:
         """Whether a refusal depends on the document's state, so that a repeat could succeed."""
         return self.scans_document or (self._has_condition and request.HasField("if_version"))
 
-    def idempotency_scope(self, request: Message) -> str:
+    def idempotency_scope(self, request: object) -> str:
         return self._scope.format(request)
 
     def format_for(self, request: Message) -> tuple[int, str]:
@@ -88,19 +85,15 @@ class Rpc:
     def as_call(self, encoded: bytes) -> Request:
         return Request(call=Call(method=self.name, request=encoded))
 
-    def as_request(self, request: Message) -> Request:
+    def put(self, request: Message, framed: Request) -> None:
         """In the form that the oldest node to have this operation knows."""
         if self.request_field:
-            return Request(**{self.request_field: request})  # type: ignore[arg-type]
-        return self.as_call(request.SerializeToString())
-
-    def request_in(self, framed: Request) -> Any:
-        if framed.HasField("call"):
-            return parse(self.request_type, framed.call.request)
-        return getattr(framed, self.request_field or "")
+            getattr(framed, self.request_field).CopyFrom(request)
+        else:
+            framed.call.method, framed.call.request = self.name, request.SerializeToString()
 
     def answer_in(self, response: Response) -> Any:
-        """The answer to what `as_request` made."""
+        """The answer to what `put` made."""
         if self.request_field and self.response_field:
             return getattr(response, self.response_field)
         return self.response_type.FromString(response.result)
@@ -113,7 +106,9 @@ def rpcs_of(files: Iterable[FileDescriptor]) -> dict[str, Rpc]:
 
 RPCS = rpcs_of(module.DESCRIPTOR for module in (watch_pb2, broker_pb2, access_pb2, cluster_pb2))
 RPC_BY_REQUEST_TYPE = {rpc.request_type: rpc for rpc in RPCS.values()}
-_BY_REQUEST_FIELD = {rpc.request_field: rpc for rpc in RPCS.values() if rpc.request_field}
+_BY_REQUEST_FIELD: dict[str | None, Rpc] = {
+    rpc.request_field: rpc for rpc in RPCS.values() if rpc.request_field
+}
 
 
 def rpc_named(method: str) -> Rpc:
@@ -122,7 +117,11 @@ def rpc_named(method: str) -> Rpc:
     return RPCS[method]
 
 
-def rpc_of(request: Request) -> Rpc | None:
-    """None for a credit, a cancel, or a request that this release does not know."""
-    kind = request.WhichOneof("kind") or ""
-    return RPCS.get(request.call.method) if kind == "call" else _BY_REQUEST_FIELD.get(kind)
+def unwrap(framed: Request, kind: str | None) -> tuple[Rpc, Any]:
+    """The operation and its request. `kind` is the field that is set."""
+    if rpc := _BY_REQUEST_FIELD.get(kind):
+        return rpc, getattr(framed, kind or "")
+    if kind != "call":
+        raise ValidationError("the request is empty, or of a kind that this node does not know")
+    rpc = rpc_named(framed.call.method)
+    return rpc, parse(rpc.request_type, framed.call.request)

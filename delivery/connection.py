@@ -4,20 +4,23 @@ A transport waits for `wake`, calls `take_frame`, writes what it gets, and calls
 Nothing is copied or read from storage until then, so a client that stops reading costs one frame.
 """
 
-from collections import OrderedDict
+import itertools
 from collections.abc import Callable
 
 from raftcast.core.clock import Clock
 from raftcast.core.errors import RaftcastError
 from raftcast.core.limits import FRAME_FILL_BYTES
 from raftcast.delivery.pacer import Pacer
-from raftcast.delivery.subscription import Cursor, Outgoing, State, Subscription
+from raftcast.delivery.subscription import CLOSED, Cursor, Outgoing, Subscription
 from raftcast.delivery.table import SubscriptionTable
 
 # Counted for every item, so that a frame of tiny ones is also built quickly.
 _ITEM_WORK_BYTES = 256
 # A small answer can be slow to find, as in a document that is mostly deleted keys.
 _FILL_SECONDS = 0.01
+_SERVED_AT_ONCE = FRAME_FILL_BYTES // _ITEM_WORK_BYTES
+
+Answer = Outgoing | Callable[[], Outgoing]  # The latter is made only when it can be written.
 
 
 class Connection:
@@ -34,8 +37,10 @@ class Connection:
         self._closed = closed
         self._table, self._pacer, self._clock, self._wake = table, pacer, clock, wake
         self.subscriptions: dict[int, Subscription] = {}
-        self._due: OrderedDict[Subscription, None] = OrderedDict()
-        self._answers: list[Callable[[], Outgoing]] = []  # An empty deque takes 760 bytes.
+        self._due: dict[Subscription, None] = {}
+        # Each with the size of its request. An empty deque would take 760 bytes.
+        self._answers: list[tuple[Answer, int]] = []
+        self.unanswered = self.unanswered_bytes = 0
         self._is_queued = self._has_turn = self._keepalive_is_due = False
         self.writing_since: float | None = None
         self.written_at = clock.now()
@@ -45,9 +50,19 @@ class Connection:
     def has_answers(self) -> bool:
         return bool(self._answers)
 
-    def answer(self, build: Callable[[], Outgoing]) -> None:
+    def expect_answer(self, request_bytes: int) -> None:
+        """The request counts until its answer is taken, or until `release`."""
+        self.unanswered += 1
+        self.unanswered_bytes += request_bytes
+
+    def release(self, request_bytes: int) -> None:
+        self.unanswered -= 1
+        self.unanswered_bytes -= request_bytes
+        assert self.unanswered >= 0, "a request is answered once"
+
+    def answer(self, answer: Answer, request_bytes: int) -> None:
         """Answers do not wait for the pacer: a publisher must not queue behind its subscribers."""
-        self._answers.append(build)
+        self._answers.append((answer, request_bytes))
         if not self._has_turn:
             self._pacer.release(self)
             self.start_turn()
@@ -81,7 +96,8 @@ class Connection:
 
     def enqueue(self, subscription: Subscription) -> None:
         self._due[subscription] = None
-        self.request_turn()
+        if not self._is_queued:
+            self.request_turn()
 
     def request_turn(self) -> None:
         if not self._is_queued and not self._has_turn:
@@ -99,27 +115,44 @@ class Connection:
         """
         if self.error:
             raise self.error
-        frame: list[Outgoing] = []
         # Each kind has its own allowance, so neither can starve the other.
-        work, deadline = 0, self._clock.now() + _FILL_SECONDS
-        while self._answers:
-            frame.append(self._answers.pop(0)())
-            work += len(frame[-1].body) + _ITEM_WORK_BYTES
-            if work >= FRAME_FILL_BYTES or self._clock.now() > deadline:
-                break
-        work, deadline = 0, self._clock.now() + _FILL_SECONDS
-        while self._due:
-            subscription, _ = self._due.popitem(last=False)
-            work += self._table.serve(subscription, frame) + _ITEM_WORK_BYTES
-            if subscription.state is State.CLOSED:
-                self.unsubscribe(subscription.id)
-            if work >= FRAME_FILL_BYTES or self._clock.now() > deadline:
-                break
+        frame = self._take_answers() if self._answers else []
+        now = self._clock.now()
+        if self._due:
+            self._serve_subscriptions(frame, now)
         if not frame and not self._keepalive_is_due:
             return None
-        self.writing_since = self.written_at = self._clock.now()
+        self.writing_since = self.written_at = now
         self._keepalive_is_due = False
         return frame
+
+    def _take_answers(self) -> list[Outgoing]:
+        frame: list[Outgoing] = []
+        work, deadline = 0, self._clock.now() + _FILL_SECONDS
+        for answer, request_bytes in self._answers:
+            self.release(request_bytes)
+            if callable(answer):
+                frame.append(answer())
+                work += FRAME_FILL_BYTES * (self._clock.now() > deadline)
+            else:
+                frame.append(answer)
+            work += len(frame[-1].body) + _ITEM_WORK_BYTES
+            if work >= FRAME_FILL_BYTES:
+                break
+        del self._answers[: len(frame)]
+        return frame
+
+    def _serve_subscriptions(self, frame: list[Outgoing], now: float) -> None:
+        """Each gets a share in turn. One that has more goes to the back."""
+        work, due, serve = 0, self._due, self._table.serve
+        while due:
+            for subscription in list(itertools.islice(due, _SERVED_AT_ONCE)):
+                del due[subscription]
+                work += serve(subscription, frame, now) + _ITEM_WORK_BYTES
+                if subscription.state is CLOSED:
+                    self.unsubscribe(subscription.id)
+                if work >= FRAME_FILL_BYTES or (due and self._clock.now() > now + _FILL_SECONDS):
+                    return
 
     def written(self) -> None:
         assert self._has_turn, "a connection writes only in its turn"

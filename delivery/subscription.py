@@ -92,7 +92,7 @@ class Cursor(Protocol):
         raise AssertionError(f"this subscriber is never dropped ({reason})")
 
 
-class State(enum.Enum):
+class State(enum.IntEnum):  # A plain Enum is hashed in Python, which is slow.
     WAITING = enum.auto()  # It has been sent everything.
     DUE = enum.auto()  # It is in its connection's queue.
     NO_CREDIT = enum.auto()  # It has been sent as much as its credit allows.
@@ -100,16 +100,19 @@ class State(enum.Enum):
     CLOSED = enum.auto()
 
 
+# Looking a member up on its class costs as much as the rest of a transition.
+WAITING, DUE, NO_CREDIT, ENDING, CLOSED = State
+
 # Any state goes to CLOSED when the client cancels, or its connection closes.
 TRANSITIONS: dict[State, set[State]] = {
     # Something was published, or a keepalive is due.
-    State.WAITING: {State.DUE, State.CLOSED},
+    WAITING: {DUE, CLOSED},
     # It had its turn. It ends if it is too slow, its history is gone, or reading failed.
-    State.DUE: {State.DUE, State.WAITING, State.NO_CREDIT, State.ENDING, State.CLOSED},
+    DUE: {DUE, WAITING, NO_CREDIT, ENDING, CLOSED},
     # The client granted credit, perhaps too little, or was dropped as a slow consumer.
-    State.NO_CREDIT: {State.DUE, State.WAITING, State.NO_CREDIT, State.ENDING, State.CLOSED},
-    State.ENDING: {State.CLOSED},
-    State.CLOSED: set(),
+    NO_CREDIT: {DUE, WAITING, NO_CREDIT, ENDING, CLOSED},
+    ENDING: {CLOSED},
+    CLOSED: set(),
 }
 
 
@@ -131,7 +134,7 @@ class Subscription:
     # When it last took data or granted credit, and how much had been published by then.
     active_at: float
     published_when_active: int
-    state: State = State.DUE
+    state: State = DUE
     last_notice: Outgoing | None = None
 
     def move_to(self, state: State) -> None:
@@ -143,4 +146,4 @@ class Subscription:
 
     def blocked_since(self) -> float | None:
         """Since when its client has blocked it. Waiting for the node's own pacing never counts."""
-        return self.active_at if self.state is State.NO_CREDIT else self.owner.writing_since
+        return self.active_at if self.state is NO_CREDIT else self.owner.writing_since

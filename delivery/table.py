@@ -8,9 +8,14 @@ from raftcast.core import limits
 from raftcast.core.clock import Clock
 from raftcast.core.errors import LimitExceeded
 from raftcast.delivery.subscription import (
+    CLOSED,
+    DUE,
     END,
+    ENDING,
     ERROR,
+    NO_CREDIT,
     RESULT,
+    WAITING,
     Cursor,
     HistoryGoneError,
     Outgoing,
@@ -62,15 +67,15 @@ class SubscriptionTable:
         return subscription
 
     def unregister(self, subscription: Subscription) -> None:
-        if subscription.state is not State.CLOSED:
-            self._move(subscription, State.CLOSED)
+        if subscription.state is not CLOSED:
+            self._move(subscription, CLOSED)
             del self._all[subscription]
             self.open[subscription.cursor.kind] -= 1
             subscription.cursor.detach()
 
     def wake(self, topic: Hashable) -> None:
         for subscription in self._waiting.pop(topic, ()):
-            subscription.move_to(State.DUE)
+            subscription.move_to(DUE)
             subscription.owner.enqueue(subscription)
 
     def wake_all(self) -> None:
@@ -79,24 +84,26 @@ class SubscriptionTable:
 
     def add_credit(self, subscription: Subscription, credit: int) -> None:
         subscription.credit += credit
-        if subscription.state is State.NO_CREDIT and credit:
+        if subscription.state is NO_CREDIT and credit:
             subscription.note_activity(self._clock.now())
             self._update_state(subscription)
 
-    def serve(self, subscription: Subscription, frame: list[Outgoing]) -> int:
+    def serve(self, subscription: Subscription, frame: list[Outgoing], now: float) -> int:
         """Add a due subscription's share to a frame, and return the bytes of work it took."""
         work = 0
-        if subscription.state is State.DUE:
+        if subscription.state is DUE:
             try:
-                work = self._read(subscription, frame)
+                work = self._read(subscription, frame, now)
             except HistoryGoneError as gone:
                 self._drop(subscription, str(gone))
             except Exception as error:
                 self._end(subscription, refusal(subscription.id, error))
-        if subscription.state is State.ENDING and subscription.last_notice:
+        if subscription.state is WAITING:
+            return work
+        if subscription.state is ENDING and subscription.last_notice:
             frame.append(subscription.last_notice)
             self.unregister(subscription)
-        has_ended = subscription.state is State.CLOSED and subscription.kind == RESULT
+        has_ended = subscription.state is CLOSED and subscription.kind == RESULT
         if has_ended and not (frame and frame[-1][:2] == (subscription.id, ERROR)):
             frame.append(Outgoing(subscription.id, END, b""))
         return work
@@ -106,10 +113,10 @@ class SubscriptionTable:
         now, settings = self._clock.now(), self._settings
         quiet_before = now - settings.keepalive_seconds
         for subscription in self._all:
-            if subscription.state is State.WAITING:
+            if subscription.state is WAITING:
                 if subscription.active_at <= quiet_before:
-                    self._move(subscription, State.DUE)
-            elif subscription.state is not State.ENDING and self._is_slow(subscription, now):
+                    self._move(subscription, DUE)
+            elif subscription.state is not ENDING and self._is_slow(subscription, now):
                 self._drop(
                     subscription,
                     f"more than {settings.buffer_events:,} events were published while it "
@@ -123,27 +130,28 @@ class SubscriptionTable:
         missed = subscription.cursor.published() - subscription.published_when_active
         return missed > self._settings.buffer_events
 
-    def _read(self, subscription: Subscription, frame: list[Outgoing]) -> int:
+    def _read(self, subscription: Subscription, frame: list[Outgoing], now: float) -> int:
         assert subscription.credit > 0, "nothing is read for a client that has no credit"
         cursor = subscription.cursor
         reading = cursor.read() if cursor.has_more() else Reading([cursor.keepalive()], 0, 0)
-        for notice in reading.notices:
-            frame.append(Outgoing(subscription.id, subscription.kind, notice))
-            subscription.credit -= len(notice)
-        if reading.notices:
-            self.events_sent[cursor.kind] += reading.events
-            subscription.note_activity(self._clock.now())
-        if reading.is_last:
+        notices, events, scanned_bytes, is_last = reading
+        if notices:
+            for notice in notices:
+                frame.append(Outgoing(subscription.id, subscription.kind, notice))
+                subscription.credit -= len(notice)
+            self.events_sent[cursor.kind] += events
+            subscription.note_activity(now)
+        if is_last:
             self.unregister(subscription)
         else:
             self._update_state(subscription)
-        return reading.scanned_bytes
+        return scanned_bytes
 
     def _update_state(self, subscription: Subscription) -> None:
         if subscription.credit <= 0:
-            self._move(subscription, State.NO_CREDIT)
+            self._move(subscription, NO_CREDIT)
         else:
-            self._move(subscription, State.DUE if subscription.cursor.has_more() else State.WAITING)
+            self._move(subscription, DUE if subscription.cursor.has_more() else WAITING)
 
     def _drop(self, subscription: Subscription, reason: str) -> None:
         self.dropped += 1
@@ -152,16 +160,18 @@ class SubscriptionTable:
 
     def _end(self, subscription: Subscription, notice: Outgoing) -> None:
         subscription.last_notice = notice
-        self._move(subscription, State.ENDING)
+        self._move(subscription, ENDING)
 
     def _move(self, subscription: Subscription, state: State) -> None:
         topic = subscription.cursor.topic
-        if subscription.state is State.WAITING:
+        if subscription.state is WAITING:
             del self._waiting[topic][subscription]
             if not self._waiting[topic]:
                 del self._waiting[topic]
         subscription.move_to(state)
-        if state is State.WAITING:
-            self._waiting.setdefault(topic, {})[subscription] = None
-        elif state in (State.DUE, State.ENDING):
+        if state is WAITING:
+            if (waiting := self._waiting.get(topic)) is None:
+                waiting = self._waiting[topic] = {}
+            waiting[subscription] = None
+        elif state is DUE or state is ENDING:
             subscription.owner.enqueue(subscription)

@@ -49,7 +49,7 @@ class Batch(_message.Message):
     def __init__(self, format: _Optional[int] = ..., id: _Optional[bytes] = ..., deadline_ms: _Optional[int] = ..., log_time_ms: _Optional[int] = ..., commands: _Optional[_Iterable[bytes]] = ...) -> None: ...
 
 class Command(_message.Message):
-    __slots__ = ("author", "time_ms", "fingerprint", "publish", "rollback", "settings", "send", "join", "leave", "ack", "create_token", "revoke_token", "auto_acks", "presence", "call", "token_id", "unauthenticated")
+    __slots__ = ("author", "time_ms", "fingerprint", "publish", "rollback", "settings", "send", "join", "leave", "ack", "create_token", "revoke_token", "auto_acks", "presence", "call", "token_id", "unauthenticated", "confirmed_below", "starts_trace")
     AUTHOR_FIELD_NUMBER: _ClassVar[int]
     TIME_MS_FIELD_NUMBER: _ClassVar[int]
     FINGERPRINT_FIELD_NUMBER: _ClassVar[int]
@@ -67,6 +67,8 @@ class Command(_message.Message):
     CALL_FIELD_NUMBER: _ClassVar[int]
     TOKEN_ID_FIELD_NUMBER: _ClassVar[int]
     UNAUTHENTICATED_FIELD_NUMBER: _ClassVar[int]
+    CONFIRMED_BELOW_FIELD_NUMBER: _ClassVar[int]
+    STARTS_TRACE_FIELD_NUMBER: _ClassVar[int]
     author: str
     time_ms: int
     fingerprint: bytes
@@ -84,7 +86,9 @@ class Command(_message.Message):
     call: Invocation
     token_id: str
     unauthenticated: bool
-    def __init__(self, author: _Optional[str] = ..., time_ms: _Optional[int] = ..., fingerprint: _Optional[bytes] = ..., publish: _Optional[_Union[_watch_pb2.PublishRequest, _Mapping]] = ..., rollback: _Optional[_Union[_watch_pb2.RollbackRequest, _Mapping]] = ..., settings: _Optional[_Union[_cluster_pb2.SettingsRequest, _Mapping]] = ..., send: _Optional[_Union[_broker_pb2.Envelope, _Mapping]] = ..., join: _Optional[str] = ..., leave: _Optional[_Union[_broker_pb2.LeaveRequest, _Mapping]] = ..., ack: _Optional[_Union[_broker_pb2.AckRequest, _Mapping]] = ..., create_token: _Optional[_Union[Token, _Mapping]] = ..., revoke_token: _Optional[_Union[_access_pb2.RevokeTokenRequest, _Mapping]] = ..., auto_acks: _Optional[_Union[Acknowledgements, _Mapping]] = ..., presence: _Optional[_Union[PresenceReport, _Mapping]] = ..., call: _Optional[_Union[Invocation, _Mapping]] = ..., token_id: _Optional[str] = ..., unauthenticated: _Optional[bool] = ...) -> None: ...
+    confirmed_below: int
+    starts_trace: bool
+    def __init__(self, author: _Optional[str] = ..., time_ms: _Optional[int] = ..., fingerprint: _Optional[bytes] = ..., publish: _Optional[_Union[_watch_pb2.PublishRequest, _Mapping]] = ..., rollback: _Optional[_Union[_watch_pb2.RollbackRequest, _Mapping]] = ..., settings: _Optional[_Union[_cluster_pb2.SettingsRequest, _Mapping]] = ..., send: _Optional[_Union[_broker_pb2.Envelope, _Mapping]] = ..., join: _Optional[str] = ..., leave: _Optional[_Union[_broker_pb2.LeaveRequest, _Mapping]] = ..., ack: _Optional[_Union[_broker_pb2.AckRequest, _Mapping]] = ..., create_token: _Optional[_Union[Token, _Mapping]] = ..., revoke_token: _Optional[_Union[_access_pb2.RevokeTokenRequest, _Mapping]] = ..., auto_acks: _Optional[_Union[Acknowledgements, _Mapping]] = ..., presence: _Optional[_Union[PresenceReport, _Mapping]] = ..., call: _Optional[_Union[Invocation, _Mapping]] = ..., token_id: _Optional[str] = ..., unauthenticated: _Optional[bool] = ..., confirmed_below: _Optional[int] = ..., starts_trace: _Optional[bool] = ...) -> None: ...
 
 class Invocation(_message.Message):
     __slots__ = ("method", "request")

@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from google.protobuf import descriptor_pb2 as google_dot_protobuf_dot_descriptor__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1draftcast/protos/options.proto\x12\x0braftcast.v1\x1a google/protobuf/descriptor.proto\"\x9e\x01\n\tOperation\x12\r\n\x05grant\x18\x01 \x01(\t\x12\x17\n\x0fgrant_only_with\x18\x02 \x01(\t\x12\x19\n\x11idempotency_scope\x18\x03 \x01(\t\x12 \n\x04http\x18\x04 \x03(\x0b\x32\x12.raftcast.v1.Route\x12\x14\n\x0c\x66irst_format\x18\x05 \x01(\r\x12\x16\n\x0escans_document\x18\x06 \x01(\x08\"2\n\x05Route\x12\r\n\x05route\x18\x01 \x01(\t\x12\x0c\n\x04\x62ody\x18\x02 \x01(\t\x12\x0c\n\x04omit\x18\x03 \x03(\t\"\x8a\x01\n\x08JsonForm\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0c\n\x04text\x18\x02 \x01(\x08\x12\x12\n\nomit_empty\x18\x03 \x01(\x08\x12\x13\n\x0boutput_only\x18\x04 \x01(\x08\x12\x0e\n\x06unwrap\x18\x05 \x01(\x08\x12\x0e\n\x06one_of\x18\x06 \x03(\t\x12\x19\n\x11positive_in_query\x18\x07 \x01(\x08:K\n\toperation\x12\x1e.google.protobuf.MethodOptions\x18\xb8\xc0\x03 \x01(\x0b\x32\x16.raftcast.v1.Operation:D\n\x04json\x12\x1d.google.protobuf.FieldOptions\x18\xb8\xc0\x03 \x01(\x0b\x32\x15.raftcast.v1.JsonForm:5\n\x0c\x66irst_format\x12\x1d.google.protobuf.FieldOptions\x18\xb9\xc0\x03 \x01(\rb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1draftcast/protos/options.proto\x12\x0braftcast.v1\x1a google/protobuf/descriptor.proto\"\x9e\x01\n\tOperation\x12\r\n\x05grant\x18\x01 \x01(\t\x12\x17\n\x0fgrant_only_with\x18\x02 \x01(\t\x12\x19\n\x11idempotency_scope\x18\x03 \x01(\t\x12 \n\x04http\x18\x04 \x03(\x0b\x32\x12.raftcast.v1.Route\x12\x14\n\x0c\x66irst_format\x18\x05 \x01(\r\x12\x16\n\x0escans_document\x18\x06 \x01(\x08\"2\n\x05Route\x12\r\n\x05route\x18\x01 \x01(\t\x12\x0c\n\x04\x62ody\x18\x02 \x01(\t\x12\x0c\n\x04omit\x18\x03 \x03(\t\"\xa1\x01\n\x08JsonForm\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0c\n\x04text\x18\x02 \x01(\x08\x12\x12\n\nomit_empty\x18\x03 \x01(\x08\x12\x13\n\x0boutput_only\x18\x04 \x01(\x08\x12\x0e\n\x06unwrap\x18\x05 \x01(\x08\x12\x0e\n\x06one_of\x18\x06 \x03(\t\x12\x19\n\x11positive_in_query\x18\x07 \x01(\x08\x12\x15\n\rmost_in_query\x18\x08 \x01(\r:K\n\toperation\x12\x1e.google.protobuf.MethodOptions\x18\xb8\xc0\x03 \x01(\x0b\x32\x16.raftcast.v1.Operation:D\n\x04json\x12\x1d.google.protobuf.FieldOptions\x18\xb8\xc0\x03 \x01(\x0b\x32\x15.raftcast.v1.JsonForm:5\n\x0c\x66irst_format\x12\x1d.google.protobuf.FieldOptions\x18\xb9\xc0\x03 \x01(\rb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -37,5 +37,5 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_ROUTE']._serialized_start=241
   _globals['_ROUTE']._serialized_end=291
   _globals['_JSONFORM']._serialized_start=294
-  _globals['_JSONFORM']._serialized_end=432
+  _globals['_JSONFORM']._serialized_end=455
 # @@protoc_insertion_point(module_scope)

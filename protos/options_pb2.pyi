@@ -40,7 +40,7 @@ class Route(_message.Message):
     def __init__(self, route: _Optional[str] = ..., body: _Optional[str] = ..., omit: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class JsonForm(_message.Message):
-    __slots__ = ("name", "text", "omit_empty", "output_only", "unwrap", "one_of", "positive_in_query")
+    __slots__ = ("name", "text", "omit_empty", "output_only", "unwrap", "one_of", "positive_in_query", "most_in_query")
     NAME_FIELD_NUMBER: _ClassVar[int]
     TEXT_FIELD_NUMBER: _ClassVar[int]
     OMIT_EMPTY_FIELD_NUMBER: _ClassVar[int]
@@ -48,6 +48,7 @@ class JsonForm(_message.Message):
     UNWRAP_FIELD_NUMBER: _ClassVar[int]
     ONE_OF_FIELD_NUMBER: _ClassVar[int]
     POSITIVE_IN_QUERY_FIELD_NUMBER: _ClassVar[int]
+    MOST_IN_QUERY_FIELD_NUMBER: _ClassVar[int]
     name: str
     text: bool
     omit_empty: bool
@@ -55,4 +56,5 @@ class JsonForm(_message.Message):
     unwrap: bool
     one_of: _containers.RepeatedScalarFieldContainer[str]
     positive_in_query: bool
-    def __init__(self, name: _Optional[str] = ..., text: _Optional[bool] = ..., omit_empty: _Optional[bool] = ..., output_only: _Optional[bool] = ..., unwrap: _Optional[bool] = ..., one_of: _Optional[_Iterable[str]] = ..., positive_in_query: _Optional[bool] = ...) -> None: ...
+    most_in_query: int
+    def __init__(self, name: _Optional[str] = ..., text: _Optional[bool] = ..., omit_empty: _Optional[bool] = ..., output_only: _Optional[bool] = ..., unwrap: _Optional[bool] = ..., one_of: _Optional[_Iterable[str]] = ..., positive_in_query: _Optional[bool] = ..., most_in_query: _Optional[int] = ...) -> None: ...

@@ -22,7 +22,7 @@ class Hello(_message.Message):
     def __init__(self, protocol: _Optional[int] = ..., node: _Optional[str] = ..., voters: _Optional[_Iterable[str]] = ..., cluster_id: _Optional[str] = ..., nonce: _Optional[bytes] = ...) -> None: ...
 
 class PeerMessage(_message.Message):
-    __slots__ = ("term", "pulse", "append", "append_reply", "pre_vote_request", "pre_vote_grant", "vote_request", "vote_grant", "forward", "snapshot_part", "snapshot_reply", "take_over", "hand_over_to")
+    __slots__ = ("term", "pulse", "append", "append_reply", "pre_vote_request", "pre_vote_grant", "vote_request", "vote_grant", "forward", "snapshot_part", "snapshot_reply", "take_over", "hand_over_to", "read_index_request", "read_index_reply", "read_round", "read_round_echo")
     TERM_FIELD_NUMBER: _ClassVar[int]
     PULSE_FIELD_NUMBER: _ClassVar[int]
     APPEND_FIELD_NUMBER: _ClassVar[int]
@@ -36,6 +36,10 @@ class PeerMessage(_message.Message):
     SNAPSHOT_REPLY_FIELD_NUMBER: _ClassVar[int]
     TAKE_OVER_FIELD_NUMBER: _ClassVar[int]
     HAND_OVER_TO_FIELD_NUMBER: _ClassVar[int]
+    READ_INDEX_REQUEST_FIELD_NUMBER: _ClassVar[int]
+    READ_INDEX_REPLY_FIELD_NUMBER: _ClassVar[int]
+    READ_ROUND_FIELD_NUMBER: _ClassVar[int]
+    READ_ROUND_ECHO_FIELD_NUMBER: _ClassVar[int]
     term: int
     pulse: Pulse
     append: Append
@@ -49,7 +53,11 @@ class PeerMessage(_message.Message):
     snapshot_reply: SnapshotReply
     take_over: TakeOver
     hand_over_to: str
-    def __init__(self, term: _Optional[int] = ..., pulse: _Optional[_Union[Pulse, _Mapping]] = ..., append: _Optional[_Union[Append, _Mapping]] = ..., append_reply: _Optional[_Union[AppendReply, _Mapping]] = ..., pre_vote_request: _Optional[_Union[PreVoteRequest, _Mapping]] = ..., pre_vote_grant: _Optional[_Union[PreVoteGrant, _Mapping]] = ..., vote_request: _Optional[_Union[VoteRequest, _Mapping]] = ..., vote_grant: _Optional[_Union[VoteGrant, _Mapping]] = ..., forward: _Optional[bytes] = ..., snapshot_part: _Optional[_Union[SnapshotPart, _Mapping]] = ..., snapshot_reply: _Optional[_Union[SnapshotReply, _Mapping]] = ..., take_over: _Optional[_Union[TakeOver, _Mapping]] = ..., hand_over_to: _Optional[str] = ...) -> None: ...
+    read_index_request: ReadIndexRequest
+    read_index_reply: ReadIndexReply
+    read_round: int
+    read_round_echo: int
+    def __init__(self, term: _Optional[int] = ..., pulse: _Optional[_Union[Pulse, _Mapping]] = ..., append: _Optional[_Union[Append, _Mapping]] = ..., append_reply: _Optional[_Union[AppendReply, _Mapping]] = ..., pre_vote_request: _Optional[_Union[PreVoteRequest, _Mapping]] = ..., pre_vote_grant: _Optional[_Union[PreVoteGrant, _Mapping]] = ..., vote_request: _Optional[_Union[VoteRequest, _Mapping]] = ..., vote_grant: _Optional[_Union[VoteGrant, _Mapping]] = ..., forward: _Optional[bytes] = ..., snapshot_part: _Optional[_Union[SnapshotPart, _Mapping]] = ..., snapshot_reply: _Optional[_Union[SnapshotReply, _Mapping]] = ..., take_over: _Optional[_Union[TakeOver, _Mapping]] = ..., hand_over_to: _Optional[str] = ..., read_index_request: _Optional[_Union[ReadIndexRequest, _Mapping]] = ..., read_index_reply: _Optional[_Union[ReadIndexReply, _Mapping]] = ..., read_round: _Optional[int] = ..., read_round_echo: _Optional[int] = ...) -> None: ...
 
 class Pulse(_message.Message):
     __slots__ = ("cluster_id", "folder_id", "founders", "role", "leading", "accepting", "recovery_term", "electable", "backup", "slow_disk", "highest_format", "active_format", "ready", "commit_index", "applied_index", "lag", "card")
@@ -122,6 +130,22 @@ class AppendReply(_message.Message):
     accepted: bool
     index: int
     def __init__(self, accepted: _Optional[bool] = ..., index: _Optional[int] = ...) -> None: ...
+
+class ReadIndexRequest(_message.Message):
+    __slots__ = ("id", "from_voter")
+    ID_FIELD_NUMBER: _ClassVar[int]
+    FROM_VOTER_FIELD_NUMBER: _ClassVar[int]
+    id: int
+    from_voter: bool
+    def __init__(self, id: _Optional[int] = ..., from_voter: _Optional[bool] = ...) -> None: ...
+
+class ReadIndexReply(_message.Message):
+    __slots__ = ("id", "index")
+    ID_FIELD_NUMBER: _ClassVar[int]
+    INDEX_FIELD_NUMBER: _ClassVar[int]
+    id: int
+    index: int
+    def __init__(self, id: _Optional[int] = ..., index: _Optional[int] = ...) -> None: ...
 
 class PreVoteRequest(_message.Message):
     __slots__ = ("last_index", "last_term", "round")

@@ -17,7 +17,7 @@ class ClientFrame(_message.Message):
     def __init__(self, requests: _Optional[_Iterable[_Union[Request, _Mapping]]] = ...) -> None: ...
 
 class Request(_message.Message):
-    __slots__ = ("id", "publish", "rollback", "get", "history", "settings", "watch", "credit", "cancel", "status", "send", "subscribe", "ack", "leave", "who", "create_token", "list_tokens", "revoke_token", "list_documents", "list_rooms", "peek", "transfer_leader", "call")
+    __slots__ = ("id", "publish", "rollback", "get", "history", "settings", "watch", "credit", "cancel", "status", "send", "subscribe", "ack", "leave", "who", "create_token", "list_tokens", "revoke_token", "list_documents", "list_rooms", "peek", "transfer_leader", "call", "confirmed_below")
     ID_FIELD_NUMBER: _ClassVar[int]
     PUBLISH_FIELD_NUMBER: _ClassVar[int]
     ROLLBACK_FIELD_NUMBER: _ClassVar[int]
@@ -41,6 +41,7 @@ class Request(_message.Message):
     PEEK_FIELD_NUMBER: _ClassVar[int]
     TRANSFER_LEADER_FIELD_NUMBER: _ClassVar[int]
     CALL_FIELD_NUMBER: _ClassVar[int]
+    CONFIRMED_BELOW_FIELD_NUMBER: _ClassVar[int]
     id: int
     publish: _watch_pb2.PublishRequest
     rollback: _watch_pb2.RollbackRequest
@@ -64,7 +65,8 @@ class Request(_message.Message):
     peek: _broker_pb2.PeekRequest
     transfer_leader: _cluster_pb2.TransferLeaderRequest
     call: Call
-    def __init__(self, id: _Optional[int] = ..., publish: _Optional[_Union[_watch_pb2.PublishRequest, _Mapping]] = ..., rollback: _Optional[_Union[_watch_pb2.RollbackRequest, _Mapping]] = ..., get: _Optional[_Union[_watch_pb2.GetRequest, _Mapping]] = ..., history: _Optional[_Union[_watch_pb2.HistoryRequest, _Mapping]] = ..., settings: _Optional[_Union[_cluster_pb2.SettingsRequest, _Mapping]] = ..., watch: _Optional[_Union[_watch_pb2.WatchRequest, _Mapping]] = ..., credit: _Optional[int] = ..., cancel: _Optional[_Union[Cancel, _Mapping]] = ..., status: _Optional[_Union[_cluster_pb2.StatusRequest, _Mapping]] = ..., send: _Optional[_Union[_broker_pb2.SendRequest, _Mapping]] = ..., subscribe: _Optional[_Union[_broker_pb2.SubscribeRequest, _Mapping]] = ..., ack: _Optional[_Union[_broker_pb2.AckRequest, _Mapping]] = ..., leave: _Optional[_Union[_broker_pb2.LeaveRequest, _Mapping]] = ..., who: _Optional[_Union[_broker_pb2.WhoRequest, _Mapping]] = ..., create_token: _Optional[_Union[_access_pb2.CreateTokenRequest, _Mapping]] = ..., list_tokens: _Optional[_Union[_access_pb2.ListTokensRequest, _Mapping]] = ..., revoke_token: _Optional[_Union[_access_pb2.RevokeTokenRequest, _Mapping]] = ..., list_documents: _Optional[_Union[_watch_pb2.ListDocumentsRequest, _Mapping]] = ..., list_rooms: _Optional[_Union[_broker_pb2.ListRoomsRequest, _Mapping]] = ..., peek: _Optional[_Union[_broker_pb2.PeekRequest, _Mapping]] = ..., transfer_leader: _Optional[_Union[_cluster_pb2.TransferLeaderRequest, _Mapping]] = ..., call: _Optional[_Union[Call, _Mapping]] = ...) -> None: ...
+    confirmed_below: int
+    def __init__(self, id: _Optional[int] = ..., publish: _Optional[_Union[_watch_pb2.PublishRequest, _Mapping]] = ..., rollback: _Optional[_Union[_watch_pb2.RollbackRequest, _Mapping]] = ..., get: _Optional[_Union[_watch_pb2.GetRequest, _Mapping]] = ..., history: _Optional[_Union[_watch_pb2.HistoryRequest, _Mapping]] = ..., settings: _Optional[_Union[_cluster_pb2.SettingsRequest, _Mapping]] = ..., watch: _Optional[_Union[_watch_pb2.WatchRequest, _Mapping]] = ..., credit: _Optional[int] = ..., cancel: _Optional[_Union[Cancel, _Mapping]] = ..., status: _Optional[_Union[_cluster_pb2.StatusRequest, _Mapping]] = ..., send: _Optional[_Union[_broker_pb2.SendRequest, _Mapping]] = ..., subscribe: _Optional[_Union[_broker_pb2.SubscribeRequest, _Mapping]] = ..., ack: _Optional[_Union[_broker_pb2.AckRequest, _Mapping]] = ..., leave: _Optional[_Union[_broker_pb2.LeaveRequest, _Mapping]] = ..., who: _Optional[_Union[_broker_pb2.WhoRequest, _Mapping]] = ..., create_token: _Optional[_Union[_access_pb2.CreateTokenRequest, _Mapping]] = ..., list_tokens: _Optional[_Union[_access_pb2.ListTokensRequest, _Mapping]] = ..., revoke_token: _Optional[_Union[_access_pb2.RevokeTokenRequest, _Mapping]] = ..., list_documents: _Optional[_Union[_watch_pb2.ListDocumentsRequest, _Mapping]] = ..., list_rooms: _Optional[_Union[_broker_pb2.ListRoomsRequest, _Mapping]] = ..., peek: _Optional[_Union[_broker_pb2.PeekRequest, _Mapping]] = ..., transfer_leader: _Optional[_Union[_cluster_pb2.TransferLeaderRequest, _Mapping]] = ..., call: _Optional[_Union[Call, _Mapping]] = ..., confirmed_below: _Optional[int] = ...) -> None: ...
 
 class Call(_message.Message):
     __slots__ = ("method", "request")
@@ -83,28 +85,32 @@ class End(_message.Message):
     def __init__(self) -> None: ...
 
 class ServerFrame(_message.Message):
-    __slots__ = ("welcome", "responses")
+    __slots__ = ("welcome", "responses", "error")
     WELCOME_FIELD_NUMBER: _ClassVar[int]
     RESPONSES_FIELD_NUMBER: _ClassVar[int]
+    ERROR_FIELD_NUMBER: _ClassVar[int]
     welcome: Welcome
     responses: _containers.RepeatedCompositeFieldContainer[Response]
-    def __init__(self, welcome: _Optional[_Union[Welcome, _Mapping]] = ..., responses: _Optional[_Iterable[_Union[Response, _Mapping]]] = ...) -> None: ...
+    error: Error
+    def __init__(self, welcome: _Optional[_Union[Welcome, _Mapping]] = ..., responses: _Optional[_Iterable[_Union[Response, _Mapping]]] = ..., error: _Optional[_Union[Error, _Mapping]] = ...) -> None: ...
 
 class Welcome(_message.Message):
-    __slots__ = ("node", "epoch", "keepalive_ms", "endpoints", "identity", "active_format")
+    __slots__ = ("node", "epoch", "keepalive_ms", "endpoints", "identity", "active_format", "http_endpoints")
     NODE_FIELD_NUMBER: _ClassVar[int]
     EPOCH_FIELD_NUMBER: _ClassVar[int]
     KEEPALIVE_MS_FIELD_NUMBER: _ClassVar[int]
     ENDPOINTS_FIELD_NUMBER: _ClassVar[int]
     IDENTITY_FIELD_NUMBER: _ClassVar[int]
     ACTIVE_FORMAT_FIELD_NUMBER: _ClassVar[int]
+    HTTP_ENDPOINTS_FIELD_NUMBER: _ClassVar[int]
     node: str
     epoch: str
     keepalive_ms: int
     endpoints: _containers.RepeatedScalarFieldContainer[str]
     identity: str
     active_format: int
-    def __init__(self, node: _Optional[str] = ..., epoch: _Optional[str] = ..., keepalive_ms: _Optional[int] = ..., endpoints: _Optional[_Iterable[str]] = ..., identity: _Optional[str] = ..., active_format: _Optional[int] = ...) -> None: ...
+    http_endpoints: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, node: _Optional[str] = ..., epoch: _Optional[str] = ..., keepalive_ms: _Optional[int] = ..., endpoints: _Optional[_Iterable[str]] = ..., identity: _Optional[str] = ..., active_format: _Optional[int] = ..., http_endpoints: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Response(_message.Message):
     __slots__ = ("id", "error", "publish", "get", "history", "settings", "watch", "status", "send", "subscribe", "ack", "leave", "who", "create_token", "list_tokens", "revoke_token", "list_documents", "list_rooms", "peek", "transfer_leader", "result", "end")

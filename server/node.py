@@ -104,6 +104,8 @@ class Node:
             return reason
         if not membership.may_vote:
             reason = "this node is recovering from the others, and has no vote yet"
+        if reason and (old := sorted(self.replica.old_followers.waiting)):
+            reason += f": upgrade {', '.join(old)}, which cannot catch up from this node"
         if reason and (absent := membership.absent_peers()):
             return f"{reason}: it is not connected to {', '.join(absent)}"
         return reason
@@ -120,12 +122,14 @@ class Node:
     def welcome(self) -> Welcome:
         if reason := self._outage():
             raise Unavailable(reason)
+        infos = self.replica.node_infos().values()
         return Welcome(
             node=self.id,
             epoch=self.epoch,
             active_format=self.replica.formats.active,
             keepalive_ms=self.keepalive_ms,
-            endpoints=sorted(info.grpc_address for info in self.replica.node_infos().values()),
+            endpoints=sorted(info.grpc_address for info in infos),
+            http_endpoints=sorted(info.http_address for info in infos),
         )
 
     def stop(self, done: Callable[[], None]) -> None:

@@ -1,27 +1,45 @@
 """One client's requests, from any transport, on their way to the log and back."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 from raftcast.access.authenticator import Principal
 from raftcast.cluster.proposals import Outcome
 from raftcast.core import limits
 from raftcast.core.errors import LimitExceeded, RaftcastError, Unavailable, ValidationError
-from raftcast.core.frames import FrameLoad
+from raftcast.core.frames import FrameLoad, rows_of
+from raftcast.core.rpcs import unwrap
+from raftcast.core.serials import FIRST_SERIAL_FORMAT
 from raftcast.delivery.subscription import RESULT, Outgoing, refusal
 from raftcast.protos.session_pb2 import Request
-from raftcast.server.dispatch import Checked
+from raftcast.server.dispatch import parse_frame, refuse_unknown_fields
 from raftcast.server.node import Node
-from raftcast.state.operation import Caller, Read, Stream, Task, Write
+from raftcast.state.operation import Caller, Read, Stream, Task
+
+_Result = Sequence[Outcome] | RaftcastError
 
 
-class _Pending(NamedTuple):
-    """A request that counts against its session's capacity, until it is answered."""
+@dataclass(slots=True, eq=False)
+class _Pending:
+    """A request that has been checked, and counts against its session until it is answered."""
 
     id: int
     size: int
-    is_call: bool = True  # It came as a Call, and not in a field of its own.
+    kind: str  # That of its answer.
+    operation: Any
+    request: Any
+    caller: Caller
+    has_command: bool
+
+
+@dataclass(slots=True)
+class _Frame:
+    """Its requests wait together, for their entry or for a read barrier."""
+
+    requests: list[_Pending]
+    result: _Result | None = None
 
 
 class Session:
@@ -41,7 +59,7 @@ class Session:
         self.node, self.principal, self.positions = node, principal, positions
         self._caller, self._credit = Caller(node, principal, positions), credit
         self._opening: dict[int, _Pending] = {}
-        self._unanswered = self._unanswered_bytes = 0
+        self._frames: list[_Frame] = []  # They take effect in order, whichever is ready first.
         self._is_online = False
         self.connection = node.hub.connect(wake, self._on_closed)
         node.authenticator.add_connection(principal, self.close)
@@ -50,13 +68,13 @@ class Session:
     def has_capacity(self) -> bool:
         """While it is false, the transport reads nothing more from the client."""
         return (
-            self._unanswered < limits.MAX_UNANSWERED_REQUESTS
-            and self._unanswered_bytes < limits.MAX_UNANSWERED_BYTES
+            self.connection.unanswered < limits.MAX_UNANSWERED_REQUESTS
+            and self.connection.unanswered_bytes < limits.MAX_UNANSWERED_BYTES
         )
 
     @property
     def is_idle(self) -> bool:
-        return not self._unanswered and not self.connection.subscriptions
+        return not self.connection.unanswered and not self.connection.subscriptions
 
     def mark_online(self) -> None:
         if not self._is_online and not self.connection.error:
@@ -68,135 +86,163 @@ class Session:
 
     def reply(self, outgoing: Outgoing) -> None:
         """Send an answer that the transport made itself, within the same bounds as any other."""
-        self._answer(self._count(_Pending(outgoing.id, len(outgoing.body))), outgoing)
+        self.connection.expect_answer(size := len(outgoing.body))
+        self.connection.answer(outgoing, size)
 
-    def handle(self, requests: Sequence[Request]) -> None:
+    def handle_frame(self, encoded: bytes) -> None:
+        requests, may_have_unknown_fields = parse_frame(encoded)
+        self.handle(requests, len(encoded), may_have_unknown_fields)
+
+    def handle(
+        self, requests: Sequence[Request], size: int = 0, may_have_unknown_fields: bool = True
+    ) -> None:
         """Take one frame. Its writes share an entry, which is also the barrier for its reads."""
         if self.connection.error:
             return
-        loads = list(map(FrameLoad.of, requests))
-        load = sum(loads, FrameLoad())
-        if excess := load.excess():
-            raise LimitExceeded(excess)
-        waiting = list(filter(None, map(self._admit, requests, loads)))
-        if waiting:
-            commands = [each.command.SerializeToString() for _, each in waiting if each.command]
+        load, unwrapped = FrameLoad(), []
+        found: Any
+        for framed in requests:
+            kind, rows = framed.WhichOneof("kind"), 0
             try:
-                self.node.replica.propose(commands, partial(self._on_applied, waiting), load.rows)
+                found = None if kind in ("credit", "cancel") else unwrap(framed, kind)
+                rows = rows_of(*found) if found else 0
+            except ValidationError as error:
+                found = error
+            if not load.take(0, rows):
+                raise LimitExceeded(load.excess())
+            unwrapped.append((framed, kind, found))
+
+        # The frame stays in memory as a whole, so its requests share its size.
+        share = (size or sum(each.ByteSize() for each in requests)) // (len(unwrapped) or 1)
+        frame, commands = _Frame([]), list[bytes]()
+        for framed, kind, found in unwrapped:
+            if found is None:
+                self._control(framed, kind)
+            elif pending := self._admit(
+                framed, kind == "call", found, share, may_have_unknown_fields, commands
+            ):
+                frame.requests.append(pending)
+        if frame.requests:
+            self._frames.append(frame)
+            try:
+                self.node.replica.propose(commands, partial(self._on_applied, frame), load.rows)
             except RaftcastError as error:
-                self._on_applied(waiting, error)
+                self._on_applied(frame, error)
 
     def _on_closed(self) -> None:
         self.node.authenticator.remove_connection(self.principal, self.close)
         if self._is_online:
             self.node.presence.disconnected(self.principal.identity)
 
-    def _admit(self, request: Request, load: FrameLoad) -> tuple[_Pending, Checked] | None:
-        """Deal with the request now, or return what must wait for the log."""
-        match kind := request.WhichOneof("kind"):
-            case "credit":
-                self.connection.add_credit(request.id, request.credit)
-                return None
-            case "cancel":
-                self._opening.pop(request.id, None)
-                self.connection.unsubscribe(request.id)
-                return None
-        if request.id in self._opening or request.id in self.connection.subscriptions:
-            raise ValidationError(f"request id {request.id} is that of an open subscription")
+    def _control(self, framed: Request, kind: str | None) -> None:
+        if kind == "credit":
+            self.connection.add_credit(framed.id, framed.credit)
+        else:
+            self._opening.pop(framed.id, None)
+            self.connection.unsubscribe(framed.id)
 
-        pending = self._count(_Pending(request.id, load.size, kind == "call"))
-        caller = Caller(self.node, self.principal) if pending.is_call else self._caller
+    def _admit(
+        self,
+        framed: Request,
+        is_call: bool,
+        found: Any,
+        size: int,
+        may_have_unknown_fields: bool,
+        commands: list[bytes],
+    ) -> _Pending | None:
+        """Deal with the request now, or add its command and return what must wait for the log."""
+        request_id, connection, dispatcher = framed.id, self.connection, self.node.dispatcher
+        if request_id in self._opening or request_id in connection.subscriptions:
+            raise ValidationError(f"request id {request_id} is that of an open subscription")
+        connection.expect_answer(size)
+        caller = Caller(self.node, self.principal) if is_call else self._caller
         try:
-            checked = self.node.dispatcher.check(request, caller, self.principal)
+            if isinstance(found, Exception):
+                raise found
+            rpc, request = found
+            if rpc.is_stream:  # A copy, because a part of a frame would keep all of it in memory.
+                request = rpc.request_type.FromString(request.SerializeToString())
+            operation = dispatcher.operations[rpc.name]
+            command = dispatcher.check(rpc, request, caller, self.principal)
+            if (is_call or may_have_unknown_fields) and (command or isinstance(operation, Task)):
+                refuse_unknown_fields(request)
+                refuse_unknown_fields(framed)
+            if command and (confirmed_below := framed.confirmed_below):
+                if self.node.replica.formats.active < FIRST_SERIAL_FORMAT:
+                    raise Unavailable("this node has not yet heard that format 2 is active")
+                command.confirmed_below = confirmed_below
         except Exception as error:
-            self._refuse(pending, error)
+            connection.answer(refusal(request_id, error), size)
             return None
-        if isinstance(checked.operation, Stream):
-            self._opening[request.id] = pending
-        if checked.operation.is_stale(checked.request):
-            self._execute(pending, checked, b"")
+        kind = RESULT if is_call else rpc.response_field
+        pending = _Pending(request_id, size, kind, operation, request, caller, bool(command))
+        if rpc.is_stream:
+            self._opening[request_id] = pending
+        if command:
+            commands.append(command.SerializeToString())
+        elif operation.is_stale(request):
+            self._execute(pending, b"")
             return None
-        return pending, checked
-
-    def _on_applied(
-        self, waiting: list[tuple[_Pending, Checked]], result: Sequence[Outcome] | RaftcastError
-    ) -> None:
-        if self.connection.error:
-            return
-        outcomes = iter(() if isinstance(result, RaftcastError) else result)
-        for pending, checked in waiting:
-            if isinstance(result, RaftcastError):
-                self._execute(pending, checked, result)
-            else:
-                self._execute(pending, checked, next(outcomes) if checked.command else b"")
-
-    def _execute(self, pending: _Pending, checked: Checked, outcome: Outcome) -> None:
-        operation, request, caller, command = checked
-        kind = RESULT if pending.is_call else operation.rpc.response_field or RESULT
-        if self._opening.get(pending.id) is pending:
-            del self._opening[pending.id]
-        elif operation.rpc.is_stream:  # It was cancelled.
-            self._release(pending)
-            self.connection.request_turn()  # The transport may be waiting for capacity.
-            return
-
-        if isinstance(outcome, RaftcastError):
-            self._refuse(pending, outcome)
-        elif command and isinstance(operation, Write):
-            answer = outcome + operation.local_fields(request, caller)
-            self._answer(pending, Outgoing(pending.id, kind, answer))
-        elif isinstance(operation, Read):
-            # Read only when it can be written, so that pages do not pile up in memory.
-            self.connection.answer(partial(self._read, pending, kind, operation, checked))
-        elif isinstance(operation, Stream):
-            self._subscribe(pending, kind, operation, checked)
-        else:
-            assert isinstance(operation, Task), "a write's check must give a command"
-            operation.start(request, partial(self._on_task_done, pending, kind))
-
-    def _read(self, pending: _Pending, kind: str, read: Read[Any], checked: Checked) -> Outgoing:
-        self._release(pending)
-        try:
-            answer = read.read(checked.request, checked.caller)
-        except Exception as error:
-            return refusal(pending.id, error)
-        return Outgoing(pending.id, kind, answer.SerializeToString())
-
-    def _subscribe(
-        self, pending: _Pending, kind: str, stream: Stream[Any], checked: Checked
-    ) -> None:
-        try:
-            cursor = stream.open(checked.request, checked.caller)
-            self.connection.subscribe(pending.id, kind, cursor, self._credit)
-        except Exception as error:
-            self._refuse(pending, error)
-        else:
-            self._release(pending)
-
-    def _on_task_done(self, pending: _Pending, kind: str, outcome: Outcome) -> None:
-        if self.connection.error:
-            return
-        if isinstance(outcome, RaftcastError):
-            self._refuse(pending, outcome)
-        else:
-            self._answer(pending, Outgoing(pending.id, kind, outcome))
-
-    def _refuse(self, pending: _Pending, error: Exception) -> None:
-        self._answer(pending, refusal(pending.id, error))
-
-    def _answer(self, pending: _Pending, outgoing: Outgoing) -> None:
-        def build() -> Outgoing:
-            self._release(pending)
-            return outgoing
-
-        self.connection.answer(build)
-
-    def _count(self, pending: _Pending) -> _Pending:
-        self._unanswered += 1
-        self._unanswered_bytes += pending.size
         return pending
 
-    def _release(self, pending: _Pending) -> None:
-        self._unanswered -= 1
-        self._unanswered_bytes -= pending.size
-        assert self._unanswered >= 0, "a request is answered once"
+    def _on_applied(self, frame: _Frame, result: _Result) -> None:
+        frame.result = result
+        while self._frames and (done := self._frames[0].result) is not None:
+            requests = self._frames.pop(0).requests
+            if self.connection.error:
+                continue
+            if isinstance(done, RaftcastError):
+                for pending in requests:
+                    self._execute(pending, done)
+                continue
+            outcomes = iter(done)
+            for pending in requests:
+                self._execute(pending, next(outcomes) if pending.has_command else b"")
+
+    def _execute(self, pending: _Pending, outcome: Outcome) -> None:
+        operation, connection = pending.operation, self.connection
+        if is_stream := operation.rpc.is_stream:
+            if self._opening.get(pending.id) is not pending:  # It was cancelled.
+                connection.release(pending.size)
+                connection.request_turn()  # The transport may be waiting for capacity.
+                return
+            del self._opening[pending.id]
+
+        if not isinstance(outcome, bytes):
+            connection.answer(refusal(pending.id, outcome), pending.size)
+        elif is_stream:
+            self._subscribe(pending, operation)
+        elif pending.has_command:
+            answer = outcome + operation.local_fields(pending.request, pending.caller)
+            connection.answer(Outgoing(pending.id, pending.kind, answer), pending.size)
+        elif isinstance(operation, Read):
+            # Read only when it can be written, so that pages do not pile up in memory.
+            connection.answer(partial(self._read, pending, operation), pending.size)
+        else:
+            assert isinstance(operation, Task), "a write's check must give a command"
+            operation.start(pending.request, partial(self._on_task_done, pending))
+
+    def _read(self, pending: _Pending, read: Read[Any]) -> Outgoing:
+        try:
+            answer = read.read(pending.request, pending.caller)
+        except Exception as error:
+            return refusal(pending.id, error)
+        encoded = answer if isinstance(answer, bytes) else answer.SerializeToString()
+        return Outgoing(pending.id, pending.kind, encoded)
+
+    def _subscribe(self, pending: _Pending, stream: Stream[Any]) -> None:
+        try:
+            cursor = stream.open(pending.request, pending.caller)
+            self.connection.subscribe(pending.id, pending.kind, cursor, self._credit)
+        except Exception as error:
+            self.connection.answer(refusal(pending.id, error), pending.size)
+        else:
+            self.connection.release(pending.size)
+
+    def _on_task_done(self, pending: _Pending, outcome: Outcome) -> None:
+        if self.connection.error:
+            return
+        if isinstance(outcome, bytes):
+            self.connection.answer(Outgoing(pending.id, pending.kind, outcome), pending.size)
+        else:
+            self.connection.answer(refusal(pending.id, outcome), pending.size)

@@ -33,13 +33,26 @@ class StateMachine:
         for subject in self._subjects:
             subject.open(db, self.settings, log_time_ms)
 
-    def apply(self, command: bytes, entry_format: int) -> Outcome:
+    def apply(self, encoded: bytes, entry_format: int) -> Outcome:
+        command, now = Command.FromString(encoded), self._log_time_ms
+        mutation, request = self._decode(command, entry_format)
         try:
-            return self._run(Command.FromString(command), entry_format)
+            if token_id := command.token_id:
+                self._require_token(token_id)
+            scope, key = mutation.idempotency(request)
+            if key:
+                keys = self._keys.for_key(key, command, entry_format, now)
+                if (first := keys.find(scope, key, command, now)) is not None:
+                    return first + mutation.repeat_fields
+            plan = mutation.plan(request, Context(command, now, entry_format))
         except Declined as declined:
             return declined.answer.SerializeToString()
         except RaftcastError as refusal:
             return refusal
+        answer = mutation.commit(plan) or b""  # If this raises, the node ends.
+        if key:
+            keys.remember(scope, key, command, answer, now)
+        return answer
 
     def pass_time(self, log_time_ms: int) -> None:
         self._log_time_ms = log_time_ms
@@ -47,8 +60,17 @@ class StateMachine:
         for subject in self._subjects:
             subject.pass_time(log_time_ms)
 
-    def end_entry(self) -> None:
+    def on_format_activated(self) -> None:
+        for subject in self._subjects:
+            subject.on_format_activated()
+
+    def flush(self) -> None:
         self._keys.flush()
+        for subject in self._subjects:
+            subject.flush()
+
+    def end_entry(self) -> None:
+        self._keys.flush_if_large()
         for subject in self._subjects:
             subject.end_entry()
 
@@ -60,26 +82,6 @@ class StateMachine:
         self.settings.update(changes)
         for subject in self._subjects:
             subject.on_settings_changed(self._log_time_ms)
-
-    def _run(self, command: Command, entry_format: int) -> bytes:
-        mutation, request = self._decode(command, entry_format)
-        now, author = self._log_time_ms, command.author
-        if command.token_id:
-            self._require_token(command.token_id)
-        scope, key = mutation.idempotency(request)
-        owner = scope, author, key
-        if key and (first := self._keys.find(owner, command.fingerprint, now)) is not None:
-            return first + mutation.repeat_fields
-        plan = mutation.plan(request, Context(command, now, entry_format))
-        try:
-            answer = mutation.commit(plan) or b""
-        except (RaftcastError, Declined) as refusal:
-            raise AssertionError(
-                f"{mutation.kind} refused after it had begun to write"
-            ) from refusal
-        if key:
-            self._keys.remember(owner, command.fingerprint, answer, now)
-        return answer
 
     def _decode(self, command: Command, entry_format: int) -> tuple[Mutation[Any], Any]:
         field = command.WhichOneof("kind")

@@ -15,7 +15,19 @@ _STEPS = {
             "ALTER TABLE documents ADD COLUMN removed_ms INTEGER",
             "UPDATE documents SET cell_set = id",
         ],
-        "cells": ["ALTER TABLE cells RENAME COLUMN document TO cell_set"],
+        # No row is rewritten, so that a large database migrates at once, and needs no spare room.
+        "versions": [
+            "ALTER TABLE versions RENAME TO runs",
+            "ALTER TABLE runs RENAME COLUMN change TO changes",
+            "ALTER TABLE runs ADD COLUMN sizes BLOB NOT NULL DEFAULT x''",
+            "ALTER TABLE runs ADD COLUMN cell_set INTEGER",
+            "ALTER TABLE runs ADD COLUMN positions BLOB NOT NULL DEFAULT x''",
+            "ALTER TABLE runs ADD COLUMN checksum INTEGER",
+        ],
+        "cells": [
+            "ALTER TABLE cells RENAME COLUMN document TO cell_set",
+            "ALTER TABLE cells ADD COLUMN checksum INTEGER",
+        ],
         "rooms": ["ALTER TABLE rooms RENAME COLUMN marks TO last_broadcasts"],
         "seats": ["DROP INDEX IF EXISTS seats_by_identity", "ALTER TABLE seats RENAME TO members"],
     },

@@ -43,8 +43,14 @@ class Subject:
     def on_settings_changed(self, log_time_ms: int, /) -> None:
         pass
 
+    def on_format_activated(self) -> None:
+        """Every node calls this at the same entry: the first of a later format."""
+
     def end_entry(self) -> None:
-        """Write the rows that were buffered during this entry."""
+        """Put into the database what a client's read must find there."""
+
+    def flush(self) -> None:
+        """Put all the rest there too. The database is about to be committed."""
 
     def announce(self) -> None:
         """Tell local subscribers of what has been applied since the last call."""
@@ -150,8 +156,8 @@ class Operation(Handler[S], abc.ABC):
 
 class Read(Operation[S]):
     @abc.abstractmethod
-    def read(self, request: Any, caller: Caller, /) -> Message:
-        """One page at most."""
+    def read(self, request: Any, caller: Caller, /) -> Message | bytes:
+        """One page at most. It may be encoded already."""
 
 
 class Stream(Operation[S]):

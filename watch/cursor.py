@@ -17,7 +17,7 @@ from raftcast.protos.watch_pb2 import (
 )
 from raftcast.watch.documents import Documents
 from raftcast.watch.read_cache import CachedRead
-from raftcast.watch.recent import Run
+from raftcast.watch.recent import Span
 from raftcast.watch.tables import Document, document_name
 from raftcast.watch.versions import require_listed_keys
 
@@ -26,7 +26,7 @@ def is_resume(request: WatchRequest) -> bool:
     return bool(request.after_version or request.epoch)
 
 
-def _encode(run: Run, after_version: int, prefix: str, accepts_removed: bool) -> tuple[bytes, int]:
+def _encode(run: Span, after_version: int, prefix: str, accepts_removed: bool) -> tuple[bytes, int]:
     """Return the notice and the number of versions in it."""
     if not prefix:
         changes = run.encoded + number_field(Changes.VERSION_FIELD_NUMBER, run.last_version)
@@ -47,12 +47,12 @@ def _encode(run: Run, after_version: int, prefix: str, accepts_removed: bool) ->
     return response.SerializeToString(), len(response.changes.changes)
 
 
-def _before_omitted_keys(run: Run, document: Document) -> Run:
+def _before_omitted_keys(run: Span, document: Document) -> Span:
     """Cut the run before the first delete whose keys are omitted. Raises if it starts with one."""
     changes = Changes.FromString(run.encoded).changes
     require_listed_keys(document, changes[0])
     listed = list(itertools.takewhile(lambda change: not change.keys_omitted, changes))
-    return Run(Changes(changes=listed).SerializeToString(), listed[-1].version)
+    return Span(Changes(changes=listed).SerializeToString(), listed[-1].version)
 
 
 def _keepalive(version: int) -> bytes:
@@ -153,7 +153,9 @@ class WatchCursor:
         document = tables.find(self.topic)
         if not document.retains(self._version):
             raise HistoryGoneError(f"version {self._version} was pruned before it had been sent")
-        page = tables.page(document, self._version, self._prefix, start_key, limits.RUN_BYTES)
+        page = tables.content(document, self._version).page(
+            self._prefix, start_key, limits.RUN_BYTES
+        )
         self._snapshot_key = page.next_key
         chunk = SnapshotChunk(version=self._version, data=page.data, last=page.next_key is None)
         chunk.removed = tables.is_removal(document, self._version)

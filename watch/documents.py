@@ -10,7 +10,7 @@ from raftcast.delivery.table import SubscriptionTable
 from raftcast.state.operation import Subject
 from raftcast.state.settings import Settings
 from raftcast.watch.read_cache import ReadCache
-from raftcast.watch.recent import RecentEvents, Run, encode_for_run
+from raftcast.watch.recent import RecentEvents, Span, encode_for_run
 from raftcast.watch.retention import Retention
 from raftcast.watch.tables import Document, Tables, document_name
 from raftcast.watch.versions import Draft
@@ -47,11 +47,11 @@ class Documents(Subject):
     def add_version(self, draft: Draft) -> None:
         document = draft.document
         document.key_count, document.content_bytes = draft.key_count, draft.content_bytes
-        self.tables.add_version(document, draft.change, draft.cells)
-        if draft.removed_ms is not None:
-            self.tables.mark_removed(document, draft.removed_ms)
+        if draft.removed_ms is None:
+            self.tables.add_version(document, draft.change, draft.cells)
+        else:
+            self.tables.add_removal(document, draft.change, draft.removed_ms)
         self._retention.after_publish(document, len(draft.cells), len(draft.change))
-        self.tables.save(document)
         self.recent.add(document.name, document.version, draft.change)
         self._changed[document.name] = None
         self.versions_made += 1
@@ -62,7 +62,10 @@ class Documents(Subject):
     def on_settings_changed(self, log_time_ms: int) -> None:
         self._retention.on_settings_changed(log_time_ms)
 
-    def end_entry(self) -> None:
+    def on_format_activated(self) -> None:
+        self.tables.start_positions()
+
+    def flush(self) -> None:
         self.tables.flush()
 
     def announce(self) -> None:
@@ -80,7 +83,7 @@ class Documents(Subject):
             or self.recent.holds(name, after_version + 1)
         )
 
-    def run_after(self, name: str, after_version: int) -> Run:
+    def run_after(self, name: str, after_version: int) -> Span:
         first = after_version + 1
         if self.recent.holds(name, first):
             return self.recent.run_from(name, first)
@@ -92,4 +95,4 @@ class Documents(Subject):
         )
         if not rows or rows[-1][0] != after_version + len(rows):
             raise InternalError(f"the version chain of {name} has a gap after {after_version}")
-        return Run(b"".join(encode_for_run(change) for _, change in rows), rows[-1][0])
+        return Span(b"".join(encode_for_run(change) for _, change in rows), rows[-1][0])

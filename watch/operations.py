@@ -132,7 +132,7 @@ class Get(Read[Documents]):
                 raise VersionPruned("the cluster has a new epoch: read from the first page again")
             version, start_key = int(token["version"]), token["key"]
         require_version(document, version)
-        page = self.state.tables.page(document, version, "", start_key, limits.PAGE_BYTES)
+        page = self.state.tables.content(document, version).page("", start_key, limits.PAGE_BYTES)
         return GetResponse(
             version=version,
             epoch=epoch,

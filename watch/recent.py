@@ -10,7 +10,7 @@ from raftcast.core.wire import message_field
 from raftcast.protos.watch_pb2 import Changes
 
 
-class Run(NamedTuple):
+class Span(NamedTuple):
     """Consecutive versions, encoded as the `changes` of a Changes message."""
 
     encoded: bytes
@@ -51,14 +51,14 @@ class _Tail:
             self.evicted = 0
         return size
 
-    def run_from(self, version: int) -> Run:
+    def run_from(self, version: int) -> Span:
         offsets, origin = self.offsets, self.offsets[self.evicted]
         start = self.evicted + version - self.first_version
         end = bisect.bisect_left(
             offsets, offsets[start] + limits.RUN_BYTES, start, len(offsets) - 1
         )
         encoded = bytes(self.buffer[offsets[start] - origin : offsets[end] - origin])
-        return Run(encoded, version + end - start - 1)
+        return Span(encoded, version + end - start - 1)
 
 
 class RecentEvents:
@@ -87,5 +87,5 @@ class RecentEvents:
         tail = self._tails.get(name)
         return tail is not None and tail.first_version <= version < tail.next_version
 
-    def run_from(self, name: str, version: int) -> Run:
+    def run_from(self, name: str, version: int) -> Span:
         return self._tails[name].run_from(version)

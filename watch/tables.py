@@ -1,24 +1,24 @@
-"""How documents are stored.
+"""How documents are stored: a row for each, their runs, and their cells.
 
-`versions` is the version chain: each change, encoded as it is sent. `cells` holds a key's value
-from a version on, so any retained version is read in key order without replaying anything.
-A delete touches no cell: the document goes on with an empty set of them, and `removals` says which
-set the versions before it have.
-
-An entry's new rows are written together at its end, which is a sixth cheaper than one by one.
+Apply changes only memory. `flush` then writes a document's new versions as one run, and a key that
+they changed again and again once. Until then the journal is their durable record. Nothing here
+that only reads ever flushes, since an error while reading must not leave a write half done.
 """
 
 import contextlib
 import itertools
 import operator
 import sqlite3
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from collections.abc import Callable, Generator, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
 
 from raftcast.core import limits
 from raftcast.protos.watch_pb2 import Change
 from raftcast.state.paging import ListRequest, list_page
+from raftcast.watch.cells import Cell, Cells
+from raftcast.watch.content import Content, changed_cells
+from raftcast.watch.runs import Run, Runs
 
 _RESTORABLE = "removed_ms NOTNULL AND oldest_version < version"
 _SCHEMA = (
@@ -32,57 +32,23 @@ _SCHEMA = (
         history_bytes INTEGER NOT NULL,
         overdue INTEGER NOT NULL,  -- Holds more history than it may.
         last_removal INTEGER NOT NULL DEFAULT 0,  -- The last version that deleted it.
-        cell_set INTEGER NOT NULL DEFAULT 0,  -- Its id, or the negated id of its last removal.
+        cell_set INTEGER NOT NULL DEFAULT 0,  -- Its id, or minus the position of its last removal.
         removed_ms INTEGER  -- While it is deleted, the log time of that.
     )""",
     "CREATE INDEX IF NOT EXISTS overdue_documents ON documents (id) WHERE overdue",
     "CREATE INDEX IF NOT EXISTS live_documents ON documents (name) WHERE removed_ms ISNULL",
     f"CREATE INDEX IF NOT EXISTS deleted_documents ON documents (removed_ms) WHERE {_RESTORABLE}",
-    """CREATE TABLE IF NOT EXISTS removals (
-        id INTEGER PRIMARY KEY AUTOINCREMENT,
-        document INTEGER,  -- NULL once no retained version has those cells.
-        version INTEGER NOT NULL,
-        earlier_cell_set INTEGER NOT NULL,
-        UNIQUE (document, version)
-    )""",
-    """CREATE TABLE IF NOT EXISTS versions (
-        document INTEGER NOT NULL,
-        version INTEGER NOT NULL,
-        change BLOB NOT NULL,
-        UNIQUE (document, version)
-    )""",
-    """CREATE TABLE IF NOT EXISTS cells (
-        cell_set INTEGER NOT NULL,
-        key TEXT NOT NULL,
-        version INTEGER NOT NULL,
-        value BLOB,  -- JSON in UTF-8, whose length is known without reading it. NULL: deleted.
-        UNIQUE (cell_set, key, version)
-    )""",
+    # What the next version of any document gets. 0 until the switch to format 2.
+    "CREATE TABLE IF NOT EXISTS next_position AS SELECT 0 AS position",
 )
-
-# Seeks from key to key, so the cost does not depend on how often each has changed.
-_KEYS = """
-WITH RECURSIVE keys(key) AS (
-    SELECT (SELECT min(key) FROM cells WHERE cell_set = :cells AND key >= :start)
-    UNION ALL
-    SELECT (SELECT min(key) FROM cells WHERE cell_set = :cells AND key > keys.key)
-    FROM keys WHERE key IS NOT NULL
-)
-"""
-_VALUE_AT = (
-    "SELECT value FROM cells WHERE cell_set = :cells AND key = {key} AND version <= :version "
-    "ORDER BY version DESC LIMIT 1"
-)
-_CONTENT = f"{_KEYS} SELECT key, ({_VALUE_AT.format(key='keys.key')}) FROM keys WHERE key NOTNULL"
-_PRESENCE = _CONTENT.replace("SELECT value", "SELECT value NOTNULL")
-_ALL_KEYS = f"{_KEYS} SELECT key FROM keys WHERE key NOTNULL LIMIT :count"
-_ONE_VALUE = _VALUE_AT.format(key=":key")
-
 _COLUMNS = "version", "oldest_version", "key_count", "content_bytes", "history_bytes", "overdue"
 _SAVE = f"UPDATE documents SET {' = ?, '.join(_COLUMNS)} = ? WHERE id = ?"
 _SAVED_FIELDS = operator.attrgetter(*_COLUMNS, "id")
 
 _CACHED_DOCUMENTS = 20_000
+# Each keeps a flush to about 30 ms.
+_UNSAVED_ROWS = 2000
+_UNSAVED_BYTES = 8 * limits.MIB
 
 
 def document_name(project: str, branch: str) -> str:
@@ -90,8 +56,18 @@ def document_name(project: str, branch: str) -> str:
 
 
 @dataclass(slots=True)
+class _Unsaved:
+    changes: list[bytes] = field(default_factory=list)
+    positions: list[int] = field(default_factory=list)
+    cells: dict[str, Cell] = field(default_factory=dict)
+    size: int = 0
+    # Once a version has been pruned, those that are next in its run, last first.
+    prunable: list[bytes] | None = None
+
+
+@dataclass(slots=True)
 class Document:
-    id: int | None  # None until its first version.
+    id: int  # 0 until its first version.
     name: str
     version: int = 0
     oldest_version: int = 1
@@ -102,6 +78,7 @@ class Document:
     last_removal: int = 0
     cell_set: int = 0
     removed_ms: int | None = None
+    unsaved: _Unsaved | None = None
 
     @property
     def exists(self) -> bool:
@@ -110,152 +87,173 @@ class Document:
     def retains(self, version: int) -> bool:
         return version == 0 or self.oldest_version <= version <= self.version
 
-
-class Page(NamedTuple):
-    data: dict[str, str]
-    next_key: str | None
-    scanned_bytes: int
+    def unsaved_run(self) -> Run:
+        unsaved = self.unsaved or _Unsaved()
+        first = self.version + 1 - len(unsaved.changes)
+        return Run(self.id, first, unsaved.changes, self.cell_set, unsaved.positions)
 
 
 class Tables:
     def __init__(self, db: sqlite3.Connection) -> None:
-        self._db = db
+        self._db, self._runs, self.cells = db, Runs(db), Cells(db)
         for statement in _SCHEMA:
             db.execute(statement)
+        ((self._next_position,),) = db.execute("SELECT * FROM next_position").fetchall()
         self._cache: dict[str, Document] = {}
-        self._new_versions: dict[tuple[int | None, int], bytes] = {}
-        self._new_cells: list[tuple[int, str, int, bytes | None]] = []
-        self._new_values: dict[tuple[int, str], bytes | None] = {}
         self._unsaved: dict[str, Document] = {}
+        self._unsaved_rows = self._unsaved_bytes = 0
 
-    def flush(self) -> None:
-        """Write the buffered rows. Any query that could see them calls this first."""
-        if self._new_versions:
-            versions = [(*row_key, change) for row_key, change in self._new_versions.items()]
-            self._db.executemany("INSERT INTO versions VALUES (?, ?, ?)", versions)
-            self._db.executemany("INSERT INTO cells VALUES (?, ?, ?, ?)", self._new_cells)
-            self._new_versions, self._new_cells, self._new_values = {}, [], {}
-        if self._unsaved:
-            self._db.executemany(_SAVE, map(_SAVED_FIELDS, self._unsaved.values()))
-            self._unsaved = {}
-
-    def _query(self, statement: str, values: Sequence[Any] | dict[str, Any] = ()) -> sqlite3.Cursor:
-        self.flush()
-        return self._db.execute(statement, values)
+    # Reading
 
     def find(self, name: str) -> Document:
         """A document that nobody has published to is empty, at version 0."""
         if (document := self._cache.get(name)) is None:
             if len(self._cache) >= _CACHED_DOCUMENTS:
-                self.flush()
-                self._cache.clear()
+                self._cache = dict(self._unsaved)
             rows = self._db.execute("SELECT * FROM documents WHERE name = ?", (name,)).fetchall()
-            document = self._cache[name] = Document(*rows[0]) if rows else Document(None, name)
+            document = self._cache[name] = Document(*rows[0]) if rows else Document(0, name)
         return document
 
-    def save(self, document: Document) -> None:
-        self._unsaved[document.name] = document
-
     def listed(self, request: ListRequest, may_see: Callable[[str], bool]) -> tuple[list[Any], str]:
-        self.flush()
         columns = "version, key_count, content_bytes"
-        return list_page(self._db, "documents", columns, request, may_see, "removed_ms ISNULL")
+        rows, token = list_page(
+            self._db, "documents", columns, request, may_see, "removed_ms ISNULL"
+        )
+        newer = operator.attrgetter("name", *columns.split(", "))
+        return [newer(self._unsaved[r[0]]) if r[0] in self._unsaved else r for r in rows], token
 
     def value_size(self, document: Document, key: str) -> int | None:
-        if (document.cell_set, key) in self._new_values:
-            value = self._new_values[document.cell_set, key]
-            return None if value is None else len(value)
-        rows = self._db.execute(
-            "SELECT length(value) FROM cells WHERE cell_set = ? AND key = ? "
-            "ORDER BY version DESC LIMIT 1",
-            (document.cell_set, key),
-        ).fetchall()
-        return rows[0][0] if rows else None
+        if document.unsaved and (cell := document.unsaved.cells.get(key)):
+            return None if cell[1] is None else len(cell[1])
+        return self.cells.size(document.cell_set, key, document.version)
+
+    def content(self, document: Document, version: int) -> Content:
+        """For a version that is retained. At most one run is replayed, and not its last change."""
+        if version in (0, document.version):
+            unsaved = document.unsaved.cells if version and document.unsaved else {}
+            return Content(self.cells, document.cell_set, version, unsaved)
+        run = self._run_holding(document, version)
+        if version == run.last_version:
+            return Content(self.cells, run.cell_set, version, {})
+        replayed = changed_cells(run.changes[: version - run.first_version + 1])
+        return Content(self.cells, run.cell_set, run.first_version - 1, replayed)
+
+    def is_removal(self, document: Document, version: int) -> bool:
+        """For a version that is retained."""
+        if not 0 < version < document.last_removal:
+            return 0 < version == document.last_removal
+        run = self._run_holding(document, version)
+        return Change.FromString(run.changes[version - run.first_version]).removed
+
+    def changes(
+        self, document: Document, start: int, max_count: int, max_bytes: int, *, newest_first: bool
+    ) -> list[tuple[int, bytes]]:
+        """Versions from `start` on, up to and including the one that passes `max_bytes`."""
+        found: list[tuple[int, bytes]] = []
+        walk = self._walk_back if newest_first else self._walk_on
+        with contextlib.closing(walk(document, start)) as versions:
+            for version in itertools.islice(versions, max_count):
+                found.append(version)
+                max_bytes -= len(version[1])
+                if max_bytes <= 0:
+                    break
+        return found
+
+    def _walk_on(self, document: Document, start: int) -> Generator[tuple[int, bytes], None, None]:
+        with contextlib.closing(self._runs.starting_at(document.id, start)) as stored:
+            for run in itertools.chain(stored, [document.unsaved_run()]):
+                first = max(start, run.first_version)
+                yield from enumerate(run.changes[first - run.first_version :], first)
+
+    def _walk_back(
+        self, document: Document, start: int
+    ) -> Generator[tuple[int, bytes], None, None]:
+        version = min(start, document.version)
+        while version >= document.oldest_version:
+            run = self._run_holding(document, version)
+            while version >= max(run.first_version, document.oldest_version):
+                yield version, run.changes[version - run.first_version]
+                version -= 1
+
+    def _run_holding(self, document: Document, version: int) -> Run:
+        run = document.unsaved_run()
+        return run if version >= run.first_version else self._runs.holding(document.id, version)
+
+    # For apply
+
+    def start_positions(self) -> None:
+        self._next_position = self._next_position or 1
+        self._db.execute("UPDATE next_position SET position = ?", (self._next_position,))
 
     def add_version(
         self, document: Document, change: bytes, values: Mapping[str, bytes | None]
     ) -> None:
-        if document.id is None:
-            insert = "INSERT INTO documents VALUES (NULL, ?, 0, 1, 0, 0, 0, 0, 0, 0, NULL)"
-            document.id = self._db.execute(insert, (document.name,)).lastrowid or 0
-            document.cell_set = document.id
-        if not document.exists:
-            document.removed_ms = None
-            self._save_removal(document)
-        document.version += 1
-        document.history_bytes += len(change)
-        self._new_versions[document.id, document.version] = change
+        if document.version == document.last_removal:
+            self._create(document)
+        unsaved = document.unsaved or self.mark_unsaved(document)
+        version = document.version = document.version + 1
+        unsaved.changes.append(change)
+        if self._next_position:
+            unsaved.positions.append(self._next_position)
+            self._next_position += 1
+        cells, size = unsaved.cells, len(change)
+        self._unsaved_rows -= len(cells)
         for key, value in values.items():
-            self._new_cells.append((document.cell_set, key, document.version, value))
-            self._new_values[document.cell_set, key] = value
+            cells[key] = version, value
+        self._unsaved_rows += len(cells)
+        self._unsaved_bytes += size
+        document.history_bytes += size
+        unsaved.size += size
+        if unsaved.size >= limits.RUN_BYTES:  # This bounds what a read replays.
+            self._save_runs([document])
 
-    def mark_removed(self, document: Document, log_time_ms: int) -> None:
-        """Its newest version is a delete."""
-        row = document.id, document.version, document.cell_set
-        removal = self._db.execute("INSERT INTO removals VALUES (NULL, ?, ?, ?)", row).lastrowid
-        document.last_removal, document.cell_set = document.version, -(removal or 0)
-        document.removed_ms = log_time_ms
-        self._save_removal(document)
+    def add_removal(self, document: Document, change: bytes, log_time_ms: int) -> None:
+        self._save_runs([document])
+        document.cell_set = -self._next_position
+        self.add_version(document, change, {})
+        document.last_removal, document.removed_ms = document.version, log_time_ms
+        self._save_existence(document)
 
-    def _save_removal(self, document: Document) -> None:
-        # Separate from `save`, which would otherwise rewrite an index at every version.
-        self._db.execute(
-            "UPDATE documents SET last_removal = ?, cell_set = ?, removed_ms = ? WHERE id = ?",
-            (document.last_removal, document.cell_set, document.removed_ms, document.id),
-        )
+    def mark_unsaved(self, document: Document) -> _Unsaved:
+        if document.unsaved is None:
+            document.unsaved, self._unsaved[document.name] = _Unsaved(), document
+            self._unsaved_rows += 2
+        return document.unsaved
 
-    def cell_set_at(self, document: Document, version: int) -> int:
-        if version >= document.last_removal:
-            return document.cell_set
-        query = (
-            "SELECT earlier_cell_set FROM removals WHERE document = ? AND version > ? "
-            "ORDER BY version LIMIT 1"
-        )
-        return int(self._db.execute(query, (document.id, version)).fetchall()[0][0])
-
-    def is_removal(self, document: Document, version: int) -> bool:
-        """For a version that is retained."""
-        if not 0 < version <= document.last_removal:
-            return False
-        ((_, change),) = self.changes(document, version, 1, 0, newest_first=False)
-        return Change.FromString(change).removed
-
-    def pop_oldest_version(self, document: Document) -> bytes:
-        row_key = document.id, document.oldest_version
-        if row_key in self._new_versions:
-            self.flush()
-        where = "FROM versions WHERE document = ? AND version = ?"
-        ((change,),) = self._db.execute(f"SELECT change {where}", row_key).fetchall()
-        self._db.execute(f"DELETE {where}", row_key)
+    def prune_oldest_version(self, document: Document) -> bytes:
+        """Return its change. Its rows are freed at a flush, once all of its run is pruned."""
+        unsaved = self.mark_unsaved(document)
+        if not unsaved.prunable:
+            run = self._run_holding(document, document.oldest_version)
+            unsaved.prunable = [
+                *reversed(run.changes[document.oldest_version - run.first_version :])
+            ]
+            self._unsaved_bytes += sum(map(len, unsaved.prunable))
+        change = unsaved.prunable.pop()
         document.oldest_version += 1
         document.history_bytes -= len(change)
-        return bytes(change)
+        return change
 
-    def drop_cells(self, cell_set: int, through_versions: Mapping[str, int]) -> None:
-        self._db.executemany(
-            "DELETE FROM cells WHERE cell_set = ? AND key = ? AND version <= ?",
-            [(cell_set, key, version) for key, version in through_versions.items()],
-        )
+    def flush_if_large(self) -> None:
+        if self._unsaved_rows > _UNSAVED_ROWS or self._unsaved_bytes > _UNSAVED_BYTES:
+            self.flush()
 
-    def abandon_cells_before(self, document: Document, version: int) -> None:
-        """If that version is a delete, leave the cells before it to `sweep`."""
-        statement = "UPDATE removals SET document = NULL WHERE document = ? AND version = ?"
-        self._db.execute(statement, (document.id, version))
-
-    def sweep(self, most_rows: int) -> tuple[int, int] | None:
-        """Free some abandoned cells, and return their count and size. None if none are left."""
-        query = "SELECT id, earlier_cell_set FROM removals WHERE document ISNULL LIMIT 1"
-        for removal, cell_set in self._db.execute(query).fetchall():
-            query = "SELECT rowid, length(value) FROM cells WHERE cell_set = ? LIMIT ?"
-            cells = self._db.execute(query, (cell_set, most_rows)).fetchall()
-            self._db.executemany("DELETE FROM cells WHERE rowid = ?", [row[:1] for row in cells])
-            if len(cells) < most_rows:
-                self._db.execute("DELETE FROM removals WHERE id = ?", (removal,))
-            return len(cells), sum(size or 0 for _, size in cells)
-        return None
+    def flush(self) -> None:
+        if not self._unsaved:
+            return
+        documents = self._unsaved.values()
+        self._save_runs(documents)
+        self._db.executemany(_SAVE, map(_SAVED_FIELDS, documents))
+        self._db.execute("UPDATE next_position SET position = ?", (self._next_position,))
+        for document in documents:
+            if document.unsaved and document.unsaved.prunable is not None:
+                self._free_pruned_runs(document)
+            document.unsaved = None
+        self._unsaved, self._unsaved_rows, self._unsaved_bytes = {}, 0, 0
 
     def mark_overdue(self, max_versions: int, max_bytes: int) -> None:
-        self._query(
+        self.flush()
+        self._db.execute(
             "UPDATE documents SET overdue = 1 WHERE version - oldest_version >= ? "
             "OR history_bytes > ?",
             (max_versions, max_bytes),
@@ -263,74 +261,50 @@ class Tables:
         self._cache.clear()
 
     def first_overdue(self) -> Document | None:
-        query = "SELECT name FROM documents WHERE overdue ORDER BY id LIMIT 1"
-        rows = self._query(query).fetchall()
-        return self.find(rows[0][0]) if rows else None
+        return self._first("overdue ORDER BY id")
 
     def first_deleted_by(self, log_time_ms: int) -> Document | None:
         """Among those that still have a version from before the delete."""
-        query = (
-            f"SELECT name FROM documents WHERE removed_ms <= ? AND {_RESTORABLE} "
-            "ORDER BY removed_ms, id LIMIT 1"
+        return self._first(
+            f"removed_ms <= ? AND {_RESTORABLE} ORDER BY removed_ms, id", log_time_ms
         )
-        rows = self._query(query, (log_time_ms,)).fetchall()
+
+    def _first(self, condition: str, *values: int) -> Document | None:
+        self.flush()
+        query = f"SELECT name FROM documents WHERE {condition} LIMIT 1"
+        rows = self._db.execute(query, values).fetchall()
         return self.find(rows[0][0]) if rows else None
 
-    def changes(
-        self, document: Document, start: int, max_count: int, max_bytes: int, *, newest_first: bool
-    ) -> list[tuple[int, bytes]]:
-        """Versions from `start` on, up to and including the one that exceeds `max_bytes`."""
-        order = "<= ? ORDER BY version DESC" if newest_first else ">= ? ORDER BY version"
-        query = (
-            f"SELECT version, change FROM versions WHERE document = ? AND version {order} LIMIT ?"
+    def _create(self, document: Document) -> None:
+        if not document.id:
+            insert = "INSERT INTO documents VALUES (NULL, ?, 0, 1, 0, 0, 0, 0, 0, 0, NULL)"
+            document.id = self._db.execute(insert, (document.name,)).lastrowid or 0
+            document.cell_set = document.id
+        document.removed_ms = None
+        self._save_existence(document)
+
+    def _save_existence(self, document: Document) -> None:
+        # Not with the other columns, which would rewrite an index at every flush.
+        self._db.execute(
+            "UPDATE documents SET last_removal = ?, cell_set = ?, removed_ms = ? WHERE id = ?",
+            (document.last_removal, document.cell_set, document.removed_ms, document.id),
         )
-        found: list[tuple[int, bytes]] = []
-        with contextlib.closing(self._query(query, (document.id, start, max_count))) as rows:
-            for version, change in rows:
-                found.append((version, change))
-                max_bytes -= len(change)
-                if max_bytes <= 0:
-                    break
-        return found
 
-    def page(
-        self, document: Document, version: int, prefix: str, start_key: str, max_bytes: int
-    ) -> Page:
-        data: dict[str, str] = {}
-        size = 0
-        cell_set = self.cell_set_at(document, version)
-        bounds = {"cells": cell_set, "version": version, "start": max(prefix, start_key)}
-        with contextlib.closing(self._query(_CONTENT, bounds)) as rows:
-            for count, (key, value) in enumerate(rows):
-                if not key.startswith(prefix):
-                    break
-                if size >= max_bytes or count >= limits.PAGE_KEYS:
-                    return Page(data, key, size)
-                size += len(key.encode())
-                if value is not None:
-                    data[key] = value.decode()
-                    size += len(value)
-        return Page(data, None, size)
+    def _save_runs(self, documents: Iterable[Document]) -> None:
+        changed = [(d, d.unsaved) for d in documents if d.unsaved and d.unsaved.changes]
+        self._runs.add(document.unsaved_run() for document, _ in changed)
+        self.cells.add((document.cell_set, unsaved.cells) for document, unsaved in changed)
+        for _, unsaved in changed:
+            unsaved.changes, unsaved.positions, unsaved.cells, unsaved.size = [], [], {}, 0
 
-    def keys(self, cell_set: int, count: int) -> list[str]:
-        """The first keys that it has, or had in any retained version."""
-        bounds = {"cells": cell_set, "start": "", "count": count}
-        return [key for (key,) in self._query(_ALL_KEYS, bounds).fetchall()]
-
-    def live_keys(self, document: Document, max_scanned: int, max_bytes: int) -> list[str] | None:
-        """None if they are too long, or lie among too many deleted ones."""
-        keys: list[str] = []
-        bounds = {"cells": document.cell_set, "version": document.version, "start": ""}
-        with contextlib.closing(self._query(_PRESENCE, bounds)) as rows:
-            for key, is_present in itertools.islice(rows, max_scanned):
-                if is_present:
-                    keys.append(key)
-                    max_bytes -= len(key.encode())
-                if max_bytes < 0 or len(keys) == document.key_count:
-                    break
-        return keys if max_bytes >= 0 and len(keys) == document.key_count else None
-
-    def value(self, cell_set: int, key: str, version: int) -> bytes | None:
-        bounds = {"cells": cell_set, "key": key, "version": version}
-        rows = self._query(_ONE_VALUE, bounds).fetchall()
-        return rows[0][0] if rows else None
+    def _free_pruned_runs(self, document: Document) -> None:
+        oldest = document.oldest_version
+        for run in self._runs.pop_before(document.id, oldest):
+            is_current = run.cell_set == document.cell_set
+            if is_current or run.cell_set == self._runs.holding(document.id, oldest).cell_set:
+                # Nothing can now read what the run replaced, nor needs to know what it deleted.
+                cells = changed_cells(run.changes).items()
+                through = {key: version - (value is not None) for key, (version, value) in cells}
+                self.cells.drop(run.cell_set, through)
+            else:
+                self.cells.abandon(run.cell_set)

@@ -1,6 +1,7 @@
-"""Works out a document's next version. Everything here reads and may refuse; nothing writes."""
+"""Works out a document's next version. Everything here may refuse, and changes no state."""
 
-from collections.abc import Mapping
+import itertools
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from raftcast.core import limits
@@ -57,7 +58,8 @@ def require_listed_keys(document: Document, change: Change) -> None:
     """For a client that ignores `removed`, and so needs every deleted key listed."""
     if change.keys_omitted:
         raise VersionPruned(
-            f"version {change.version} deleted {document.name}, and its keys are too many to list"
+            f"version {change.version} deleted {document.name}, and its keys are too many to list: "
+            "a client that knows of deletes sends accept_removed"
         )
 
 
@@ -95,7 +97,7 @@ def draft_version(
 
 def draft_removal(tables: Tables, document: Document, context: Context, comment: str) -> Draft:
     change = _next_change(document, context, comment)
-    keys = tables.live_keys(document, limits.MAX_ROLLBACK_KEYS, limits.MAX_CHANGE_BYTES)
+    keys = _live_keys(tables, document)
     change.removed, change.keys_omitted = True, keys is None
     change.deleted.extend(keys or ())
     encoded = change.SerializeToString(deterministic=True)
@@ -104,15 +106,39 @@ def draft_removal(tables: Tables, document: Document, context: Context, comment:
 
 def difference_to(tables: Tables, document: Document, version: int) -> dict[str, bytes | None]:
     """What to set and delete to get that version's content back."""
+    keys = _keys_that_may_differ(tables, document, version)
     values: dict[str, bytes | None] = {}
-    size, old_cell_set = 0, tables.cell_set_at(document, version)
-    for key in _keys_that_may_differ(tables, document, version):
-        value = tables.value(old_cell_set, key, version)
-        if value != tables.value(document.cell_set, key, document.version):
+    size, then, now = (
+        0,
+        tables.content(document, version),
+        tables.content(document, document.version),
+    )
+    for key in keys:
+        if (value := then.value(key)) != now.value(key):
             values[key] = value
             size += len(key.encode()) + len(value or b"")
             check_change_size(size)
     return values
+
+
+def _first_keys(tables: Tables, document: Document, cell_set: int) -> Iterator[tuple[str, bool]]:
+    """Of those that any retained version has, one more than a command may look through."""
+    tables.flush()
+    keys = tables.cells.keys(cell_set, document.version, document.oldest_version)
+    return itertools.islice(keys, limits.MAX_ROLLBACK_KEYS + 1)
+
+
+def _live_keys(tables: Tables, document: Document) -> list[str] | None:
+    """None if they are too long for one version, or lie among too many deleted ones."""
+    keys: list[str] = []
+    size = 0
+    for key, is_live in _first_keys(tables, document, document.cell_set):
+        if len(keys) == document.key_count or size > limits.MAX_CHANGE_BYTES:
+            break
+        if is_live:
+            keys.append(key)
+            size += len(key.encode())
+    return keys if len(keys) == document.key_count and size <= limits.MAX_CHANGE_BYTES else None
 
 
 def _next_change(document: Document, context: Context, comment: str) -> Change:
@@ -135,9 +161,8 @@ def _keys_that_may_differ(tables: Tables, document: Document, version: int) -> l
     if is_whole and not any(change.keys_omitted for change in changes):
         keys = sorted({key for change in changes for key in (*change.changed, *change.deleted)})
     else:
-        cell_sets = {tables.cell_set_at(document, version), document.cell_set}
-        most = limits.MAX_ROLLBACK_KEYS + 1
-        keys = sorted({key for cell_set in cell_sets for key in tables.keys(cell_set, most)})
+        cell_sets = {tables.content(document, version).cell_set, document.cell_set}
+        keys = sorted({key for each in cell_sets for key, _ in _first_keys(tables, document, each)})
     if len(keys) > limits.MAX_ROLLBACK_KEYS:
         raise LimitExceeded(
             f"a rollback is limited to comparing {limits.MAX_ROLLBACK_KEYS:,} keys, deleted "

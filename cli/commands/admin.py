@@ -68,6 +68,8 @@ def _describe_formats(nodes: list["NodeStatus"]) -> str | None:
     newest = max(node.highest_format for node in nodes)
     if old := [node.id for node in nodes if 0 < node.highest_format < newest]:
         return f"format {newest} becomes active when all nodes read it: upgrade {', '.join(old)}"
+    if any(node.role != "unreachable" and not node.highest_format for node in nodes):
+        return "a node of format 1 answered, which knows no other's: name every node in --endpoints"
     return None
 
 

@@ -158,7 +158,10 @@ def delete(
     idempotency_key: IdempotencyKey = None,
     json: Json = False,
 ) -> None:
-    """Delete a document. That is a version, so a rollback undoes it."""
+    """Delete a document. That is a version, so a rollback undoes it.
+
+    Mirrors keep their last values, but those of release 0.1 become empty: upgrade them first.
+    """
     project, branch = parse_document(document)
     version = cluster.run(
         lambda client: client.delete(

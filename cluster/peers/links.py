@@ -12,15 +12,19 @@ from raftcast.protos.peer_pb2 import Card, PeerMessage, Pulse
 Heartbeat = Pulse
 NodeInfo = Card
 
-# A message that says anything of its sender's log or vote is sent only after the journal revision
-# that it was made at is synced. The others must not wait, or a slow disk would look like a crash.
+# A message that promises anything of its sender's log or vote is sent only after its journal
+# revision is synced. The others must not wait, or a slow disk would look like a crash.
 WAITS_FOR_SYNC: dict[str | None, bool] = {
-    "append": True,  # With three voters, it tells the follower that the leader has the entries.
     "append_reply": True,
     "vote_request": True,  # The candidate has voted for itself.
     "vote_grant": True,
     "snapshot_part": True,
     "snapshot_reply": True,  # It must not overtake the append_reply before it.
+    "append": False,  # The leader syncs meanwhile, and counts itself only up to what it has synced.
+    "read_index_request": False,
+    "read_index_reply": False,
+    "read_round": False,
+    "read_round_echo": False,
     "pulse": False,
     "pre_vote_request": False,
     "pre_vote_grant": False,

@@ -102,6 +102,7 @@ class Store:
         disk.sync_names()
         for name in outdated:
             remove_database(disk, name)
+        self.before_commit: Callable[[], None] = lambda: None
         self._writing = False
         self._pauses = self._copies = 0
         self._wal_bytes = self._wal_bytes_at_checkpoint = 0
@@ -139,6 +140,7 @@ class Store:
     def commit(self) -> None:
         self._check_transaction()
         if self._writing:
+            self.before_commit()
             self.db.execute(
                 "UPDATE position SET applied_index = ?, applied_term = ?, log_time_ms = ?",
                 (*self.applied, self.log_time_ms),

@@ -15,19 +15,15 @@ import grpc
 from raftcast.core import limits
 from raftcast.core.errors import ValidationError
 from raftcast.core.names import quoted
-from raftcast.core.rpcs import RPCS, Rpc, parse
-from raftcast.core.wire import field_header, number_field
-from raftcast.delivery.subscription import Outgoing, as_client_error
-from raftcast.protos.session_pb2 import ClientFrame, Response, ServerFrame
+from raftcast.core.rpcs import RPCS, Rpc
+from raftcast.delivery.subscription import as_client_error
 from raftcast.server.grpc.errors import abort
 from raftcast.server.live_session import LiveSession, authenticate, bearer_secret
 from raftcast.server.node import Node
+from raftcast.server.session_frames import FrameEncoder, welcome_frame
 
 Context = grpc.aio.ServicerContext[bytes, bytes]
 Handler: TypeAlias = "grpc.RpcMethodHandler[bytes, bytes]"
-
-_RESPONSE_FIELDS = {field.name: field.number for field in Response.DESCRIPTOR.fields}
-_ID_FIELD, _FRAME_FIELD = Response.ID_FIELD_NUMBER, ServerFrame.RESPONSES_FIELD_NUMBER
 
 
 def _secret(context: Context) -> str | None:
@@ -35,14 +31,6 @@ def _secret(context: Context) -> str | None:
         if key == "authorization":
             return bearer_secret(str(value))
     return None
-
-
-def _encode_frame(frame: list[Outgoing]) -> bytes:
-    parts: list[bytes] = []
-    for request_id, kind, body in frame:
-        head = number_field(_ID_FIELD, request_id) + field_header(_RESPONSE_FIELDS[kind], len(body))
-        parts += field_header(_FRAME_FIELD, len(head) + len(body)), head, body
-    return b"".join(parts)
 
 
 async def _end_with(context: Context, error: Exception) -> None:
@@ -64,7 +52,7 @@ class UnknownMethods(grpc.GenericRpcHandler):
 
 class GrpcApi:
     def __init__(self, node: Node) -> None:
-        self._node = node
+        self._node, self._encoder = node, FrameEncoder()
 
     def services(self) -> dict[str, dict[str, Handler]]:
         connect: Handler = grpc.stream_stream_rpc_method_handler(self._connect)
@@ -105,14 +93,11 @@ class GrpcApi:
 
     async def _connect(self, _requests: Any, context: Context) -> None:
         async with self._session(context, limits.CREDIT_BYTES) as session:
-            welcome = self._node.welcome()
-            welcome.identity = session.principal.identity
-            session.mark_online()
-            await context.write(ServerFrame(welcome=welcome).SerializeToString())
+            await context.write(welcome_frame(session))
             reader = asyncio.create_task(_read_frames(context, session))
             try:
                 await session.pump(
-                    lambda frame: context.write(_encode_frame(frame)),
+                    lambda frame: context.write(self._encoder.encode(frame)),
                     lambda: reader.done() and session.is_idle,
                 )
             finally:
@@ -122,7 +107,7 @@ class GrpcApi:
 async def _read_frames(context: Context, session: LiveSession) -> None:
     try:
         while isinstance(data := await context.read(), bytes):
-            session.handle(parse(ClientFrame, data).requests)
+            session.handle_frame(data)
             await session.wait_for_capacity()
         session.connection.request_turn()  # So that the writer sees that the client is done.
     except grpc.aio.BaseError:

@@ -2,7 +2,6 @@
 
 import logging
 import urllib.parse
-from functools import partial
 
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
@@ -11,8 +10,9 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
 from raftcast.core import limits
 from raftcast.core.addresses import Address
-from raftcast.server.http import routes, static_files
-from raftcast.server.http.websocket import serve_websocket
+from raftcast.server.http import routes, sdk_socket, static_files
+from raftcast.server.http.sockets import SocketWriter
+from raftcast.server.http.websocket import JsonSockets
 from raftcast.server.node import Node
 
 # Lets the page check that an address is of its own cluster before it sends its token there.
@@ -69,7 +69,9 @@ def make_app(node: Node) -> web.Application:
     app.router.add_get("/healthz", healthz)
     app.router.add_get("/readyz", readyz)
     app.router.add_get("/metrics", metrics)
-    app.router.add_get("/ws", partial(serve_websocket, node), allow_head=False)
+    writer = SocketWriter()
+    app.router.add_get("/ws", JsonSockets(node, writer).serve, allow_head=False)
+    app.router.add_get(sdk_socket.PATH, sdk_socket.SdkSockets(node, writer).serve, allow_head=False)
     static_files.add_routes(app)
     routes.add_routes(app, node)
     return app

@@ -76,6 +76,7 @@ class RestCall:
             self._read_key(target)
         if binding.takes_condition:
             self._read_condition(target)
+        self._refuse_unheeded_headers()
         return message
 
     async def ask(self, request: Message) -> Any:
@@ -111,7 +112,8 @@ class RestCall:
             typed[name], field = text, known.get(name)
             if field and field.is_number and re.fullmatch(r"-?[0-9]{1,20}", text):
                 typed[name] = int(text)
-                check_number(quoted(name), typed[name], least=field.form.positive_in_query)
+                most = field.form.most_in_query or limits.MAX_NUMBER
+                check_number(quoted(name), typed[name], int(field.form.positive_in_query), most)
             elif field and field.is_flag and text in ("true", "false"):
                 typed[name] = text == "true"
         return Fields("the query", typed)
@@ -130,6 +132,19 @@ class RestCall:
         if not text and not self.binding.body_field:
             return {}
         return parse_value("the body", text, check_depth=False)
+
+    def _refuse_unheeded_headers(self) -> None:
+        """A caller that relies on one must not be left to think that it holds."""
+        binding, headers = self.binding, self.request.headers
+        if binding.method in ("GET", "HEAD"):
+            return
+        if "If-Match" in headers and not binding.takes_condition:
+            raise ValidationError("only a write to a document takes If-Match")
+        if "Idempotency-Key" in headers and binding.rpc.is_idempotent and not binding.takes_key:
+            raise ValidationError(
+                f"{binding.rpc.name} takes no Idempotency-Key: /v1/openapi.json says which of its "
+                "fields makes it safe to repeat"
+            )
 
     def _read_key(self, message: Any) -> None:
         check_idempotency_key(key := self.request.headers.get("Idempotency-Key", ""))

@@ -96,7 +96,8 @@ class _Describer:
         for each in () if binding.has_body else binding.fields:
             schema = self._field(each, is_answer=False)
             least = {"minimum": 1} if each.form.positive_in_query else {}
-            yield {"name": each.name, "in": "query", "schema": schema | least}
+            most = {"maximum": each.form.most_in_query} if each.form.most_in_query else {}
+            yield {"name": each.name, "in": "query", "schema": schema | least | most}
         headers = _OWN_HEADERS.get(binding.rpc.name, {})
         headers = headers | (_KEY_HEADERS if binding.takes_key else {})
         for name, text in (

@@ -3,51 +3,72 @@
 import asyncio
 import contextlib
 
-from aiohttp import WSCloseCode, WSMsgType, web
+from aiohttp import WSMsgType, web
 
 from raftcast.core import limits
-from raftcast.core.errors import RaftcastError, Unauthenticated, Unavailable
+from raftcast.core.errors import RaftcastError, Unauthenticated
 from raftcast.delivery.subscription import Outgoing, as_client_error
 from raftcast.server.http import ws_requests
 from raftcast.server.http.frames import error_frame, frame
+from raftcast.server.http.sockets import (
+    SocketSession,
+    SocketWriter,
+    accept,
+    close_with,
+    framed,
+    receive,
+)
 from raftcast.server.http.ws_conversation import Conversation
 from raftcast.server.http.ws_requests import FrameId, Hello
-from raftcast.server.live_session import LiveSession, authenticate
+from raftcast.server.live_session import authenticate
 from raftcast.server.node import Node
 
-CLOSE_UNAUTHENTICATED = 4401
-_PING_SECONDS = 60.0  # Frees the socket of a client whose machine has vanished.
 _HELLO_CHARS = 4 * limits.KIB
-_CLOSE_SECONDS = 2.0
 
 
-async def serve_websocket(node: Node, request: web.Request) -> web.StreamResponse:
-    # Compression would be work for each subscriber, where the frames are now made once for all.
-    socket = web.WebSocketResponse(
-        max_msg_size=limits.MAX_FRAME_BYTES + 1,  # aiohttp refuses a frame of exactly this size.
-        compress=False,
-        heartbeat=_PING_SECONDS,
-    )
-    try:
-        await socket.prepare(request)
-    except ConnectionError:  # The client has left, as after this node was suspended.
-        return web.Response()
-    with contextlib.suppress(ConnectionError):
-        await _Client(node, socket).serve()
-    return socket
+class JsonSockets:
+    def __init__(self, node: Node, writer: SocketWriter) -> None:
+        self.node, self.writer = node, writer
+        self._texts: list[bytes] = []
+        self._messages = b""
+
+    async def serve(self, request: web.Request) -> web.StreamResponse:
+        try:
+            socket = await accept(request)
+        except ConnectionError:  # The client has left, as after this node was suspended.
+            return web.Response()
+        with contextlib.suppress(ConnectionError):
+            await _Client(self, request, socket).serve()
+        return socket
+
+    def encode(self, texts: list[bytes]) -> bytes:
+        """Sockets that are in step get the same one after another, so it is built once."""
+        if texts != self._texts:
+            self._texts = texts
+            self._messages = b"".join(framed(text, WSMsgType.TEXT) for text in texts)
+        return self._messages
 
 
 class _Client:
-    def __init__(self, node: Node, socket: web.WebSocketResponse) -> None:
-        self._node, self._socket = node, socket
+    def __init__(
+        self, sockets: JsonSockets, request: web.Request, socket: web.WebSocketResponse
+    ) -> None:
+        self._sockets, self._request, self._socket = sockets, request, socket
         self._hello_id: FrameId = None
 
     async def serve(self) -> None:
+        node, writer = self._sockets.node, self._sockets.writer
         try:
             hello = await self._wait_for_hello()
-            principal = await authenticate(self._node, hello.token)
-            with contextlib.closing(LiveSession(self._node, principal, positions={})) as session:
-                await self._converse(session, hello)
+            principal = await authenticate(node, hello.token)
+            session = SocketSession(
+                node, principal, self._request, self._socket, writer, positions={}
+            )
+            with contextlib.closing(session):
+                await self._send(self._welcome(session))
+                self._conversation = conversation = Conversation(session, hello)
+                session.encode, session.after_write = self._encode, conversation.written
+                await session.read(conversation.receive)
         except ConnectionError:
             raise
         except Exception as error:
@@ -57,7 +78,7 @@ class _Client:
         try:
             async with asyncio.timeout(limits.HELLO_SECONDS):
                 while True:
-                    data, self._hello_id = await self._receive(), None
+                    data, self._hello_id = await receive(self._socket), None
                     try:
                         if len(data) > _HELLO_CHARS:  # Bounds the work before authentication.
                             raise Unauthenticated("the first frame must be a hello, under 4 KiB")
@@ -72,8 +93,8 @@ class _Client:
             self._hello_id = None
             raise Unauthenticated(f"no hello came within {limits.HELLO_SECONDS:g} s") from None
 
-    async def _converse(self, session: LiveSession, hello: Hello) -> None:
-        welcome, principal = self._node.welcome(), session.principal
+    def _welcome(self, session: SocketSession) -> bytes:
+        welcome, principal = session.node.welcome(), session.principal
         fields = {
             "id": self._hello_id,
             "identity": {"id": principal.identity, "displayName": principal.display_name},
@@ -82,51 +103,16 @@ class _Client:
         }
         self._hello_id = None
         session.mark_online()
-        conversation = Conversation(session, hello)
-        await self._send(frame("welcome", fields))
+        return frame("welcome", fields)
 
-        async def write(outgoing: list[Outgoing]) -> None:
-            frames, deliveries = conversation.render(outgoing)
-            for text in frames:
-                await self._send(text)
-            conversation.written(deliveries)
-
-        async def read() -> None:
-            try:
-                while True:
-                    conversation.receive(await self._receive())
-                    await session.wait_for_capacity()
-            except ConnectionError:
-                session.close()
-            except Exception as error:
-                session.close(as_client_error(error))
-
-        reader = asyncio.create_task(read())
-        try:
-            await session.pump(write, is_done=lambda: False)
-        finally:
-            reader.cancel()
-            await asyncio.wait([reader])  # Closing reads the socket too.
-
-    async def _receive(self) -> str | bytes:
-        message = await self._socket.receive()
-        if message.type not in (WSMsgType.TEXT, WSMsgType.BINARY):
-            raise ConnectionError
-        data: str | bytes = message.data
-        return data
+    def _encode(self, outgoing: list[Outgoing]) -> bytes:
+        return self._sockets.encode(self._conversation.render(outgoing))
 
     async def _send(self, text: bytes) -> None:
         await self._socket.send_frame(text, WSMsgType.TEXT)
 
     async def _close_with(self, error: RaftcastError) -> None:
+        last = error_frame(error, self._hello_id)
         if isinstance(error, Unauthenticated):
             last = frame("auth_error", {"id": self._hello_id, "reason": str(error)})
-            code = CLOSE_UNAUTHENTICATED
-        else:
-            last = error_frame(error, self._hello_id)
-            is_temporary = isinstance(error, Unavailable)
-            code = WSCloseCode.TRY_AGAIN_LATER if is_temporary else WSCloseCode.INTERNAL_ERROR
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(_CLOSE_SECONDS):
-                await self._send(last)
-                await self._socket.close(code=code)
+        await close_with(self._socket, error, last, WSMsgType.TEXT)

@@ -7,7 +7,7 @@ from typing import Any
 from raftcast.core.errors import RaftcastError, ValidationError
 from raftcast.core.fields import Fields
 from raftcast.core.names import quoted
-from raftcast.delivery.subscription import END, ERROR, Outgoing
+from raftcast.delivery.subscription import END, ERROR, RESULT, Outgoing
 from raftcast.protos.broker_pb2 import LeaveRequest, Receipt, SubscribeRequest, SubscribeResponse
 from raftcast.protos.session_pb2 import Cancel, Error, Request
 from raftcast.server.http import ws_requests
@@ -30,6 +30,7 @@ _CONFIRMATIONS = {
     "unsubscribe": "unsubscribed",
     "unwatch": "unwatched",
 }
+_CALL_KINDS = RESULT, ERROR, END
 _ALL_ROOMS = ("topic", None)
 
 # What a subscription is to: ("topic", room), or ("project", project, "branch", branch).
@@ -59,6 +60,7 @@ class Conversation:
         self._requests: dict[int, _OpenRequest] = {}
         self._subscriptions: dict[_Target, list[int]] = {}  # Oldest first.
         self._replaced: list[int] = []
+        self._unacknowledged: list[RoomFrames] = []
         self._sent_seqs: dict[str, int] = {}
         if not hello.skip_backlog:
             backlog = Request(subscribe=SubscribeRequest(backlog_only=True))
@@ -72,7 +74,9 @@ class Conversation:
             fields, frame_id = ws_requests.read_frame(data)
             frame_type = fields.required_text("type")
             if frame_type == "cancel":
-                self._cancel_call(fields, frame_id)
+                cancelled, frame_id = frame_id, None  # An error with that id would end the stream.
+                fields.finish()
+                self._cancel_call(cancelled)
             elif self._calls.is_streaming(frame_id):
                 taken, frame_id = frame_id, None  # An error with that id would end the stream.
                 raise ValidationError(f"the id {quoted(str(taken))} is that of an open stream")
@@ -83,14 +87,13 @@ class Conversation:
         except RaftcastError as error:
             self._reply(error_frame(error, frame_id))
 
-    def _cancel_call(self, fields: Fields, frame_id: FrameId) -> None:
+    def _cancel_call(self, frame_id: FrameId) -> None:
         """The stream may have ended by itself a moment ago, and is then answered already."""
         if self._calls.is_streaming(frame_id):
             self._calls.cancel(frame_id)
             self._reply(frame(END, {"id": frame_id}))
         elif frame_id is None:
             raise ValidationError("a cancel needs the 'id' of the call that it ends")
-        fields.finish()
 
     def _dispatch(self, frame_type: str, fields: Fields, frame_id: FrameId) -> None:
         request, target = self._translate(frame_type, fields)
@@ -159,14 +162,13 @@ class Conversation:
 
     # To the client
 
-    def render(self, outgoing: list[Outgoing]) -> tuple[list[bytes], list[RoomFrames]]:
-        """Return the frames to write, and what to pass to `written` afterwards."""
+    def render(self, outgoing: list[Outgoing]) -> list[bytes]:
+        """Return the frames to write. `written` must follow."""
         frames: list[bytes] = []
-        deliveries: list[RoomFrames] = []
         for request_id, kind, body in outgoing:
             if kind == _ENCODED:
                 frames.append(body)
-            elif request_id in self._calls:
+            elif kind in _CALL_KINDS and request_id in self._calls:
                 frames.append(self._calls.render(Outgoing(request_id, kind, body)))
             elif request_id not in self._requests:
                 pass  # Cancelled.
@@ -177,18 +179,20 @@ class Conversation:
             elif isinstance(notice := room_frames(body), RoomFrames):
                 self._note_sent(notice.room, notice.last_seq)
                 frames += notice.frames
-                deliveries.append(notice)
+                if notice.needs_ack and not self._manual_ack:
+                    self._unacknowledged.append(notice)
             else:
                 frames += self._render_room_notice(request_id, notice)
-        self._cancel(self._replaced)  # Not sooner: this frame may hold their last events.
-        self._replaced.clear()
-        return frames if outgoing else [KEEPALIVE], deliveries
+        if self._replaced:  # Not sooner: this frame may hold their last events.
+            self._cancel(self._replaced)
+            self._replaced.clear()
+        return frames if outgoing else [KEEPALIVE]
 
-    def written(self, deliveries: list[RoomFrames]) -> None:
+    def written(self) -> None:
         session = self._session
-        for _, room, seq, needs_ack in deliveries:
-            if needs_ack and not self._manual_ack:
-                session.node.auto_acks.add(room, session.principal.identity, seq)
+        for _, room, seq, _ in self._unacknowledged:
+            session.node.auto_acks.add(room, session.principal.identity, seq)
+        self._unacknowledged.clear()
 
     def _render_answer(self, pending: _OpenRequest, kind: str, body: bytes) -> list[bytes]:
         if kind == ERROR:

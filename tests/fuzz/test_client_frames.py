@@ -98,9 +98,9 @@ class SimSocket:
     def _write(self):
         connection = self.session.connection
         if not connection.error and (outgoing := connection.take_frame()) is not None:
-            texts, deliveries = self.conversation.render(outgoing)
+            texts = self.conversation.render(outgoing)
             self.frames += [json.loads(text.decode(), parse_constant=pytest.fail) for text in texts]
-            self.conversation.written(deliveries)
+            self.conversation.written()
         if not connection.error:
             connection.written()
 

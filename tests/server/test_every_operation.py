@@ -62,8 +62,8 @@ def cases(name, token_id="", leader=""):
             read,
             doc | {"limit": 1},
             {"changes": [second], "more": True},
-            {"limit": 1001},
-            "ERR_LIMIT_EXCEEDED a page of history is limited to 1,000",
+            {"branch": "b" * 129},
+            "ERR_VALIDATION branch must be 1 to 128 characters long, not 129",
         ),
         "ListDocuments": Case(
             None,
@@ -118,15 +118,15 @@ def cases(name, token_id="", leader=""):
             None,
             {"prefix": name},
             {"rooms": [{"name": name, "lastSeq": 1, "memberCount": 1}]},
-            {"limit": 1001},
-            "ERR_LIMIT_EXCEEDED a page is limited to 1,000",
+            {"prefix": "p" * 2000},
+            "ERR_LIMIT_EXCEEDED the prefix is 2,000 bytes; the limit is 1,028",
         ),
         "Peek": Case(
             talk,
             room,
             {"messages": [{"payload": {"n": 1}, "from": {"agentId": "root"}, "to": [name]}]},
-            {"limit": 1001},
-            "ERR_LIMIT_EXCEEDED a page is limited to 1,000",
+            {"room": "r" * 129},
+            "ERR_VALIDATION room must be 1 to 128 characters long, not 129",
         ),
         "CreateToken": Case(
             "admin",
@@ -221,7 +221,11 @@ async def test_an_unknown_method_is_named_on_the_websocket(secured):
         await transports.websocket(secured, ROOT_TOKEN, "Destroy", {})
 
 
-WRITES = [name for name, rpc in RPCS.items() if rpc.is_idempotent] + ["Ack", "TransferLeader"]
+WRITES = [name for name, rpc in RPCS.items() if rpc.is_idempotent] + [
+    "Ack",
+    "Subscribe",
+    "TransferLeader",
+]
 
 
 @pytest.mark.parametrize("method", WRITES)
@@ -268,6 +272,8 @@ async def test_a_websocket_stream_has_results_until_it_ends_or_is_cancelled(secu
             False,
             "the id 'w' is that of an open stream",
         )
+        await socket.put("cancel", id="w", colour=1)
+        assert (await socket.get()).keys() == {"type", "code", "reason"}
         await socket.put("cancel", id="w")
         assert await socket.get() == {"type": "end", "id": "w"}
         await root.publish(room, "b", {"a": 2})

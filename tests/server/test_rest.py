@@ -200,3 +200,21 @@ async def test_without_authentication_a_foreign_page_is_refused(rest, path):
     ) as r:
         assert r.status == 403
     assert (await rest.get(path)).status == 404
+
+
+@pytest.mark.parametrize("limit", [0, 1001, 10**11])
+async def test_a_limit_out_of_range_is_invalid_and_names_the_range(rest, path, limit):
+    for route in (f"{path}/history", "/v1/documents", "/v1/rooms", "/v1/rooms/r/messages"):
+        answer = await rest.get(route, limit=limit)
+        assert (answer.status, answer.body["reason"]) == (
+            422,
+            "'limit' must be between 1 and 1,000",
+        )
+
+
+async def test_a_header_that_a_write_would_not_heed_is_refused(rest, room):
+    token = {"identity": room, "grants": ["admin"]}
+    answer = await rest.post("/v1/tokens", token, {"Idempotency-Key": "k"})
+    assert (answer.status, "takes no Idempotency-Key" in answer.body["reason"]) == (422, True)
+    assert room not in [each["identity"] for each in (await rest.get("/v1/tokens")).body["tokens"]]
+    assert (await rest.post(f"/v1/rooms/{room}/ack", {"seq": 0}, {"If-Match": "1"})).status == 422

@@ -1,6 +1,5 @@
 """The shipped node code on a simulated clock, network and disk. A seed fixes every run."""
 
-import contextlib
 import heapq
 import itertools
 import math
@@ -14,6 +13,7 @@ from raftcast.cluster.tuning import Tuning
 from raftcast.server.node import Node, NodeSettings
 
 from support import released_node
+from support.logical import logical_tables
 from support.sim_client import SimClient
 from support.sim_disk import Crash, Medium, SimDisk
 from support.sim_network import SimNetwork
@@ -293,16 +293,18 @@ class SimCluster:
         self.run_until(self.is_settled)
 
     def tables(self, name):
-        """In today's layout. A table that is missing reads as an empty one."""
-        opened = (
-            released_node.migrated_copy if self.members[name].is_old else contextlib.nullcontext
-        )
-        with opened(self[name].store.db) as db:
-            tables = db.execute("SELECT name FROM sqlite_master WHERE type = 'table'").fetchall()
-            rows = {table: db.execute(f"SELECT * FROM {table}").fetchall() for (table,) in tables}
-        del rows["position"]  # Written only when the state is committed.
-        rows.setdefault("active_format", [(1,)])
-        return defaultdict(list, {table: found for table, found in rows.items() if found})
+        if self.members[name].is_old:
+            with released_node.migrated_copy(self[name].store.db) as db:
+                return logical_tables(db)
+        self[name].store.commit()
+        return logical_tables(self[name].store.db)
+
+    def row_counts(self, name, *tables):
+        """What is really stored."""
+        self[name].store.commit()
+        return [
+            self[name].store.db.execute(f"SELECT count(*) FROM {t}").fetchone()[0] for t in tables
+        ]
 
     def settled_tables(self):
         self.settle()

@@ -1,6 +1,7 @@
 """A delete is a version."""
 
 import json
+from unittest.mock import ANY
 
 import pytest
 from hypothesis import given, settings
@@ -134,9 +135,9 @@ def test_retention_reclaims_it_in_time_but_for_its_number(cluster, client, monke
     cluster.run(4)
     assert len(client.call("get", version=7).result().data) > 1000
     cluster.run(4)
-    tables = cluster.tables("n1")
-    kept = [len(tables[name]) for name in ("versions", "cells", "removals")]
-    assert kept == ([8, 6000, 2] if keeps_all else [1, 0, 0])
+    kept = [len(cluster.tables("n1")["versions"]), *cluster.row_counts("n1", "runs", "cells")]
+    assert kept == ([8, ANY, 6000] if keeps_all else [1, 1, 0])
+    assert client.content(version=0) == {}
     assert client.call("get").result().removed
     assert client.publish({"a": 1}, if_version=0).result().version == 9
 
@@ -182,6 +183,8 @@ def test_every_retained_version_reads_as_a_model_says(cluster, client):
             elif step != "delete" and model[(back := max(0, len(model) - 1 - step))] is not None:
                 client.call("rollback", version=back, branch=branch).result()
                 model.append(model[back])
+            if len(model) % 3 == 0:
+                cluster["n1"].store.commit()  # Ends a run.
             for version in range(max(1, len(model) - 5), len(model)):
                 page = client.call("get", version=version, branch=branch).result()
                 found = {key: json.loads(text) for key, text in page.data.items()}
@@ -190,6 +193,5 @@ def test_every_retained_version_reads_as_a_model_says(cluster, client):
     check()
     client.call("settings", set={"version-retain": 1}).result()
     cluster.run(1)
-    tables = cluster.tables("n1")
-    assert not tables["removals"]
-    assert {row[0] for row in tables["cells"]} <= {row[9] for row in tables["documents"]}
+    query = "SELECT count(*) FROM cells WHERE cell_set NOT IN (SELECT cell_set FROM documents)"
+    assert cluster["n1"].store.db.execute(query).fetchall() == [(0,)]

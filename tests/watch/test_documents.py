@@ -197,14 +197,19 @@ def test_lowered_retention_prunes_idle_documents_in_steps_alike_on_every_node(si
     cluster.restart("n3", power_cut=True)
     cluster.run(2)
     assert cluster.agreed_content() == {"n": [4999, ""]}
-    assert (len(cluster.tables("n3")["versions"]), len(cluster.tables("n3")["cells"])) == (2, 3)
+    assert len(cluster.tables("n3")["versions"]) == 2
+    assert max(cluster.row_counts("n3", "runs", "cells")) <= 3
 
 
 def test_deleted_keys_leave_nothing_behind_once_pruned(cluster, client):
     set_retention(client, version_retain=1)
     for number in range(50):
         client.publish({f"k{number}": 1}, delete=[f"k{number - 1}"]).result()
-    assert len(cluster.tables("n1")["cells"]) == 3
+    cluster.run(1)
+    for number in (50, 51):  # A run is freed once all of it is pruned.
+        client.publish({f"k{number}": 1}, delete=[f"k{number - 1}"]).result()
+        kept = cluster.row_counts("n1", "cells")
+    assert kept == [3]
 
 
 def test_an_unknown_setting_changes_none(client):
@@ -346,6 +351,6 @@ def test_writes_in_one_entry_leave_what_they_would_one_by_one(writes, retain, ca
             stored = cluster.tables("n1")
             sizes = [row[:6] for row in stored["documents"]]
             versions = sorted(row[:2] for row in stored["versions"])
-            results.append((answers, sizes, versions, sorted(stored["cells"])))
+            results.append((answers, sizes, versions, stored["content"]))
             cluster.close()
     assert results[0] == results[1]

@@ -369,7 +369,8 @@ def test_answers_that_are_slow_to_find_do_not_share_a_frame(simulate):
         return Outgoing(0, "get", b"")
 
     for _ in range(6):
-        client.session.connection.answer(take_6_ms)
+        client.session.connection.expect_answer(0)
+        client.session.connection.answer(take_6_ms, 0)
     cluster.run(1)
     assert [len(frame) for frame in client.frames] == [2, 2, 2]
 
@@ -412,8 +413,10 @@ def test_a_node_stops_at_its_limit_of_subscriptions(simulate, monkeypatch):
 def test_a_hole_in_the_chain_ends_the_watch_with_an_error(simulate):
     cluster = simulate(1, recent_events=0)
     client = cluster.client("n1")
-    client.publish_many(5)
-    cluster["n1"].store.db.execute("DELETE FROM versions WHERE version = 3")
+    for number in range(5):
+        client.publish({"n": number}).result()
+        cluster["n1"].store.commit()  # Ends a run.
+    cluster["n1"].store.db.execute("DELETE FROM runs WHERE version = 3")
     watch = client.call("watch", after_version=1)
     cluster.run(0.1)
     assert watch.versions == []

@@ -1,0 +1,64 @@
+"""A document's content at one version: stored cells, and over them the changes of one run."""
+
+import contextlib
+import heapq
+import itertools
+import operator
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from raftcast.core import limits
+from raftcast.protos.watch_pb2 import Change
+from raftcast.watch.cells import Cell, Cells
+
+_KEY = operator.itemgetter(0)
+
+
+def changed_cells(changes: Iterable[bytes]) -> dict[str, Cell]:
+    cells: dict[str, Cell] = {}
+    for change in map(Change.FromString, changes):
+        version, changed = change.version, change.changed
+        for key in changed:
+            cells[key] = version, changed[key].encode()
+        for key in () if change.removed else change.deleted:  # A delete starts a new set of cells.
+            cells[key] = version, None
+    return cells
+
+
+class Page(NamedTuple):
+    data: dict[str, str]
+    next_key: str | None
+    scanned_bytes: int
+
+
+class Content(NamedTuple):
+    cells: Cells
+    cell_set: int
+    stored_version: int
+    later: Mapping[str, Cell]
+
+    def value(self, key: str) -> bytes | None:
+        if key in self.later:
+            return self.later[key][1]
+        return self.cells.value(self.cell_set, key, self.stored_version)
+
+    def page(self, prefix: str, start_key: str, max_bytes: int) -> Page:
+        data: dict[str, str] = {}
+        size, start = 0, max(prefix, start_key)
+        rows: Iterable[tuple[str, bytes | None]]
+        with contextlib.closing(
+            self.cells.values(self.cell_set, start, self.stored_version)
+        ) as rows:
+            if later := sorted((k, value) for k, (_, value) in self.later.items() if k >= start):
+                merged = heapq.merge(later, rows, key=_KEY)  # Of equal keys, the later is first.
+                rows = (next(same) for _, same in itertools.groupby(merged, _KEY))
+            for count, (key, value) in enumerate(rows):
+                if not key.startswith(prefix):
+                    break
+                if size >= max_bytes or count >= limits.PAGE_KEYS:
+                    return Page(data, key, size)
+                size += len(key.encode())
+                if value is not None:
+                    data[key] = value.decode()
+                    size += len(value)
+        return Page(data, None, size)
