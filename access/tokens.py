@@ -151,6 +151,9 @@ class Tokens:
             for token in filter(None, (self.find(id_) for (id_,) in rows))
         )
 
+    def has_send_rate(self, id_: str) -> bool:
+        return bool(id_ and (token := self.find(id_)) and token.info.HasField("send_rate"))
+
     def check_send_rate(self, id_: str, log_time_ms: int) -> Charge | None:
         """Refuse a message beyond the token's rate, over all nodes. None if it has no rate."""
         token = self.find(id_) if id_ else None

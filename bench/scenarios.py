@@ -21,7 +21,7 @@ from harness import in_workers
 from process_stats import cpu_seconds, resident_mib
 from systems.base import VALUE, Running, System, clients_on_all
 from systems.ours import PROJECT, Raftcast, client_of
-from watchers import Client, clients, watching
+from watchers import Client, spread, watching
 
 Figures = dict[str, float]
 
@@ -49,11 +49,11 @@ async def write_all(clients: list[System], topics: Iterator[str], in_flight: int
 
 
 async def burst(system: type[System], cluster: Running) -> Figures:
-    return await _burst("burst", system, cluster, clients(WATCHERS, ["burst"]))
+    return await _burst("burst", system, cluster, spread(WATCHERS, ["burst"]))
 
 
 async def shared_burst(system: type[System], cluster: Running) -> Figures:
-    return await _burst("shared burst", system, cluster, clients(20, ["burst"] * (WATCHERS // 20)))
+    return await _burst("shared burst", system, cluster, spread(20, ["burst"] * (WATCHERS // 20)))
 
 
 async def _burst(
@@ -148,7 +148,7 @@ async def scaling(system: type[System], cluster: Running) -> Figures:
     seconds = []
     async with clients_on_all(system, cluster) as writers:
         for count in (10_000, 100_000):
-            audience = clients(100, [topic := f"of-{count}"] * (count // 100))
+            audience = spread(100, [topic := f"of-{count}"] * (count // 100))
             async with watching(system, cluster, audience, 20, time_all=False) as arrivals:
                 started = time.monotonic()
                 await write_all(writers[:1], itertools.repeat(topic, 20), in_flight=20)
@@ -177,7 +177,7 @@ async def lone_event(system: type[System], cluster: Running) -> Figures:
     async with clients_on_all(system, cluster) as clients:
         await asyncio.sleep(_LONE_EVENT_PAUSE_SECONDS)
         before = sum(map(resident_mib, cluster.pids))
-        async with watching(system, cluster, clients(WATCHERS, ["lone"]), _LONE_EVENTS) as arrivals:
+        async with watching(system, cluster, spread(WATCHERS, ["lone"]), _LONE_EVENTS) as arrivals:
             sent_at = await _send_lone_events(lambda number: clients[number % 3].write("lone"))
             times = [list(times) for _, times in await arrivals()]
             grown = sum(map(resident_mib, cluster.pids)) - before
@@ -224,7 +224,7 @@ async def steady(system: type[System], cluster: Running) -> Figures:
     writes, events = rate * seconds, rate * seconds // len(DOCUMENTS)
     async with (
         clients_on_all(system, cluster) as clients,
-        watching(system, cluster, clients(100, DOCUMENTS), events) as arrivals,
+        watching(system, cluster, spread(100, DOCUMENTS), events) as arrivals,
     ):
         started, cpu_before = time.monotonic(), cpu_seconds(cluster.pids)
         async with asyncio.TaskGroup() as tasks:

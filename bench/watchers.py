@@ -25,7 +25,7 @@ class Client(NamedTuple):
 Arrivals = list[tuple[str, Sequence[float]]]
 
 
-def clients(connections: int, topics: list[str]) -> list[Client]:
+def spread(connections: int, topics: list[str]) -> list[Client]:
     return [Client(number % 3, topics) for number in range(connections)]
 
 

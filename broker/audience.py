@@ -7,6 +7,8 @@ from raftcast.broker.mailbox import Mailbox
 from raftcast.broker.recent import RecentMessage, RecentMessages, encode_for_run
 from raftcast.broker.rooms import Room, Rooms
 
+_NOBODY = frozenset[str]()
+
 
 class Listener(Hashable, Protocol):
     def notify(self, room: str, new_after_seq: int) -> bool:
@@ -59,7 +61,9 @@ class Audience:
     def on_message(
         self, room: Room, sender: str, named: list[str], online_only: bool, envelope: bytes
     ) -> None:
-        message = RecentMessage(sender, frozenset(named), online_only, encode_for_run(envelope))
+        message = RecentMessage(
+            sender, frozenset(named) if named else _NOBODY, online_only, encode_for_run(envelope)
+        )
         self.recent.add(room, message)
         self._new_after_seq.setdefault(room.name, room.last_seq - 1)
         for identity in named:

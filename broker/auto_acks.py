@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Callable, Sequence
 
-from raftcast.cluster.proposals import Done, Outcome
+from raftcast.cluster.proposals import Done, Outcomes
 from raftcast.core.clock import Clock
 from raftcast.core.errors import RaftcastError
 from raftcast.protos.log_pb2 import Acknowledgements, Command
@@ -51,7 +51,7 @@ class AutoAcks:
         if not batch:
             return
 
-        def done(result: Sequence[Outcome] | RaftcastError) -> None:
+        def done(result: Outcomes | RaftcastError) -> None:
             if isinstance(result, RaftcastError):
                 for (room, identity), seq in batch.items():
                     self.add(room, identity, seq)

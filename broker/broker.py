@@ -45,6 +45,10 @@ class Broker(Subject):
 
     def end_entry(self) -> None:
         self.mailbox.flush()
+        self.rooms.flush_if_large()
+        self.audience.recent.trim()
+
+    def flush(self) -> None:
         self.rooms.flush()
 
     def announce(self) -> None:

@@ -1,14 +1,13 @@
 """What an envelope may hold, on every transport, and what the node writes into it."""
 
-import random
-
 from raftcast.broker.traces import NODE_MADE_PREFIX
 from raftcast.core import limits
 from raftcast.core.errors import LimitExceeded, ValidationError
 from raftcast.core.names import check_name, check_number, check_text, quoted
 from raftcast.core.values import parse_value
-from raftcast.protos.broker_pb2 import Envelope, Sender, SendRequest
+from raftcast.protos.broker_pb2 import Envelope, SendRequest
 from raftcast.state.idempotency import fingerprint
+from raftcast.state.operation import Caller
 
 STORE_IF_OFFLINE, ONLINE_ONLY = "store_if_offline", "online_only"
 
@@ -35,7 +34,8 @@ def check_send(request: SendRequest) -> bytes:
         "sessionId": envelope.sender.session_id,
     }
     for name, text in labels.items():
-        check_text(name, text, limits.MAX_KEY_BYTES)
+        if text:
+            check_text(name, text, limits.MAX_KEY_BYTES)
     if envelope.delivery_mode not in ("", STORE_IF_OFFLINE, ONLINE_ONLY):
         raise ValidationError(f"deliveryMode must be {STORE_IF_OFFLINE} or {ONLINE_ONLY}")
     check_number("timestamp", envelope.timestamp, most=_LATEST_TIMESTAMP_MS)
@@ -53,7 +53,7 @@ def _check_content(envelope: Envelope) -> None:
     for field, names in (("to", envelope.to.names), ("mentions", envelope.mentions)):
         if len(names) > limits.MAX_RECIPIENTS:
             raise LimitExceeded(f"'{field}' is limited to {limits.MAX_RECIPIENTS:,} names")
-        for name in names:
+        for name in names[:]:
             check_name(f"a name in '{field}'", name)
             size += len(name.encode())
     if size > limits.MAX_VALUE_BYTES:
@@ -66,13 +66,14 @@ def _check_content(envelope: Envelope) -> None:
         parse_value("ack", envelope.ack)
 
 
-def stamp(envelope: Envelope, sender: Sender, unix_ms: int, rng: random.Random) -> None:
-    """Fill in all but the seq. `sender` comes from the token, whatever the client wrote."""
-    sender.session_id = envelope.sender.session_id
-    envelope.sender.CopyFrom(sender)
-    envelope.message_id = envelope.message_id or rng.randbytes(16).hex()
-    envelope.trace_id = envelope.trace_id or NODE_MADE_PREFIX + rng.randbytes(14).hex()
-    envelope.timestamp = envelope.timestamp or unix_ms
+def stamp(envelope: Envelope, caller: Caller) -> None:
+    """Fill in all but the seq. The sender comes from the token, whatever the client wrote."""
+    sender, who = envelope.sender, caller.principal
+    sender.agent_id, sender.name, sender.agent_type = who.identity, who.display_name, who.agent_type
+    random_hex = caller.host.rng.randbytes(30).hex()
+    envelope.message_id = envelope.message_id or random_hex[:32]
+    envelope.trace_id = envelope.trace_id or NODE_MADE_PREFIX + random_hex[32:]
+    envelope.timestamp = envelope.timestamp or caller.host.clock.unix_ms()
     envelope.delivery_mode = envelope.delivery_mode or STORE_IF_OFFLINE
     if not envelope.HasField("hop"):
         envelope.hop = limits.DEFAULT_HOPS

@@ -1,6 +1,7 @@
 """The operations on rooms, and the commands that a node proposes for its own clients."""
 
 import contextlib
+from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -10,11 +11,12 @@ from raftcast.broker.broker import Broker
 from raftcast.broker.cursor import RoomCursor
 from raftcast.broker.opening import Opening, Subscriber
 from raftcast.broker.rooms import Member
-from raftcast.broker.rules import ACCEPTED, DUPLICATE, Delivery
+from raftcast.broker.rules import ACCEPTED_AS, DUPLICATE, Delivery
+from raftcast.cluster.proposals import Outcome
 from raftcast.core import limits
 from raftcast.core.errors import ValidationError
 from raftcast.core.names import check_idempotency_key, check_name, check_number, quoted
-from raftcast.core.wire import number_field
+from raftcast.core.wire import varint
 from raftcast.protos.broker_pb2 import (
     AckRequest,
     Envelope,
@@ -24,18 +26,17 @@ from raftcast.protos.broker_pb2 import (
     PeekRequest,
     PeekResponse,
     Receipt,
-    Sender,
     SendRequest,
     SubscribeRequest,
     WhoRequest,
     WhoResponse,
 )
 from raftcast.protos.log_pb2 import Acknowledgements, Command, PresenceReport
-from raftcast.state.operation import Caller, Context, Mutation, Read, Stream, Write
+from raftcast.state.groups import Prepared
+from raftcast.state.operation import Caller, Context, Declined, Mutation, Read, Stream, Write
 from raftcast.state.paging import check_limit, check_listing
 
 _PAGE_MEMBERS = 1000
-_ACCEPTED = Receipt(status=ACCEPTED).SerializeToString()
 
 _Acks = dict[str, dict[str, int]]  # Room -> identity -> seq.
 
@@ -52,10 +53,26 @@ class Send(Write[Broker]):
     def check(self, request: SendRequest, caller: Caller) -> Command:
         command = self.command(request.envelope, envelopes.check_send(request))
         command.starts_trace = not request.envelope.trace_id
-        host, who = caller.host, caller.principal
-        sender = Sender(agent_id=who.identity, name=who.display_name, agent_type=who.agent_type)
-        envelopes.stamp(command.send, sender, host.clock.unix_ms(), host.rng)
+        envelopes.stamp(command.send, caller)
         return command
+
+    def key_in(self, request: SendRequest) -> str:
+        return request.envelope.idempotency_key
+
+    def prepare(self, request: SendRequest, caller: Caller) -> Prepared | None:
+        envelope = request.envelope
+        is_plain = not envelope.HasField("to") and envelope.delivery_mode != envelopes.ONLINE_ONLY
+        if not is_plain or envelope.trace_id or envelope.hop <= 0:
+            return None
+        digest = envelopes.check_send(request)
+        envelopes.stamp(envelope, caller)
+        envelope.hop, envelope.seq = envelope.hop - 1, 0
+        return envelope.room_id, digest, envelope.SerializeToString(), ()
+
+    def apply_group(
+        self, writes: Sequence[Prepared], context: Context
+    ) -> Sequence[Outcome | Declined]:
+        return self.state.rules.broadcast_prepared(writes, context)
 
     def idempotency(self, envelope: Envelope) -> tuple[str, str]:
         return self.rpc.idempotency_scope(_AsRequest(envelope)), envelope.idempotency_key
@@ -64,7 +81,7 @@ class Send(Write[Broker]):
         return self.state.rules.route(envelope, context)
 
     def commit(self, delivery: Delivery) -> bytes:
-        return _ACCEPTED + number_field(Receipt.SEQ_FIELD_NUMBER, self.state.rules.accept(delivery))
+        return ACCEPTED_AS + varint(self.state.rules.accept(delivery))
 
 
 class Subscribe(Stream[Broker]):

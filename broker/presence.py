@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from raftcast.cluster.proposals import Done, Outcome
+from raftcast.cluster.proposals import Done, Outcomes
 from raftcast.core.clock import Clock
 from raftcast.core.errors import Conflict, RaftcastError
 from raftcast.protos.log_pb2 import Command, PresenceReport
@@ -116,7 +116,7 @@ class PresenceReporter:
         except RaftcastError as error:
             self._done(series, error)
 
-    def _done(self, series: bytes, result: Sequence[Outcome] | RaftcastError) -> None:
+    def _done(self, series: bytes, result: Outcomes | RaftcastError) -> None:
         failed = isinstance(result, RaftcastError) or isinstance(result[0], RaftcastError)
         if failed and series == self._series:
             self._series = None

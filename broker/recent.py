@@ -50,20 +50,19 @@ class RecentMessages:
         tail.messages[room.last_seq] = message
         self._arrivals.append(tail)
         self._size += _weight(message)
-        while (
-            len(self._arrivals) > limits.RECENT_MESSAGES or self._size > limits.RECENT_EVENTS_BYTES
-        ):
-            self._evict_oldest()
 
-    def _evict_oldest(self) -> None:
-        tail = self._arrivals.popleft()
-        message = tail.messages.pop(tail.first_seq)
-        if message.online_only:
-            tail.last_evicted_online_seq = tail.first_seq
-        tail.first_seq += 1
-        self._size -= _weight(message)
-        if not tail.messages:
-            del self._tails[tail.room]
+    def trim(self) -> None:
+        """After each entry, before anything is read."""
+        arrivals = self._arrivals
+        while len(arrivals) > limits.RECENT_MESSAGES or self._size > limits.RECENT_EVENTS_BYTES:
+            tail = arrivals.popleft()
+            message = tail.messages.pop(tail.first_seq)
+            if message.online_only:
+                tail.last_evicted_online_seq = tail.first_seq
+            tail.first_seq += 1
+            self._size -= _weight(message)
+            if not tail.messages:
+                del self._tails[tail.room]
 
 
 def _weight(message: RecentMessage) -> int:

@@ -1,6 +1,7 @@
 """Rooms and their members: the small state that every message consults."""
 
 import json
+import operator
 import sqlite3
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -41,6 +42,7 @@ _SCHEMA = (
 )
 
 _CACHED_ROWS = 50_000
+_UNSAVED_ROOMS = 1000
 
 
 class LastBroadcast(NamedTuple):
@@ -139,6 +141,10 @@ class Rooms:
         else:
             self._unsaved[room.name] = room
 
+    def flush_if_large(self) -> None:
+        if len(self._unsaved) > _UNSAVED_ROOMS:
+            self.flush()
+
     def flush(self) -> None:
         for room in self._unsaved.values():
             self._write(room)
@@ -217,10 +223,17 @@ class Rooms:
         return [identity for (identity,) in self._select(query, room, after, count)]
 
     def listed(self, request: ListRequest, may_see: Callable[[str], bool]) -> tuple[list[Any], str]:
-        return list_page(self._db, "rooms", "last_seq, members", request, may_see)
+        rows, token = list_page(self._db, "rooms", "last_seq, members", request, may_see)
+        newer = operator.attrgetter("name", "last_seq", "members")
+        return [newer(self._unsaved[r[0]]) if r[0] in self._unsaved else r for r in rows], token
 
     def waiting(self) -> int:
-        return int(self._select("SELECT total(waiting) FROM rooms WHERE oldest_ms NOTNULL")[0][0])
+        query = (
+            "SELECT total(waiting) FROM rooms "
+            "WHERE oldest_ms NOTNULL AND name NOT IN (SELECT value FROM json_each(?))"
+        )
+        ((saved,),) = self._select(query, json.dumps(list(self._unsaved)))
+        return int(saved) + sum(room.waiting for room in self._unsaved.values())
 
     def mark_overdue(self, max_messages: int, max_bytes: int) -> None:
         self.flush()

@@ -8,7 +8,7 @@ Who is online differs from node to node, so no rule depends on it. Only `route` 
 """
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -23,11 +23,16 @@ from raftcast.core import limits
 from raftcast.core.errors import LimitExceeded, ValidationError
 from raftcast.core.formats import FIRST_FORMAT
 from raftcast.core.names import quoted
+from raftcast.core.wire import number_tag, varint
 from raftcast.protos.broker_pb2 import Envelope, Receipt
+from raftcast.state.groups import Prepared
 from raftcast.state.operation import Context, Declined
 
 ACCEPTED, DUPLICATE = "accepted", "duplicate"
 DROPPED_HOP, DROPPED_TRACE, NO_RECIPIENTS = "dropped_hop", "dropped_trace", "no_recipients"
+# A receipt, and an envelope, up to the number of its seq.
+ACCEPTED_AS = Receipt(status=ACCEPTED).SerializeToString() + number_tag(Receipt.SEQ_FIELD_NUMBER)
+_ENVELOPE_SEQ = number_tag(Envelope.SEQ_FIELD_NUMBER)
 
 
 class Delivery(NamedTuple):
@@ -74,12 +79,15 @@ class Rules:
             raise self._declined(DROPPED_TRACE)
         if not recipients:
             raise self._declined(NO_RECIPIENTS)
+        charge = self._check_rate(command.token_id, now)
+        return Delivery(room, envelope, named, recipients, traced, charge, now)
+
+    def _check_rate(self, token_id: str, log_time_ms: int) -> Charge | None:
         try:
-            charge = self._tokens.check_send_rate(command.token_id, now)
+            return self._tokens.check_send_rate(token_id, log_time_ms)
         except LimitExceeded:
             self._outcomes["rate"] += 1
             raise
-        return Delivery(room, envelope, named, recipients, traced, charge, now)
 
     def _declined(self, status: str) -> Declined:
         self._outcomes[status.removeprefix("dropped_")] += 1
@@ -125,6 +133,45 @@ class Rules:
             self._retention.after_send(room, 2 + 3 * len(named), len(encoded), log_time_ms)
         self._rooms.save(room)
         return seq
+
+    def broadcast_prepared(
+        self, writes: Sequence[Prepared], context: Context
+    ) -> list[bytes | Declined | LimitExceeded]:
+        """Stored broadcasts that each start a trace, and have hops left."""
+        sender, token_id, now = (
+            context.command.author,
+            context.command.token_id,
+            context.log_time_ms,
+        )
+        rooms, mailbox, outcomes = (
+            self._rooms,
+            self._mailbox,
+            list[bytes | Declined | LimitExceeded](),
+        )
+        has_rate = self._tokens.has_send_rate(token_id)
+        for name, _, body, _ in writes:
+            room = rooms.find(name)
+            recipients = room.members - (rooms.member(name, sender).joined_after is not None)
+            if not recipients:
+                outcomes.append(self._declined(NO_RECIPIENTS))
+                continue
+            try:
+                if has_rate and (charge := self._check_rate(token_id, now)):
+                    self._tokens.charge(charge)
+            except LimitExceeded as refusal:
+                outcomes.append(refusal)
+                continue
+            self._outcomes[ACCEPTED] += 1
+            seq = room.last_seq = room.last_seq + 1
+            encoded = body + _ENVELOPE_SEQ + (number := varint(seq))
+            self._audience.on_message(room, sender, [], False, encoded)
+            room.last_broadcast = room.last_broadcast.after(seq, sender)
+            mailbox.store(room, encoded, now)
+            mailbox.add_broadcast(room, sender, recipients)
+            self._retention.after_send(room, 2, len(encoded), now)
+            rooms.save(room)
+            outcomes.append(ACCEPTED_AS + number)
+        return outcomes
 
     def join(self, member: Member) -> None:
         if member.joined_after is None:

@@ -26,7 +26,7 @@ class Machine(Protocol):
     def open(self, db: sqlite3.Connection, log_time_ms: int) -> None:
         """Use this database from now on: at start-up, and when a snapshot replaces the state."""
 
-    def apply(self, command: bytes, entry_format: int) -> Outcome:
+    def apply(self, command: bytes, entry_format: int) -> Outcome | list[Outcome]:
         """Use that format's rules. A refusal is returned, and must leave the database as it was."""
 
     def pass_time(self, log_time_ms: int) -> None:
@@ -94,7 +94,7 @@ class Applier:
             self._machine.pass_time(store.log_time_ms)
             self._contact.on_log_time()
 
-        outcomes: list[Outcome]
+        outcomes: list[Outcome | list[Outcome]]
         if store.log_time_ms <= batch.deadline_ms:
             outcomes = [self._machine.apply(command, batch.format) for command in batch.commands]
         else:  # Its sender has long given up, and its idempotency key may have expired.

@@ -20,7 +20,9 @@ from raftcast.protos.log_pb2 import Batch
 
 Outcome = bytes | RaftcastError
 # Gets an outcome for each command, or one error if they may or may not have committed.
-Done = Callable[[Sequence[Outcome] | RaftcastError], None]
+# A command of several writes may have a list of outcomes.
+Outcomes = Sequence[Outcome | list[Outcome]]
+Done = Callable[[Outcomes | RaftcastError], None]
 
 _COMMAND_OVERHEAD_BYTES = 8
 _ROWS_PER_COMMAND = 10
@@ -44,10 +46,7 @@ class _Proposal:
     size: int
     rows: int
     made_at: float
-
-    @property
-    def weight(self) -> int:
-        return max(1, len(self.commands))
+    weight: int  # Its writes, and at least 1.
 
 
 @dataclass(slots=True)
@@ -81,9 +80,11 @@ class Proposals:
         """Nobody is waiting for an outcome."""
         return not self._weight
 
-    def add(self, commands: Sequence[bytes], done: Done, rows: int) -> None:
+    def add(self, commands: Sequence[bytes], done: Done, rows: int, writes: int) -> None:
         size = sum(len(command) + _COMMAND_OVERHEAD_BYTES for command in commands)
-        proposal = _Proposal(commands, done, size, rows, self._clock.now())
+        proposal = _Proposal(
+            commands, done, size, rows, self._clock.now(), max(1, len(commands), writes)
+        )
         if size > _MAX_BATCH_BYTES:
             raise LimitExceeded(f"a batch of writes is limited to {_MAX_BATCH_BYTES:,} bytes")
         if (
@@ -114,7 +115,7 @@ class Proposals:
     def is_own(self, batch: Batch) -> bool:
         return self._in_flight is not None and self._in_flight.id == batch.id
 
-    def resolve(self, outcomes: Sequence[Outcome]) -> None:
+    def resolve(self, outcomes: Outcomes) -> None:
         """The batch in flight has been applied."""
         now, start = self._clock.now(), 0
         for proposal in self._take_in_flight():
@@ -156,7 +157,7 @@ class Proposals:
         for proposal in proposals:
             self._finish(proposal, Unavailable(reason))
 
-    def _finish(self, proposal: _Proposal, result: Sequence[Outcome] | RaftcastError) -> None:
+    def _finish(self, proposal: _Proposal, result: Outcomes | RaftcastError) -> None:
         self._weight -= proposal.weight
         self._size -= proposal.size
         proposal.done(result)

@@ -136,12 +136,15 @@ class Replica:
             return "leader"
         return "candidate" if self._engine.is_candidate else "follower"
 
-    def propose(self, commands: Sequence[bytes], done: Done, rows: int = 0) -> None:
+    def propose(
+        self, commands: Sequence[bytes], done: Done, rows: int = 0, writes: int = 0
+    ) -> None:
         """Commit the commands in one entry, or raise a RaftcastError.
 
         With none, it is a read barrier: when `done` runs, the state includes every write that
         was acknowledged anywhere before this call. `rows` is what the commands add to the usual
-        cost of applying them, so that costly ones do not share an entry.
+        cost of applying them, so that costly ones do not share an entry, and `writes` is how many
+        they hold between them.
         """
         if self.is_leaving:
             raise Unavailable(STOPPING)
@@ -150,7 +153,7 @@ class Replica:
         if not self.ready and (commands or not self._election.has_leader):
             raise Unavailable(OUT_OF_TOUCH)
         if commands or not self.ready or self.formats.active < FIRST_READ_INDEX_FORMAT:
-            self._proposals.add(commands, done, rows)
+            self._proposals.add(commands, done, rows, writes)
         else:
             self._reads.add(done)
         self.wake()

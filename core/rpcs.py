@@ -53,6 +53,7 @@ class Rpc:
         self.grant, self._grant_only_with = options.grant, options.grant_only_with
         self._grant = options.grant.replace("{", "{0.")
         self._scope = options.idempotency_scope.replace("{", "{0.")
+        self.scope_prefix = options.idempotency_scope.partition("{")[0]
         self.is_idempotent = bool(self._scope)
         self._has_condition = "if_version" in method.input_type.fields_by_name
         self._later_fields = {

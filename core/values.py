@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -29,6 +30,8 @@ def _unambiguous(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 _STRICT = json.JSONDecoder(
     parse_float=_finite, parse_constant=_finite, object_pairs_hook=_unambiguous
 )
+# The commonest value, which needs no parser.
+_PLAIN_STRING = re.compile(r'"[^"\\\x00-\x1f]*"').fullmatch
 _COMPACT = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":"))
 _SPACED = json.JSONEncoder(ensure_ascii=False)
 
@@ -72,6 +75,8 @@ def encode_object(fields: Mapping[str, object], verbatim: Mapping[str, str]) -> 
 
 def parse_value(what: str, text: str, *, check_depth: bool = True) -> Any:
     """Parse only what every client will be able to read back, and read as the same value."""
+    if _PLAIN_STRING(text):
+        return text[1:-1]
     try:
         value = _STRICT.decode(text)
     except RecursionError:

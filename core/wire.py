@@ -14,6 +14,24 @@ def _varint(number: int) -> bytes:
     return bytes(encoded)
 
 
+_VARINTS = [_varint(number) for number in range(1 << 7)]
+_CONTINUED = [bytes([number | 0x80]) for number in range(1 << 7)]
+
+
+def varint(number: int) -> bytes:
+    """For numbers that seldom repeat, such as versions. Only the high bits are worth caching."""
+    return (
+        _VARINTS[number] if number < 0x80 else _CONTINUED[number & 0x7F] + _high_bits(number >> 7)
+    )
+
+
+_high_bits = functools.lru_cache(_CACHED)(_varint)
+
+
+def number_tag(field_number: int) -> bytes:
+    return _varint(field_number << 3)
+
+
 @functools.lru_cache(_CACHED)
 def number_field(field_number: int, value: int) -> bytes:
     return _varint(field_number << 3) + _varint(value)

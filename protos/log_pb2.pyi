@@ -49,7 +49,7 @@ class Batch(_message.Message):
     def __init__(self, format: _Optional[int] = ..., id: _Optional[bytes] = ..., deadline_ms: _Optional[int] = ..., log_time_ms: _Optional[int] = ..., commands: _Optional[_Iterable[bytes]] = ...) -> None: ...
 
 class Command(_message.Message):
-    __slots__ = ("author", "time_ms", "fingerprint", "publish", "rollback", "settings", "send", "join", "leave", "ack", "create_token", "revoke_token", "auto_acks", "presence", "call", "token_id", "unauthenticated", "confirmed_below", "starts_trace")
+    __slots__ = ("author", "time_ms", "fingerprint", "publish", "rollback", "settings", "send", "join", "leave", "ack", "create_token", "revoke_token", "auto_acks", "presence", "call", "group", "token_id", "unauthenticated", "confirmed_below", "starts_trace")
     AUTHOR_FIELD_NUMBER: _ClassVar[int]
     TIME_MS_FIELD_NUMBER: _ClassVar[int]
     FINGERPRINT_FIELD_NUMBER: _ClassVar[int]
@@ -65,6 +65,7 @@ class Command(_message.Message):
     AUTO_ACKS_FIELD_NUMBER: _ClassVar[int]
     PRESENCE_FIELD_NUMBER: _ClassVar[int]
     CALL_FIELD_NUMBER: _ClassVar[int]
+    GROUP_FIELD_NUMBER: _ClassVar[int]
     TOKEN_ID_FIELD_NUMBER: _ClassVar[int]
     UNAUTHENTICATED_FIELD_NUMBER: _ClassVar[int]
     CONFIRMED_BELOW_FIELD_NUMBER: _ClassVar[int]
@@ -84,11 +85,34 @@ class Command(_message.Message):
     auto_acks: Acknowledgements
     presence: PresenceReport
     call: Invocation
+    group: Group
     token_id: str
     unauthenticated: bool
     confirmed_below: int
     starts_trace: bool
-    def __init__(self, author: _Optional[str] = ..., time_ms: _Optional[int] = ..., fingerprint: _Optional[bytes] = ..., publish: _Optional[_Union[_watch_pb2.PublishRequest, _Mapping]] = ..., rollback: _Optional[_Union[_watch_pb2.RollbackRequest, _Mapping]] = ..., settings: _Optional[_Union[_cluster_pb2.SettingsRequest, _Mapping]] = ..., send: _Optional[_Union[_broker_pb2.Envelope, _Mapping]] = ..., join: _Optional[str] = ..., leave: _Optional[_Union[_broker_pb2.LeaveRequest, _Mapping]] = ..., ack: _Optional[_Union[_broker_pb2.AckRequest, _Mapping]] = ..., create_token: _Optional[_Union[Token, _Mapping]] = ..., revoke_token: _Optional[_Union[_access_pb2.RevokeTokenRequest, _Mapping]] = ..., auto_acks: _Optional[_Union[Acknowledgements, _Mapping]] = ..., presence: _Optional[_Union[PresenceReport, _Mapping]] = ..., call: _Optional[_Union[Invocation, _Mapping]] = ..., token_id: _Optional[str] = ..., unauthenticated: _Optional[bool] = ..., confirmed_below: _Optional[int] = ..., starts_trace: _Optional[bool] = ...) -> None: ...
+    def __init__(self, author: _Optional[str] = ..., time_ms: _Optional[int] = ..., fingerprint: _Optional[bytes] = ..., publish: _Optional[_Union[_watch_pb2.PublishRequest, _Mapping]] = ..., rollback: _Optional[_Union[_watch_pb2.RollbackRequest, _Mapping]] = ..., settings: _Optional[_Union[_cluster_pb2.SettingsRequest, _Mapping]] = ..., send: _Optional[_Union[_broker_pb2.Envelope, _Mapping]] = ..., join: _Optional[str] = ..., leave: _Optional[_Union[_broker_pb2.LeaveRequest, _Mapping]] = ..., ack: _Optional[_Union[_broker_pb2.AckRequest, _Mapping]] = ..., create_token: _Optional[_Union[Token, _Mapping]] = ..., revoke_token: _Optional[_Union[_access_pb2.RevokeTokenRequest, _Mapping]] = ..., auto_acks: _Optional[_Union[Acknowledgements, _Mapping]] = ..., presence: _Optional[_Union[PresenceReport, _Mapping]] = ..., call: _Optional[_Union[Invocation, _Mapping]] = ..., group: _Optional[_Union[Group, _Mapping]] = ..., token_id: _Optional[str] = ..., unauthenticated: _Optional[bool] = ..., confirmed_below: _Optional[int] = ..., starts_trace: _Optional[bool] = ...) -> None: ...
+
+class Group(_message.Message):
+    __slots__ = ("method", "client", "serials", "fingerprints", "names", "bodies", "key_counts", "keys", "value_sizes")
+    METHOD_FIELD_NUMBER: _ClassVar[int]
+    CLIENT_FIELD_NUMBER: _ClassVar[int]
+    SERIALS_FIELD_NUMBER: _ClassVar[int]
+    FINGERPRINTS_FIELD_NUMBER: _ClassVar[int]
+    NAMES_FIELD_NUMBER: _ClassVar[int]
+    BODIES_FIELD_NUMBER: _ClassVar[int]
+    KEY_COUNTS_FIELD_NUMBER: _ClassVar[int]
+    KEYS_FIELD_NUMBER: _ClassVar[int]
+    VALUE_SIZES_FIELD_NUMBER: _ClassVar[int]
+    method: str
+    client: str
+    serials: _containers.RepeatedScalarFieldContainer[int]
+    fingerprints: _containers.RepeatedScalarFieldContainer[bytes]
+    names: _containers.RepeatedScalarFieldContainer[str]
+    bodies: _containers.RepeatedScalarFieldContainer[bytes]
+    key_counts: _containers.RepeatedScalarFieldContainer[int]
+    keys: _containers.RepeatedScalarFieldContainer[str]
+    value_sizes: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, method: _Optional[str] = ..., client: _Optional[str] = ..., serials: _Optional[_Iterable[int]] = ..., fingerprints: _Optional[_Iterable[bytes]] = ..., names: _Optional[_Iterable[str]] = ..., bodies: _Optional[_Iterable[bytes]] = ..., key_counts: _Optional[_Iterable[int]] = ..., keys: _Optional[_Iterable[str]] = ..., value_sizes: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class Invocation(_message.Message):
     __slots__ = ("method", "request")

@@ -10,14 +10,15 @@ from raftcast.access.authenticator import Principal
 from raftcast.access.grants import Permission
 from raftcast.core.errors import FatalError, ValidationError
 from raftcast.core.rpcs import RPCS, Rpc, parse
+from raftcast.core.serials import split_key
 from raftcast.protos.log_pb2 import Command
 from raftcast.protos.session_pb2 import ClientFrame, Request
-from raftcast.state.operation import Caller, Handler, Operation, Stream
+from raftcast.state.groups import GroupBuilder
+from raftcast.state.operation import Caller, Handler, Operation, Stream, Write
 
 
 class Dispatcher:
-    def __init__(self, handlers: Iterable[Handler[Any]], auth_is_off: bool) -> None:
-        self._auth_is_off = auth_is_off
+    def __init__(self, handlers: Iterable[Handler[Any]]) -> None:
         self.operations = {h.rpc.name: h for h in handlers if isinstance(h, Operation)}
         for name, rpc in RPCS.items():
             if not Permission.parse(rpc.grant).is_known:
@@ -34,13 +35,57 @@ class Dispatcher:
         principal.require(rpc.grant_for(request))
         if rpc.may_need_later_format:
             caller.host.require_format(*rpc.format_for(request))
-        if command:
-            command.author, command.time_ms = principal.identity, caller.host.clock.unix_ms()
-            if principal.token:
-                command.token_id = principal.token.info.id
-            if self._auth_is_off:
-                command.unauthenticated = True
         return command
+
+
+class Commands:
+    """One frame's commands, in order. Consecutive simple writes of the SDK share a group."""
+
+    def __init__(self, principal: Principal, unix_ms: int, auth_is_off: bool) -> None:
+        self._principal, self._unix_ms, self._auth_is_off = principal, unix_ms, auth_is_off
+        self._encoded: list[bytes] = []
+        self._group: GroupBuilder | None = None
+        self.sizes: list[int] = []  # The writes in each command.
+
+    def add(self, command: Command, confirmed_below: int = 0, writes: int = 1) -> None:
+        self._end_group()
+        command.author, command.time_ms = self._principal.identity, self._unix_ms
+        if token := self._principal.token:
+            command.token_id = token.info.id
+        command.unauthenticated, command.confirmed_below = self._auth_is_off, confirmed_below
+        self._encoded.append(command.SerializeToString())
+        self.sizes.append(writes)
+
+    def add_to_group(
+        self, operation: Write[Any], request: Any, caller: Caller, confirmed_below: int
+    ) -> bool:
+        """Check and authorize it. Return False, having done neither, if it is not simple."""
+        rpc, pair = operation.rpc, split_key(operation.key_in(request))
+        if not pair or not (write := operation.prepare(request, caller)):
+            return False
+        self._principal.require(rpc.grant_for(request))
+        (client, serial), group = pair, self._group
+        if (
+            not group
+            or (group.method, group.client) != (rpc.name, client)
+            or serial <= group.serials[-1]
+        ):
+            self._end_group()
+            # The first write's, since a later one's may confirm what is still in this group.
+            group = self._group = GroupBuilder(rpc.name, client, confirmed_below)
+        group.serials.append(serial)
+        group.writes.append(write)
+        return True
+
+    def finish(self) -> list[bytes]:
+        self._end_group()
+        return self._encoded
+
+    def _end_group(self) -> None:
+        if group := self._group:
+            self._group = None
+            group.fill((command := Command()).group)
+            self.add(command, group.confirmed_below, len(group.writes))
 
 
 def parse_frame(encoded: bytes) -> tuple[Sequence[Request], bool]:

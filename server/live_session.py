@@ -3,11 +3,11 @@
 import asyncio
 import math
 import urllib.parse
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 from raftcast.access.authenticator import Principal, UnknownTokenError
-from raftcast.cluster.proposals import Outcome
+from raftcast.cluster.proposals import Outcomes
 from raftcast.core.errors import RaftcastError, Unauthenticated, error_from_code
 from raftcast.delivery.subscription import END, ERROR, Outgoing
 from raftcast.protos.session_pb2 import Error, Request
@@ -32,7 +32,7 @@ def body_or_error(outgoing: Outgoing) -> bytes:
 
 async def barrier(node: Node) -> None:
     """Wait until the node has applied every write that was acknowledged before now."""
-    results: asyncio.Queue[Sequence[Outcome] | RaftcastError] = asyncio.Queue(1)
+    results: asyncio.Queue[Outcomes | RaftcastError] = asyncio.Queue(1)
     node.replica.propose([], results.put_nowait)
     if isinstance(result := await results.get(), RaftcastError):
         raise result

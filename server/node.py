@@ -70,7 +70,7 @@ class Node:
             *handlers_in(admin_operations, admin),
         ]
         self.machine.register(handlers)
-        self.dispatcher = Dispatcher(handlers, access.auth_is_off)
+        self.dispatcher = Dispatcher(handlers)
 
         self.presence = PresenceReporter(self.id, self.replica.propose, self.clock, self.rng)
         self.auto_acks = AutoAcks(

@@ -1,12 +1,13 @@
 """One client's requests, from any transport, on their way to the log and back."""
 
+import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 from raftcast.access.authenticator import Principal
-from raftcast.cluster.proposals import Outcome
+from raftcast.cluster.proposals import Outcome, Outcomes
 from raftcast.core import limits
 from raftcast.core.errors import LimitExceeded, RaftcastError, Unavailable, ValidationError
 from raftcast.core.frames import FrameLoad, rows_of
@@ -14,11 +15,11 @@ from raftcast.core.rpcs import unwrap
 from raftcast.core.serials import FIRST_SERIAL_FORMAT
 from raftcast.delivery.subscription import RESULT, Outgoing, refusal
 from raftcast.protos.session_pb2 import Request
-from raftcast.server.dispatch import parse_frame, refuse_unknown_fields
+from raftcast.server.dispatch import Commands, parse_frame, refuse_unknown_fields
 from raftcast.server.node import Node
 from raftcast.state.operation import Caller, Read, Stream, Task
 
-_Result = Sequence[Outcome] | RaftcastError
+_Result = Outcomes | RaftcastError
 
 
 @dataclass(slots=True, eq=False)
@@ -39,6 +40,7 @@ class _Frame:
     """Its requests wait together, for their entry or for a read barrier."""
 
     requests: list[_Pending]
+    command_sizes: list[int]
     result: _Result | None = None
 
 
@@ -60,7 +62,7 @@ class Session:
         self._caller, self._credit = Caller(node, principal, positions), credit
         self._opening: dict[int, _Pending] = {}
         self._frames: list[_Frame] = []  # They take effect in order, whichever is ready first.
-        self._is_online = False
+        self._is_online = self._has_serials = False
         self.connection = node.hub.connect(wake, self._on_closed)
         node.authenticator.add_connection(principal, self.close)
 
@@ -114,7 +116,9 @@ class Session:
 
         # The frame stays in memory as a whole, so its requests share its size.
         share = (size or sum(each.ByteSize() for each in requests)) // (len(unwrapped) or 1)
-        frame, commands = _Frame([]), list[bytes]()
+        node = self.node
+        commands = Commands(self.principal, node.clock.unix_ms(), node.authenticator.auth_is_off)
+        frame = _Frame([], commands.sizes)
         for framed, kind, found in unwrapped:
             if found is None:
                 self._control(framed, kind)
@@ -124,8 +128,9 @@ class Session:
                 frame.requests.append(pending)
         if frame.requests:
             self._frames.append(frame)
+            encoded, done = commands.finish(), partial(self._on_applied, frame)
             try:
-                self.node.replica.propose(commands, partial(self._on_applied, frame), load.rows)
+                node.replica.propose(encoded, done, load.rows, sum(commands.sizes))
             except RaftcastError as error:
                 self._on_applied(frame, error)
 
@@ -148,7 +153,7 @@ class Session:
         found: Any,
         size: int,
         may_have_unknown_fields: bool,
-        commands: list[bytes],
+        commands: Commands,
     ) -> _Pending | None:
         """Deal with the request now, or add its command and return what must wait for the log."""
         request_id, connection, dispatcher = framed.id, self.connection, self.node.dispatcher
@@ -162,40 +167,54 @@ class Session:
             rpc, request = found
             if rpc.is_stream:  # A copy, because a part of a frame would keep all of it in memory.
                 request = rpc.request_type.FromString(request.SerializeToString())
-            operation = dispatcher.operations[rpc.name]
-            command = dispatcher.check(rpc, request, caller, self.principal)
+            operation: Any = dispatcher.operations[rpc.name]
+            if confirmed_below := framed.confirmed_below:
+                self._require_serials()
+            is_grouped = (
+                confirmed_below
+                and not (is_call or may_have_unknown_fields)
+                and rpc.is_idempotent
+                and commands.add_to_group(operation, request, caller, confirmed_below)
+            )
+            command = None if is_grouped else dispatcher.check(rpc, request, caller, self.principal)
             if (is_call or may_have_unknown_fields) and (command or isinstance(operation, Task)):
                 refuse_unknown_fields(request)
                 refuse_unknown_fields(framed)
-            if command and (confirmed_below := framed.confirmed_below):
-                if self.node.replica.formats.active < FIRST_SERIAL_FORMAT:
-                    raise Unavailable("this node has not yet heard that format 2 is active")
-                command.confirmed_below = confirmed_below
         except Exception as error:
             connection.answer(refusal(request_id, error), size)
             return None
         kind = RESULT if is_call else rpc.response_field
-        pending = _Pending(request_id, size, kind, operation, request, caller, bool(command))
+        pending = _Pending(
+            request_id, size, kind, operation, request, caller, bool(command or is_grouped)
+        )
         if rpc.is_stream:
             self._opening[request_id] = pending
         if command:
-            commands.append(command.SerializeToString())
-        elif operation.is_stale(request):
+            commands.add(command, confirmed_below)
+        elif not is_grouped and operation.is_stale(request):
             self._execute(pending, b"")
             return None
         return pending
 
+    def _require_serials(self) -> None:
+        if not self._has_serials:
+            if self.node.replica.formats.active < FIRST_SERIAL_FORMAT:
+                raise Unavailable("this node has not yet heard that format 2 is active")
+            self._has_serials = True
+
     def _on_applied(self, frame: _Frame, result: _Result) -> None:
         frame.result = result
         while self._frames and (done := self._frames[0].result) is not None:
-            requests = self._frames.pop(0).requests
+            requests, sizes = self._frames[0].requests, self._frames.pop(0).command_sizes
             if self.connection.error:
                 continue
             if isinstance(done, RaftcastError):
                 for pending in requests:
                     self._execute(pending, done)
                 continue
-            outcomes = iter(done)
+            # A group that is refused as a whole has one outcome.
+            each = (o if isinstance(o, list) else [o] * n for o, n in zip(done, sizes, strict=True))
+            outcomes = itertools.chain.from_iterable(each)
             for pending in requests:
                 self._execute(pending, next(outcomes) if pending.has_command else b"")
 

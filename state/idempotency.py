@@ -7,16 +7,17 @@ its call timed out, is kept like any other.
 
 import hashlib
 import sqlite3
-from collections import OrderedDict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from raftcast.core.errors import Conflict
 from raftcast.core.limits import IDEMPOTENCY_TTL_MS
 from raftcast.core.names import quoted
-from raftcast.core.serials import FIRST_SERIAL_FORMAT, client_id_in, serial_key
-from raftcast.protos.log_pb2 import Command
+from raftcast.core.serials import FIRST_SERIAL_FORMAT, serial_key, split_key
 from raftcast.state.expiry import delete_expired
+from raftcast.state.groups import Prepared
+from raftcast.state.operation import Context
 
 _SCHEMA = (
     """CREATE TABLE IF NOT EXISTS idempotency_keys (
@@ -33,13 +34,15 @@ _SCHEMA = (
         id INTEGER PRIMARY KEY,  -- Rises with expires_ms.
         author TEXT NOT NULL,
         client TEXT NOT NULL,
-        confirmed_below TEXT NOT NULL,  -- Both are keys.
-        highest TEXT NOT NULL,
+        confirmed_below INTEGER NOT NULL,
+        highest INTEGER NOT NULL,
         expires_ms INTEGER NOT NULL,
         UNIQUE (author, client)
     )""",
 )
+_SAVE = "REPLACE INTO idempotency_keys VALUES (NULL, ?, ?, ?, ?, ?, ?)"
 _UNSAVED_ROWS = 2000
+_UNSAVED_COMMANDS = 64  # For each client.
 
 _Remembered = tuple[bytes, bytes, int]  # The fingerprint, the answer, and when it expires.
 
@@ -62,44 +65,82 @@ def _stored(db: sqlite3.Connection, row: tuple[str, str, str], now_ms: int) -> _
     return rows[0] if rows else None
 
 
-def _answer(first: _Remembered | None, key: str, command: Command) -> bytes | None:
-    if first and first[0] != command.fingerprint:
+def _answer(first: _Remembered | None, key: str, digest: bytes) -> bytes | None:
+    if first and first[0] != digest:
         raise Conflict(f"idempotency key {quoted(key)} was used for other content")
     return first[1] if first else None
 
 
+class _Answers(NamedTuple):
+    """Those of one command, as it had them. They become rows only if they are not confirmed."""
+
+    serials: Sequence[int]  # Rising.
+    scope_prefix: str
+    writes: Sequence[Prepared]
+    outcomes: Sequence[object]  # Only bytes are remembered.
+    expires_ms: int
+
+
 @dataclass(slots=True)
-class _Client:
+class Client:
     """The serials of one SDK client."""
 
     db: sqlite3.Connection
     author: str
     id: str
-    confirmed_below: str = ""
-    highest: str = ""
+    confirmed_below: int = 0
+    highest: int = -1
     expires_ms: int = 0
-    unsaved: OrderedDict[str, _Remembered] = field(default_factory=OrderedDict)
+    unsaved: list[_Answers] = field(default_factory=list)
 
     def confirm(self, below: int) -> None:
-        self.confirmed_below = max(self.confirmed_below, serial_key(self.id, below))
-        while self.unsaved and next(iter(self.unsaved)) < self.confirmed_below:
-            self.unsaved.popitem(last=False)
+        if below > self.confirmed_below:
+            self.confirmed_below = below
+            self.unsaved = [each for each in self.unsaved if each.serials[-1] >= below]
 
-    def find(self, scope: str, key: str, command: Command, now_ms: int) -> bytes | None:
-        if key < self.confirmed_below:
+    def is_new(self, serial: int) -> bool:
+        """If so, every later one is too."""
+        return serial > self.highest and serial >= self.confirmed_below
+
+    def find(self, serial: int, scope: str, digest: bytes, now_ms: int) -> bytes | None:
+        if self.is_new(serial):
+            return None
+        key = serial_key(self.id, serial)
+        if serial < self.confirmed_below:
             raise Conflict(
                 f"the write with idempotency key {quoted(key)} has been answered already"
             )
-        if key > self.highest:
-            return None
-        name = f"{key} {scope}"
-        first = self.unsaved.get(name) or _stored(self.db, ("", self.author, name), now_ms)
-        return _answer(first, key, command)
+        self.save()  # A retry is rare, so only the table is searched.
+        return _answer(_stored(self.db, ("", self.author, f"{key} {scope}"), now_ms), key, digest)
 
-    def remember(self, scope: str, key: str, command: Command, answer: bytes, now_ms: int) -> None:
-        if key > self.highest:
-            self.highest = key
-        self.unsaved[f"{key} {scope}"] = command.fingerprint, answer, now_ms + IDEMPOTENCY_TTL_MS
+    def remember(
+        self,
+        serials: Sequence[int],
+        scope_prefix: str,
+        writes: Sequence[Prepared],
+        outcomes: Sequence[object],
+    ) -> None:
+        self.highest = max(self.highest, serials[-1])
+        self.unsaved.append(_Answers(serials, scope_prefix, writes, outcomes, self.expires_ms))
+        if len(self.unsaved) > _UNSAVED_COMMANDS:
+            self.save()
+
+    def save(self) -> None:
+        rows = [
+            (
+                "",
+                self.author,
+                f"{serial_key(self.id, serial)} {prefix}{name}",
+                digest,
+                answer,
+                expiry,
+            )
+            for serials, prefix, writes, outcomes, expiry in self.unsaved
+            for serial, (name, digest, _, _), answer in zip(serials, writes, outcomes, strict=True)
+            if serial >= self.confirmed_below and isinstance(answer, bytes)
+        ]
+        self.db.executemany(_SAVE, rows)
+        self.unsaved = []
 
 
 class IdempotencyKeys:
@@ -108,35 +149,40 @@ class IdempotencyKeys:
         for statement in _SCHEMA:
             db.execute(statement)
         self._unsaved: dict[tuple[str, str, str], _Remembered] = {}
-        self._clients: dict[tuple[str, str], _Client] = {}  # Those used since the last flush.
+        self._clients: dict[tuple[str, str], Client] = {}  # Those used since the last flush.
 
-    def for_key(
-        self, key: str, command: Command, entry_format: int, now_ms: int
-    ) -> "IdempotencyKeys | _Client":
-        """Where that key's answer is kept. This also takes the command's confirmation."""
-        if entry_format < FIRST_SERIAL_FORMAT or (client_id := client_id_in(key)) is None:
-            return self
+    def client(self, client_id: str, context: Context) -> Client:
+        """This also takes the command's confirmation."""
+        command, now_ms, _ = context
         owner = command.author, client_id
         if (client := self._clients.get(owner)) is None:
             query = (
                 "SELECT confirmed_below, highest FROM clients "
                 "WHERE author = ? AND client = ? AND expires_ms > ?"
             )
-            row = self._db.execute(query, (*owner, now_ms)).fetchone() or ("", "")
-            client = self._clients[owner] = _Client(self._db, *owner, *row)
+            row = self._db.execute(query, (*owner, now_ms)).fetchone() or ()
+            client = self._clients[owner] = Client(self._db, *owner, *row)
         client.expires_ms = now_ms + IDEMPOTENCY_TTL_MS
-        if below := command.confirmed_below:
-            client.confirm(below)
+        client.confirm(command.confirmed_below)
         return client
 
-    def find(self, scope: str, key: str, command: Command, now_ms: int) -> bytes | None:
+    def find(self, scope: str, key: str, context: Context) -> bytes | None:
         """The answer that the key's first use had."""
+        command, now_ms, entry_format = context
+        if entry_format >= FIRST_SERIAL_FORMAT and (pair := split_key(key)):
+            return self.client(pair[0], context).find(pair[1], scope, command.fingerprint, now_ms)
         row = scope, command.author, key
-        return _answer(self._unsaved.get(row) or _stored(self._db, row, now_ms), key, command)
+        first = self._unsaved.get(row) or _stored(self._db, row, now_ms)
+        return _answer(first, key, command.fingerprint)
 
-    def remember(self, scope: str, key: str, command: Command, answer: bytes, now_ms: int) -> None:
-        remembered = command.fingerprint, answer, now_ms + IDEMPOTENCY_TTL_MS
-        self._unsaved[scope, command.author, key] = remembered
+    def remember(self, scope: str, key: str, context: Context, answer: bytes) -> None:
+        command, now_ms, entry_format = context
+        if entry_format >= FIRST_SERIAL_FORMAT and (pair := split_key(key)):
+            write: Prepared = scope, command.fingerprint, b"", ()
+            self._clients[command.author, pair[0]].remember([pair[1]], "", [write], [answer])
+        else:
+            remembered = command.fingerprint, answer, now_ms + IDEMPOTENCY_TTL_MS
+            self._unsaved[scope, command.author, key] = remembered
 
     def flush_if_large(self) -> None:
         if len(self._unsaved) + 2 * len(self._clients) > _UNSAVED_ROWS:
@@ -146,17 +192,13 @@ class IdempotencyKeys:
         if not self._unsaved and not self._clients:
             return
         db, clients = self._db, self._clients.values()
-        rows = [row + remembered for row, remembered in self._unsaved.items()]
+        db.executemany(_SAVE, [row + remembered for row, remembered in self._unsaved.items()])
         for client in clients:
-            unconfirmed = (
-                each for each in client.unsaved.items() if each[0] > client.confirmed_below
-            )
-            rows += (("", client.author, name, *remembered) for name, remembered in unconfirmed)
-        db.executemany("REPLACE INTO idempotency_keys VALUES (NULL, ?, ?, ?, ?, ?, ?)", rows)
+            client.save()
         db.executemany(
             "DELETE FROM idempotency_keys WHERE id IN (SELECT id FROM idempotency_keys "
             f"WHERE scope = '' AND author = ? AND key >= ? AND key < ? LIMIT {_UNSAVED_ROWS})",
-            [(client.author, client.id, client.confirmed_below) for client in clients],
+            [(c.author, c.id, serial_key(c.id, c.confirmed_below)) for c in clients],
         )
         db.executemany(
             "REPLACE INTO clients VALUES (NULL, ?, ?, ?, ?, ?)",

@@ -1,16 +1,17 @@
 """The apply loop: gives each command in the log to its handler, once for each idempotency key."""
 
 import sqlite3
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from raftcast.cluster.proposals import Outcome
 from raftcast.core.errors import FatalError, RaftcastError
 from raftcast.core.rpcs import RPCS
-from raftcast.protos.log_pb2 import Command
+from raftcast.protos.log_pb2 import Command, Group
+from raftcast.state.groups import writes_in
 from raftcast.state.idempotency import IdempotencyKeys
 from raftcast.state.migrations import migrate
-from raftcast.state.operation import Context, Declined, Handler, Mutation, Subject
+from raftcast.state.operation import Context, Declined, Handler, Mutation, Subject, Write
 from raftcast.state.settings import Settings
 
 
@@ -20,9 +21,11 @@ class StateMachine:
     def __init__(self, subjects: Sequence[Subject], require_token: Callable[[str], None]) -> None:
         self._subjects, self._require_token = subjects, require_token
         self._mutations: dict[str | None, Mutation[Any]] = {}
+        self._writes: dict[str, Write[Any]] = {}
 
-    def register(self, handlers: Iterable[Handler[Any]]) -> None:
+    def register(self, handlers: Sequence[Handler[Any]]) -> None:
         self._mutations |= {each.kind: each for each in handlers if isinstance(each, Mutation)}
+        self._writes |= {each.rpc.name: each for each in handlers if isinstance(each, Write)}
 
     def migrate(self, db: sqlite3.Connection, from_format: int) -> None:
         migrate(db, from_format)
@@ -33,26 +36,58 @@ class StateMachine:
         for subject in self._subjects:
             subject.open(db, self.settings, log_time_ms)
 
-    def apply(self, encoded: bytes, entry_format: int) -> Outcome:
-        command, now = Command.FromString(encoded), self._log_time_ms
-        mutation, request = self._decode(command, entry_format)
+    def apply(self, encoded: bytes, entry_format: int) -> Outcome | list[Outcome]:
+        command = Command.FromString(encoded)
+        context, field = (
+            Context(command, self._log_time_ms, entry_format),
+            command.WhichOneof("kind"),
+        )
         try:
             if token_id := command.token_id:
                 self._require_token(token_id)
-            scope, key = mutation.idempotency(request)
-            if key:
-                keys = self._keys.for_key(key, command, entry_format, now)
-                if (first := keys.find(scope, key, command, now)) is not None:
+            if field != "group":
+                mutation, request = self._decode(command, field, entry_format)
+                scope, key = mutation.idempotency(request)
+                if key and (first := self._keys.find(scope, key, context)) is not None:
                     return first + mutation.repeat_fields
-            plan = mutation.plan(request, Context(command, now, entry_format))
+                plan = mutation.plan(request, context)
         except Declined as declined:
             return declined.answer.SerializeToString()
         except RaftcastError as refusal:
             return refusal
-        answer = mutation.commit(plan) or b""  # If this raises, the node ends.
+        # If what follows raises, the node ends.
+        if field == "group":
+            return self._apply_group(command.group, context)
+        answer = mutation.commit(plan) or b""
         if key:
-            keys.remember(scope, key, command, answer, now)
+            self._keys.remember(scope, key, context, answer)
         return answer
+
+    def _apply_group(self, group: Group, context: Context) -> list[Outcome]:
+        operation, client = self._writes[group.method], self._keys.client(group.client, context)
+        serials, writes, prefix = group.serials[:], writes_in(group), operation.rpc.scope_prefix
+
+        def apply_new(start: int, end: int) -> list[Outcome]:
+            outcomes = operation.apply_group(writes[start:end], context)
+            client.remember(serials[start:end], prefix, writes[start:end], outcomes)
+            return [
+                o.answer.SerializeToString() if isinstance(o, Declined) else o for o in outcomes
+            ]
+
+        outcomes: list[Outcome] = []
+        for index, (name, digest, _, _) in enumerate(writes):
+            if client.is_new(serials[index]):  # Only a retry's first writes are not.
+                return outcomes + apply_new(index, len(writes))
+            try:
+                first = client.find(serials[index], prefix + name, digest, context.log_time_ms)
+            except RaftcastError as refusal:
+                outcomes.append(refusal)
+            else:
+                if first is None:
+                    outcomes += apply_new(index, index + 1)
+                else:
+                    outcomes.append(first + operation.repeat_fields)
+        return outcomes
 
     def pass_time(self, log_time_ms: int) -> None:
         self._log_time_ms = log_time_ms
@@ -83,8 +118,9 @@ class StateMachine:
         for subject in self._subjects:
             subject.on_settings_changed(self._log_time_ms)
 
-    def _decode(self, command: Command, entry_format: int) -> tuple[Mutation[Any], Any]:
-        field = command.WhichOneof("kind")
+    def _decode(
+        self, command: Command, field: str | None, entry_format: int
+    ) -> tuple[Mutation[Any], Any]:
         kind = command.call.method if field == "call" else field
         if not field or kind not in self._mutations:
             raise FatalError("the log holds a command from a later release: upgrade this node")

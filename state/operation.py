@@ -12,7 +12,7 @@ import abc
 import random
 import re
 import sqlite3
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from types import ModuleType
 from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar
@@ -26,6 +26,7 @@ from raftcast.core.names import quoted
 from raftcast.core.rpcs import RPCS
 from raftcast.delivery.subscription import Cursor
 from raftcast.protos.log_pb2 import Command, Invocation
+from raftcast.state.groups import Prepared
 from raftcast.state.settings import Settings
 
 S = TypeVar("S")
@@ -182,10 +183,24 @@ class Write(Operation[S], Mutation[S]):
         call = Invocation(method=self.rpc.name, request=request.SerializeToString())
         return Command(fingerprint=fingerprint, call=call)
 
+    def key_in(self, _request: Any, /) -> str:
+        """For a request that may be prepared. Other writes need not say."""
+        return ""
+
     def idempotency(self, request: Any, /) -> tuple[str, str]:
         if not self.rpc.is_idempotent:
             return "", ""
         return self.rpc.idempotency_scope(request), request.idempotency_key
+
+    def prepare(self, _request: Any, _caller: Caller, /) -> Prepared | None:
+        """In place of `check`, for a request so simple that it can join a group."""
+        return None
+
+    def apply_group(
+        self, _writes: Sequence[Prepared], _context: Context, /
+    ) -> Sequence[Outcome | Declined]:
+        """In place of `plan` and `commit`, and with the same effect, for each write in turn."""
+        raise NotImplementedError
 
     def local_fields(self, _request: Any, _caller: Caller, /) -> bytes:
         """Added to the answer by the node that took the request, and kept out of the state."""

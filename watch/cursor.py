@@ -15,9 +15,8 @@ from raftcast.protos.watch_pb2 import (
     WatchRequest,
     WatchResponse,
 )
-from raftcast.watch.documents import Documents
+from raftcast.watch.documents import Documents, Span
 from raftcast.watch.read_cache import CachedRead
-from raftcast.watch.recent import Span
 from raftcast.watch.tables import Document, document_name
 from raftcast.watch.versions import require_listed_keys
 
@@ -26,14 +25,16 @@ def is_resume(request: WatchRequest) -> bool:
     return bool(request.after_version or request.epoch)
 
 
-def _encode(run: Span, after_version: int, prefix: str, accepts_removed: bool) -> tuple[bytes, int]:
+def _encode(
+    span: Span, after_version: int, prefix: str, accepts_removed: bool
+) -> tuple[bytes, int]:
     """Return the notice and the number of versions in it."""
     if not prefix:
-        changes = run.encoded + number_field(Changes.VERSION_FIELD_NUMBER, run.last_version)
+        changes = span.encoded + number_field(Changes.VERSION_FIELD_NUMBER, span.last_version)
         notice = message_field(WatchResponse.CHANGES_FIELD_NUMBER, changes)
-        return notice, run.last_version - after_version
-    response = WatchResponse(changes=Changes(version=run.last_version))
-    for change in Changes.FromString(run.encoded).changes:
+        return notice, span.last_version - after_version
+    response = WatchResponse(changes=Changes(version=span.last_version))
+    for change in Changes.FromString(span.encoded).changes:
         changed = {key: change.changed[key] for key in change.changed if key.startswith(prefix)}
         deleted = [key for key in change.deleted if key.startswith(prefix)]
         if changed or deleted or (change.removed and accepts_removed):
@@ -43,13 +44,13 @@ def _encode(run: Span, after_version: int, prefix: str, accepts_removed: bool) -
             response.changes.changes.append(change)
     if not response.changes.changes:
         # The watcher must still learn how far it is, or pruning would overtake its cursor.
-        return _keepalive(run.last_version), 0
+        return _keepalive(span.last_version), 0
     return response.SerializeToString(), len(response.changes.changes)
 
 
-def _before_omitted_keys(run: Span, document: Document) -> Span:
-    """Cut the run before the first delete whose keys are omitted. Raises if it starts with one."""
-    changes = Changes.FromString(run.encoded).changes
+def _before_omitted_keys(span: Span, document: Document) -> Span:
+    """Cut the span before the first delete whose keys are omitted. Raises if it starts with one."""
+    changes = Changes.FromString(span.encoded).changes
     require_listed_keys(document, changes[0])
     listed = list(itertools.takewhile(lambda change: not change.keys_omitted, changes))
     return Span(Changes(changes=listed).SerializeToString(), listed[-1].version)
@@ -121,11 +122,11 @@ class WatchCursor:
         accepts_removed = self._accepts_removed or document.last_removal <= self._version
         key = self.topic, self._version, self._prefix, accepts_removed
         if (cached := self._documents.cache.find(key, document.version)) is None:
-            run = self._documents.run_after(self.topic, self._version)
+            span = self._documents.span_after(self.topic, self._version)
             if not accepts_removed:
-                run = _before_omitted_keys(run, document)
-            notice, events = _encode(run, self._version, self._prefix, accepts_removed)
-            cached = CachedRead(Reading([notice], events, len(run.encoded)), run.last_version)
+                span = _before_omitted_keys(span, document)
+            notice, events = _encode(span, self._version, self._prefix, accepts_removed)
+            cached = CachedRead(Reading([notice], events, len(span.encoded)), span.last_version)
             self._documents.cache.add(key, cached)
         reading, self._version = cached
         return reading

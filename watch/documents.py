@@ -1,21 +1,35 @@
 """The state of documents: their tables, and the recent versions in memory."""
 
 import sqlite3
-from typing import Protocol
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple, Protocol
 
+from raftcast.cluster.proposals import Outcome
 from raftcast.core import limits
-from raftcast.core.errors import InternalError
+from raftcast.core.errors import InternalError, LimitExceeded
+from raftcast.core.wire import field_header, number_tag, varint
 from raftcast.delivery.subscription import HistoryGoneError
 from raftcast.delivery.table import SubscriptionTable
+from raftcast.protos.watch_pb2 import Change, Changes, PublishResponse
+from raftcast.state.groups import Prepared
 from raftcast.state.operation import Subject
 from raftcast.state.settings import Settings
 from raftcast.watch.read_cache import ReadCache
-from raftcast.watch.recent import RecentEvents, Span, encode_for_run
+from raftcast.watch.recent import RecentEvents
 from raftcast.watch.retention import Retention
 from raftcast.watch.tables import Document, Tables, document_name
-from raftcast.watch.versions import Draft
+from raftcast.watch.versions import Draft, check_size
 
-_RUN_VERSIONS = 1000
+_SPAN_VERSIONS = 1000
+_VERSION_TAG = number_tag(Change.VERSION_FIELD_NUMBER)
+assert number_tag(PublishResponse.VERSION_FIELD_NUMBER) == _VERSION_TAG
+
+
+class Span(NamedTuple):
+    """Consecutive versions, encoded as the `changes` of a Changes message."""
+
+    encoded: bytes
+    last_version: int
 
 
 class _Named(Protocol):
@@ -48,13 +62,42 @@ class Documents(Subject):
         document = draft.document
         document.key_count, document.content_bytes = draft.key_count, draft.content_bytes
         if draft.removed_ms is None:
-            self.tables.add_version(document, draft.change, draft.cells)
+            self.tables.add_version(document, draft.change, draft.sizes)
         else:
             self.tables.add_removal(document, draft.change, draft.removed_ms)
-        self._retention.after_publish(document, len(draft.cells), len(draft.change))
+        self._retention.after_publish(document, len(draft.sizes), len(draft.change))
         self.recent.add(document.name, document.version, draft.change)
         self._changed[document.name] = None
         self.versions_made += 1
+
+    def add_prepared(self, writes: Sequence[Prepared]) -> list[Outcome]:
+        """Publishes that only set keys. A change and an answer both begin with the version."""
+        tables, recent, changed = self.tables, self.recent, self._changed
+        after_publish, outcomes = self._retention.after_publish, list[Outcome]()
+        for name, _, body, sizes in writes:
+            document = tables.find(name)
+            key_count, content_bytes = document.key_count, document.content_bytes
+            for key, size in sizes:
+                if (old_size := tables.value_size(document, key)) is None:
+                    key_count, old_size = key_count + 1, -len(key.encode())
+                content_bytes += size - old_size
+            try:
+                check_size(key_count, content_bytes)
+            except LimitExceeded as refusal:
+                outcomes.append(refusal)
+                continue
+            document.key_count, document.content_bytes = key_count, content_bytes
+            outcomes.append(numbered := _VERSION_TAG + varint(version := document.version + 1))
+            tables.add_version(document, change := numbered + body, sizes)
+            after_publish(document, len(sizes), len(change))
+            recent.add(name, version, change)
+            changed[name] = None
+            self.versions_made += 1
+        return outcomes
+
+    def end_entry(self) -> None:
+        self.recent.trim()
+        self.tables.flush_if_large()
 
     def pass_time(self, log_time_ms: int) -> None:
         self._retention.catch_up(log_time_ms)
@@ -83,16 +126,26 @@ class Documents(Subject):
             or self.recent.holds(name, after_version + 1)
         )
 
-    def run_after(self, name: str, after_version: int) -> Span:
+    def span_after(self, name: str, after_version: int) -> Span:
         first = after_version + 1
         if self.recent.holds(name, first):
-            return self.recent.run_from(name, first)
+            return _span(self.recent.starting_at(name, first), after_version)
         document = self.tables.find(name)
         if not document.retains(first):
             raise HistoryGoneError(f"version {first} has been pruned")
         rows = self.tables.changes(
-            document, first, _RUN_VERSIONS, limits.RUN_BYTES, newest_first=False
+            document, first, _SPAN_VERSIONS, limits.RUN_BYTES, newest_first=False
         )
         if not rows or rows[-1][0] != after_version + len(rows):
             raise InternalError(f"the version chain of {name} has a gap after {after_version}")
-        return Span(b"".join(encode_for_run(change) for _, change in rows), rows[-1][0])
+        return _span((change for _, change in rows), after_version)
+
+
+def _span(changes: Iterable[bytes], after_version: int) -> Span:
+    parts: list[bytes] = []
+    size = 0
+    for change in changes:
+        parts += field_header(Changes.CHANGES_FIELD_NUMBER, len(change)), change
+        if (size := size + len(change)) >= limits.RUN_BYTES:
+            break
+    return Span(b"".join(parts), after_version + len(parts) // 2)

@@ -1,9 +1,11 @@
 """The operations on documents."""
 
+import functools
 import re
-from functools import partial
+from collections.abc import Sequence
 
 from raftcast.access.grants import READ
+from raftcast.cluster.proposals import Outcome
 from raftcast.core import limits
 from raftcast.core.errors import LimitExceeded, Unavailable, ValidationError, VersionPruned
 from raftcast.core.names import check_document, check_idempotency_key, check_number, check_text
@@ -11,6 +13,7 @@ from raftcast.core.values import check_change, parse_value, value_of
 from raftcast.core.wire import message_field, number_field
 from raftcast.protos.log_pb2 import Command
 from raftcast.protos.watch_pb2 import (
+    Change,
     DeleteRequest,
     GetRequest,
     GetResponse,
@@ -23,11 +26,13 @@ from raftcast.protos.watch_pb2 import (
     RollbackRequest,
     WatchRequest,
 )
+from raftcast.state.groups import Prepared
 from raftcast.state.idempotency import fingerprint
 from raftcast.state.operation import Caller, Context, Read, Stream, Write
 from raftcast.state.paging import check_listing
 from raftcast.watch.cursor import WatchCursor, is_resume
 from raftcast.watch.documents import Documents
+from raftcast.watch.tables import document_name
 from raftcast.watch.versions import (
     Draft,
     VersionRequest,
@@ -41,6 +46,14 @@ from raftcast.watch.versions import (
 )
 
 _PAGE_TOKEN = re.compile(r"(?P<epoch>\w*)/(?P<version>[0-9]{1,18})/(?P<key>.+)", re.DOTALL)
+# A group holds each key twice, and must still fit in an entry.
+_GROUPED_KEYS = 16
+_GROUPED_KEY_BYTES = 256
+
+
+@functools.lru_cache(1)
+def _epoch_field(epoch: str) -> bytes:
+    return message_field(PublishResponse.EPOCH_FIELD_NUMBER, epoch.encode())
 
 
 class _NewVersion(Write[Documents]):
@@ -58,19 +71,47 @@ class _NewVersion(Write[Documents]):
         return number_field(PublishResponse.VERSION_FIELD_NUMBER, draft.document.version)
 
     def local_fields(self, _request: VersionRequest, caller: Caller) -> bytes:
-        return message_field(PublishResponse.EPOCH_FIELD_NUMBER, caller.host.epoch.encode())
+        return _epoch_field(caller.host.epoch)
 
 
 class Publish(_NewVersion):
     def check(self, request: PublishRequest, caller: Caller) -> Command:
+        values = request.set
+        return self.command(request, self._check(request, caller, {k: values[k] for k in values}))
+
+    def _check(self, request: PublishRequest, caller: Caller, changed: dict[str, str]) -> bytes:
+        """Return its fingerprint."""
         self.check_common(request, caller)
-        changed, deleted = dict(request.set), sorted(set(request.delete))
-        check_change(changed, request.delete)
+        check_change(changed, listed := request.delete[:])
+        deleted = sorted(set(listed)) if listed else ()
         parts = ["publish", request.comment, str(len(deleted)), *deleted]
         for key, text in sorted(changed.items()):
             parse_value(value_of(key), text)
             parts += key, text
-        return self.command(request, fingerprint(parts))
+        return fingerprint(parts)
+
+    def key_in(self, request: PublishRequest) -> str:
+        return request.idempotency_key
+
+    def prepare(self, request: PublishRequest, caller: Caller) -> Prepared | None:
+        if (
+            request.delete
+            or request.HasField("if_version")
+            or len(values := request.set) > _GROUPED_KEYS
+        ):
+            return None
+        changed = {key: values[key] for key in values}
+        if len("".join(changed).encode()) > _GROUPED_KEY_BYTES:
+            return None
+        digest = self._check(request, caller, changed)
+        author, time_ms = caller.principal.identity, caller.host.clock.unix_ms()
+        change = Change(author=author, time_ms=time_ms, comment=request.comment, changed=changed)
+        sizes = [(key, len(text.encode())) for key, text in changed.items()]
+        name = document_name(request.project, request.branch)
+        return name, digest, change.SerializeToString(deterministic=True), sizes
+
+    def apply_group(self, writes: Sequence[Prepared], _context: Context) -> Sequence[Outcome]:
+        return self.state.add_prepared(writes)
 
     def plan(self, request: PublishRequest, context: Context) -> Draft:
         require_current(document := self.state.named_in(request), request)
@@ -169,7 +210,9 @@ class ListDocuments(Read[Documents]):
         check_listing(request)
 
     def read(self, request: ListDocumentsRequest, caller: Caller) -> ListDocumentsResponse:
-        rows, next_token = self.state.tables.listed(request, partial(caller.principal.may, READ))
+        rows, next_token = self.state.tables.listed(
+            request, functools.partial(caller.principal.may, READ)
+        )
         response = ListDocumentsResponse(next_page_token=next_token)
         for name, version, keys, size in rows:
             project, _, branch = name.partition("/")

@@ -1,64 +1,21 @@
-"""The newest events of all documents, in memory, already in the form in which they are sent."""
+"""The newest changes of all documents, in memory, each encoded as it is sent."""
 
-import bisect
 from collections import deque
-from typing import NamedTuple
+from collections.abc import Iterator
 
 from raftcast.core import limits
 from raftcast.core.errors import FatalError
-from raftcast.core.wire import message_field
-from raftcast.protos.watch_pb2 import Changes
-
-
-class Span(NamedTuple):
-    """Consecutive versions, encoded as the `changes` of a Changes message."""
-
-    encoded: bytes
-    last_version: int
-
-
-def encode_for_run(change: bytes) -> bytes:
-    return message_field(Changes.CHANGES_FIELD_NUMBER, change)
 
 
 class _Tail:
-    """One document's events end to end, so that any run of them is a single slice."""
+    """One document's changes. The first `evicted` are empty, until they are half of the list."""
 
-    __slots__ = ("buffer", "evicted", "first_version", "name", "offsets")
+    __slots__ = ("changes", "evicted", "name", "next_version")
 
-    def __init__(self, name: str, first_version: int) -> None:
-        self.name, self.first_version = name, first_version
-        self.buffer = bytearray()
-        # Where each event starts and the last one ends. The first `evicted` are no longer used.
-        self.offsets = [0]
+    def __init__(self, name: str, next_version: int) -> None:
+        self.name, self.next_version = name, next_version
+        self.changes: list[bytes] = []
         self.evicted = 0
-
-    @property
-    def next_version(self) -> int:
-        return self.first_version + len(self.offsets) - 1 - self.evicted
-
-    def append(self, event: bytes) -> None:
-        self.buffer += event
-        self.offsets.append(self.offsets[-1] + len(event))
-
-    def evict(self) -> int:
-        size = self.offsets[self.evicted + 1] - self.offsets[self.evicted]
-        del self.buffer[:size]
-        self.first_version += 1
-        self.evicted += 1
-        if 2 * self.evicted > len(self.offsets):
-            del self.offsets[: self.evicted]
-            self.evicted = 0
-        return size
-
-    def run_from(self, version: int) -> Span:
-        offsets, origin = self.offsets, self.offsets[self.evicted]
-        start = self.evicted + version - self.first_version
-        end = bisect.bisect_left(
-            offsets, offsets[start] + limits.RUN_BYTES, start, len(offsets) - 1
-        )
-        encoded = bytes(self.buffer[offsets[start] - origin : offsets[end] - origin])
-        return Span(encoded, version + end - start - 1)
 
 
 class RecentEvents:
@@ -69,23 +26,38 @@ class RecentEvents:
         self._size = 0
 
     def add(self, name: str, version: int, change: bytes) -> None:
-        tail = self._tails.get(name) or self._tails.setdefault(name, _Tail(name, version))
+        """`trim` must follow, before anything is read."""
+        if (tail := self._tails.get(name)) is None:
+            tail = self._tails[name] = _Tail(name, version)
         if version != tail.next_version:
             raise FatalError(f"version {version} of {name} came in place of {tail.next_version}")
-        event = encode_for_run(change)
-        tail.append(event)
+        tail.next_version = version + 1
+        tail.changes.append(change)
         self._arrivals.append(tail)
-        self._size += len(event)
-        while len(self._arrivals) > self._max_events or self._size > limits.RECENT_EVENTS_BYTES:
-            oldest = self._arrivals.popleft()
-            self._size -= oldest.evict()
-            if not oldest.buffer:
-                del self._tails[oldest.name]
+        self._size += len(change)
+
+    def trim(self) -> None:
+        arrivals, size = self._arrivals, self._size
+        while len(arrivals) > self._max_events or size > limits.RECENT_EVENTS_BYTES:
+            tail = arrivals.popleft()
+            changes, index = tail.changes, tail.evicted
+            size -= len(changes[index])
+            changes[index] = b""
+            tail.evicted = index = index + 1
+            if 2 * index >= len(changes):
+                del changes[:index]
+                tail.evicted = 0
+                if not changes:
+                    del self._tails[tail.name]
+        self._size = size
 
     def holds(self, name: str, version: int) -> bool:
         """If so, it holds every later version too."""
         tail = self._tails.get(name)
-        return tail is not None and tail.first_version <= version < tail.next_version
+        return (
+            tail is not None and 0 < tail.next_version - version <= len(tail.changes) - tail.evicted
+        )
 
-    def run_from(self, name: str, version: int) -> Span:
-        return self._tails[name].run_from(version)
+    def starting_at(self, name: str, version: int) -> Iterator[bytes]:
+        tail = self._tails[name]
+        return map(tail.changes.__getitem__, range(version - tail.next_version, 0))

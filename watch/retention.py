@@ -19,9 +19,9 @@ class Retention:
         older = document.version - document.oldest_version
         if older >= max_versions or document.history_bytes > max_bytes or document.overdue:
             self._prune(document, 4 * pruning_work(key_count, size), max_versions, max_bytes)
+            self._tables.flush_if_large()
         if document.last_removal:
             self._sweep(4 * pruning_work(key_count, size))
-        self._tables.flush_if_large()
 
     def on_settings_changed(self, log_time_ms: int) -> None:
         self._read_bounds()

@@ -9,7 +9,7 @@ import contextlib
 import itertools
 import operator
 import sqlite3
-from collections.abc import Callable, Generator, Iterable, Mapping
+from collections.abc import Callable, Generator, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -59,7 +59,8 @@ def document_name(project: str, branch: str) -> str:
 class _Unsaved:
     changes: list[bytes] = field(default_factory=list)
     positions: list[int] = field(default_factory=list)
-    cells: dict[str, Cell] = field(default_factory=dict)
+    # For each key, the last of those versions to change it, and the size of its value.
+    keys: dict[str, tuple[int, int | None]] = field(default_factory=dict)
     size: int = 0
     # Once a version has been pruned, those that are next in its run, last first.
     prunable: list[bytes] | None = None
@@ -92,6 +93,13 @@ class Document:
         first = self.version + 1 - len(unsaved.changes)
         return Run(self.id, first, unsaved.changes, self.cell_set, unsaved.positions)
 
+    def unsaved_cells(self) -> dict[str, Cell]:
+        """Only the changes that were the last for some key are decoded."""
+        if not self.unsaved:
+            return {}
+        versions = sorted({version for version, _ in self.unsaved.keys.values()})
+        return changed_cells(self.unsaved.changes[each - self.version - 1] for each in versions)
+
 
 class Tables:
     def __init__(self, db: sqlite3.Connection) -> None:
@@ -123,14 +131,14 @@ class Tables:
         return [newer(self._unsaved[r[0]]) if r[0] in self._unsaved else r for r in rows], token
 
     def value_size(self, document: Document, key: str) -> int | None:
-        if document.unsaved and (cell := document.unsaved.cells.get(key)):
-            return None if cell[1] is None else len(cell[1])
+        if document.unsaved and (last := document.unsaved.keys.get(key)):
+            return last[1]
         return self.cells.size(document.cell_set, key, document.version)
 
     def content(self, document: Document, version: int) -> Content:
         """For a version that is retained. At most one run is replayed, and not its last change."""
         if version in (0, document.version):
-            unsaved = document.unsaved.cells if version and document.unsaved else {}
+            unsaved = document.unsaved_cells() if version else {}
             return Content(self.cells, document.cell_set, version, unsaved)
         run = self._run_holding(document, version)
         if version == run.last_version:
@@ -186,7 +194,7 @@ class Tables:
         self._db.execute("UPDATE next_position SET position = ?", (self._next_position,))
 
     def add_version(
-        self, document: Document, change: bytes, values: Mapping[str, bytes | None]
+        self, document: Document, change: bytes, sizes: Sequence[tuple[str, int | None]]
     ) -> None:
         if document.version == document.last_removal:
             self._create(document)
@@ -196,11 +204,10 @@ class Tables:
         if self._next_position:
             unsaved.positions.append(self._next_position)
             self._next_position += 1
-        cells, size = unsaved.cells, len(change)
-        self._unsaved_rows -= len(cells)
-        for key, value in values.items():
-            cells[key] = version, value
-        self._unsaved_rows += len(cells)
+        keys, size = unsaved.keys, len(change)
+        for key, value_size in sizes:
+            self._unsaved_rows += key not in keys
+            keys[key] = version, value_size
         self._unsaved_bytes += size
         document.history_bytes += size
         unsaved.size += size
@@ -210,7 +217,7 @@ class Tables:
     def add_removal(self, document: Document, change: bytes, log_time_ms: int) -> None:
         self._save_runs([document])
         document.cell_set = -self._next_position
-        self.add_version(document, change, {})
+        self.add_version(document, change, ())
         document.last_removal, document.removed_ms = document.version, log_time_ms
         self._save_existence(document)
 
@@ -293,9 +300,9 @@ class Tables:
     def _save_runs(self, documents: Iterable[Document]) -> None:
         changed = [(d, d.unsaved) for d in documents if d.unsaved and d.unsaved.changes]
         self._runs.add(document.unsaved_run() for document, _ in changed)
-        self.cells.add((document.cell_set, unsaved.cells) for document, unsaved in changed)
+        self.cells.add((document.cell_set, document.unsaved_cells()) for document, _ in changed)
         for _, unsaved in changed:
-            unsaved.changes, unsaved.positions, unsaved.cells, unsaved.size = [], [], {}, 0
+            unsaved.changes, unsaved.positions, unsaved.keys, unsaved.size = [], [], {}, 0
 
     def _free_pruned_runs(self, document: Document) -> None:
         oldest = document.oldest_version

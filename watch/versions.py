@@ -19,7 +19,7 @@ _SHORT_READ_BYTES = 2 * limits.MIB
 class Draft(NamedTuple):
     document: Document
     change: bytes  # Encoded as it is sent.
-    cells: dict[str, bytes | None]  # None deletes a key.
+    sizes: list[tuple[str, int | None]]  # Of the values that it sets. None deletes a key.
     key_count: int
     content_bytes: int
     removed_ms: int | None = None  # For a delete, the log time.
@@ -71,7 +71,7 @@ def draft_version(
     comment: str,
 ) -> Draft:
     change = _next_change(document, context, comment)
-    cells: dict[str, bytes | None] = {}
+    sizes: list[tuple[str, int | None]] = []
     key_count, content_bytes = document.key_count, document.content_bytes
     for key in sorted(values):
         value, key_bytes = values[key], len(key.encode())
@@ -83,16 +83,20 @@ def draft_version(
             key_count += 1
             content_bytes += key_bytes + len(value)
             change.changed[key] = value.decode()
-            cells[key] = value
+            sizes.append((key, len(value)))
         elif old_size is not None:
             change.deleted.append(key)
-            cells[key] = None
+            sizes.append((key, None))
+    check_size(key_count, content_bytes)
+    encoded = change.SerializeToString(deterministic=True)
+    return Draft(document, encoded, sizes, key_count, content_bytes)
+
+
+def check_size(key_count: int, content_bytes: int) -> None:
     if key_count > limits.MAX_DOCUMENT_KEYS:
         raise LimitExceeded(f"a document is limited to {limits.MAX_DOCUMENT_KEYS:,} keys")
     if content_bytes > limits.MAX_DOCUMENT_BYTES:
         raise LimitExceeded(f"a document is limited to {limits.MAX_DOCUMENT_BYTES:,} bytes")
-    encoded = change.SerializeToString(deterministic=True)
-    return Draft(document, encoded, cells, key_count, content_bytes)
 
 
 def draft_removal(tables: Tables, document: Document, context: Context, comment: str) -> Draft:
@@ -101,7 +105,7 @@ def draft_removal(tables: Tables, document: Document, context: Context, comment:
     change.removed, change.keys_omitted = True, keys is None
     change.deleted.extend(keys or ())
     encoded = change.SerializeToString(deterministic=True)
-    return Draft(document, encoded, {}, 0, 0, context.log_time_ms)
+    return Draft(document, encoded, [], 0, 0, context.log_time_ms)
 
 
 def difference_to(tables: Tables, document: Document, version: int) -> dict[str, bytes | None]:

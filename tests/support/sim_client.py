@@ -6,7 +6,7 @@ import math
 from collections import defaultdict
 
 from raftcast.core.errors import RaftcastError, error_from_code
-from raftcast.protos.session_pb2 import Request, Response
+from raftcast.protos.session_pb2 import ClientFrame, Request, Response
 from raftcast.protos.watch_pb2 import DeleteRequest, PublishRequest, PublishResponse, WatchRequest
 from raftcast.server.session import Session
 
@@ -110,7 +110,10 @@ class SimClient:
     def send(self, *requests):
         for request in requests:
             request.id = next(self._ids)
-        self.session.handle(requests)
+        if self._member.is_old:
+            self.session.handle(requests)
+        else:
+            self.session.handle_frame(ClientFrame(requests=requests).SerializeToString())
         return [Call(self, request.id) for request in requests]
 
     def call(self, kind, **fields):

@@ -435,4 +435,5 @@ def test_recent_events_are_capped_in_bytes():
     recent = RecentEvents(10_000)
     for version in through(40):
         recent.add("shop/prod", version, bytes(limits.MIB - 100))
+    recent.trim()
     assert [v for v in through(40) if recent.holds("shop/prod", v)] == through(40, 25)

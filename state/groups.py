@@ -1,0 +1,40 @@
+"""Runs of simple writes, which share one command so that apply does its overhead once for all."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from raftcast.protos.log_pb2 import Group
+
+# The document or room, the fingerprint, the encoded body, and each key with its value's size.
+Prepared = tuple[str, bytes, bytes, Sequence[tuple[str, int]]]
+
+
+@dataclass(slots=True)
+class GroupBuilder:
+    method: str
+    client: str
+    confirmed_below: int = 0
+    serials: list[int] = field(default_factory=list)
+    writes: list[Prepared] = field(default_factory=list)
+
+    def fill(self, group: Group) -> None:
+        names, fingerprints, bodies, keys = zip(*self.writes, strict=True)
+        group.method, group.client = self.method, self.client
+        group.serials.extend(self.serials)
+        group.names.extend(names)
+        group.fingerprints.extend(fingerprints)
+        group.bodies.extend(bodies)
+        group.key_counts.extend(map(len, keys))
+        if sized := list(itertools.chain.from_iterable(keys)):
+            texts, sizes = zip(*sized, strict=True)
+            group.keys.extend(texts)
+            group.value_sizes.extend(sizes)
+
+
+def writes_in(group: Group) -> list[Prepared]:
+    sized, counts = list(zip(group.keys[:], group.value_sizes[:], strict=True)), group.key_counts[:]
+    keys = [
+        sized[end - n : end] for n, end in zip(counts, itertools.accumulate(counts), strict=True)
+    ]
+    return list(zip(group.names[:], group.fingerprints[:], group.bodies[:], keys, strict=True))
