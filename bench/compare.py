@@ -13,6 +13,7 @@ from typing import NamedTuple
 from raftcast.cli.output import say, say_table
 
 from process_stats import describe_machine
+from systems.bare import Bare
 from systems.base import System
 from systems.etcd import Etcd
 from systems.jetstream import JetStream
@@ -36,6 +37,7 @@ PEERS: dict[str, list[type[System]]] = {
     "stream_memory": [],
 }
 _WITHOUT_THE_SDK = "broadcast", "stream_memory"
+_WITHOUT_A_FLOOR = "failover", "memory", "stream_memory"
 
 
 class Column(NamedTuple):
@@ -68,7 +70,7 @@ def report(figures: dict[str, Figure], columns: list[Column], has_peers: bool) -
             if is_judged
             else ""
         )
-        values = map(shown, [*figure[: len(columns)], advantage(name, figure)])
+        values = map(shown, [*figure[:4], *figure.others, advantage(name, figure)])
         rows.append([row.title, *values, row.target, verdict])
     say_table(rows)
 
@@ -81,6 +83,7 @@ def main() -> None:
     parser.add_argument(
         "--release", metavar="PYTHON", help="also measure the release installed there"
     )
+    parser.add_argument("--floor", action="store_true", help="also measure a bare prototype")
     parser.add_argument("--chart", type=Path, help="where to write a picture of the ratios")
     options = parser.parse_args()
 
@@ -92,22 +95,25 @@ def main() -> None:
         say(f"{system.name} {system.version()} {system.durability}.")
     say("All clients are Python, which limits the delivery rates: compare server CPU too.", "")
     columns += [Column("Last release", Raftcast, options.release)] if options.release else []
+    columns += [Column(Bare.name, Bare)] if options.floor else []
     results: dict[str, dict[Column, list[float]]] = defaultdict(lambda: defaultdict(list))
     for run in range(1, options.runs + 1):
         for scenario in options.only:
             systems = [Raftcast, *([] if options.no_peers else PEERS[scenario])]
             systems += [] if scenario in _WITHOUT_THE_SDK else [RaftcastWebSocket]
+            systems += [] if scenario in _WITHOUT_A_FLOOR else [Bare]
             for column in (column for column in columns if column.system in systems):
                 measured = measure(scenario, column)
                 for name, value in measured.items():
                     results[name][column].append(value)
                 listed = ", ".join(f"{name} {shown(value)}" for name, value in measured.items())
                 print(f"run {run}, {column.title}: {listed}", file=sys.stderr)
-    figures = {
-        name: Figure(*(statistics.median(results[name][each] or [math.nan]) for each in columns))
+    medians = {
+        name: [statistics.median(results[name][each] or [math.nan]) for each in columns]
         for name in ROWS
         if name in results
     }
+    figures = {name: Figure(*row[:4], tuple(row[4:])) for name, row in medians.items()}
     report(figures, columns, not options.no_peers)
     if options.chart and not options.no_peers:
         import chart

@@ -17,7 +17,7 @@ from raftcast.client import AsyncClient, VersionPruned
 from process_stats import describe_machine, peak_resident_mib
 from systems.base import VALUE, Running
 from systems.ours import PROJECT, Raftcast, client_of, describe, local_cluster
-from watchers import clients, watching
+from watchers import spread, watching
 
 DOCUMENT = PROJECT, "large"
 
@@ -50,7 +50,7 @@ async def pipelined(calls: Iterable[Awaitable[object]], in_flight: int = 512) ->
 
 
 async def subscribers(trial: Trial, size: int) -> None:
-    audience = clients(100, ["one"] * (size // 100))
+    audience = spread(100, ["one"] * (size // 100))
     async with watching(Raftcast, trial.running, audience, 20, time_all=False) as arrivals:  # noqa: SIM117
         async with trial.timed("fan out 20 versions"):
             await pipelined(trial.client.publish(PROJECT, "one", {"key": VALUE}) for _ in range(20))

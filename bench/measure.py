@@ -11,11 +11,12 @@ import harness
 
 # isort: split
 import scenarios
+from systems.bare import Bare
 from systems.etcd import Etcd
 from systems.jetstream import JetStream
 from systems.ours import Raftcast, RaftcastWebSocket
 
-SYSTEMS = {each.name: each for each in (Raftcast, RaftcastWebSocket, Etcd, JetStream)}
+SYSTEMS = {each.name: each for each in (Raftcast, RaftcastWebSocket, Etcd, JetStream, Bare)}
 
 
 async def measure(scenario: str, name: str) -> scenarios.Figures:

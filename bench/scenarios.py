@@ -19,6 +19,7 @@ from raftcast.protos.watch_pb2_grpc import WatchServiceStub
 import sockets
 from harness import in_workers
 from process_stats import cpu_seconds, resident_mib
+from systems.bare import Bare
 from systems.base import VALUE, Running, System, clients_on_all
 from systems.ours import PROJECT, Raftcast, client_of
 from watchers import Client, spread, watching
@@ -201,6 +202,12 @@ async def broadcast(system: type[System], cluster: Running) -> Figures:
 
             async def send(number: int) -> None:
                 await client.send(sockets.TOPIC, sockets.payload(number))
+        elif system is Bare:
+            writer = await Bare.connect(cluster, 0)
+            openings = [sockets.bare_socket(node.grpc) for node in nodes]
+
+            async def send(number: int) -> None:
+                await writer.write(sockets.TOPIC, sockets.payload(number))
         else:
             core = await nats.connect(f"nats://{cluster.nodes[0].grpc}")
             stack.push_async_callback(core.close)

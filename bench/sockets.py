@@ -1,6 +1,6 @@
 """Thousands of bare subscribers, on Raftcast's WebSocket or on NATS's TCP protocol.
 
-Ten thousand library clients would measure the library. These two look only for each event's number.
+Ten thousand library clients would measure the library. These look only for each event's number.
 """
 
 import asyncio
@@ -12,6 +12,7 @@ from typing import NamedTuple, cast
 
 from raftcast.core.addresses import Address
 
+from systems.bare import framed
 from systems.base import VALUE
 
 TOPIC = "everyone"
@@ -46,6 +47,10 @@ def websocket(address: Address, token: str) -> Opening:
 def nats_socket(address: Address) -> Opening:
     greeting = f'CONNECT {{"verbose":false}}\r\nSUB {TOPIC} 1\r\nPING\r\n'
     return Opening(address, [(greeting.encode(), b"PONG")])
+
+
+def bare_socket(address: Address) -> Opening:
+    return Opening(address, [(framed("watch", TOPIC), b"answers")])
 
 
 class _Subscriber(asyncio.Protocol):

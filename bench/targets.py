@@ -10,7 +10,7 @@ class Figure(NamedTuple):
     websocket: float
     etcd: float
     nats: float
-    release: float = math.nan
+    others: tuple[float, ...]  # The last release and the floor, if they were measured.
 
 
 class Row(NamedTuple):
