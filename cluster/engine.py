@@ -8,7 +8,7 @@ The library is used unchanged, at an exact version, through these private seams:
     __serializer       never compacts, and only reports that a peer needs a snapshot
     __applyLogEntries  applies nothing, so nothing is ever unpickled and no callback runs
     __raftElectionDeadline, __newAppendEntriesTime, __raftCommitIndex, __raftNextIndex,
-    __raftMatchIndex, __raftState
+    __raftMatchIndex, __raftState, __sendAppendEntries
     _applyCommand, _checkCommandsToApply, _getLeader, _isLeader, _RAFT_STATE, Transport._on*
 
 It validates no message, so election.py and replication.py filter what reaches it.
@@ -116,7 +116,7 @@ class Engine:
         self._transport.send = self._translate
         conf = SyncObjConf(
             autoTick=False,
-            appendEntriesUseBatch=False,
+            appendEntriesUseBatch=True,
             appendEntriesBatchSizeBytes=APPEND_BYTES,
             appendEntriesPeriod=2 * tuning.heartbeat_seconds,
             raftMinTimeout=tuning.election_min_seconds,
@@ -131,7 +131,7 @@ class Engine:
         self._raft = SyncObj(self._nodes[node], peers, conf, transport=self._transport)
         self._raft._SyncObj__serializer = _NoSerializer()
         self._raft._SyncObj__applyLogEntries = self._has_commit_to_announce
-        self._announced_commit = 0
+        self._announced_commit, self._has_unsent = 0, False
         self.skip_to(journal.commit_index)
 
     @property
@@ -154,10 +154,18 @@ class Engine:
         self._raft.doTick(0)
 
     def append(self, payload: bytes) -> None:
+        """`send_appended` must follow, or it leaves with the next heartbeat."""
         assert self.is_leader, "only the leader appends"
         self._set_clock()
         self._raft._applyCommand(payload, None)
         self._raft._checkCommandsToApply()
+        self._has_unsent = True
+
+    def send_appended(self) -> None:
+        has_unsent, self._has_unsent = self._has_unsent, False
+        if has_unsent and self.is_leader:
+            self._set_clock()
+            self._raft._SyncObj__sendAppendEntries()
 
     def skip_to(self, index: int) -> None:
         """Take every entry up to `index` as committed, whether or not the journal has it."""
@@ -202,7 +210,8 @@ class Engine:
         for peer, (term, index) in ahead.items():
             if term == self._journal.term:
                 self.follower_accepted(peer, index)
-        for peer in self._nodes if self._pair_is_majority else ():
+        # Entries that are about to be sent will tell of the sync too.
+        for peer in self._nodes if self._pair_is_majority and not self._has_unsent else ():
             if peer != self._node and peer not in self.hidden:
                 self._announce_sync(peer)
         return bool(ahead)

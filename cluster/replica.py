@@ -364,6 +364,9 @@ class Replica:
             self._reads.advance()
 
     def _flush(self) -> None:
+        # No entry commits before the leader's next sync, so all that it will hold go out together.
+        if self.journal.syncing_since is None:
+            self._engine.send_appended()
         self.journal.sync(self._disk, self._clock, self._on_synced)
         self.links.release_synced()
 
@@ -406,11 +409,11 @@ class Replica:
     def _on_synced(self, seconds: float) -> None:
         self._listeners.synced(seconds)
         self._flow.note_sync(seconds)
-        self._flush()
         engine = self._engine
         may_commit = engine.is_leader and (
             engine.leader_synced() or engine.hidden or engine.is_only_voter
         )
+        self._flush()
         if may_commit or self._applier.has_work:
             self.wake()
 
