@@ -75,10 +75,12 @@ class BackupCursor(Cursor):
     def has_more(self) -> bool:
         return self._part is not None
 
-    def read(self) -> Reading:
+    def read(self) -> Reading | None:
+        if self._part is None:
+            return None
         if not self._is_current:
             raise Unavailable(f"the backup stood still for {_STALL_SECONDS:g} s")
-        data, self._part, self._read_at = self._part or b"", None, self._backups.clock.now()
+        data, self._part, self._read_at = self._part, None, self._backups.clock.now()
         if data and not self._is_last:
             self._backups.disk.run(Lane.BULK, self._read_copy, self._on_read)
         return Reading([BackupPart(data=data).SerializeToString()], 0, len(data), self._is_last)

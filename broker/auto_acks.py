@@ -31,7 +31,8 @@ class AutoAcks:
         self._is_busy = False
 
     def add(self, room: str, identity: str, seq: int) -> None:
-        self._waiting[room, identity] = max(seq, self._waiting.get((room, identity), 0))
+        if self._waiting.setdefault((room, identity), seq) < seq:
+            self._waiting[room, identity] = seq
         if not self._is_busy:
             self._send_after_fan_out(_FAN_OUT_POLLS)
 

@@ -50,7 +50,9 @@ class RoomCursor(Cursor):
         is_waiting = self._is_live and not self._opening
         return bool(not is_waiting or self._first_notices or self._due or self._must_list_rooms)
 
-    def read(self) -> Reading:
+    def read(self) -> Reading | None:
+        if not self._due and not self.has_more():
+            return None
         if self._opening:
             self._open(self._opening)
         if self._first_notices:
@@ -64,7 +66,8 @@ class RoomCursor(Cursor):
             return Reading([], 0, 0, is_last=not self._is_live)
 
         name, _ = self._due.popitem(last=False)
-        position, (room, member) = self._positions[name], self._look_up(name)
+        position, rooms = self._positions[name], self._audience.rooms
+        room, member = rooms.find(name), rooms.member(name, self._identity)
         has_left = member.joined_after is None or member.joins != self._joins
         if self._room and self._is_live and has_left:
             return Reading([_LEFT], 0, 0, is_last=True)

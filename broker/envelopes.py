@@ -26,15 +26,15 @@ def check_send(request: SendRequest) -> bytes:
         )
     if not envelope.idempotency_key:
         raise ValidationError("idempotencyKey must be a non-empty string")
-    labels = {
-        "messageId": envelope.message_id,
-        "traceId": envelope.trace_id,
-        "kind": envelope.kind,
-        "idempotencyKey": envelope.idempotency_key,
-        "sessionId": envelope.sender.session_id,
-    }
-    for name, text in labels.items():
-        if text:
+    if envelope.ByteSize() > limits.MAX_KEY_BYTES:  # Otherwise no label can be too long.
+        labels = {
+            "messageId": envelope.message_id,
+            "traceId": envelope.trace_id,
+            "kind": envelope.kind,
+            "idempotencyKey": envelope.idempotency_key,
+            "sessionId": envelope.sender.session_id,
+        }
+        for name, text in labels.items():
             check_text(name, text, limits.MAX_KEY_BYTES)
     if envelope.delivery_mode not in ("", STORE_IF_OFFLINE, ONLINE_ONLY):
         raise ValidationError(f"deliveryMode must be {STORE_IF_OFFLINE} or {ONLINE_ONLY}")
@@ -50,10 +50,11 @@ def check_send(request: SendRequest) -> bytes:
 def _check_content(envelope: Envelope) -> None:
     # What the node fills in does not count, so a received envelope can always be sent again.
     size = len(envelope.payload.encode()) + len(envelope.ack.encode())
-    for field, names in (("to", envelope.to.names), ("mentions", envelope.mentions)):
+    to = envelope.to.names[:] if envelope.HasField("to") else ()
+    for field, names in (("to", to), ("mentions", envelope.mentions[:])):
         if len(names) > limits.MAX_RECIPIENTS:
             raise LimitExceeded(f"'{field}' is limited to {limits.MAX_RECIPIENTS:,} names")
-        for name in names[:]:
+        for name in names:
             check_name(f"a name in '{field}'", name)
             size += len(name.encode())
     if size > limits.MAX_VALUE_BYTES:

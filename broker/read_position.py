@@ -8,7 +8,7 @@ any that are missed while reading from the tables are reported as a gap.
 from dataclasses import dataclass
 
 from raftcast.broker.audience import Audience
-from raftcast.broker.recent import Tail, encode_for_run
+from raftcast.broker.recent import BroadcastRun, RecentMessages, encode_for_run
 from raftcast.broker.rooms import Member, Room
 from raftcast.core import limits
 from raftcast.core.wire import message_field
@@ -53,10 +53,17 @@ class ReadPosition:
             return Reading([notice], 0, 0)
         if self.seq >= through:
             return Reading([], 0, 0)
+        if (
+            (shared := source.recent.last_run)
+            and shared.suits(room, member, self.seq, through)
+            and self.seq >= self.live_after
+        ):
+            self.seq = through
+            return shared.reading
         tail = source.recent.tail(room)
         tables_through = min(through, max(tail.first_seq - 1, self.live_after))
         if self.seq >= tables_through:
-            return self._read_memory(tail, member, through)
+            return self._read_memory(source.recent, room, member, through)
 
         evicted = min(tail.last_evicted_online_seq, member.last_online_only(room), through)
         is_missed = self.subscriptions and evicted > max(self.seq, self.live_after)
@@ -85,16 +92,23 @@ class ReadPosition:
         self.seq = reached  # Only now, so that a storage error skips nothing.
         return _as_reading(run, size)
 
-    def _read_memory(self, tail: Tail, member: Member, through: int) -> Reading:
-        identity, start = member.identity, self.seq
+    def _read_memory(
+        self, recent: RecentMessages, room: Room, member: Member, through: int
+    ) -> Reading:
+        identity, start, messages = member.identity, self.seq, recent.tail(room).messages
         joined_after = through if member.joined_after is None else member.joined_after
         run: list[bytes] = []
-        size = 0
+        size, broadcasters = 0, []
         for self.seq in range(start + 1, min(through, start + _SCAN_MESSAGES) + 1):
-            sender, named, _, encoded = tail.messages[self.seq]
+            sender, named, _, encoded = messages[self.seq]
             if identity in named if named else sender != identity and self.seq > joined_after:
                 run.append(encoded)
                 size += len(encoded)
+                if not named:
+                    broadcasters.append(sender)
                 if size >= limits.RUN_BYTES:
                     break
-        return _as_reading(run, size + _SCANNED_MESSAGE_BYTES * (self.seq - start))
+        reading = _as_reading(run, size + _SCANNED_MESSAGE_BYTES * (self.seq - start))
+        if len(broadcasters) == through - start:
+            recent.last_run = BroadcastRun(room.name, start, through, {*broadcasters}, reading)
+        return reading

@@ -4,9 +4,10 @@ from collections import deque
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from raftcast.broker.rooms import Room
+from raftcast.broker.rooms import Member, Room
 from raftcast.core import limits
 from raftcast.core.wire import message_field
+from raftcast.delivery.subscription import Reading
 from raftcast.protos.broker_pb2 import Messages
 
 
@@ -31,11 +32,33 @@ class Tail:
     messages: dict[int, RecentMessage] = field(default_factory=dict)
 
 
+@dataclass(slots=True)
+class BroadcastRun:
+    """Consecutive broadcasts as one member was sent them. Most others are due the same."""
+
+    room: str
+    after: int
+    through: int
+    senders: set[str]
+    reading: Reading
+
+    def suits(self, room: Room, member: Member, after: int, through: int) -> bool:
+        return (
+            after == self.after
+            and through == self.through
+            and room.name == self.room
+            and member.identity not in self.senders
+            and member.joined_after is not None
+            and member.joined_after <= after
+        )
+
+
 class RecentMessages:
     def __init__(self) -> None:
         self._tails: dict[str, Tail] = {}
         self._arrivals: deque[Tail] = deque()
         self._size = 0
+        self.last_run: BroadcastRun | None = None
 
     def tail(self, room: Room) -> Tail:
         return self._tails.get(room.name) or Tail(

@@ -53,9 +53,8 @@ class LastBroadcast(NamedTuple):
     seq_by_another: int = 0
 
     def after(self, seq: int, sender: str) -> "LastBroadcast":
-        return LastBroadcast(
-            seq, sender, self.seq_by_another if sender == self.sender else self.seq
-        )
+        by_another = self.seq_by_another if sender == self.sender else self.seq
+        return LastBroadcast(seq, sender, by_another)
 
     def seq_for(self, identity: str) -> int:
         return self.seq_by_another if identity == self.sender else self.seq

@@ -13,7 +13,7 @@ from raftcast.client._models import Backup, from_unix_ms
 from raftcast.core.backup_file import BackupReader
 from raftcast.core.errors import Unavailable
 from raftcast.core.formats import FORMAT_VERSION
-from raftcast.protos.cluster_pb2 import BackupRequest
+from raftcast.protos.cluster_pb2 import BackupPart, BackupRequest
 
 # A node sends a keepalive each second while it copies, and fails after 5 s without a quorum.
 _READ_TIMEOUT_SECONDS = 10.0
@@ -32,7 +32,7 @@ async def fetch_backup(
         for endpoint in await _candidates(link, stale, deadline):
             try:
                 async with aclosing(
-                    link.dialer.responses(endpoint, request, _READ_TIMEOUT_SECONDS)
+                    link.dialer.responses(endpoint, request, BackupPart, _READ_TIMEOUT_SECONDS)
                 ) as parts:
                     async for part in (part.data async for part in parts if part.data):
                         reader.feed(part)

@@ -1,26 +1,31 @@
 """Unary calls. Each is resent on every new stream until it is answered."""
 
 import asyncio
+import math
 import time
 from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, TypeVar
 
 from google.protobuf.message import Message
 
 from raftcast.client._keys import Keys, Serials
 from raftcast.client._link import Link, Listener
 from raftcast.core import limits
-from raftcast.core.errors import LimitExceeded, RaftcastError, Unavailable, error_from_code
+from raftcast.core.errors import LimitExceeded, RaftcastError, Unavailable
 from raftcast.core.frames import REQUEST_OVERHEAD_BYTES, FrameLoad, rows_of
 from raftcast.core.rpcs import RPC_BY_REQUEST_TYPE, Rpc
 from raftcast.core.serials import FIRST_SERIAL_FORMAT
-from raftcast.protos.session_pb2 import ClientFrame, Response
+from raftcast.protos.session_pb2 import ClientFrame
 
 M = TypeVar("M", bound=Message)
 
+# Seconds. It keeps the search for expired calls to a small share of the time.
+_SCAN_PERIOD_PER_CALL = 2e-6
 
-class Deadline(NamedTuple):
+
+@dataclass(slots=True)
+class Deadline:
     """The deadline of a whole call, across all of its pages and retries."""
 
     seconds: float
@@ -41,15 +46,19 @@ class _Call:
     request: Message
     size: int
     keyed: Any  # For a write, the message that has its idempotency key.
-    answer: asyncio.Future[Response | RaftcastError]
+    deadline: Deadline
+    answer: asyncio.Future[bytes | RaftcastError]
     queue: "_CallQueue"
+    id: int = 0  # On the current stream.
     serials: Serials | None = None
     serial: int = 0
+    is_answered: bool = False
 
-    def on_response(self, response: Response) -> None:
+    def on_response(self, response: bytes | RaftcastError) -> None:
         if not self.answer.done():
+            self.is_answered = True
             self.answer.set_result(response)
-        self.queue.on_response(response)
+        self.queue.on_response(self.id)
 
 
 class _CallQueue:
@@ -66,8 +75,8 @@ class _CallQueue:
         self._unanswered, self._is_scheduled = 0, False
         self.schedule()
 
-    def on_response(self, response: Response) -> None:
-        del self._link.routes[response.id]
+    def on_response(self, request_id: int) -> None:
+        del self._link.routes[request_id]
         self._unanswered -= 1
         if not self._unanswered:
             self.schedule()
@@ -92,7 +101,8 @@ class _CallQueue:
                 break
             if call.keyed is not None and not call.keyed.idempotency_key:
                 self._make_up_key(call)
-            framed = frame.requests.add(id=link.route(call.on_response))
+            framed = frame.requests.add()
+            framed.id = call.id = link.route(call.on_response)
             rpc.put(request, framed)
             if call.serials:
                 framed.confirmed_below = call.serials.confirmed_below
@@ -117,6 +127,8 @@ class Calls:
         self._listener = Listener(self._on_connected, self._fail)
         self._queues: dict[Hashable, _CallQueue] = {}
         self._waiting = 0
+        self._timer: asyncio.TimerHandle | None = None
+        self._timer_at = math.inf
 
     async def call(
         self,
@@ -132,7 +144,6 @@ class Calls:
         """
         self._link.attach(self._listener)
         rpc = RPC_BY_REQUEST_TYPE[type(request)]
-        assert answer_type is rpc.response_type
         if (size := request.ByteSize() + REQUEST_OVERHEAD_BYTES) > limits.MAX_FRAME_BYTES:
             raise LimitExceeded(f"a request is limited to {limits.MAX_FRAME_BYTES:,} bytes encoded")
         if self._waiting >= (most := limits.MAX_WAITING_CALLS):
@@ -140,43 +151,57 @@ class Calls:
         order = object() if order is None else order
         if (queue := self._queues.get(order)) is None:
             queue = self._queues[order] = _CallQueue(self._link, self._keys)
-        loop = asyncio.get_running_loop()
-        call = _Call(rpc, request, size, keyed, loop.create_future(), queue)
+        answer = asyncio.get_running_loop().create_future()
+        call = _Call(rpc, request, size, keyed, deadline, answer, queue)
         queue.calls[call] = None
         queue.schedule()
-        # A bare timer, because asyncio.timeout is a tenth of a write's cost here.
-        timer = loop.call_later(deadline.remaining, self._expire, call, deadline)
+        if deadline.at < self._timer_at:
+            self._set_timer(deadline.at)
         self._waiting += 1
-        response = None
+        is_answered = False
         try:
-            response = await call.answer
+            response = await answer
+            is_answered = call.is_answered
         finally:
-            timer.cancel()
             self._waiting -= 1
             del queue.calls[call]
             if not queue.calls:
                 del self._queues[order]
-            if call.serials and isinstance(response, Response):
+            if call.serials and is_answered:
                 call.serials.on_answered(call.serial)
             elif call.serials:
                 self._keys.on_abandoned(call.serials)
-        if isinstance(response, RaftcastError):
-            if keyed is not None and isinstance(response, Unavailable):
-                response.idempotency_key = keyed.idempotency_key or self._keys.plain()
-            raise response
-        if response.HasField("error"):
-            raise error_from_code(response.error.code, response.error.reason)
-        return cast(M, rpc.answer_in(response))
+        if isinstance(response, bytes):
+            return answer_type.FromString(response)
+        if keyed is not None and isinstance(response, Unavailable):
+            response.idempotency_key = keyed.idempotency_key or self._keys.plain()
+        raise response
 
     def _on_connected(self) -> None:
         for queue in self._queues.values():
             queue.on_connected()
 
-    def _fail(self, error: RaftcastError) -> None:
-        for call in (call for queue in self._queues.values() for call in queue.calls):
-            if not call.answer.done():
-                call.answer.set_result(type(error)(str(error)))
+    def _open_calls(self) -> list[_Call]:
+        return [c for queue in self._queues.values() for c in queue.calls if not c.answer.done()]
 
-    def _expire(self, call: _Call, deadline: Deadline) -> None:
-        if not call.answer.done():
-            call.answer.set_result(self._link.timed_out(deadline.seconds))
+    def _fail(self, error: RaftcastError) -> None:
+        self._set_timer(math.inf)
+        for call in self._open_calls():
+            call.answer.set_result(type(error)(str(error)))
+
+    def _set_timer(self, at: float) -> None:
+        """One timer for the earliest deadline, since one for each call is a tenth of its cost."""
+        if self._timer:
+            self._timer.cancel()
+        self._timer_at = at
+        if at < math.inf:
+            self._timer = asyncio.get_running_loop().call_later(at - time.monotonic(), self._expire)
+
+    def _expire(self) -> None:
+        now, earliest = time.monotonic(), math.inf
+        for call in self._open_calls():
+            if call.deadline.at <= now:
+                call.answer.set_result(self._link.timed_out(call.deadline.seconds))
+            else:
+                earliest = min(earliest, call.deadline.at)
+        self._set_timer(max(earliest, now + _SCAN_PERIOD_PER_CALL * self._waiting))

@@ -4,7 +4,7 @@ import contextlib
 import os
 import urllib.parse
 from collections.abc import AsyncGenerator, Callable
-from typing import Any
+from typing import TypeVar
 
 from google.protobuf.message import Message
 
@@ -14,7 +14,9 @@ from raftcast.client._stream import Stream
 from raftcast.client._websocket import WebSocketStream, WebSocketTransport
 from raftcast.core.certificates import read_certificates
 from raftcast.core.rpcs import RPC_BY_REQUEST_TYPE
-from raftcast.protos.session_pb2 import ServerFrame
+from raftcast.protos.views_pb2 import ServerFrameView
+
+M = TypeVar("M", bound=Message)
 
 
 class Dialer:
@@ -27,7 +29,7 @@ class Dialer:
     def stream(
         self,
         endpoint: Endpoint,
-        receive: Callable[[ServerFrame], None],
+        receive: Callable[[ServerFrameView], None],
         next_frame: Callable[[], bytes | None],
     ) -> Stream:
         if endpoint.scheme:
@@ -35,8 +37,8 @@ class Dialer:
         return GrpcStream(self._grpc, endpoint.address, receive, next_frame)
 
     async def responses(
-        self, endpoint: Endpoint, request: Message, silence_seconds: float
-    ) -> AsyncGenerator[Any, None]:
+        self, endpoint: Endpoint, request: Message, answer_type: type[M], silence_seconds: float
+    ) -> AsyncGenerator[M, None]:
         """Make one call on a connection of its own, which needs no quorum to open."""
         rpc, encoded = RPC_BY_REQUEST_TYPE[type(request)], request.SerializeToString()
         if endpoint.scheme:
@@ -45,4 +47,4 @@ class Dialer:
             responses = self._grpc.responses(endpoint.address, rpc, encoded, silence_seconds)
         async with contextlib.aclosing(responses):
             async for response in responses:
-                yield rpc.response_type.FromString(response)
+                yield answer_type.FromString(response)

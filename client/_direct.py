@@ -2,7 +2,9 @@
 
 import asyncio
 import contextlib
-from typing import Any, cast
+from typing import Any, TypeVar
+
+from google.protobuf.message import Message
 
 from raftcast.client._calls import Deadline
 from raftcast.client._endpoints import Endpoint
@@ -11,18 +13,21 @@ from raftcast.client._stream import CONNECT_SECONDS
 from raftcast.core.errors import Unavailable
 from raftcast.core.formats import FIRST_FORMAT
 from raftcast.protos.cluster_pb2 import NodeStatus, StatusRequest, StatusResponse
-from raftcast.protos.session_pb2 import Request, Response
-from raftcast.protos.watch_pb2 import GetRequest, GetResponse
+from raftcast.protos.session_pb2 import Request
+from raftcast.protos.views_pb2 import GetResponseView
+from raftcast.protos.watch_pb2 import GetRequest
+
+_Answer = TypeVar("_Answer", GetResponseView, StatusResponse)
 
 
 async def _ask(
-    link: Link, endpoint: Endpoint, request: GetRequest | StatusRequest, deadline: Deadline
-) -> Any:
+    link: Link, endpoint: Endpoint, request: Message, answer_type: type[_Answer], deadline: Deadline
+) -> _Answer | None:
     """Call one node. Return None if it is unavailable."""
     seconds = max(0, min(deadline.remaining, CONNECT_SECONDS))
     try:
         async with contextlib.aclosing(
-            link.dialer.responses(endpoint, request, seconds)
+            link.dialer.responses(endpoint, request, answer_type, seconds)
         ) as answers:
             async for response in answers:
                 link.endpoints.check_cluster(endpoint, response.epoch)
@@ -37,11 +42,11 @@ def _nobody_answered(link: Link) -> Unavailable:
     return Unavailable(f"no node answered ({link.endpoints.explain_failures()})")
 
 
-async def stale_get(link: Link, request: GetRequest, deadline: Deadline) -> GetResponse:
+async def stale_get(link: Link, request: GetRequest, deadline: Deadline) -> GetResponseView:
     link.check_open()
 
     if link.stream:  # It is quicker than a new connection, but is tried only once.
-        answer: asyncio.Future[Response] = asyncio.get_running_loop().create_future()
+        answer: asyncio.Future[object] = asyncio.get_running_loop().create_future()
         link.send(framed := Request(id=link.route(answer.set_result), get=request))
         try:
             either: list[asyncio.Future[Any]] = [answer, link.stream.ended]
@@ -49,11 +54,11 @@ async def stale_get(link: Link, request: GetRequest, deadline: Deadline) -> GetR
             await asyncio.wait(either, timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
         finally:
             link.routes.pop(framed.id, None)
-        if answer.done() and answer.result().HasField("get"):
-            return answer.result().get
+        if answer.done() and isinstance(encoded := answer.result(), bytes):
+            return GetResponseView.FromString(encoded)
     for endpoint in link.endpoints.in_order():
-        if response := await _ask(link, endpoint, request, deadline):
-            return cast(GetResponse, response)
+        if response := await _ask(link, endpoint, request, GetResponseView, deadline):
+            return response
     raise _nobody_answered(link)
 
 
@@ -63,7 +68,7 @@ async def status_by_endpoint(link: Link, deadline: Deadline) -> dict[Endpoint, S
 
     endpoints = link.endpoints.in_order()
     answers = await asyncio.gather(
-        *(_ask(link, each, StatusRequest(), deadline) for each in endpoints)
+        *(_ask(link, each, StatusRequest(), StatusResponse, deadline) for each in endpoints)
     )
     if not any(answers):
         raise _nobody_answered(link)

@@ -1,6 +1,6 @@
 """The client's calls about documents."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Awaitable, Iterable, Mapping
 from typing import Any
 
 from raftcast.client._background import blocking, subscribing
@@ -8,16 +8,16 @@ from raftcast.client._base import BaseClient, given_key, list_of_texts, optional
 from raftcast.client._blocking_subscriptions import BlockingMirror, BlockingWatch
 from raftcast.client._direct import stale_get
 from raftcast.client._mirror import Mirror
-from raftcast.client._models import Change, DocumentInfo, Snapshot, decode_values
+from raftcast.client._models import Change, DocumentInfo, Snapshot, decode_page
 from raftcast.client._watch import Watch
 from raftcast.core import limits
 from raftcast.core.errors import ValidationError
 from raftcast.core.names import check_document, check_number, check_text
 from raftcast.core.values import check_change, encode_value, value_of
+from raftcast.protos.views_pb2 import GetResponseView
 from raftcast.protos.watch_pb2 import (
     DeleteRequest,
     GetRequest,
-    GetResponse,
     HistoryRequest,
     HistoryResponse,
     ListDocumentsRequest,
@@ -27,6 +27,8 @@ from raftcast.protos.watch_pb2 import (
     RollbackRequest,
     WatchRequest,
 )
+
+_Write = PublishRequest | RollbackRequest | DeleteRequest
 
 
 class DocumentCalls(BaseClient):
@@ -70,8 +72,11 @@ class DocumentCalls(BaseClient):
         }
         deleted = list_of_texts("delete", delete)
         check_change(texts, deleted)
-        fields = self._write_fields(project, branch, comment, if_version, epoch, idempotency_key)
-        return await self._add_version(PublishRequest(set=texts, delete=deleted, **fields), timeout)
+        request = PublishRequest(delete=deleted) if deleted else PublishRequest()
+        for key, text in texts.items():
+            request.set[key] = text  # The constructor fills a map far more slowly.
+        _fill_write(request, project, branch, comment, if_version, epoch, idempotency_key)
+        return (await self._add_version(request, timeout)).version
 
     async def rollback(
         self,
@@ -106,8 +111,9 @@ class DocumentCalls(BaseClient):
             await client.rollback("shop", "prod", 1, comment="undo the new database")
         """
         check_number("the version to roll back to", version, least=1)
-        fields = self._write_fields(project, branch, comment, if_version, epoch, idempotency_key)
-        return await self._add_version(RollbackRequest(version=version, **fields), timeout)
+        request = RollbackRequest(version=version)
+        _fill_write(request, project, branch, comment, if_version, epoch, idempotency_key)
+        return (await self._add_version(request, timeout)).version
 
     async def delete(
         self,
@@ -141,8 +147,9 @@ class DocumentCalls(BaseClient):
             version = await client.delete("shop", "prod")
             await client.rollback("shop", "prod", version - 1)  # Undo it.
         """
-        fields = self._write_fields(project, branch, comment, if_version, epoch, idempotency_key)
-        return await self._add_version(DeleteRequest(**fields), timeout)
+        request = DeleteRequest()
+        _fill_write(request, project, branch, comment, if_version, epoch, idempotency_key)
+        return (await self._add_version(request, timeout)).version
 
     async def get(
         self,
@@ -179,8 +186,8 @@ class DocumentCalls(BaseClient):
             if stale:
                 page = await stale_get(self._link, request, deadline)
             else:
-                page = await self._calls.call(request, GetResponse, deadline)
-            data |= decode_values(page.data)
+                page = await self._calls.call(request, GetResponseView, deadline)
+            data |= decode_page(page.data)
             if not page.next_page_token:
                 return Snapshot(page.version, page.epoch, data, page.removed)
             request.page_token = page.next_page_token
@@ -324,32 +331,9 @@ class DocumentCalls(BaseClient):
         request = _watch_request(project, branch, prefix, snapshot=True)
         return Mirror(self._link, request, missing_ok, self._seconds(timeout))
 
-    async def _add_version(
-        self, request: PublishRequest | RollbackRequest | DeleteRequest, timeout: float | None
-    ) -> int:
+    def _add_version(self, request: _Write, timeout: float | None) -> Awaitable[PublishResponse]:
         order, deadline = ("document", request.project, request.branch), self._deadline(timeout)
-        return (await self._calls.call(request, PublishResponse, deadline, order, request)).version
-
-    def _write_fields(
-        self,
-        project: str,
-        branch: str,
-        comment: str,
-        if_version: int | None,
-        epoch: str | None,
-        idempotency_key: str | None,
-    ) -> dict[str, Any]:
-        check_document(project, branch)
-        check_text("the comment", comment, limits.MAX_COMMENT_BYTES)
-        check_number("if_version", 0 if if_version is None else if_version)
-        return {
-            "project": project,
-            "branch": branch,
-            "comment": comment,
-            "if_version": if_version,
-            "epoch": optional_text("epoch", epoch),
-            "idempotency_key": given_key(idempotency_key),
-        }
+        return self._calls.call(request, PublishResponse, deadline, order, request)
 
 
 class BlockingDocumentCalls:
@@ -363,6 +347,29 @@ class BlockingDocumentCalls:
     list_documents = blocking(DocumentCalls.list_documents)
     watch = subscribing(DocumentCalls.watch, BlockingWatch)
     mirror = subscribing(DocumentCalls.mirror, BlockingMirror)
+
+
+def _fill_write(
+    request: _Write,
+    project: str,
+    branch: str,
+    comment: str,
+    if_version: int | None,
+    epoch: str | None,
+    idempotency_key: str | None,
+) -> None:
+    check_document(project, branch)
+    request.project, request.branch = project, branch
+    if comment != "":
+        check_text("the comment", comment, limits.MAX_COMMENT_BYTES)
+        request.comment = comment
+    if if_version is not None:
+        check_number("if_version", if_version)
+        request.if_version = if_version
+    if epoch is not None:
+        request.epoch = optional_text("epoch", epoch)
+    if idempotency_key is not None:
+        request.idempotency_key = given_key(idempotency_key)
 
 
 def _watch_request(project: str, branch: str, prefix: str, *, snapshot: bool) -> WatchRequest:

@@ -13,7 +13,7 @@ from raftcast.core import limits
 from raftcast.core.addresses import Address
 from raftcast.core.errors import RaftcastError, Unavailable, error_from_code
 from raftcast.core.rpcs import Rpc
-from raftcast.protos.session_pb2 import ServerFrame
+from raftcast.protos.views_pb2 import ServerFrameView
 
 _CONNECT = "/raftcast.v1.SessionService/Connect"
 _PING_MS = round(1000 * PING_SECONDS)
@@ -80,7 +80,7 @@ class GrpcStream(Stream):
         self,
         transport: GrpcTransport,
         address: Address,
-        receive: Callable[[ServerFrame], None],
+        receive: Callable[[ServerFrameView], None],
         next_frame: Callable[[], bytes | None],
     ) -> None:
         super().__init__(receive, next_frame)

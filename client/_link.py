@@ -10,7 +10,7 @@ import logging
 import time
 from collections import deque
 from collections.abc import Callable
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from raftcast.client._dialer import Dialer
 from raftcast.client._endpoints import (
@@ -20,22 +20,34 @@ from raftcast.client._endpoints import (
     backoff_seconds,
 )
 from raftcast.client._forks import FORKS
+from raftcast.client._runs import Runs
 from raftcast.client._stream import Stream
-from raftcast.core.errors import InternalError, RaftcastError, Unavailable, ValidationError
+from raftcast.core.errors import (
+    InternalError,
+    RaftcastError,
+    Unavailable,
+    ValidationError,
+    error_from_code,
+)
 from raftcast.core.formats import FIRST_FORMAT
 from raftcast.core.frames import REQUEST_OVERHEAD_BYTES, FrameLoad
-from raftcast.protos.session_pb2 import ClientFrame, Request, Response, ServerFrame, Welcome
+from raftcast.core.limits import REPORTED_RESPONSES
+from raftcast.protos.session_pb2 import ClientFrame, Request, Welcome
+from raftcast.protos.views_pb2 import ServerFrameView
 
 log = logging.getLogger("raftcast.client")
 
 # Adds its requests to a frame, if they fit. If it returns False, it goes first in the next frame.
 Sender = Callable[[ClientFrame, FrameLoad], bool]
+# Gets each response to a request, still encoded, or the error that ends it.
+Handler = Callable[[bytes | RaftcastError], None]
 
 # A stream that lasts this long resets the backoff.
 _STABLE_SECONDS = 1.0
 
 
-class Listener(NamedTuple):
+@dataclass(frozen=True, slots=True, eq=False)
+class Listener:
     on_connected: Callable[[], None]  # A new stream knows nothing of earlier requests.
     fail: Callable[[RaftcastError], None]  # Called on an error that no retry can fix.
 
@@ -50,10 +62,12 @@ class Link:
         self.endpoints, self.dialer, self._on_error = endpoints, dialer, on_error
         self.stream: Stream | None = None  # Set while connected.
         self.welcome = Welcome()  # From the latest stream.
-        self.routes: dict[int, Callable[[Response], None]] = {}
+        self.routes: dict[int, Handler] = {}
+        self.runs = Runs()
         self._listeners: dict[Listener, None] = {}
         self._ids = itertools.count(1)
         self._outbox: deque[Sender] = deque()
+        self._received = self._reported = 0  # Responses on this stream.
         self._has_new_work = asyncio.Event()
         self._task: asyncio.Task[None] | None = None
         self.is_closed = False
@@ -65,18 +79,19 @@ class Link:
 
     def attach(self, listener: Listener) -> None:
         self.check_open()
-        is_new = listener not in self._listeners
+        if self.stream and listener in self._listeners:
+            return
         self._listeners[listener] = None
         if self._task is None or self._task.done():
             self._task = asyncio.create_task(self._run(), name="raftcast link")
         self._has_new_work.set()
-        if is_new and self.stream:
+        if self.stream:
             listener.on_connected()
 
     def detach(self, listener: Listener) -> None:
         self._listeners.pop(listener, None)
 
-    def route(self, handler: Callable[[Response], None]) -> int:
+    def route(self, handler: Handler) -> int:
         """Return a request id, whose responses go to `handler` while this stream lasts."""
         request_id = next(self._ids)
         self.routes[request_id] = handler
@@ -163,7 +178,7 @@ class Link:
         """Use one node until its stream fails, and return the seconds that it was connected."""
         connected_at, routes = 0.0, self.routes
 
-        def receive(frame: ServerFrame) -> None:
+        def receive(frame: ServerFrameView) -> None:
             nonlocal connected_at
             if not connected_at:
                 self.endpoints.on_welcome(endpoint, frame.welcome)
@@ -171,11 +186,19 @@ class Link:
                 stream.allow_silence(2 * frame.welcome.keepalive_ms / 1000)
                 for listener in list(self._listeners):
                     listener.on_connected()
-            for response in frame.responses:
-                if response.HasField("error") and response.error.code == Unavailable.code:
-                    raise Unavailable(response.error.reason)
+            for response in (responses := frame.responses[:]):
+                if (kind := response.WhichOneof("kind")) != "error":
+                    body = getattr(response, kind) if kind else b""
+                else:
+                    body = error_from_code(response.error.code, response.error.reason)
+                    if isinstance(body, Unavailable):
+                        raise body
                 if handler := routes.get(response.id):
-                    handler(response)
+                    handler(body)
+            self.runs.forget()
+            self._received += len(responses)
+            if self._report_is_due():
+                stream.wake()
 
         stream = self.dialer.stream(endpoint, receive, self._next_frame)
         try:
@@ -187,13 +210,21 @@ class Link:
             self.stream = None
             self.routes.clear()
             self._outbox.clear()
+            self._received = self._reported = 0
         return time.monotonic() - connected_at if connected_at else 0
 
     def _next_frame(self) -> bytes | None:
         frame, load, outbox = ClientFrame(), FrameLoad(), self._outbox
         while outbox and outbox[0](frame, load):
             outbox.popleft()
-        return frame.SerializeToString() if load.requests else None
+        if not load.requests and not self._report_is_due():
+            return None
+        frame.responses_received = self._reported = self._received
+        return frame.SerializeToString()
+
+    def _report_is_due(self) -> bool:
+        """Any frame carries the report, so it gets its own only while more is expected."""
+        return self._received - self._reported >= REPORTED_RESPONSES and bool(self.routes)
 
     def _fail_all(self, error: RaftcastError) -> None:
         listeners, self._listeners = self._listeners, {}

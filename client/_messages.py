@@ -12,7 +12,7 @@ from raftcast.client._models import Gap, Receipt, from_unix_ms
 from raftcast.client._subscription import Subscription
 from raftcast.protos import broker_pb2
 from raftcast.protos.broker_pb2 import Envelope
-from raftcast.protos.session_pb2 import Request, Response
+from raftcast.protos.session_pb2 import Request
 
 
 class _RoomCalls(Protocol):
@@ -301,8 +301,8 @@ class Messages(Subscription):
             request.resume_mark = self._resume_mark
         return Request(subscribe=request)
 
-    def _on_notice(self, response: Response) -> None:
-        notice = response.subscribe
+    def _on_notice(self, encoded: bytes) -> None:
+        notice = broker_pb2.SubscribeResponse.FromString(encoded)
         fresh: list[Envelope | broker_pb2.Gap] = []
         match notice.WhichOneof("kind"):
             case "subscribed":
@@ -319,7 +319,7 @@ class Messages(Subscription):
                 self._on_ended_by_node()
                 self._unread = deque(u for u in self._unread if _is_direct(u.item))
                 self._close()
-        share, rest = divmod(notice.ByteSize(), len(fresh) or 1)
+        share, rest = divmod(len(encoded), len(fresh) or 1)
         self._unread.extend(_Unread(item, self._epoch, share) for item in fresh)
         self._unread_bytes += share * len(fresh)
         self._consumed(rest if fresh else share)

@@ -3,11 +3,12 @@
 import asyncio
 import contextlib
 import threading
-from collections.abc import AsyncIterator, ItemsView, Iterator, Mapping, ValuesView
+from collections.abc import AsyncIterator, ItemsView, Iterator, Mapping, Sequence, ValuesView
 from typing import Any
 
 from raftcast.client._link import Link
-from raftcast.client._models import Snapshot, decode_values
+from raftcast.client._models import Snapshot, decode_page, decode_values
+from raftcast.client._runs import Run
 from raftcast.client._versions import VersionSubscription
 from raftcast.core import limits
 from raftcast.core.errors import (
@@ -18,7 +19,8 @@ from raftcast.core.errors import (
     VersionPruned,
 )
 from raftcast.core.names import check_number, not_found
-from raftcast.protos.watch_pb2 import Change, SnapshotChunk, WatchRequest, WatchResponse
+from raftcast.protos.views_pb2 import SnapshotChunkView, WatchResponseView
+from raftcast.protos.watch_pb2 import Change, WatchRequest
 
 
 class Mirror(VersionSubscription, Mapping[str, Any]):
@@ -126,32 +128,33 @@ class Mirror(VersionSubscription, Mapping[str, Any]):
         shown = self.snapshot()
         return f"Mirror(version={shown.version}, data={shown.data!r})"
 
-    def _on_watch_notice(self, kind: str | None, notice: WatchResponse, size: int) -> None:
+    def _on_run(self, run: Run, versions: Sequence[int]) -> None:
+        with self._changing():
+            for position in range(-len(versions), 0):
+                self._apply_change(run[position])
+        self._consumed(len(run.encoded))
+
+    def _on_other_notice(self, kind: str | None, notice: WatchResponseView) -> None:
+        with self._changing():
+            match kind:
+                case "watching":
+                    self._cursor_epoch, self._loading = notice.watching.epoch, {}
+                case "snapshot":
+                    self._load(notice.snapshot)
+                case "snapshot_required":
+                    self._cursor = None
+
+    @contextlib.contextmanager
+    def _changing(self) -> Iterator[None]:
         was_open, was_removed_at = self._is_open, self._removed_at
         with self._lock:
-            self._apply(kind, notice)
+            yield
+            if self._cursor is not None and self._cursor != self._removed_at:
+                self._reset_if_removed()
+                self._version = self._cursor
         if was_open and self._removed_at not in (0, was_removed_at):
             cause = not_found(self._name, self._removed_at)
             self._link.report(NotFound(f"{cause}: the mirror keeps version {self._version}"))
-        self._consumed(size)
-
-    def _apply(self, kind: str | None, notice: WatchResponse) -> None:
-        match kind:
-            case "watching":
-                self._cursor_epoch, self._loading = notice.watching.epoch, {}
-            case "snapshot":
-                self._load(notice.snapshot)
-            case "changes":
-                changes = notice.changes.changes
-                for change in changes[len(changes) - len(self._advance(notice.changes)) :]:
-                    self._apply_change(change)
-            case "keepalive":
-                self._move_cursor(self._cursor or 0, notice.keepalive.version)
-            case "snapshot_required":
-                self._cursor = None
-        if self._cursor is not None and self._cursor != self._removed_at:
-            self._reset_if_removed()
-            self._version = self._cursor
 
     def _apply_change(self, change: Change) -> None:
         self._reset_if_removed()
@@ -171,8 +174,8 @@ class Mirror(VersionSubscription, Mapping[str, Any]):
     def _name(self) -> str:
         return f"{self._template.project}/{self._template.branch}"
 
-    def _load(self, chunk: SnapshotChunk) -> None:
-        self._loading.update(decode_values(chunk.data))
+    def _load(self, chunk: SnapshotChunkView) -> None:
+        self._loading.update(decode_page(chunk.data))
         if not chunk.last:
             return
         keeps_values = chunk.removed and self._is_open

@@ -6,9 +6,11 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
+from raftcast.client._runs import Run
 from raftcast.core.errors import VersionPruned
 from raftcast.core.names import quoted
 from raftcast.protos import access_pb2, watch_pb2
+from raftcast.protos.views_pb2 import MapView
 
 
 def from_unix_ms(milliseconds: int) -> datetime:
@@ -17,6 +19,13 @@ def from_unix_ms(milliseconds: int) -> datetime:
 
 def decode_values(texts: Mapping[str, str]) -> dict[str, Any]:
     return {key: json.loads(texts[key]) for key in sorted(texts)}
+
+
+def decode_page(page: MapView) -> dict[str, Any]:
+    """As `decode_values`, in a few calls for the whole page."""
+    values = json.loads(b"[%b]" % b",".join(page.value[:]))
+    data = dict(zip(keys := page.key[:], values, strict=True))
+    return data if keys == (ordered := sorted(keys)) else {key: data[key] for key in ordered}
 
 
 @dataclass(frozen=True)
@@ -45,13 +54,14 @@ class Change:
 
     __slots__ = ("_changed", "_changes", "_position", "version")
 
-    def __init__(self, version: int, changes: Sequence[watch_pb2.Change], position: int) -> None:
+    def __init__(
+        self, version: int, changes: Run | Sequence[watch_pb2.Change], position: int
+    ) -> None:
         self.version, self._changes, self._position = version, changes, position
         self._changed: dict[str, Any] | None = None
 
     @property
     def _message(self) -> watch_pb2.Change:
-        # Indexed on demand: creating the protobuf wrapper is a fifth of a change's cost.
         return self._changes[self._position]
 
     @property

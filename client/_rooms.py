@@ -16,13 +16,11 @@ from raftcast.protos import broker_pb2
 from raftcast.protos.broker_pb2 import (
     AckRequest,
     AckResponse,
-    Envelope,
     LeaveRequest,
     LeaveResponse,
     ListRoomsRequest,
     ListRoomsResponse,
     Recipients,
-    Sender,
     SendRequest,
     SubscribeRequest,
     WhoRequest,
@@ -74,21 +72,23 @@ class RoomCalls(BaseClient):
         check_name("room", room)
         check_number("hop", hop, -limits.MAX_HOPS, limits.MAX_HOPS)
         check_text("payload", text := encode_value("payload", payload), limits.MAX_VALUE_BYTES)
-        envelope = Envelope(
-            room_id=room,
-            idempotency_key=given_key(idempotency_key),
-            sender=Sender(),
-            payload=text,
-            to=None if to is None else Recipients(names=list_of_texts("to", to)),
-            mentions=list_of_texts("mentions", mentions),
-            kind=optional_text("kind", kind),
-            delivery_mode=optional_text("delivery_mode", delivery_mode),
-            hop=hop,
-            trace_id=optional_text("trace_id", trace_id),
-        )
-        request, deadline = SendRequest(envelope=envelope), self._deadline(timeout)
+        # Filled in place, and only with what is given: each field is a fiftieth of the call's cost.
+        envelope = (request := SendRequest()).envelope
+        envelope.room_id, envelope.payload, envelope.hop = room, text, hop
+        envelope.delivery_mode = optional_text("delivery_mode", delivery_mode)
+        envelope.sender.SetInParent()
+        if to is not None:
+            envelope.to.CopyFrom(Recipients(names=list_of_texts("to", to)))
+        if mentions != ():
+            envelope.mentions.extend(list_of_texts("mentions", mentions))
+        if kind != "":
+            envelope.kind = optional_text("kind", kind)
+        if trace_id is not None:
+            envelope.trace_id = optional_text("trace_id", trace_id)
+        if idempotency_key is not None:
+            envelope.idempotency_key = given_key(idempotency_key)
         receipt = await self._calls.call(
-            request, broker_pb2.Receipt, deadline, ("room", room), request.envelope
+            request, broker_pb2.Receipt, self._deadline(timeout), ("room", room), envelope
         )
         # With a generated key, a duplicate can only come from this call's own retry.
         is_first = receipt.status == "duplicate" and not idempotency_key

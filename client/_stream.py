@@ -9,7 +9,7 @@ from typing import NoReturn
 from google.protobuf.message import DecodeError
 
 from raftcast.core.errors import Unavailable, error_from_code
-from raftcast.protos.session_pb2 import ServerFrame
+from raftcast.protos.views_pb2 import ServerFrameView
 
 # How long a node may take to answer when it has nothing to wait for.
 CONNECT_SECONDS = 3.0
@@ -28,7 +28,7 @@ class Stream(abc.ABC):
     """
 
     def __init__(
-        self, receive: Callable[[ServerFrame], None], next_frame: Callable[[], bytes | None]
+        self, receive: Callable[[ServerFrameView], None], next_frame: Callable[[], bytes | None]
     ) -> None:
         self._receive, self._next_frame = receive, next_frame
         self._loop = asyncio.get_running_loop()
@@ -83,7 +83,7 @@ class Stream(abc.ABC):
             return
         self._heard_at = time.monotonic()
         try:
-            frame = ServerFrame.FromString(data)
+            frame = ServerFrameView.FromString(data)
             if frame.HasField("error"):
                 raise error_from_code(frame.error.code, frame.error.reason)
             self._receive(frame)

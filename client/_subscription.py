@@ -3,14 +3,15 @@
 import abc
 import asyncio
 import time
+from collections.abc import Awaitable
 from typing import Self
 
 from raftcast.client._endpoints import backoff_seconds
 from raftcast.client._link import Link, Listener
 from raftcast.core import limits
-from raftcast.core.errors import InternalError, LimitExceeded, RaftcastError, error_from_code
+from raftcast.core.errors import InternalError, LimitExceeded, RaftcastError
 from raftcast.core.frames import REQUEST_OVERHEAD_BYTES
-from raftcast.protos.session_pb2 import Cancel, Request, Response
+from raftcast.protos.session_pb2 import Cancel, Request
 
 # Credit is granted in large steps. Once it is used up, small ones show that we are still reading.
 _GRANT_BYTES = limits.CREDIT_BYTES // 2
@@ -20,19 +21,20 @@ _GRANT_SECONDS = 0.25
 class Subscription(abc.ABC):
     def __init__(self, link: Link, timeout: float) -> None:
         self._link, self._timeout = link, timeout
+        self._listener = Listener(self._subscribe_if_needed, self._fail)
         self._route = 0
         self._unread_bytes = self._ungranted = 0
         self._granted_at = 0.0
         self._failures = 0
         self._retry: asyncio.TimerHandle | None = None
         self._error: RaftcastError | None = None
-        self._progress = asyncio.Event()
+        self._waiters: list[asyncio.Future[None]] = []  # An asyncio.Event costs twice as much.
         self._is_used = self._is_open = self._is_closed = False
 
     async def __aenter__(self) -> Self:
         if self._is_used:
             raise RuntimeError("a subscription can be entered only once")
-        self._is_used = True
+        self._is_used, self._loop = True, asyncio.get_running_loop()
         self._link.attach(self._listener)
         try:
             async with asyncio.timeout(self._timeout):
@@ -52,10 +54,6 @@ class Subscription(abc.ABC):
         if not self._is_used:
             raise RuntimeError("enter the subscription with `async with` or `with` to read it")
 
-    @property
-    def _listener(self) -> Listener:
-        return Listener(self._subscribe_if_needed, self._fail)
-
     def _fail(self, error: RaftcastError) -> None:
         self._error = error
         self._close()
@@ -65,7 +63,7 @@ class Subscription(abc.ABC):
         """Build the request that opens the subscription from its cursor."""
 
     @abc.abstractmethod
-    def _on_notice(self, response: Response) -> None:
+    def _on_notice(self, encoded: bytes) -> None:
         """Handle a notice. Its whole size must eventually be passed to `_consumed`."""
 
     def _on_error(self, error: RaftcastError) -> None:
@@ -74,18 +72,27 @@ class Subscription(abc.ABC):
         else:
             self._fail(error)
 
-    async def _next_progress(self) -> None:
+    def _next_progress(self) -> Awaitable[object]:
+        if not self._is_open:
+            self._check_entered()
         if self._error:
             raise self._error
-        self._progress.clear()
-        await self._progress.wait()
+        while self._waiters and self._waiters[-1].done():  # Cancelled.
+            self._waiters.pop()
+        self._waiters.append(waiter := self._loop.create_future())
+        return waiter
 
-    async def _wait_to_iterate(self) -> None:
+    def _wake(self) -> None:
+        for waiter in self._waiters:
+            if not waiter.done():
+                waiter.set_result(None)
+        self._waiters.clear()
+
+    def _wait_to_iterate(self) -> Awaitable[object]:
         """Wait for more to yield, or end the iteration if the subscription is closed."""
-        self._check_entered()
         if self._is_closed and not self._error:
             raise StopAsyncIteration
-        await self._next_progress()
+        return self._next_progress()
 
     def _subscribe_if_needed(self) -> None:
         # A new subscription has new credit, so it waits until the old one's data is mostly read.
@@ -113,15 +120,15 @@ class Subscription(abc.ABC):
             self._ungranted, self._granted_at = 0, time.monotonic()
             self._link.send(request)
 
-    def _on_response(self, response: Response) -> None:
+    def _on_response(self, response: bytes | RaftcastError) -> None:
         try:
-            if response.HasField("error"):
+            if not isinstance(response, bytes):
                 self._on_ended_by_node()
-                raise error_from_code(response.error.code, response.error.reason)
+                raise response
             self._on_notice(response)
         except RaftcastError as error:
             self._on_error(error)
-        self._progress.set()
+        self._wake()
 
     def _on_ended_by_node(self) -> None:
         del self._link.routes[self._route]
@@ -136,7 +143,7 @@ class Subscription(abc.ABC):
             self._subscribe_if_needed()
 
         self._cancel()
-        self._retry = asyncio.get_running_loop().call_later(backoff_seconds(self._failures), retry)
+        self._retry = self._loop.call_later(backoff_seconds(self._failures), retry)
         self._failures += 1
         self._link.report(error)
 
@@ -151,4 +158,4 @@ class Subscription(abc.ABC):
         self._cancel()
         if self._retry:
             self._retry.cancel()
-        self._progress.set()
+        self._wake()

@@ -2,16 +2,15 @@
 
 import abc
 import itertools
-import operator
 from collections.abc import Sequence
 
 from raftcast.client._link import Link
+from raftcast.client._runs import Run
 from raftcast.client._subscription import Subscription
 from raftcast.core.errors import InternalError
-from raftcast.protos.session_pb2 import Request, Response
-from raftcast.protos.watch_pb2 import Changes, WatchRequest, WatchResponse
-
-_VERSION_OF = operator.attrgetter("version")
+from raftcast.protos.session_pb2 import Request
+from raftcast.protos.views_pb2 import WatchResponseView
+from raftcast.protos.watch_pb2 import WatchRequest
 
 
 class VersionSubscription(Subscription):
@@ -23,7 +22,11 @@ class VersionSubscription(Subscription):
         self._cursor_epoch = ""
 
     @abc.abstractmethod
-    def _on_watch_notice(self, kind: str | None, notice: WatchResponse, size: int) -> None: ...
+    def _on_run(self, run: Run, versions: Sequence[int]) -> None:
+        """`versions` are the last of the run's: those that are new here."""
+
+    @abc.abstractmethod
+    def _on_other_notice(self, kind: str | None, notice: WatchResponseView) -> None: ...
 
     def _request(self) -> Request:
         request = Request(watch=self._template)
@@ -34,22 +37,28 @@ class VersionSubscription(Subscription):
             request.watch.epoch = self._cursor_epoch or self._link.welcome.epoch
         return request
 
-    def _on_notice(self, response: Response) -> None:
-        notice = response.watch
+    def _on_notice(self, encoded: bytes) -> None:
+        notice = self._link.runs.decode(encoded)
+        if isinstance(notice, Run):
+            self._on_run(notice, self._advance(notice))
+            return
         if (kind := notice.WhichOneof("kind")) == "snapshot_required":
             self._on_ended_by_node()
-        self._on_watch_notice(kind, notice, notice.ByteSize())
+        elif kind == "keepalive":
+            self._move_cursor(self._cursor or 0, notice.keepalive.version)
+        self._on_other_notice(kind, notice)
+        self._consumed(len(encoded))  # After snapshot_required this resumes, if history allows.
 
-    def _advance(self, changes: Changes) -> Sequence[int]:
-        """Check the order of the changes. Return their versions, less any repeats at the start."""
-        cursor, versions = self._cursor or 0, list(map(_VERSION_OF, changes.changes))
-        fresh: Sequence[int] = range(cursor + 1, cursor + 1 + len(versions))
-        if versions != list(fresh):
-            fresh = list(itertools.dropwhile(cursor.__ge__, versions))
-            for before, version in itertools.pairwise([cursor, *fresh]):
-                if version <= before or (version > before + 1 and not self._template.prefix):
-                    raise InternalError(f"version {version} arrived after {before}")
-        self._move_cursor(fresh[-1] if fresh else cursor, changes.version)
+    def _advance(self, run: Run) -> Sequence[int]:
+        """Check the order of its versions, and return them, less any repeats at the start."""
+        if run.follows == (cursor := self._cursor or 0):
+            self._cursor, self._failures = run.reached, 0
+            return run.versions
+        fresh = list(itertools.dropwhile(cursor.__ge__, run.versions))
+        for before, version in itertools.pairwise([cursor, *fresh]):
+            if version <= before or (version > before + 1 and not self._template.prefix):
+                raise InternalError(f"version {version} arrived after {before}")
+        self._move_cursor(fresh[-1] if fresh else cursor, run.reached)
         self._failures = 0
         return fresh
 

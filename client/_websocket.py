@@ -15,7 +15,8 @@ from raftcast.client._stream import PING_SECONDS, Stream, TlsMismatch
 from raftcast.core import limits
 from raftcast.core.errors import Unavailable, error_from_code
 from raftcast.core.rpcs import Rpc
-from raftcast.protos.session_pb2 import ClientFrame, Request, Response, ServerFrame
+from raftcast.protos.session_pb2 import ClientFrame, Request
+from raftcast.protos.views_pb2 import ResponseView, ServerFrameView
 
 _PATH = "/v1/session"
 _BINARY, _CONTINUATION = picows.WSMsgType.BINARY, picows.WSMsgType.CONTINUATION
@@ -51,9 +52,9 @@ class WebSocketTransport:
     ) -> AsyncGenerator[bytes, None]:
         """One call, on a socket of its own. The call's credit bounds the queue."""
         framed = rpc.as_call(request)
-        outbox, inbox = [framed], asyncio.Queue[Response | None]()
+        outbox, inbox = [framed], asyncio.Queue[ResponseView | None]()
 
-        def receive(frame: ServerFrame) -> None:
+        def receive(frame: ServerFrameView) -> None:
             for response in frame.responses:
                 inbox.put_nowait(response)
 
@@ -120,7 +121,7 @@ class WebSocketStream(Stream):
         self,
         transport: WebSocketTransport,
         endpoint: Endpoint,
-        receive: Callable[[ServerFrame], None],
+        receive: Callable[[ServerFrameView], None],
         next_frame: Callable[[], bytes | None],
         query: str = "",
     ) -> None:

@@ -10,9 +10,16 @@ from raftcast.core.rpcs import Rpc
 # What a request costs in a frame beyond its own size: its id, a made-up key, tags and lengths.
 REQUEST_OVERHEAD_BYTES = 128
 _ROWS_PER_RECIPIENT = 3
+
+
+def _rows_of_send(request: Any) -> int:
+    envelope = request.envelope
+    return _ROWS_PER_RECIPIENT * len(envelope.to.names) if envelope.HasField("to") else 0
+
+
 _ROW_COUNTS: dict[str, Callable[[Any], int]] = {
     "Publish": lambda publish: len(publish.set) + len(publish.delete),
-    "Send": lambda send: _ROWS_PER_RECIPIENT * len(send.envelope.to.names),
+    "Send": _rows_of_send,
 }
 
 

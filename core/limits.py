@@ -43,6 +43,7 @@ RECENT_MESSAGES = 10_000
 HELLO_SECONDS = 10.0  # How long a WebSocket may stay without an identity.
 STALLED_HTTP_SECONDS = 90.0  # How long a WebSocket or HTTP client may go without reading.
 CREDIT_BYTES = 256 * KIB  # What a subscription may be sent before its client grants more.
+REPORTED_RESPONSES = 32  # The SDK reports each time that it has received this many.
 
 # The size of answers. Each is exceeded by at most one value or version, so it stays under
 # the 4 MB at which gRPC clients stop by default. A session's frame can hold several.

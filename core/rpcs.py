@@ -93,12 +93,6 @@ class Rpc:
         else:
             framed.call.method, framed.call.request = self.name, request.SerializeToString()
 
-    def answer_in(self, response: Response) -> Any:
-        """The answer to what `put` made."""
-        if self.request_field and self.response_field:
-            return getattr(response, self.response_field)
-        return self.response_type.FromString(response.result)
-
 
 def rpcs_of(files: Iterable[FileDescriptor]) -> dict[str, Rpc]:
     services = (service for file in files for service in file.services_by_name.values())

@@ -1,8 +1,8 @@
 """JSON values. They travel and are stored as text, so an integer loses no digit."""
 
+import functools
 import json
 import math
-import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -30,8 +30,6 @@ def _unambiguous(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 _STRICT = json.JSONDecoder(
     parse_float=_finite, parse_constant=_finite, object_pairs_hook=_unambiguous
 )
-# The commonest value, which needs no parser.
-_PLAIN_STRING = re.compile(r'"[^"\\\x00-\x1f]*"').fullmatch
 _COMPACT = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":"))
 _SPACED = json.JSONEncoder(ensure_ascii=False)
 
@@ -53,6 +51,7 @@ def _check_depth(what: str, value: Any) -> None:
         raise _too_deep(what)
 
 
+@functools.lru_cache(256)
 def value_of(key: str) -> str:
     return f"the value of {quoted(key)}"
 
@@ -75,15 +74,17 @@ def encode_object(fields: Mapping[str, object], verbatim: Mapping[str, str]) -> 
 
 def parse_value(what: str, text: str, *, check_depth: bool = True) -> Any:
     """Parse only what every client will be able to read back, and read as the same value."""
-    if _PLAIN_STRING(text):
-        return text[1:-1]
     try:
         value = _STRICT.decode(text)
     except RecursionError:
         raise _too_deep(what) from None
     except ValueError as error:
         raise ValidationError(f"{what} is not valid JSON: {error}") from None
-    if check_depth and text.count("[") + text.count("{") > limits.MAX_VALUE_DEPTH:
+    if (
+        check_depth
+        and type(value) is not str
+        and text.count("[") + text.count("{") > limits.MAX_VALUE_DEPTH
+    ):
         _check_depth(what, value)
     if "\\u" in text:  # An escape can spell half of a surrogate pair.
         utf8_size(what, _COMPACT.encode(value))

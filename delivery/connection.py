@@ -5,11 +5,12 @@ Nothing is copied or read from storage until then, so a client that stops readin
 """
 
 import itertools
+import math
 from collections.abc import Callable
 
 from raftcast.core.clock import Clock
 from raftcast.core.errors import RaftcastError
-from raftcast.core.limits import FRAME_FILL_BYTES
+from raftcast.core.limits import FRAME_FILL_BYTES, REPORTED_RESPONSES
 from raftcast.delivery.pacer import Pacer
 from raftcast.delivery.subscription import CLOSED, Cursor, Outgoing, Subscription
 from raftcast.delivery.table import SubscriptionTable
@@ -19,7 +20,8 @@ _ITEM_WORK_BYTES = 256
 # A small answer can be slow to find, as in a document that is mostly deleted keys.
 _FILL_SECONDS = 0.01
 _SERVED_AT_ONCE = FRAME_FILL_BYTES // _ITEM_WORK_BYTES
-
+# Responses on their way to a client, beyond which its notices wait, and so grow longer.
+_WINDOW = 2 * REPORTED_RESPONSES
 Answer = Outgoing | Callable[[], Outgoing]  # The latter is made only when it can be written.
 
 
@@ -35,6 +37,8 @@ class Connection:
         closed: Callable[[], None],
     ) -> None:
         self._closed = closed
+        # A transport that can write without waiting sets this, for the turns that the pacer gives.
+        self.write_now = wake
         self._table, self._pacer, self._clock, self._wake = table, pacer, clock, wake
         self.subscriptions: dict[int, Subscription] = {}
         self._due: dict[Subscription, None] = {}
@@ -42,13 +46,30 @@ class Connection:
         self._answers: list[tuple[Answer, int]] = []
         self.unanswered = self.unanswered_bytes = 0
         self._is_queued = self._has_turn = self._keepalive_is_due = False
-        self.writing_since: float | None = None
+        self._writing_since: float | None = None
+        # Responses. A client that does not report what it has received has no window.
+        self._sent = 0
+        self._received: float = math.inf
+        self._window_is_full = False
+        self._window_full_since = 0.0
         self.written_at = clock.now()
         self.error: RaftcastError | None = None
 
     @property
     def has_answers(self) -> bool:
         return bool(self._answers)
+
+    @property
+    def blocked_since(self) -> float | None:
+        """Since when its client has not been reading."""
+        return self._window_full_since if self._window_is_full else self._writing_since
+
+    def note_received(self, responses: int) -> None:
+        self._received = responses
+        if self._window_is_full:
+            self._window_is_full = self._sent - responses >= _WINDOW
+            if self._due and not self._window_is_full:
+                self.request_turn()
 
     def expect_answer(self, request_bytes: int) -> None:
         """The request counts until its answer is taken, or until `release`."""
@@ -65,7 +86,7 @@ class Connection:
         self._answers.append((answer, request_bytes))
         if not self._has_turn:
             self._pacer.release(self)
-            self.start_turn()
+            self._start_turn()
 
     def subscribe(self, subscription_id: int, kind: str, cursor: Cursor, credit: float) -> None:
         subscription = self._table.register(subscription_id, kind, cursor, self, credit)
@@ -87,7 +108,7 @@ class Connection:
                 self.unsubscribe(subscription_id)
             self._answers.clear()
             self._pacer.release(self)
-            self.start_turn()
+            self._start_turn()
             self._closed()
 
     def keep_alive(self) -> None:
@@ -96,7 +117,7 @@ class Connection:
 
     def enqueue(self, subscription: Subscription) -> None:
         self._due[subscription] = None
-        if not self._is_queued:
+        if not (self._is_queued or self._window_is_full):
             self.request_turn()
 
     def request_turn(self) -> None:
@@ -104,7 +125,12 @@ class Connection:
             self._is_queued = True
             self._pacer.request(self)
 
-    def start_turn(self) -> None:
+    def take_turn(self) -> bool:
+        self._is_queued, self._has_turn = False, True
+        self.write_now()
+        return self._has_turn
+
+    def _start_turn(self) -> None:
         self._is_queued, self._has_turn = False, True
         self._wake()
 
@@ -118,11 +144,17 @@ class Connection:
         # Each kind has its own allowance, so neither can starve the other.
         frame = self._take_answers() if self._answers else []
         now = self._clock.now()
-        if self._due:
+        if self._due and not self._window_is_full:
             self._serve_subscriptions(frame, now)
         if not frame and not self._keepalive_is_due:
             return None
-        self.writing_since = self.written_at = now
+        self._sent += len(frame)
+        if not self._window_is_full:
+            # It stretches, so that all who are due get a share before any gets a second.
+            window = _WINDOW + (len(self.subscriptions) if self._due else 0)
+            self._window_is_full = self._sent - self._received >= window
+            self._window_full_since = now
+        self._writing_since = self.written_at = now
         self._keepalive_is_due = False
         return frame
 
@@ -136,7 +168,7 @@ class Connection:
                 work += FRAME_FILL_BYTES * (self._clock.now() > deadline)
             else:
                 frame.append(answer)
-            work += len(frame[-1].body) + _ITEM_WORK_BYTES
+            work += len(frame[-1][2]) + _ITEM_WORK_BYTES
             if work >= FRAME_FILL_BYTES:
                 break
         del self._answers[: len(frame)]
@@ -146,7 +178,7 @@ class Connection:
         """Each gets a share in turn. One that has more goes to the back."""
         work, due, serve = 0, self._due, self._table.serve
         while due:
-            for subscription in list(itertools.islice(due, _SERVED_AT_ONCE)):
+            for subscription in [*itertools.islice(due, _SERVED_AT_ONCE)]:
                 del due[subscription]
                 work += serve(subscription, frame, now) + _ITEM_WORK_BYTES
                 if subscription.state is CLOSED:
@@ -156,9 +188,9 @@ class Connection:
 
     def written(self) -> None:
         assert self._has_turn, "a connection writes only in its turn"
-        self.writing_since, self._has_turn = None, False
+        self._writing_since, self._has_turn = None, False
         self._pacer.release(self)
         if self._answers or self.error:
-            self.start_turn()
-        elif self._due:
+            self._start_turn()
+        elif self._due and not self._window_is_full:
             self.request_turn()

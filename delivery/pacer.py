@@ -1,9 +1,9 @@
 """Bounds the writes in flight, and their share of the node's time.
 
 Waking every connection for every event fills the event loop with small writes, and publishers
-starve. Here a few connections write at a time. The others wait, and their events accumulate
-into one larger write each. If over 16 connections still wait after a round, all writes pause for
-as long as the round took, which lets the log run and makes the next round's writes larger still.
+starve. Here connections write in rounds, a few at a time. The others wait, and their events
+accumulate into one larger write each. After a round of over 16 connections, all writes pause for as
+long as it took, which lets the log run and makes the next round's writes larger still.
 """
 
 from collections import OrderedDict
@@ -16,10 +16,12 @@ WRITES_IN_FLIGHT = 8
 SLOT_SECONDS = 0.005
 BACKLOG_CONNECTIONS = 2 * WRITES_IN_FLIGHT
 LONGEST_PAUSE_SECONDS = 0.1
+SLICE_SECONDS = 0.002  # Then the loop gets a turn, for the log and for requests.
 
 
 class Writer(Protocol):
-    def start_turn(self) -> None: ...
+    def take_turn(self) -> bool:
+        """Return whether it is still writing. If so it will call `release`."""
 
 
 class Pacer:
@@ -27,7 +29,8 @@ class Pacer:
         self._clock = clock
         self._queue: OrderedDict[Writer, None] = OrderedDict()
         self._started_at: dict[Writer, float] = {}
-        self._timer_is_set = self._is_paused = False
+        self._timer_is_set = False
+        self._is_scheduled = False  # Also while it runs, and during a pause.
         self._round_size = self._round_turns_left = 0
         self._round_started_at = 0.0
 
@@ -37,42 +40,46 @@ class Pacer:
 
     def request(self, writer: Writer) -> None:
         self._queue[writer] = None
-        self._fill_slots()
+        if not self._is_scheduled:
+            self._schedule()
 
     def release(self, writer: Writer) -> None:
         """The writer needs neither its slot nor its place in the queue."""
         self._queue.pop(writer, None)
         self._started_at.pop(writer, None)
-        self._fill_slots()
+        if not self._is_scheduled:
+            self._schedule()
 
-    def _fill_slots(self) -> None:
-        while self._queue and len(self._started_at) < WRITES_IN_FLIGHT and not self._is_paused:
-            now = self._clock.now()
-            if not self._round_turns_left:
-                self._round_size = self._round_turns_left = len(self._queue)
-                self._round_started_at = now
-            writer, _ = self._queue.popitem(last=False)
-            self._started_at[writer] = now
-            self._round_turns_left = min(self._round_turns_left - 1, len(self._queue))
-            if (
-                not self._round_turns_left
-                and self._round_size > BACKLOG_CONNECTIONS
-                and self.is_backlogged
-            ):
-                self._is_paused = True
-                pause = min(now - self._round_started_at, LONGEST_PAUSE_SECONDS)
-                self._clock.call_later(pause, self._resume)
-            writer.start_turn()
-        if self._queue and not self._timer_is_set:
+    def _schedule(self) -> None:
+        if self._queue and len(self._started_at) < WRITES_IN_FLIGHT:
+            self._is_scheduled = True
+            self._clock.call_later(0, self._give_turns)
+        elif self._queue and not self._timer_is_set:
             self._timer_is_set = True
             self._clock.call_later(SLOT_SECONDS, self._reclaim_slots)
 
-    def _resume(self) -> None:
-        self._is_paused = False
-        self._fill_slots()
+    def _give_turns(self) -> None:
+        queue, started_at, now = self._queue, self._started_at, self._clock.now()
+        deadline = now + SLICE_SECONDS
+        while queue and len(started_at) < WRITES_IN_FLIGHT and now < deadline:
+            if not self._round_turns_left:
+                self._round_size = self._round_turns_left = len(queue)
+                self._round_started_at = now
+            writer, _ = queue.popitem(last=False)
+            self._round_turns_left = min(self._round_turns_left - 1, len(queue))
+            if writer.take_turn():
+                started_at[writer] = now
+            now = self._clock.now()
+            if not self._round_turns_left and self._round_size > BACKLOG_CONNECTIONS:
+                pause = min(now - self._round_started_at, LONGEST_PAUSE_SECONDS)
+                self._clock.call_later(pause, self._give_turns)
+                return
+        self._is_scheduled = False
+        self._schedule()
 
     def _reclaim_slots(self) -> None:
         self._timer_is_set = False
         cutoff = self._clock.now() - SLOT_SECONDS
         self._started_at = {writer: at for writer, at in self._started_at.items() if at > cutoff}
-        self._fill_slots()
+        if not self._is_scheduled:
+            self._schedule()

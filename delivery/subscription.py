@@ -18,12 +18,9 @@ log = logging.getLogger(__name__)
 ERROR, RESULT, END = "error", "result", "end"
 
 
-class Outgoing(NamedTuple):
-    """An encoded message for a client. `kind` names its field in a Response."""
-
-    id: int
-    kind: str
-    body: bytes
+# An encoded message for a client: its request's id, its field in a Response, and its bytes.
+# A named tuple takes ten times as long to make.
+Outgoing = tuple[int, str, bytes]
 
 
 def as_client_error(error: Exception) -> RaftcastError:
@@ -39,9 +36,7 @@ def as_client_error(error: Exception) -> RaftcastError:
 
 def refusal(request_id: int, error: Exception) -> Outgoing:
     known = as_client_error(error)
-    return Outgoing(
-        request_id, ERROR, Error(code=known.code, reason=str(known)).SerializeToString()
-    )
+    return request_id, ERROR, Error(code=known.code, reason=str(known)).SerializeToString()
 
 
 class Reading(NamedTuple):
@@ -83,8 +78,8 @@ class Cursor(Protocol):
 
     def has_more(self) -> bool: ...
 
-    def read(self) -> Reading:
-        """Advance by a bounded amount. May raise HistoryGoneError."""
+    def read(self) -> Reading | None:
+        """Advance by a bounded amount, unless it has nothing more. May raise HistoryGoneError."""
 
     def keepalive(self) -> bytes: ...
 
@@ -119,7 +114,8 @@ TRANSITIONS: dict[State, set[State]] = {
 class Owner(Protocol):
     """A subscription's connection."""
 
-    writing_since: float | None
+    @property
+    def blocked_since(self) -> float | None: ...
 
     def enqueue(self, subscription: "Subscription") -> None: ...
 
@@ -127,7 +123,7 @@ class Owner(Protocol):
 @dataclass(slots=True, eq=False)
 class Subscription:
     id: int
-    kind: str  # The Outgoing.kind of its notices.
+    kind: str  # The field of a Response that its notices go in.
     cursor: Cursor
     owner: Owner
     credit: float
@@ -141,9 +137,6 @@ class Subscription:
         assert state in TRANSITIONS[self.state], f"a subscription went from {self.state} to {state}"
         self.state = state
 
-    def note_activity(self, now: float) -> None:
-        self.active_at, self.published_when_active = now, self.cursor.published()
-
     def blocked_since(self) -> float | None:
         """Since when its client has blocked it. Waiting for the node's own pacing never counts."""
-        return self.active_at if self.state is NO_CREDIT else self.owner.writing_since
+        return self.active_at if self.state is NO_CREDIT else self.owner.blocked_since

@@ -1,6 +1,6 @@
 """Every subscription on this node, and every change of a subscription's state."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Hashable
 from dataclasses import dataclass
 
@@ -20,7 +20,6 @@ from raftcast.delivery.subscription import (
     HistoryGoneError,
     Outgoing,
     Owner,
-    Reading,
     State,
     Subscription,
     refusal,
@@ -44,9 +43,9 @@ class SubscriptionTable:
         # Dicts serve as sets with a repeatable order.
         self._all: dict[Subscription, None] = {}
         # Only those that are caught up: an event costs nothing for one that is behind already.
-        self._waiting: dict[Hashable, dict[Subscription, None]] = {}
+        self._waiting = defaultdict[Hashable, dict[Subscription, None]](dict)
         # By the cursor's kind.
-        self.open, self.events_sent = Counter[str](), Counter[str]()
+        self.open, self.events_sent = Counter[str](), defaultdict[str, int](int)
         self.dropped = 0
 
     def __len__(self) -> int:
@@ -85,7 +84,8 @@ class SubscriptionTable:
     def add_credit(self, subscription: Subscription, credit: int) -> None:
         subscription.credit += credit
         if subscription.state is NO_CREDIT and credit:
-            subscription.note_activity(self._clock.now())
+            subscription.active_at = self._clock.now()
+            subscription.published_when_active = subscription.cursor.published()
             self._update_state(subscription)
 
     def serve(self, subscription: Subscription, frame: list[Outgoing], now: float) -> int:
@@ -105,7 +105,7 @@ class SubscriptionTable:
             self.unregister(subscription)
         has_ended = subscription.state is CLOSED and subscription.kind == RESULT
         if has_ended and not (frame and frame[-1][:2] == (subscription.id, ERROR)):
-            frame.append(Outgoing(subscription.id, END, b""))
+            frame.append((subscription.id, END, b""))
         return work
 
     def sweep(self) -> None:
@@ -133,14 +133,18 @@ class SubscriptionTable:
     def _read(self, subscription: Subscription, frame: list[Outgoing], now: float) -> int:
         assert subscription.credit > 0, "nothing is read for a client that has no credit"
         cursor = subscription.cursor
-        reading = cursor.read() if cursor.has_more() else Reading([cursor.keepalive()], 0, 0)
-        notices, events, scanned_bytes, is_last = reading
+        notices, events, scanned_bytes, is_last = cursor.read() or (
+            [cursor.keepalive()],
+            0,
+            0,
+            False,
+        )
         if notices:
             for notice in notices:
-                frame.append(Outgoing(subscription.id, subscription.kind, notice))
+                frame.append((subscription.id, subscription.kind, notice))
                 subscription.credit -= len(notice)
             self.events_sent[cursor.kind] += events
-            subscription.note_activity(now)
+            subscription.active_at, subscription.published_when_active = now, cursor.published()
         if is_last:
             self.unregister(subscription)
         else:
@@ -150,28 +154,27 @@ class SubscriptionTable:
     def _update_state(self, subscription: Subscription) -> None:
         if subscription.credit <= 0:
             self._move(subscription, NO_CREDIT)
+        elif subscription.cursor.has_more():
+            self._move(subscription, DUE)
         else:
-            self._move(subscription, DUE if subscription.cursor.has_more() else WAITING)
+            subscription.move_to(WAITING)
+            self._waiting[subscription.cursor.topic][subscription] = None
 
     def _drop(self, subscription: Subscription, reason: str) -> None:
         self.dropped += 1
         notice = subscription.cursor.slow_consumer_notice(reason)
-        self._end(subscription, Outgoing(subscription.id, subscription.kind, notice))
+        self._end(subscription, (subscription.id, subscription.kind, notice))
 
     def _end(self, subscription: Subscription, notice: Outgoing) -> None:
         subscription.last_notice = notice
         self._move(subscription, ENDING)
 
     def _move(self, subscription: Subscription, state: State) -> None:
-        topic = subscription.cursor.topic
+        """To any state but WAITING."""
         if subscription.state is WAITING:
-            del self._waiting[topic][subscription]
+            del self._waiting[topic := subscription.cursor.topic][subscription]
             if not self._waiting[topic]:
                 del self._waiting[topic]
         subscription.move_to(state)
-        if state is WAITING:
-            if (waiting := self._waiting.get(topic)) is None:
-                waiting = self._waiting[topic] = {}
-            waiting[subscription] = None
-        elif state is DUE or state is ENDING:
+        if state is DUE or state is ENDING:
             subscription.owner.enqueue(subscription)

@@ -11,10 +11,12 @@ from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class ClientFrame(_message.Message):
-    __slots__ = ("requests",)
+    __slots__ = ("requests", "responses_received")
     REQUESTS_FIELD_NUMBER: _ClassVar[int]
+    RESPONSES_RECEIVED_FIELD_NUMBER: _ClassVar[int]
     requests: _containers.RepeatedCompositeFieldContainer[Request]
-    def __init__(self, requests: _Optional[_Iterable[_Union[Request, _Mapping]]] = ...) -> None: ...
+    responses_received: int
+    def __init__(self, requests: _Optional[_Iterable[_Union[Request, _Mapping]]] = ..., responses_received: _Optional[int] = ...) -> None: ...
 
 class Request(_message.Message):
     __slots__ = ("id", "publish", "rollback", "get", "history", "settings", "watch", "credit", "cancel", "status", "send", "subscribe", "ack", "leave", "who", "create_token", "list_tokens", "revoke_token", "list_documents", "list_rooms", "peek", "transfer_leader", "call", "confirmed_below")

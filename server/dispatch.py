@@ -1,6 +1,6 @@
 """Where every request, from any transport, finds its handler and is checked and authorized."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 from google.protobuf.message import Message
@@ -12,7 +12,7 @@ from raftcast.core.errors import FatalError, ValidationError
 from raftcast.core.rpcs import RPCS, Rpc, parse
 from raftcast.core.serials import split_key
 from raftcast.protos.log_pb2 import Command
-from raftcast.protos.session_pb2 import ClientFrame, Request
+from raftcast.protos.session_pb2 import ClientFrame
 from raftcast.state.groups import GroupBuilder
 from raftcast.state.operation import Caller, Handler, Operation, Stream, Write
 
@@ -88,13 +88,13 @@ class Commands:
             self.add(command, group.confirmed_below, len(group.writes))
 
 
-def parse_frame(encoded: bytes) -> tuple[Sequence[Request], bool]:
-    """Return its requests, and whether any may have a field that this node does not know."""
+def parse_frame(encoded: bytes) -> tuple[ClientFrame, bool]:
+    """Also return whether a request may have a field that this node does not know."""
     frame = parse(ClientFrame, encoded)
     frame.DiscardUnknownFields()  # This is far cheaper than looking through each request.
     if frame.ByteSize() == len(encoded):
-        return frame.requests, False
-    return parse(ClientFrame, encoded).requests, True
+        return frame, False
+    return parse(ClientFrame, encoded), True
 
 
 def refuse_unknown_fields(message: Message) -> None:

@@ -24,10 +24,11 @@ def bearer_secret(authorization: str) -> str:
 
 
 def body_or_error(outgoing: Outgoing) -> bytes:
-    if outgoing.kind == ERROR:
-        error = Error.FromString(outgoing.body)
+    _, kind, body = outgoing
+    if kind == ERROR:
+        error = Error.FromString(body)
         raise error_from_code(error.code, error.reason)
-    return outgoing.body
+    return body
 
 
 async def barrier(node: Node) -> None:
@@ -94,7 +95,7 @@ class LiveSession(Session):
 
         async def write_each(frame: list[Outgoing]) -> None:
             for outgoing in frame:
-                if outgoing.kind != END:
+                if outgoing[1] != END:
                     await write(body_or_error(outgoing))
             if not frame:
                 await write(None)

@@ -156,7 +156,7 @@ class Node:
             http_address=self._settings.advertised_http,
             subscriptions=len(self.hub.table),
             writes=self.documents.versions_made + self.broker.outcomes[ACCEPTED],
-            deliveries=self.hub.table.events_sent.total(),
+            deliveries=sum(self.hub.table.events_sent.values()),
         )
 
     def _on_contact_changed(self, in_touch: bool) -> None:

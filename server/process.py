@@ -62,8 +62,7 @@ class _Runtime:
     def __init__(self, data_dir: Path) -> None:
         self._loop, self._data_dir = asyncio.get_running_loop(), data_dir
 
-    def now(self) -> float:
-        return time.monotonic()
+    now = staticmethod(time.monotonic)
 
     def unix_ms(self) -> int:
         return time.time_ns() // 1_000_000

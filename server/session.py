@@ -88,12 +88,15 @@ class Session:
 
     def reply(self, outgoing: Outgoing) -> None:
         """Send an answer that the transport made itself, within the same bounds as any other."""
-        self.connection.expect_answer(size := len(outgoing.body))
+        self.connection.expect_answer(size := len(outgoing[2]))
         self.connection.answer(outgoing, size)
 
     def handle_frame(self, encoded: bytes) -> None:
-        requests, may_have_unknown_fields = parse_frame(encoded)
-        self.handle(requests, len(encoded), may_have_unknown_fields)
+        frame, may_have_unknown_fields = parse_frame(encoded)
+        if frame.HasField("responses_received"):
+            self.connection.note_received(frame.responses_received)
+        if requests := frame.requests:
+            self.handle(requests, len(encoded), may_have_unknown_fields)
 
     def handle(
         self, requests: Sequence[Request], size: int = 0, may_have_unknown_fields: bool = True
@@ -233,7 +236,7 @@ class Session:
             self._subscribe(pending, operation)
         elif pending.has_command:
             answer = outcome + operation.local_fields(pending.request, pending.caller)
-            connection.answer(Outgoing(pending.id, pending.kind, answer), pending.size)
+            connection.answer((pending.id, pending.kind, answer), pending.size)
         elif isinstance(operation, Read):
             # Read only when it can be written, so that pages do not pile up in memory.
             connection.answer(partial(self._read, pending, operation), pending.size)
@@ -247,7 +250,7 @@ class Session:
         except Exception as error:
             return refusal(pending.id, error)
         encoded = answer if isinstance(answer, bytes) else answer.SerializeToString()
-        return Outgoing(pending.id, pending.kind, encoded)
+        return (pending.id, pending.kind, encoded)
 
     def _subscribe(self, pending: _Pending, stream: Stream[Any]) -> None:
         try:
@@ -262,6 +265,6 @@ class Session:
         if self.connection.error:
             return
         if isinstance(outcome, bytes):
-            self.connection.answer(Outgoing(pending.id, pending.kind, outcome), pending.size)
+            self.connection.answer((pending.id, pending.kind, outcome), pending.size)
         else:
             self.connection.answer(refusal(pending.id, outcome), pending.size)

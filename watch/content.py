@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from raftcast.core import limits
+from raftcast.core.wire import message_field
 from raftcast.protos.watch_pb2 import Change
 from raftcast.watch.cells import Cell, Cells
 
@@ -26,9 +27,17 @@ def changed_cells(changes: Iterable[bytes]) -> dict[str, Cell]:
 
 
 class Page(NamedTuple):
-    data: dict[str, str]
+    data: dict[str, bytes]
     next_key: str | None
     scanned_bytes: int
+
+    def as_map(self, field_number: int) -> bytes:
+        """Encoded in the order of its keys, which spares each client the sorting."""
+        entries = (
+            message_field(1, key.encode()) + message_field(2, value)
+            for key, value in self.data.items()
+        )
+        return b"".join([message_field(field_number, entry) for entry in entries])
 
 
 class Content(NamedTuple):
@@ -43,7 +52,7 @@ class Content(NamedTuple):
         return self.cells.value(self.cell_set, key, self.stored_version)
 
     def page(self, prefix: str, start_key: str, max_bytes: int) -> Page:
-        data: dict[str, str] = {}
+        data: dict[str, bytes] = {}
         size, start = 0, max(prefix, start_key)
         rows: Iterable[tuple[str, bytes | None]]
         with contextlib.closing(
@@ -59,6 +68,6 @@ class Content(NamedTuple):
                     return Page(data, key, size)
                 size += len(key.encode())
                 if value is not None:
-                    data[key] = value.decode()
+                    data[key] = value
                     size += len(value)
         return Page(data, None, size)

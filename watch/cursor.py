@@ -16,7 +16,6 @@ from raftcast.protos.watch_pb2 import (
     WatchResponse,
 )
 from raftcast.watch.documents import Documents, Span
-from raftcast.watch.read_cache import CachedRead
 from raftcast.watch.tables import Document, document_name
 from raftcast.watch.versions import require_listed_keys
 
@@ -107,28 +106,32 @@ class WatchCursor:
 
     def has_more(self) -> bool:
         return (
-            self._watching is not None
+            self._version < self._documents.tables.find(self.topic).version
+            or self._watching is not None
             or self._snapshot_key is not None
-            or self._version < self.published()
         )
 
-    def read(self) -> Reading:
+    def read(self) -> Reading | None:
         if self._watching is not None:
             return self._read_opening(self._watching)
         if self._snapshot_key is not None:
             return self._read_snapshot(self._snapshot_key)
-        document = self._documents.tables.find(self.topic)
+        documents, after = self._documents, self._version
+        document = documents.tables.find(self.topic)
+        if after == document.version:
+            return None
         # With no delete ahead, all watchers are sent the same.
-        accepts_removed = self._accepts_removed or document.last_removal <= self._version
-        key = self.topic, self._version, self._prefix, accepts_removed
-        if (cached := self._documents.cache.find(key, document.version)) is None:
-            span = self._documents.span_after(self.topic, self._version)
+        accepts_removed = self._accepts_removed or document.last_removal <= after
+        key = self.topic, after, document.version, self._prefix, accepts_removed
+        shared: tuple[Reading, int] | None = documents.cache.find(key)
+        if shared is None:
+            span = documents.span_after(self.topic, after)
             if not accepts_removed:
                 span = _before_omitted_keys(span, document)
-            notice, events = _encode(span, self._version, self._prefix, accepts_removed)
-            cached = CachedRead(Reading([notice], events, len(span.encoded)), span.last_version)
-            self._documents.cache.add(key, cached)
-        reading, self._version = cached
+            notice, events = _encode(span, after, self._prefix, accepts_removed)
+            shared = Reading([notice], events, len(span.encoded)), span.last_version
+            documents.cache.add(key, shared, len(notice))
+        reading, self._version = shared
         return reading
 
     def keepalive(self) -> bytes:
@@ -154,10 +157,16 @@ class WatchCursor:
         document = tables.find(self.topic)
         if not document.retains(self._version):
             raise HistoryGoneError(f"version {self._version} was pruned before it had been sent")
-        page = tables.content(document, self._version).page(
-            self._prefix, start_key, limits.RUN_BYTES
-        )
-        self._snapshot_key = page.next_key
-        chunk = SnapshotChunk(version=self._version, data=page.data, last=page.next_key is None)
-        chunk.removed = tables.is_removal(document, self._version)
-        return Reading([WatchResponse(snapshot=chunk).SerializeToString()], 0, page.scanned_bytes)
+        key = "snapshot", self.topic, self._version, self._prefix, start_key
+        shared: tuple[Reading, str | None] | None = self._documents.cache.find(key)
+        if shared is None:
+            content = tables.content(document, self._version)
+            page = content.page(self._prefix, start_key, limits.RUN_BYTES)
+            chunk = SnapshotChunk(version=self._version, last=page.next_key is None)
+            chunk.removed = tables.is_removal(document, self._version)
+            encoded = chunk.SerializeToString() + page.as_map(SnapshotChunk.DATA_FIELD_NUMBER)
+            notice = message_field(WatchResponse.SNAPSHOT_FIELD_NUMBER, encoded)
+            shared = Reading([notice], 0, page.scanned_bytes), page.next_key
+            self._documents.cache.add(key, shared, len(notice))
+        reading, self._snapshot_key = shared
+        return reading

@@ -105,8 +105,10 @@ class Publish(_NewVersion):
             return None
         digest = self._check(request, caller, changed)
         author, time_ms = caller.principal.identity, caller.host.clock.unix_ms()
-        change = Change(author=author, time_ms=time_ms, comment=request.comment, changed=changed)
-        sizes = [(key, len(text.encode())) for key, text in changed.items()]
+        change, sizes = Change(author=author, time_ms=time_ms, comment=request.comment), []
+        for key, text in changed.items():
+            change.changed[key] = text  # The constructor fills a map far more slowly.
+            sizes.append((key, len(text.encode())))
         name = document_name(request.project, request.branch)
         return name, digest, change.SerializeToString(deterministic=True), sizes
 
@@ -161,7 +163,7 @@ class Get(Read[Documents]):
     def is_stale(self, request: GetRequest) -> bool:
         return request.stale
 
-    def read(self, request: GetRequest, caller: Caller) -> GetResponse:
+    def read(self, request: GetRequest, caller: Caller) -> bytes:
         document, epoch = self.state.named_in(request), caller.host.epoch
         version = request.version if request.HasField("version") else document.version
         start_key = ""
@@ -173,14 +175,19 @@ class Get(Read[Documents]):
                 raise VersionPruned("the cluster has a new epoch: read from the first page again")
             version, start_key = int(token["version"]), token["key"]
         require_version(document, version)
-        page = self.state.tables.content(document, version).page("", start_key, limits.PAGE_BYTES)
-        return GetResponse(
-            version=version,
-            epoch=epoch,
-            data=page.data,
-            next_page_token=f"{epoch}/{version}/{page.next_key}" if page.next_key else "",
-            removed=self.state.tables.is_removal(document, version),
-        )
+        key = "get", document.name, version, start_key, epoch
+        encoded: bytes | None = self.state.cache.find(key)
+        if encoded is None:
+            tables = self.state.tables
+            page = tables.content(document, version).page("", start_key, limits.PAGE_BYTES)
+            encoded = GetResponse(
+                version=version,
+                epoch=epoch,
+                next_page_token=f"{epoch}/{version}/{page.next_key}" if page.next_key else "",
+                removed=tables.is_removal(document, version),
+            ).SerializeToString() + page.as_map(GetResponse.DATA_FIELD_NUMBER)
+            self.state.cache.add(key, encoded, len(encoded))
+        return encoded
 
 
 class History(Read[Documents]):

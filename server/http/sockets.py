@@ -14,6 +14,7 @@ from aiohttp import WSCloseCode, WSMsgType, web
 from raftcast.access.authenticator import Principal
 from raftcast.core import limits
 from raftcast.core.errors import RaftcastError, Unauthenticated, Unavailable
+from raftcast.delivery.pacer import SLICE_SECONDS
 from raftcast.delivery.subscription import Outgoing, as_client_error
 from raftcast.server.node import Node
 from raftcast.server.session import Session
@@ -21,7 +22,6 @@ from raftcast.server.session import Session
 CLOSE_UNAUTHENTICATED = 4401
 _PING_SECONDS = 60.0  # Frees the socket of a client whose machine has vanished.
 _CLOSE_SECONDS = 2.0
-_SLICE_SECONDS = 0.002  # Then the loop gets a turn, for the log and for requests.
 
 
 def framed(payload: bytes, opcode: int) -> bytes:
@@ -66,7 +66,7 @@ async def close_with(
 
 
 class SocketWriter:
-    """Writes for the sessions that have their turn, in one callback for all of them."""
+    """Writes for the sessions that have answers, in one callback for all of them."""
 
     def __init__(self) -> None:
         self._due: deque[SocketSession] = deque()
@@ -79,7 +79,7 @@ class SocketWriter:
             asyncio.get_running_loop().call_soon(self._write_some)
 
     def _write_some(self) -> None:
-        due, deadline = self._due, time.monotonic() + _SLICE_SECONDS
+        due, deadline = self._due, time.monotonic() + SLICE_SECONDS
         while due and time.monotonic() < deadline:
             due.popleft().write()
         if due:
@@ -110,6 +110,7 @@ class SocketSession(Session):
         self._capacity: asyncio.Future[None] | None = None
         self._is_reading = False
         super().__init__(node, principal, self._on_turn, credit, positions)
+        self.connection.write_now = self.write
 
     async def read(self, handle: Callable[[str | bytes], None]) -> None:
         """Until the client leaves. Raises the error that ends the session before that."""

@@ -7,7 +7,7 @@ from raftcast.core.errors import ValidationError, error_from_code
 from raftcast.core.fields import Fields
 from raftcast.core.message_json import to_json
 from raftcast.core.rpcs import Rpc
-from raftcast.delivery.subscription import END, ERROR, RESULT, Outgoing
+from raftcast.delivery.subscription import END, ERROR, RESULT
 from raftcast.protos.session_pb2 import Cancel, Error, Request
 from raftcast.server.http import ws_requests
 from raftcast.server.http.frames import error_frame, frame
@@ -49,16 +49,16 @@ class Calls:
         self._close(request_id)
         self._session.handle([Request(id=request_id, cancel=Cancel())])
 
-    def render(self, outgoing: Outgoing) -> bytes:
-        frame_id, rpc = self._open[outgoing.id]
-        if outgoing.kind != RESULT or not rpc.is_stream:
-            self._close(outgoing.id)
-        if outgoing.kind == ERROR:
-            error = Error.FromString(outgoing.body)
+    def render(self, request_id: int, kind: str, body: bytes) -> bytes:
+        frame_id, rpc = self._open[request_id]
+        if kind != RESULT or not rpc.is_stream:
+            self._close(request_id)
+        if kind == ERROR:
+            error = Error.FromString(body)
             return error_frame(error_from_code(error.code, error.reason), frame_id)
-        if outgoing.kind == END:
+        if kind == END:
             return frame(END, {"id": frame_id})
-        result = to_json(rpc.response_type.FromString(outgoing.body))
+        result = to_json(rpc.response_type.FromString(body))
         return frame(RESULT, {"id": frame_id}, result=result)
 
     def _close(self, request_id: int) -> None:

@@ -158,7 +158,7 @@ class Conversation:
                 del positions[room]
 
     def _reply(self, text: bytes) -> None:
-        self._session.reply(Outgoing(0, _ENCODED, text))
+        self._session.reply((0, _ENCODED, text))
 
     # To the client
 
@@ -169,7 +169,7 @@ class Conversation:
             if kind == _ENCODED:
                 frames.append(body)
             elif kind in _CALL_KINDS and request_id in self._calls:
-                frames.append(self._calls.render(Outgoing(request_id, kind, body)))
+                frames.append(self._calls.render(request_id, kind, body))
             elif request_id not in self._requests:
                 pass  # Cancelled.
             elif kind == "watch":
@@ -233,7 +233,8 @@ class Conversation:
         return [frame("subscribed", fields | {"afterSeq": after, "epoch": notice.subscribed.epoch})]
 
     def _note_sent(self, room: str, seq: int) -> None:
-        self._sent_seqs[room] = max(seq, self._sent_seqs.get(room, 0))
+        if seq > self._sent_seqs.get(room, 0):
+            self._sent_seqs[room] = seq
 
     def _end(self, request_id: int) -> _OpenRequest:
         pending = self._requests.pop(request_id)

@@ -57,7 +57,7 @@ def _parameters(name, function):
 
 
 def protos():
-    for path in CHECKOUT.glob("protos/*.proto"):
+    for path in set(CHECKOUT.glob("protos/*.proto")) - {CHECKOUT / "protos/views.proto"}:
         module = importlib.import_module(f"raftcast.protos.{path.stem}_pb2")
         file = FileDescriptorProto.FromString(module.DESCRIPTOR.serialized_pb)
         yield from _types(f"{path.name}: {file.package}", file.message_type, file.enum_type)

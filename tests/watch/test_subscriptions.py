@@ -13,7 +13,6 @@ from raftcast.core.errors import (
     VersionPruned,
 )
 from raftcast.delivery.pacer import WRITES_IN_FLIGHT
-from raftcast.delivery.subscription import Outgoing
 from raftcast.delivery.table import DeliverySettings
 from raftcast.protos.session_pb2 import Cancel, Request
 from raftcast.watch.recent import RecentEvents
@@ -316,7 +315,7 @@ def test_few_writes_are_in_flight_and_those_who_wait_get_one_larger_frame(simula
     started = cluster.time
     for _ in range(20):
         writer.publish({"a": 1}).result()
-        assert sum(c.writing_since is not None for c in connections) <= WRITES_IN_FLIGHT
+        assert sum(c.blocked_since is not None for c in connections) <= WRITES_IN_FLIGHT
     assert cluster.time - started < 0.01
     cluster.run(1)
     assert all(watch.versions == through(20) for watch in watches)
@@ -366,7 +365,7 @@ def test_answers_that_are_slow_to_find_do_not_share_a_frame(simulate):
 
     def take_6_ms():
         cluster.time += 0.006
-        return Outgoing(0, "get", b"")
+        return (0, "get", b"")
 
     for _ in range(6):
         client.session.connection.expect_answer(0)

@@ -1,0 +1,44 @@
+"""A run of versions as it arrived. Only their numbers are decoded until more is read."""
+
+from collections.abc import Sequence
+
+from raftcast.protos.views_pb2 import ChangesView, WatchResponseView
+from raftcast.protos.watch_pb2 import Change, WatchResponse
+
+
+class Run:
+    """`reached` is the version that the node had got to, which a prefix may have left out."""
+
+    __slots__ = ("_changes", "encoded", "follows", "reached", "versions")
+
+    def __init__(self, encoded: bytes, view: ChangesView) -> None:
+        self.encoded, self.reached = encoded, view.version
+        self.versions = versions = view.changes.version[:]
+        before = self.reached - len(versions)
+        # If no version is missing up to `reached`, the one before the first.
+        self.follows = before if versions == [*range(before + 1, self.reached + 1)] else None
+        self._changes: Sequence[Change] | None = None
+
+    def __getitem__(self, position: int) -> Change:
+        if self._changes is None:
+            self._changes = WatchResponse.FromString(self.encoded).changes.changes
+        return self._changes[position]
+
+
+class Runs:
+    """One connection's subscriptions that are in step get the same bytes, and share one Run."""
+
+    def __init__(self) -> None:
+        self._last: Run | None = None
+
+    def decode(self, notice: bytes) -> Run | WatchResponseView:
+        if self._last and notice == self._last.encoded:
+            return self._last
+        view = WatchResponseView.FromString(notice)
+        if not view.HasField("changes"):
+            return view
+        self._last = Run(notice, view.changes)
+        return self._last
+
+    def forget(self) -> None:
+        self._last = None
