@@ -167,6 +167,8 @@ class WebSocketStream(Stream):
                 auto_ping_reply_timeout=PING_SECONDS,
                 logger_name=_library_log,
             )
+            if not self._socket:  # The library takes a close during the handshake for success.
+                raise ConnectionResetError
         except Exception as error:  # Its proxy library has errors of its own.
             raise _as_unavailable(error, self._endpoint) from None
 
