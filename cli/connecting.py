@@ -32,7 +32,7 @@ class Cluster:
         typer.Option(
             envvar="RAFTCAST_ENDPOINTS",
             metavar="HOST:PORT,...",
-            help="Nodes to try, in order.",
+            help="Nodes to try, in order. For the HTTP port, write ws:// or wss:// first.",
             show_default="the dev cluster",
         ),
     ] = _DEV_ENDPOINTS

@@ -15,9 +15,10 @@ class AsyncClient(DocumentCalls, RoomCalls, AdminCalls):
     `idempotency_key`, and it takes effect once. Every error from a node is a `RaftcastError`.
 
     Args:
-        endpoints: gRPC addresses as HOST:PORT, in a list or joined by commas. Tried in order.
+        endpoints: The nodes to try, in order, in a list or joined by commas. HOST:PORT is gRPC.
+            ws://HOST:PORT and wss://HOST:PORT are a WebSocket on the HTTP port.
         token: The token's secret or, on a cluster without authentication, the name to use.
-        ca: The PEM file of a certificate authority to trust. It turns TLS on.
+        ca: The PEM file of a certificate authority to trust. It turns TLS on for gRPC.
         timeout: The default for each call, in seconds, retries included. At most 300.
         discover: Also try the addresses that the nodes advertise, after `endpoints`.
         on_error: Called with gaps, outages and other background errors. By default they are logged.
