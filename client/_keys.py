@@ -9,8 +9,8 @@ from raftcast.core.serials import MAX_SERIAL, new_client_id, serial_key
 class Serials:
     """The keys of one client id, and which of them are unanswered."""
 
-    def __init__(self) -> None:
-        self._id, self.last = new_client_id(), 0
+    def __init__(self, client_id: str) -> None:
+        self._id, self.last = client_id, 0
         self._unanswered: set[int] = set()
         self.confirmed_below = 1
 
@@ -37,7 +37,7 @@ class Keys:
 
     def serials(self) -> Serials:
         if self._serials is None or self._serials.last == MAX_SERIAL:
-            self._serials = Serials()
+            self._serials = Serials(new_client_id())
         return self._serials
 
     def on_abandoned(self, serials: Serials) -> None:

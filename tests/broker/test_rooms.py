@@ -355,6 +355,19 @@ def test_an_automatic_acknowledgement_that_fails_is_made_again(simulate):
     assert backlog(cluster, "bob").payloads == []
 
 
+def test_a_run_that_members_share_goes_to_no_sender_latecomer_or_outsider(simulate):
+    cluster = simulate(1)
+    clients = {name: cluster.client("n1", name) for name in ("bob", "alice", "carol", "dave")}
+    heard = {name: clients[name].subscribe() for name in ("bob", "alice")}
+    heard["dave"] = clients["dave"].subscribe(no_join=True)
+    clients["alice"].say("one").result()
+    cluster.run(0.01)
+    heard["carol"] = clients["carol"].subscribe(after_seq=0)
+    cluster.run(0.01)
+    payloads = {name: call.payloads for name, call in heard.items()}
+    assert payloads == {"bob": ["one"], "alice": [], "carol": [], "dave": []}
+
+
 @pytest.mark.parametrize(("crowd_seconds", "wait_seconds"), [(0.6, 0.75), (math.inf, 2)])
 def test_automatic_acknowledgements_let_a_crowd_pass_but_not_for_ever(
     simulate, crowd_seconds, wait_seconds

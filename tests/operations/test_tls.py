@@ -87,6 +87,20 @@ async def test_every_port_serves_over_tls_and_a_snapshot_crosses_it(cluster):
         assert (await client.get(*DOC)).version == last
 
 
+async def test_wss_endpoints_work_and_ws_ones_say_what_is_wrong(cluster):
+    address = cluster.nodes["n1"].http
+    async with AsyncClient(f"wss://{address}", token=ROOT_TOKEN, ca=cluster.ca) as client:
+        assert await client.publish("over", "wss", {"a": 1}) == 1
+        assert (await client.backup(io.BytesIO())).applied_index
+    result = await cluster.command("get", "over/wss", "--endpoints", f"wss://{address}")
+    assert result.returncode == 0
+    result = await cluster.command("get", "over/wss", "--endpoints", f"ws://{address}")
+    assert_one_line(result, "write wss://")
+    async with AsyncClient(f"ws://{address}", timeout=1) as client:
+        with pytest.raises(Unavailable, match="wss://"):
+            await client.get(*DOC)
+
+
 async def test_nothing_is_served_in_clear(cluster):
     async with cluster.client(token=ROOT_TOKEN, ca=None, timeout=1) as client:
         with pytest.raises(Unavailable, match="--ca"):
@@ -121,8 +135,14 @@ async def server_with(certificate):
         (None, "does not use TLS"),
     ],
 )
-async def test_a_client_says_at_once_what_is_wrong_with_a_certificate(cluster, certificate, words):
-    async with server_with(certificate) as address, AsyncClient(address, ca=cluster.ca) as client:
+@pytest.mark.parametrize("scheme", ["", "wss://"])
+async def test_a_client_says_at_once_what_is_wrong_with_a_certificate(
+    cluster, certificate, words, scheme
+):
+    async with (
+        server_with(certificate) as port,
+        AsyncClient(address := scheme + port, ca=cluster.ca) as client,
+    ):
         for call in (client.get(*DOC), client.nodes()):
             with pytest.raises(Unauthenticated, match=words):
                 await call

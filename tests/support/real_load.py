@@ -35,12 +35,16 @@ _SOCKET_USER = MEMBERS[-1]
 
 
 class RealLoad:
-    """`nodes` maps each id to something with a `grpc` and an `http` address."""
+    """`nodes` maps each id to something with a `grpc` and an `http` address.
 
-    def __init__(self, nodes, root_token, rng):
+    The SDK's clients take turns at the `forms` of endpoint.
+    """
+
+    def __init__(self, nodes, root_token, rng, forms=("{0.grpc}", "ws://{0.http}")):
+        self._endpoint_forms = itertools.cycle(forms)
         self._nodes, self._root_token, self._rng = nodes, root_token, rng
         self.history, self._acknowledged = History(), 0
-        self._is_finishing, self._surprises = False, []
+        self._is_finishing, self._surprises, self._keyed = False, [], set()
 
     @contextlib.asynccontextmanager
     async def running(self):
@@ -83,7 +87,8 @@ class RealLoad:
                 self._surprises.append(error)
 
         nodes = [first] if pinned else sorted(self._nodes, key=lambda node: node != first)
-        endpoints = [str(self._nodes[node].grpc) for node in nodes]
+        form = next(self._endpoint_forms)
+        endpoints = [form.format(self._nodes[node]) for node in nodes]
         options = {"timeout": _CALL_SECONDS, "discover": not pinned, "on_error": note}
         return AsyncClient(endpoints, token=token, **options)
 
@@ -113,12 +118,15 @@ class RealLoad:
                     burst = [
                         draft_write(self.history, rng, author, topic) for _ in range(_BURST_WRITES)
                     ]
-                    positions = await asyncio.gather(*(self._write(client, w) for w in burst))
+                    keyed = rng.random() < 0.5  # Otherwise the SDK makes the keys up.
+                    positions = await asyncio.gather(
+                        *(self._write(client, w, keyed) for w in burst)
+                    )
                     assert positions == sorted(positions), "one client's writes changed order"
                     if not topic.is_room and rng.random() < 0.1:
                         await self._delete(client, self.history.write(topic, author, REMOVAL))
-                    if rng.random() < 0.2:
-                        recent = self.history.writes[-200:]
+                    if keyed and rng.random() < 0.4:
+                        recent = [w for w in self.history.writes[-200:] if w.key in self._keyed]
                         own = [w for w in recent if w.author == author and w.positions]
                         await self._write(client, rng.choice(own or burst))
                     await asyncio.sleep(_PAUSE_SECONDS)
@@ -129,15 +137,16 @@ class RealLoad:
         except (NotFound, ValidationError) as refusal:
             assert re.search("was deleted in|needs format 2", str(refusal))  # noqa: PT017
 
-    async def _write(self, client, write):
-        name, key = write.topic.name, write.key
+    async def _write(self, client, write, keyed=True):
+        name, label, key = write.topic.name, write.key, write.key if keyed else None
+        self._keyed.add(key)
         if write.topic.is_room:
-            position = (await client.send(name, key, to=write.content, idempotency_key=key)).seq
+            position = (await client.send(name, label, to=write.content, idempotency_key=key)).seq
         elif write.content == REMOVAL:
-            position = await client.delete(*name.split("/"), comment=key, idempotency_key=key)
+            position = await client.delete(*name.split("/"), comment=label, idempotency_key=key)
         else:
             position = await client.publish(
-                *name.split("/"), write.content, comment=key, idempotency_key=key
+                *name.split("/"), write.content, comment=label, idempotency_key=key
             )
         self.history.acknowledge(write, position)
         self._acknowledged += 1

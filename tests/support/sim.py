@@ -43,7 +43,7 @@ class Process:
         self.disk = SimDisk(cluster.folder(name), lambda: cluster.time, cluster.media[name])
         self.paused, self.is_old = False, name in cluster.old
         self.node = None
-        self.checked_index = 0
+        self.checked_index = self.checked_revision = 0
 
     def now(self):
         return self._origin + self.cluster.time
@@ -62,7 +62,8 @@ class Process:
 
 
 class SimCluster:
-    """After every step it checks that a term has one leader, and an index one committed entry."""
+    """After every step it checks that a term has one leader, and an index one committed entry,
+    which a majority have synced."""
 
     def __init__(self, root, size=3, seed=0, tuning=None, old=(), **settings):
         self.root, self.rng, self.tuning = root, random.Random(seed), tuning or Tuning()
@@ -76,6 +77,7 @@ class SimCluster:
         self.seconds_to_notice = lambda: None
         self.candidates = None  # If set, only these may stand for election.
         self.leaders_by_term, self._committed_terms = {}, {}
+        self._synced_by = defaultdict(set)
         # An error that it tolerates ends its node, as it would the process, and not the test.
         self.tolerates, self.failures = lambda error: False, {}
 
@@ -112,6 +114,7 @@ class SimCluster:
                     raise
             else:
                 self.members[name] = member
+                self._note_synced(member)
         self._reconnect()
 
     def kill(self, *names, power_cut=False):
@@ -242,11 +245,23 @@ class SimCluster:
         if self.leaders_by_term.get(journal.term) != member.name and replica.role == "leader":
             first = self.leaders_by_term.setdefault(journal.term, member.name)
             assert first == member.name, f"{first} and {member.name} both lead one term"
+        self._note_synced(member)
         committed = min(journal.commit_index, journal.synced_index)
         for index in range(max(member.checked_index + 1, journal.first_index), committed + 1):
             term, member.checked_index = journal.entry(index).term, index
             first = self._committed_terms.setdefault((member.node.epoch, index), term)
             assert first == term, f"entry {index} was committed in terms {first} and {term}"
+            if term in self.leaders_by_term:  # Otherwise it is from before the simulation.
+                holders = self._synced_by[index, term]
+                assert 2 * len(holders) > len(self.names), f"only {holders} synced entry {index}"
+
+    def _note_synced(self, member):
+        journal = member.node.replica.journal
+        if member.checked_revision != journal.synced_revision:
+            member.checked_revision = journal.synced_revision
+            first = max(member.checked_index + 1, journal.first_index)
+            for index in range(first, journal.synced_index + 1):
+                self._synced_by[index, journal.entry(index).term].add(member.name)
 
     @staticmethod
     def _fire(member):

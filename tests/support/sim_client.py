@@ -86,6 +86,7 @@ class SimClient:
         self.responses, self.frames = defaultdict(list), []
         self.error = None
         self.write_seconds = 0
+        self.reports = False  # Whether it says what it has received, as the SDK does.
         self._ids = itertools.count(1)
         self._reading, self._write_is_blocked = True, False
 
@@ -115,6 +116,10 @@ class SimClient:
         else:
             self.session.handle_frame(ClientFrame(requests=requests).SerializeToString())
         return [Call(self, request.id) for request in requests]
+
+    def report(self):
+        frame = ClientFrame(responses_received=sum(map(len, self.frames)))
+        self.session.handle_frame(frame.SerializeToString())
 
     def call(self, kind, **fields):
         scope = DOCUMENT if kind in ("publish", "rollback", "get", "history", "watch") else {}
@@ -184,6 +189,8 @@ class SimClient:
                 getattr(response, kind).SetInParent()
                 getattr(response, kind).MergeFromString(body)
             self.responses[request_id].append(response)
+        if self.reports:
+            self._member.call_later(self.write_seconds, self.report)
         if self._reading:
             self._member.call_later(self.write_seconds, self.session.connection.written)
         else:

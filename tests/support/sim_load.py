@@ -4,6 +4,7 @@ import base64
 import json
 
 from raftcast.access.authenticator import UnknownTokenError
+from raftcast.client._keys import Serials
 from raftcast.core.errors import Conflict, NotFound, Unavailable, ValidationError
 from raftcast.protos.session_pb2 import Cancel, Request
 from raftcast.protos.watch_pb2 import DeleteRequest, PublishResponse
@@ -33,13 +34,33 @@ def _position_in(answer):
     return answer.version if isinstance(answer, PublishResponse) else answer.seq
 
 
+def _request(write, key, **beside):
+    if write.topic.is_room:
+        envelope = {
+            "room_id": write.topic.name,
+            "idempotency_key": key,
+            "sender": {"agent_id": "somebody-else"},
+            "payload": json.dumps(write.key),
+            "to": None if write.content is None else {"names": write.content},
+            "hop": 5,
+        }
+        return Request(send={"envelope": envelope}, **beside)
+    fields = {"comment": write.key, "idempotency_key": key, **_scope(write.topic)}
+    fields["if_version"] = write.if_version
+    if write.content == REMOVAL:
+        request = DeleteRequest(**fields).SerializeToString()
+        return Request(call={"method": "Delete", "request": request}, **beside)
+    texts = {name: json.dumps(value) for name, value in write.content.items()}
+    return Request(publish={"set": texts, **fields}, **beside)
+
+
 class SimLoad:
     """Each client is a generator, which yields when it waits for the cluster."""
 
     def __init__(self, cluster, history):
         self._cluster, self._history, self._rng = cluster, history, cluster.rng
         self._tokens, self._connections = {}, {}
-        self._calls, self._readers = [], []
+        self._calls, self._readers, self._serials = [], [], {}
         self._newest = dict.fromkeys(DOCUMENTS, 0)
         self.is_finishing, self._began_mixed = False, bool(cluster.old)
         self.avoided = set()
@@ -69,6 +90,8 @@ class SimLoad:
         rng = self._rng
         for _ in range(rng.randrange(4) if len(self._calls) < _MOST_OPEN_WRITES else 0):
             self.add_write(rng.choice(DOCUMENTS + ROOMS), conditional=rng.random() < 0.15)
+        if rng.random() < 0.3 and len(self._calls) < _MOST_OPEN_WRITES:
+            self._calls.append(self._write_with_serials(rng.choice(MEMBERS)))
         if rng.random() < 0.1:
             topic = rng.choice(DOCUMENTS)
             condition = rng.choice([None, None, self._newest[topic]])
@@ -105,6 +128,7 @@ class SimLoad:
             except UnknownTokenError:  # It is catching up from an empty folder.
                 return None
             client.session.mark_online()
+            client.reports = not member.is_old
             self._connections[member.name, name] = client
         return client
 
@@ -129,7 +153,7 @@ class SimLoad:
 
     # Clients
 
-    def _write(self, write):
+    def _write(self, write, key=None):
         """Retries overlap, and go on after an acknowledgement, as if it had been lost."""
         attempts, retries_after_the_answer = {}, self._rng.choice([0, 0, 0, 1])
         # A refusal is not remembered, so another attempt at such a write may yet succeed.
@@ -139,7 +163,7 @@ class SimLoad:
             is_impatient = not (is_answered or self.is_finishing) and self._rng.random() < 0.05
             if not attempts or is_impatient:
                 retries_after_the_answer -= is_answered
-                self.last_attempt, made = self._attempt(write), made + 1
+                self.last_attempt, made = self._attempt(write, key), made + 1
                 attempts[self.last_attempt] = bool(write.positions)
             yield
             for call, follows_an_acknowledgement in list(attempts.items()):
@@ -164,23 +188,52 @@ class SimLoad:
             return True
         return write.content == REMOVAL and isinstance(error, NotFound)
 
-    def _attempt(self, write):
-        if write.topic.is_room:
-            envelope = {
-                "room_id": write.topic.name,
-                "idempotency_key": write.key,
-                "sender": {"agent_id": "somebody-else"},
-                "payload": json.dumps(write.key),
-                "to": None if write.content is None else {"names": write.content},
-            }
-            return self._ask(write.author, "send", envelope=envelope)
-        fields = {"comment": write.key, "idempotency_key": write.key, **_scope(write.topic)}
-        fields["if_version"] = write.if_version
-        if write.content == REMOVAL:
-            request = DeleteRequest(**fields).SerializeToString()
-            return self._ask(write.author, "call", method="Delete", request=request)
-        texts = {key: json.dumps(value) for key, value in write.content.items()}
-        return self._ask(write.author, "publish", set=texts, **fields)
+    def _attempt(self, write, key):
+        client = self._connect(write.author)
+        return client and client.send(_request(write, key or write.key))[0]
+
+    def _write_with_serials(self, author):
+        """One frame of the SDK's. Its retries, and a copy that is late, may go to any node."""
+        rng, members = self._rng, self._cluster.members.values()
+        if self._cluster.old or not any(m.node.replica.formats.active > 1 for m in members):
+            return
+        if (serials := self._serials.get(author)) is None:
+            serials = self._serials[author] = Serials(f"rcs1-{rng.randbytes(12).hex()}-")
+        topics, unanswered = rng.sample(DOCUMENTS + ROOMS, 2), {}
+        for topic in sorted(rng.choices(topics, k=rng.randint(1, 4))):
+            write, key = draft_write(self._history, rng, author, topic), serials.take()
+            unanswered[serials.last] = write, key
+
+        def requests():
+            return [
+                _request(write, key, confirmed_below=serials.confirmed_below)
+                for write, key in unanswered.values()
+            ]
+
+        first_copy, gives_up = requests(), rng.random() < 0.15
+        while unanswered:
+            client = self._connect(author)
+            calls = dict(zip(unanswered, client.send(*requests()), strict=True)) if client else {}
+            yield
+            if gives_up:  # The user retries with the keys, which the SDK never confirms.
+                self._serials.pop(author, None)
+                for write, key in unanswered.values():
+                    yield from self._write(write, key)
+                return
+            for serial, call in calls.items():
+                self.last_attempt = call
+                while not (call.done or self._is_lost(call)) and rng.random() > 0.05:
+                    yield
+                assert not isinstance(call.error, Conflict), call.error
+                if call.acknowledged:
+                    self._history.acknowledge(
+                        unanswered.pop(serial)[0], _position_in(call.result())
+                    )
+                    serials.on_answered(serial)
+        for _ in range(0 if self.is_finishing else rng.randrange(20)):
+            yield
+        if client := self._connect(author):
+            client.send(*first_copy)
 
     def _read(self, document, stale):
         started = self._history.now()

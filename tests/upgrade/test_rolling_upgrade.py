@@ -75,7 +75,7 @@ async def check_that_a_delete_is_refused(cluster):
 async def test_a_cluster_is_upgraded_node_by_node_under_old_and_new_clients(old_cluster):
     cluster = old_cluster
     await cluster.command("publish", "shop/old", "a=1")
-    load = RealLoad(cluster.nodes, ROOT_TOKEN, random.Random(0))
+    load = RealLoad(cluster.nodes, ROOT_TOKEN, random.Random(0), forms=["{0.grpc}"])
     async with running_program(cluster, release.python()) as progress, load.running():
         for node in cluster.nodes:
             await check_that_a_delete_is_refused(cluster)

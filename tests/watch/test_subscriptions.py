@@ -337,6 +337,47 @@ def test_a_crowd_that_is_always_due_leaves_half_the_time_to_the_log(simulate):
     assert {watch.versions[-1] for watch in watches} == {1000}
 
 
+def test_a_client_that_is_behind_gets_longer_notices_and_still_its_answers(simulate):
+    cluster = simulate(1)
+    reader, writer = cluster.client("n1"), cluster.client("n1")
+    reader.report()
+    watches = [reader.watch() for _ in range(10)]
+    for number in range(100):
+        writer.publish({"n": number}).result()
+    cluster.run(0.1)
+    assert max(len(watch.versions) for watch in watches) < 10
+    assert reader.content() == {"n": 99}
+    reader.report()
+    cluster.run(0.1)
+    assert all(watch.versions == through(100) for watch in watches)
+    assert max(len(watch.responses) for watch in watches) < 10
+
+
+def test_all_subscriptions_get_a_share_before_the_window_closes(simulate):
+    cluster = simulate(1)
+    reader = cluster.client("n1")
+    watches = [reader.watch() for _ in range(300)]
+    reader.report()
+    cluster.client("n1").publish({"a": "x" * 3000}).result()
+    cluster.run(0.1)
+    assert all(watch.versions == [1] for watch in watches)
+
+
+def test_a_client_that_stops_reporting_is_a_slow_consumer(simulate):
+    cluster = simulate(1)
+    reader, writer = cluster.client("n1"), cluster.client("n1")
+    reader.report()
+    watch = reader.watch()
+    for number in range(100):
+        writer.publish({"n": number}).result()
+    writer.publish_many(limits.DEFAULT_WATCH_BUFFER_EVENTS)
+    cluster.run(limits.DEFAULT_SLOW_AFTER_SECONDS + 2)
+    reader.report()
+    cluster.run(0.1)
+    assert watch.kinds[-1] == "snapshot_required"
+    assert watch.versions == through(len(watch.versions))
+
+
 def test_stalled_readers_give_their_slots_back(simulate):
     cluster = simulate(1)
     for _ in range(200):

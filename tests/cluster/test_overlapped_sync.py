@@ -1,0 +1,45 @@
+"""The leader sends an entry while it syncs it, and counts itself only once that is done."""
+
+import pytest
+
+from raftcast.cluster.storage.disk import Lane
+
+
+def test_a_commit_takes_one_sync_and_not_two(simulate):
+    cluster = simulate()
+    for member in cluster.members.values():
+        member.disk.job_seconds = 0.01
+    for name in cluster.names:
+        cluster.settle()
+        started = cluster.time
+        cluster.client(name).publish({"a": name}).result()
+        assert 0.01 < cluster.time - started < 0.012
+
+
+@pytest.mark.parametrize("size", [3, 5])
+def test_a_write_is_not_acknowledged_on_a_majority_that_counts_an_unsynced_leader(simulate, size):
+    cluster = simulate(size)
+    holders, rest = cluster.names[1 : size // 2 + 1], cluster.names[size // 2 + 1 :]
+    cluster.cut("n1", *rest)
+    cluster.members["n1"].disk.stalled.add(Lane.JOURNAL)
+    before = cluster["n1"].journal.last.number
+    write = cluster.client("n2").publish({"a": 1})
+    cluster.run(0.45)
+    assert all(cluster[name].journal.synced_index > before for name in holders)
+    assert not write.done
+    assert cluster.client("n2").content(stale=True) == {}
+
+    cluster.kill("n1", *holders, power_cut=True)
+    cluster.start("n1")
+    cluster.heal()
+    cluster.elect(rest[0])
+    cluster.start(*holders)
+    assert cluster.agreed_content() == {}
+
+
+def test_a_write_commits_as_soon_as_a_slow_leader_has_synced(simulate):
+    cluster = simulate()
+    cluster.members["n1"].disk.job_seconds, started = 0.03, cluster.time
+    for name in ("n1", "n2"):
+        cluster.client(name).publish({"a": 1}).result()
+    assert 0.06 < cluster.time - started < 0.063
