@@ -47,8 +47,9 @@ class Connection:
         self.unanswered = self.unanswered_bytes = 0
         self._is_queued = self._has_turn = self._keepalive_is_due = False
         self._writing_since: float | None = None
-        # Responses. A client that does not report what it has received has no window.
-        self._sent = 0
+        # Responses. Answers after the last notice do not fill the window, or a client's own calls
+        # could keep it full. A client that does not report what it has received has no window.
+        self._sent = self._sent_through_notices = 0
         self._received: float = math.inf
         self._window_is_full = False
         self._window_full_since = 0.0
@@ -67,7 +68,7 @@ class Connection:
     def note_received(self, responses: int) -> None:
         self._received = responses
         if self._window_is_full:
-            self._window_is_full = self._sent - responses >= _WINDOW
+            self._window_is_full = self._sent_through_notices - responses >= _WINDOW
             if self._due and not self._window_is_full:
                 self.request_turn()
 
@@ -146,13 +147,14 @@ class Connection:
         now = self._clock.now()
         if self._due and not self._window_is_full:
             self._serve_subscriptions(frame, now)
+            self._sent_through_notices = self._sent + len(frame)
         if not frame and not self._keepalive_is_due:
             return None
         self._sent += len(frame)
         if not self._window_is_full:
             # It stretches, so that all who are due get a share before any gets a second.
             window = _WINDOW + (len(self.subscriptions) if self._due else 0)
-            self._window_is_full = self._sent - self._received >= window
+            self._window_is_full = self._sent_through_notices - self._received >= window
             self._window_full_since = now
         self._writing_since = self.written_at = now
         self._keepalive_is_due = False

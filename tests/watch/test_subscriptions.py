@@ -353,6 +353,17 @@ def test_a_client_that_is_behind_gets_longer_notices_and_still_its_answers(simul
     assert max(len(watch.responses) for watch in watches) < 10
 
 
+def test_a_clients_own_calls_do_not_keep_its_window_full(simulate):
+    cluster = simulate(1)
+    client = cluster.client("n1")
+    client.report()
+    watch = client.watch()
+    client.send(*(Request(get=DOCUMENT) for _ in range(200)))[-1].result()
+    cluster.client("n1").publish_many(1)
+    cluster.run(0.01)
+    assert watch.versions == [1]
+
+
 def test_all_subscriptions_get_a_share_before_the_window_closes(simulate):
     cluster = simulate(1)
     reader = cluster.client("n1")
