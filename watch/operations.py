@@ -45,7 +45,9 @@ from raftcast.watch.versions import (
     require_version,
 )
 
-_PAGE_TOKEN = re.compile(r"(?P<epoch>\w*)/(?P<version>[0-9]{1,18})/(?P<key>.+)", re.DOTALL)
+_PAGE_TOKEN = re.compile(
+    rf"(?P<epoch>\w*)/(?P<version>[0-9]{{1,18}})/(?P<key>.{{1,{limits.MAX_KEY_BYTES}}})", re.DOTALL
+)
 # A group holds each key twice, and must still fit in an entry.
 _GROUPED_KEYS = 16
 _GROUPED_KEY_BYTES = 256
@@ -89,9 +91,6 @@ class Publish(_NewVersion):
             parse_value(value_of(key), text)
             parts += key, text
         return fingerprint(parts)
-
-    def key_in(self, request: PublishRequest) -> str:
-        return request.idempotency_key
 
     def prepare(self, request: PublishRequest, caller: Caller) -> Prepared | None:
         if (

@@ -387,3 +387,11 @@ def test_a_hot_key_is_stored_once_for_each_run_and_every_version_is_readable(sim
     assert cluster.row_counts("n1", "runs", "cells") == [1, 1]
     for version in (1, 2, 500, 999, 1000):
         assert client.content(version=version) == {"n": [version - 1, ""]}
+
+
+def test_a_page_token_longer_than_any_key_is_refused_and_so_never_cached(simulate):
+    client = simulate(1).client("n1")
+    epoch = client.publish({"a": 1}).result().epoch
+    assert not client.call("get", page_token=f"{epoch}/1/{'k' * 512}").result().data
+    with pytest.raises(ValidationError, match="page_token"):
+        client.call("get", page_token=f"{epoch}/1/{'k' * 513}").result()
