@@ -53,6 +53,7 @@ class Send(Write[Broker]):
     def check(self, request: SendRequest, caller: Caller) -> Command:
         command = self.command(request.envelope, envelopes.check_send(request))
         command.starts_trace = not request.envelope.trace_id
+        command.has_plain_key = bool(request.envelope.message_id)  # The SDK never gives one.
         envelopes.stamp(command.send, caller)
         return command
 
@@ -62,7 +63,7 @@ class Send(Write[Broker]):
     def prepare(self, request: SendRequest, caller: Caller) -> Prepared | None:
         envelope = request.envelope
         is_plain = not envelope.HasField("to") and envelope.delivery_mode != envelopes.ONLINE_ONLY
-        if not is_plain or envelope.trace_id or envelope.hop <= 0:
+        if not is_plain or envelope.trace_id or envelope.message_id or envelope.hop <= 0:
             return None
         digest = envelopes.check_send(request)
         envelopes.stamp(envelope, caller)

@@ -12,7 +12,7 @@ from raftcast.core import limits
 from raftcast.core.errors import LimitExceeded, RaftcastError, Unavailable, ValidationError
 from raftcast.core.frames import FrameLoad, rows_of
 from raftcast.core.rpcs import unwrap
-from raftcast.core.serials import FIRST_SERIAL_FORMAT
+from raftcast.core.serials import FIRST_SERIAL_FORMAT, split_key
 from raftcast.delivery.subscription import RESULT, Outgoing, refusal
 from raftcast.protos.session_pb2 import Request
 from raftcast.server.dispatch import Commands, parse_frame, refuse_unknown_fields
@@ -171,8 +171,9 @@ class Session:
             if rpc.is_stream:  # A copy, because a part of a frame would keep all of it in memory.
                 request = rpc.request_type.FromString(request.SerializeToString())
             operation: Any = dispatcher.operations[rpc.name]
-            if confirmed_below := framed.confirmed_below:
-                self._require_serials()
+            confirmed_below = framed.confirmed_below
+            if not self._has_serials and rpc.is_idempotent:
+                self._check_format_for(operation.key_in(request))
             is_grouped = (
                 confirmed_below
                 and not (is_call or may_have_unknown_fields)
@@ -199,11 +200,11 @@ class Session:
             return None
         return pending
 
-    def _require_serials(self) -> None:
-        if not self._has_serials:
-            if self.node.replica.formats.active < FIRST_SERIAL_FORMAT:
-                raise Unavailable("this node has not yet heard that format 2 is active")
-            self._has_serials = True
+    def _check_format_for(self, key: str) -> None:
+        """An entry of format 1 would take a serial for a plain key, and run a retry again."""
+        self._has_serials = self.node.replica.formats.active >= FIRST_SERIAL_FORMAT
+        if not self._has_serials and split_key(key):
+            raise Unavailable("the key is one of the SDK's, which needs format 2 to be active here")
 
     def _on_applied(self, frame: _Frame, result: _Result) -> None:
         frame.result = result

@@ -71,6 +71,11 @@ def _answer(first: _Remembered | None, key: str, digest: bytes) -> bytes | None:
     return first[1] if first else None
 
 
+def _as_serial(key: str, context: Context) -> tuple[str, int] | None:
+    is_plain = context.format < FIRST_SERIAL_FORMAT or context.command.has_plain_key
+    return None if is_plain else split_key(key)
+
+
 class _Answers(NamedTuple):
     """Those of one command, as it had them. They become rows only if they are not confirmed."""
 
@@ -168,16 +173,16 @@ class IdempotencyKeys:
 
     def find(self, scope: str, key: str, context: Context) -> bytes | None:
         """The answer that the key's first use had."""
-        command, now_ms, entry_format = context
-        if entry_format >= FIRST_SERIAL_FORMAT and (pair := split_key(key)):
+        command, now_ms, _ = context
+        if pair := _as_serial(key, context):
             return self.client(pair[0], context).find(pair[1], scope, command.fingerprint, now_ms)
         row = scope, command.author, key
         first = self._unsaved.get(row) or _stored(self._db, row, now_ms)
         return _answer(first, key, command.fingerprint)
 
     def remember(self, scope: str, key: str, context: Context, answer: bytes) -> None:
-        command, now_ms, entry_format = context
-        if entry_format >= FIRST_SERIAL_FORMAT and (pair := split_key(key)):
+        command, now_ms, _ = context
+        if pair := _as_serial(key, context):
             write: Prepared = scope, command.fingerprint, b"", ()
             self._clients[command.author, pair[0]].remember([pair[1]], "", [write], [answer])
         else:

@@ -183,9 +183,8 @@ class Write(Operation[S], Mutation[S]):
         call = Invocation(method=self.rpc.name, request=request.SerializeToString())
         return Command(fingerprint=fingerprint, call=call)
 
-    def key_in(self, _request: Any, /) -> str:
-        """For a request that may be prepared. Other writes need not say."""
-        return ""
+    def key_in(self, request: Any, /) -> str:
+        return getattr(request, "idempotency_key", "")
 
     def idempotency(self, request: Any, /) -> tuple[str, str]:
         if not self.rpc.is_idempotent:

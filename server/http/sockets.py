@@ -118,7 +118,7 @@ class SocketSession(Session):
             self._is_reading = True
             while not self.connection.error:
                 handle(await receive(self._socket))
-                while not self.has_capacity:
+                while not (self.has_capacity or self.connection.error):
                     self._capacity = asyncio.get_running_loop().create_future()
                     await self._capacity
         except asyncio.CancelledError:

@@ -43,18 +43,15 @@ def test_an_echo_from_before_a_read_does_not_confirm_it(simulate):
     cluster = simulate()
     echoes = cluster.network.record("read_round_echo")
     cluster.client("n1").content()
-    cluster.network.held |= {
-        way for other in ("n2", "n3") for way in [("n1", other), (other, "n1")]
-    }
-    cluster.elect("n2")
-    cluster.client("n2").publish({"a": 1}).result()
-    assert cluster["n1"].role == "leader"
+    cluster.network.held |= {("n1", "n2"), ("n1", "n3")}
     read = cluster.client("n1").call("get")
     cluster.run(0.001)
-    source, _, old_echo = echoes[0]
-    cluster["n1"].receive(source, old_echo)
-    with pytest.raises(Unavailable):
-        read.result()
+    for source, _, old_echo in echoes:
+        cluster["n1"].receive(source, old_echo)
+    cluster.run(0.05)
+    assert not read.done
+    cluster.heal()
+    assert read.result().version == 0
 
 
 def test_of_five_a_deposed_leader_and_its_one_follower_answer_no_read(simulate):

@@ -21,7 +21,7 @@ SECRET = f"rct_{'s' * 43}"
 
 def send_request(room, key, **fields):
     envelope = {"room_id": room, "idempotency_key": key, "sender": {}, "payload": "1", "hop": 3}
-    return Request(send={"envelope": envelope | {"message_id": key, "timestamp": 1} | fields})
+    return Request(send={"envelope": envelope | {"timestamp": 1} | fields})
 
 
 def random_requests(rng):
@@ -64,6 +64,7 @@ def outcome(simulate, seed, confirmed_below):
         change.ClearField("time_ms")
     for envelope in envelopes:
         envelope.ClearField("trace_id")
+        envelope.ClearField("message_id")
     rest = [tables[name] for name in ("documents", "content", "positions", "rooms", "broadcasts")]
     return [call.responses for call in calls], changes, envelopes, rest
 

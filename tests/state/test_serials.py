@@ -82,3 +82,15 @@ def test_one_author_cannot_confirm_for_another(simulate):
     alice, bob = cluster.client("n1", "alice"), cluster.client("n1", "bob")
     assert versions(bob, write(9, confirmed_below=9)) == [1]
     assert versions(alice, write(1)) == [2]
+
+
+def test_a_received_envelope_can_be_sent_again_after_its_serial_is_confirmed(simulate):
+    cluster = simulate(1)
+    alice, bob = cluster.client("n1", "alice"), cluster.client("n1", "bob")
+    heard = [bob.subscribe(room) for room in ("lobby", "audit")]
+    alice.say("hello", idempotency_key=serial_key(CLIENT, 1), hop=5).result()
+    versions(alice, write(2, confirmed_below=2))
+    (envelope,) = heard[0].envelopes
+    envelope.room_id = "audit"
+    statuses = [alice.call("send", envelope=envelope).result().status for _ in range(2)]
+    assert statuses == ["accepted", "duplicate"]

@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from raftcast.core.errors import FatalError, RaftcastError, ValidationError
+from raftcast.core.errors import FatalError, RaftcastError, Unavailable, ValidationError
 from raftcast.protos.log_pb2 import Batch
 
 from support.real import ROOT_TOKEN
@@ -39,12 +39,24 @@ def test_all_write_format_1_until_the_last_node_is_upgraded(simulate):
     cluster.run(1)
     assert formats_in_log(cluster, "n3") == {1, 2}
     assert formats_in_status(cluster, "n2") == [(2, 2)] * 3
+    cluster["n2"].store.commit()
+    cluster.restart("n2")
+    assert cluster["n2"].formats.active == 2  # Before it has heard or applied anything.
     cluster.run(1)
     cluster.kill(*cluster.names, power_cut=True)
     cluster.start("n1", "n2")
     cluster.settle()
     assert formats_in_status(cluster, "n2") == [(2, 2), (2, 2), (0, 0)]
     assert cluster.agreed_content() == {"n1": 1, "n2": 1, "n3": 1}
+
+
+def test_a_serial_is_not_written_at_format_1_where_it_would_be_a_plain_key(simulate):
+    cluster, key = simulate(old=["n3"]), f"rcs1-{'ab' * 12}-00000001"
+    with pytest.raises(Unavailable, match="needs format 2"):
+        cluster.client("n1").publish({"a": 1}, idempotency_key=key).result()
+    cluster.upgrade("n3")
+    cluster.run(1)
+    assert cluster.client("n1").publish({"a": 1}, idempotency_key=key).result().version == 1
 
 
 def test_the_last_release_refuses_a_migrated_folder(simulate):
