@@ -34,7 +34,7 @@ class Endpoint(NamedTuple):
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        if "://" not in text:
+        if "/" not in text:
             return cls(Address.parse(text))
         if not (url := _URL.fullmatch(text.strip())):
             raise ValidationError(
@@ -87,6 +87,10 @@ class Endpoints:
             for text in welcome.http_endpoints if endpoint.scheme else welcome.endpoints:
                 with contextlib.suppress(ValidationError):
                     advertised.append(Endpoint(Address.parse(text), endpoint.scheme))
+            # Through a proxy, the nodes' own addresses are seldom reachable, or meant to be used.
+            ports = {each.address.port for each in advertised}
+            if endpoint.scheme and (endpoint.path or endpoint.address.port not in ports):
+                advertised = []
             # A node that has just started may not have heard from all the others.
             self._advertised = list(dict.fromkeys(advertised + earlier))[:_MAX_ADVERTISED]
             self._epoch = welcome.epoch

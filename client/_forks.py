@@ -3,8 +3,8 @@
 import os
 
 _ADVICE = (
-    "this process was forked after its parent had used a Raftcast client, and gRPC cannot be used "
-    "across a fork. Make the first call after the fork: under gunicorn, in post_fork or on the "
+    "this process was forked after its parent had used a Raftcast client, which does not survive "
+    "a fork. Make the first call after the fork: under gunicorn, in post_fork or on the "
     "first request, or without --preload; with multiprocessing, use the 'spawn' start method"
 )
 

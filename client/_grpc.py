@@ -39,7 +39,7 @@ _TLS_ERRORS = {
     "certificate is not yet valid": "its certificate is not valid yet",
     "CERTIFICATE_VERIFY_FAILED": "its certificate is not from the authority given",
     "WRONG_VERSION_NUMBER": "it does not use TLS, so give no authority",
-    "missing selected ALPN": "it is not a gRPC port",
+    "missing selected ALPN": "it is not a gRPC port; for an HTTP port, write wss://",
 }
 
 
@@ -128,6 +128,8 @@ def error_from_rpc(failure: grpc.aio.AioRpcError) -> RaftcastError:
             return TlsMismatch(meaning)
     if "failed to connect" in causes and causes.endswith("Socket closed"):
         return Unavailable("it hung up, as a node with TLS does if no authority (--ca) is given")
+    if "Failed parsing HTTP/2" in causes:
+        return Unavailable("it is not a gRPC port; for an HTTP port, write ws://")
     # gRPC nests its causes, and the last is the most specific.
     return Unavailable(causes.rpartition(": ")[2])
 

@@ -20,7 +20,7 @@ from raftcast.client._endpoints import (
     backoff_seconds,
 )
 from raftcast.client._forks import FORKS
-from raftcast.client._runs import Runs
+from raftcast.client._runs import RunDecoder
 from raftcast.client._stream import Stream
 from raftcast.core.errors import (
     InternalError,
@@ -63,7 +63,7 @@ class Link:
         self.stream: Stream | None = None  # Set while connected.
         self.welcome = Welcome()  # From the latest stream.
         self.routes: dict[int, Handler] = {}
-        self.runs = Runs()
+        self.runs = RunDecoder()
         self._listeners: dict[Listener, None] = {}
         self._ids = itertools.count(1)
         self._outbox: deque[Sender] = deque()

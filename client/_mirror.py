@@ -8,7 +8,7 @@ from typing import Any
 
 from raftcast.client._link import Link
 from raftcast.client._models import Snapshot, decode_page, decode_values
-from raftcast.client._runs import Run
+from raftcast.client._runs import ReceivedRun
 from raftcast.client._versions import VersionSubscription
 from raftcast.core import limits
 from raftcast.core.errors import (
@@ -128,7 +128,7 @@ class Mirror(VersionSubscription, Mapping[str, Any]):
         shown = self.snapshot()
         return f"Mirror(version={shown.version}, data={shown.data!r})"
 
-    def _on_run(self, run: Run, versions: Sequence[int]) -> None:
+    def _on_run(self, run: ReceivedRun, versions: Sequence[int]) -> None:
         with self._changing():
             for position in range(-len(versions), 0):
                 self._apply_change(run[position])

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from raftcast.client._runs import Run
+from raftcast.client._runs import ReceivedRun
 from raftcast.core.errors import VersionPruned
 from raftcast.core.names import quoted
 from raftcast.protos import access_pb2, watch_pb2
@@ -55,7 +55,7 @@ class Change:
     __slots__ = ("_changed", "_changes", "_position", "version")
 
     def __init__(
-        self, version: int, changes: Run | Sequence[watch_pb2.Change], position: int
+        self, version: int, changes: ReceivedRun | Sequence[watch_pb2.Change], position: int
     ) -> None:
         self.version, self._changes, self._position = version, changes, position
         self._changed: dict[str, Any] | None = None

@@ -6,7 +6,7 @@ from raftcast.protos.views_pb2 import ChangesView, WatchResponseView
 from raftcast.protos.watch_pb2 import Change, WatchResponse
 
 
-class Run:
+class ReceivedRun:
     """`reached` is the version that the node had got to, which a prefix may have left out."""
 
     __slots__ = ("_changes", "encoded", "follows", "reached", "versions")
@@ -25,19 +25,19 @@ class Run:
         return self._changes[position]
 
 
-class Runs:
-    """One connection's subscriptions that are in step get the same bytes, and share one Run."""
+class RunDecoder:
+    """One connection's subscriptions that are in step get the same bytes, and share the result."""
 
     def __init__(self) -> None:
-        self._last: Run | None = None
+        self._last: ReceivedRun | None = None
 
-    def decode(self, notice: bytes) -> Run | WatchResponseView:
+    def decode(self, notice: bytes) -> ReceivedRun | WatchResponseView:
         if self._last and notice == self._last.encoded:
             return self._last
         view = WatchResponseView.FromString(notice)
         if not view.HasField("changes"):
             return view
-        self._last = Run(notice, view.changes)
+        self._last = ReceivedRun(notice, view.changes)
         return self._last
 
     def forget(self) -> None:

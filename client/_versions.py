@@ -5,7 +5,7 @@ import itertools
 from collections.abc import Sequence
 
 from raftcast.client._link import Link
-from raftcast.client._runs import Run
+from raftcast.client._runs import ReceivedRun
 from raftcast.client._subscription import Subscription
 from raftcast.core.errors import InternalError
 from raftcast.protos.session_pb2 import Request
@@ -22,7 +22,7 @@ class VersionSubscription(Subscription):
         self._cursor_epoch = ""
 
     @abc.abstractmethod
-    def _on_run(self, run: Run, versions: Sequence[int]) -> None:
+    def _on_run(self, run: ReceivedRun, versions: Sequence[int]) -> None:
         """`versions` are the last of the run's: those that are new here."""
 
     @abc.abstractmethod
@@ -39,7 +39,7 @@ class VersionSubscription(Subscription):
 
     def _on_notice(self, encoded: bytes) -> None:
         notice = self._link.runs.decode(encoded)
-        if isinstance(notice, Run):
+        if isinstance(notice, ReceivedRun):
             self._on_run(notice, self._advance(notice))
             return
         if (kind := notice.WhichOneof("kind")) == "snapshot_required":
@@ -49,7 +49,7 @@ class VersionSubscription(Subscription):
         self._on_other_notice(kind, notice)
         self._consumed(len(encoded))  # After snapshot_required this resumes, if history allows.
 
-    def _advance(self, run: Run) -> Sequence[int]:
+    def _advance(self, run: ReceivedRun) -> Sequence[int]:
         """Check the order of its versions, and return them, less any repeats at the start."""
         if run.follows == (cursor := self._cursor or 0):
             self._cursor, self._failures = run.reached, 0

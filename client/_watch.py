@@ -6,7 +6,7 @@ from typing import Self
 
 from raftcast.client._link import Link
 from raftcast.client._models import Change
-from raftcast.client._runs import Run
+from raftcast.client._runs import ReceivedRun
 from raftcast.client._versions import VersionSubscription
 from raftcast.protos import watch_pb2
 from raftcast.protos.views_pb2 import WatchResponseView
@@ -26,7 +26,7 @@ class Watch(VersionSubscription):
         super().__init__(link, template, timeout)
         self._cursor, self._cursor_epoch = after_version, epoch
         # Each run, how many of its changes are new, and the credit that reading one returns.
-        self._unread: deque[tuple[Run, int, int]] = deque()
+        self._unread: deque[tuple[ReceivedRun, int, int]] = deque()
         self._read = 0  # Of the first run's new changes.
 
     @property
@@ -58,7 +58,7 @@ class Watch(VersionSubscription):
         self._consumed(credit_bytes)
         return Change(run.versions[position], run, position)
 
-    def _on_run(self, run: Run, versions: Sequence[int]) -> None:
+    def _on_run(self, run: ReceivedRun, versions: Sequence[int]) -> None:
         size = len(run.encoded)
         if count := len(versions):
             share, size = divmod(size, count)

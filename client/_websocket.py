@@ -27,6 +27,17 @@ _CERTIFICATE_ERRORS = {
     62: "its certificate does not name this host",
     64: "its certificate does not name this host",
 }
+# What a status in place of the upgrade usually means. A round number stands for its whole class.
+_REFUSALS = {
+    200: "it is not a Raftcast node, or a proxy does not pass WebSocket upgrades",
+    300: "redirects are not followed, so give the address itself",
+    400: "a proxy may not be passing WebSocket upgrades",
+    401: "a proxy wants a login of its own",
+    403: "a proxy refused, or a node without authentication was sent a Host that is not loopback",
+    404: "the endpoint should have no path but a proxy's, which the proxy must strip; "
+    "a node of the first release takes only gRPC",
+    500: "a proxy cannot reach the node",
+}
 
 # The SDK reports every failure itself.
 _library_log = logging.getLogger("raftcast.client.websocket")
@@ -38,11 +49,11 @@ class WebSocketTransport:
 
     def __init__(self, authorization: str | None, authority: bytes | None) -> None:
         self.headers = {"Authorization": authorization} if authorization else {}
-        self._authority = authority
+        self.authority = authority
 
     @functools.cached_property
     def tls(self) -> ssl.SSLContext:
-        text = self._authority.decode("ascii", "ignore") if self._authority else None
+        text = self.authority.decode("ascii", "ignore") if self.authority else None
         context = ssl.create_default_context(cadata=text)
         context.verify_flags &= ~ssl.VERIFY_X509_STRICT  # gRPC takes the same certificates.
         return context
@@ -170,7 +181,7 @@ class WebSocketStream(Stream):
             if not self._socket:  # The library takes a close during the handshake for success.
                 raise ConnectionResetError
         except Exception as error:  # Its proxy library has errors of its own.
-            raise _as_unavailable(error, self._endpoint) from None
+            raise _as_unavailable(error, self._endpoint, self._transport) from None
 
     async def _close(self) -> None:
         if self._socket:
@@ -186,17 +197,20 @@ def _proxy_for(endpoint: Endpoint) -> str | None:
     return proxies.get("https") or proxies.get("http")  # As gRPC chooses.
 
 
-def _as_unavailable(error: Exception, endpoint: Endpoint) -> Unavailable:
+def _as_unavailable(
+    error: Exception, endpoint: Endpoint, transport: WebSocketTransport
+) -> Unavailable:
     if isinstance(error, ssl.SSLCertVerificationError):
         unknown = "its certificate is not from the authority given"
+        if not transport.authority:
+            unknown = "this system does not trust its certificate, and no authority (--ca) is given"
         return TlsMismatch(_CERTIFICATE_ERRORS.get(error.verify_code, unknown))
     if isinstance(error, ssl.SSLError):
         return TlsMismatch("it does not use TLS, so write ws:// and give no authority")
     if isinstance(error, picows.WSHandshakeError) and error.response:
-        return Unavailable(
-            f"it answered {error.response.status} at {_PATH}: it is not a Raftcast node, or one "
-            "of the first release, which the SDK reaches by gRPC"
-        )
+        status = int(error.response.status)
+        cause = _REFUSALS.get(status) or _REFUSALS.get(status // 100 * 100, "that is no upgrade")
+        return Unavailable(f"it answered {status} at {endpoint.path}{_PATH}: {cause}")
     if isinstance(error, picows.WSError | ConnectionResetError):
         hint = ", or one with TLS (wss://)" * (endpoint.scheme == "ws")
         return Unavailable(f"it hung up, as a gRPC port does{hint}")

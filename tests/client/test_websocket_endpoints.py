@@ -127,10 +127,37 @@ async def test_each_call_times_out_by_its_own_deadline(shared, doc):
             assert (await calls[0]).version == 0
 
 
+async def test_a_client_of_a_proxy_does_not_go_around_it(shared, doc):
+    async with (
+        Proxy(shared.nodes["n1"].http) as proxy,
+        AsyncClient(f"ws://{proxy.address}") as client,
+    ):
+        await client.get(*doc)
+        proxy.cut()
+        with pytest.raises(Unavailable):
+            await client.get(*doc, timeout=0.5)
+        proxy.mend()
+        await client.get(*doc)
+
+
 async def test_a_wrong_port_or_form_is_named(shared, doc):
     async with AsyncClient(f"ws://{shared.address('n1')}", timeout=1) as client:
         with pytest.raises(Unavailable, match="gRPC port"):
             await client.get(*doc)
-    for endpoint in ("http://127.0.0.1:1", "ws://", "ws://me@127.0.0.1:1", "ws://127.0.0.1:1/?a"):
+    http = shared.nodes["n1"].http
+    for endpoint, words in [
+        (str(http), "write ws://"),
+        (f"ws://{http}/ws", "404 at /ws/v1/session"),
+    ]:
+        async with AsyncClient(endpoint, timeout=1) as client:
+            with pytest.raises(Unavailable, match=words):
+                await client.get(*doc)
+    for endpoint in (
+        "http://127.0.0.1:1",
+        "ws:/127.0.0.1:1",
+        "ws://",
+        "ws://me@127.0.0.1:1",
+        "ws://127.0.0.1:1/?a",
+    ):
         with pytest.raises(ValidationError, match="is not an endpoint"):
             AsyncClient(endpoint)

@@ -96,6 +96,9 @@ async def test_wss_endpoints_work_and_ws_ones_say_what_is_wrong(cluster):
     assert result.returncode == 0
     result = await cluster.command("get", "over/wss", "--endpoints", f"ws://{address}")
     assert_one_line(result, "write wss://")
+    async with AsyncClient(f"wss://{address}") as client:
+        with pytest.raises(Unauthenticated, match="--ca"):
+            await client.get(*DOC)
     async with AsyncClient(f"ws://{address}", timeout=1) as client:
         with pytest.raises(Unavailable, match="wss://"):
             await client.get(*DOC)
