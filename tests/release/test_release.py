@@ -87,9 +87,8 @@ def test_the_lowest_versions_work_and_a_users_type_checker_sees_the_sdk(sources,
     tools = "hypothesis", "jsonschema", "openapi-spec-validator", "pytest-asyncio", "pytest-timeout"
     programs = install(tmp_path, sources["wheel"], *lowest, *tools)
     check_demo_and_page(programs, tmp_path)
-    users_of_libraries = ["files", "compatibility"] + [
-        f"processes/test_{name}.py"
-        for name in ("commands", "config_files", "grpc_and_http", "rest", "websocket")
+    users_of_libraries = ["cli", "compatibility", "client/test_websocket_endpoints.py"] + [
+        f"server/test_{name}.py" for name in ("grpc_and_http", "rest", "websocket")
     ]
     run(programs / "pytest", "-p", "no:cacheprovider", *users_of_libraries, cwd=CHECKOUT / "tests")
 
