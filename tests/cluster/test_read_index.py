@@ -43,6 +43,7 @@ def test_an_echo_from_before_a_read_does_not_confirm_it(simulate):
     cluster = simulate()
     echoes = cluster.network.record("read_round_echo")
     cluster.client("n1").content()
+    cluster.run_until(lambda: len(echoes) >= 2)
     cluster.network.held |= {("n1", "n2"), ("n1", "n3")}
     read = cluster.client("n1").call("get")
     cluster.run(0.001)
