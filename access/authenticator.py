@@ -2,7 +2,6 @@
 
 import functools
 import hmac
-import sqlite3
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -12,6 +11,7 @@ from raftcast.core.clock import Clock
 from raftcast.core.credentials import SECRET_PREFIX, is_secret
 from raftcast.core.errors import Forbidden, RaftcastError, Unauthenticated, ValidationError
 from raftcast.core.names import check_name
+from raftcast.core.sql import Sql
 from raftcast.protos.log_pb2 import Token
 from raftcast.state.operation import Subject
 from raftcast.state.settings import Settings
@@ -62,7 +62,7 @@ class Authenticator(Subject):
     def auth_is_off(self) -> bool:
         return self._root_hash is None
 
-    def open(self, db: sqlite3.Connection, _settings: Settings, log_time_ms: int) -> None:
+    def open(self, db: Sql, _settings: Settings, log_time_ms: int) -> None:
         self.tokens = tokens = Tokens(db, self._revoked.append)
         self._log_time_ms = log_time_ms
         # A snapshot may hold revocations that this node never applied.

@@ -1,7 +1,6 @@
 """The replicated table of tokens. It holds their hashes, never their secrets."""
 
 import hashlib
-import sqlite3
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -10,6 +9,7 @@ from raftcast.core import limits
 from raftcast.core.credentials import is_secret
 from raftcast.core.errors import Conflict, LimitExceeded, ValidationError
 from raftcast.core.names import check_name, check_number
+from raftcast.core.sql import Sql
 from raftcast.protos.access_pb2 import CreateTokenRequest, ListTokensResponse, TokenInfo
 from raftcast.protos.log_pb2 import Token
 
@@ -86,7 +86,7 @@ class Charge(NamedTuple):
 class Tokens:
     """`revoked` gets the id of each token that is removed."""
 
-    def __init__(self, db: sqlite3.Connection, revoked: Callable[[str], None]) -> None:
+    def __init__(self, db: Sql, revoked: Callable[[str], None]) -> None:
         self._db, self._revoked = db, revoked
         for statement in _SCHEMA:
             db.execute(statement)

@@ -1,6 +1,5 @@
 """The state of rooms: their tables, and this node's subscribers."""
 
-import sqlite3
 from collections import Counter
 from collections.abc import Callable, Hashable
 
@@ -12,6 +11,7 @@ from raftcast.broker.retention import RoomRetention
 from raftcast.broker.rooms import Rooms
 from raftcast.broker.rules import Rules
 from raftcast.broker.traces import Traces
+from raftcast.core.sql import Sql
 from raftcast.state.operation import Subject
 from raftcast.state.settings import Settings
 
@@ -24,7 +24,7 @@ class Broker(Subject):
         self.audience = Audience(wake)
         self.outcomes = Counter[str]()  # Of messages, since the node started.
 
-    def open(self, db: sqlite3.Connection, settings: Settings, log_time_ms: int) -> None:
+    def open(self, db: Sql, settings: Settings, log_time_ms: int) -> None:
         self.log_time_ms = log_time_ms
         self.rooms, self.mailbox = rooms, mailbox = Rooms(db), Mailbox(db)
         self._traces, self.presence = Traces(db), Presence(db)

@@ -3,13 +3,17 @@
 Each is stored once. A broadcast gets one more row whatever the size of its room, and a direct
 message one for each recipient. A backlog is read through those rows, so it never looks at what
 was sent to others.
+
+Acknowledging or leaving touches two rows, however long the backlog. Broadcasts are numbered, so
+those between two seqs are counted by subtraction, and a member is counted only on the first that
+it has yet to acknowledge.
 """
 
-import sqlite3
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from raftcast.broker.rooms import Member, Room
+from raftcast.core.sql import Rows, Sql
 from raftcast.protos.broker_pb2 import Envelope
 
 _SCHEMA = (
@@ -24,9 +28,11 @@ _SCHEMA = (
         room INTEGER NOT NULL,
         seq INTEGER NOT NULL,
         sender TEXT NOT NULL,
-        waiting INTEGER NOT NULL,  -- Recipients yet to acknowledge it.
+        next_for INTEGER NOT NULL,  -- Members that are past all before it, but not past it.
+        number INTEGER NOT NULL DEFAULT 0,  -- Rises by one with each broadcast of the room.
         PRIMARY KEY (room, seq)
     ) WITHOUT ROWID""",
+    "CREATE INDEX IF NOT EXISTS broadcasts_by_sender ON broadcasts (room, sender, seq)",
     """CREATE TABLE IF NOT EXISTS directs (
         room INTEGER NOT NULL,
         identity TEXT NOT NULL,
@@ -36,7 +42,7 @@ _SCHEMA = (
     ) WITHOUT ROWID""",
 )
 
-_IN_RANGE = "room = ? AND seq > ? AND seq <= ?"
+_OWN_BROADCASTS = "room = ? AND sender = ? AND seq > ? AND seq <= ?"
 _MEMBER_BROADCASTS = "room = ? AND sender != ? AND seq > ? AND seq <= ?"
 _MEMBER_DIRECTS = "room = ? AND identity = ? AND seq > ? AND seq <= ?"
 
@@ -46,12 +52,12 @@ def direct_recipients(envelope: Envelope) -> list[str]:
 
 
 class Mailbox:
-    def __init__(self, db: sqlite3.Connection) -> None:
+    def __init__(self, db: Sql) -> None:
         self._db = db
         for statement in _SCHEMA:
             db.execute(statement)
         self._messages: list[tuple[int | None, int, int, bytes]] = []
-        self._broadcasts: list[tuple[int | None, int, str, int]] = []
+        self._broadcasts: list[tuple[int | None, int, str, int, int]] = []
         self._directs: list[tuple[int | None, str, int, int]] = []
 
     def flush(self) -> None:
@@ -62,7 +68,8 @@ class Mailbox:
             ("directs", self._directs),
         ):
             if rows:
-                self._db.executemany(f"INSERT INTO {table} VALUES (?, ?, ?, ?)", rows)
+                places = ", ".join("?" * len(rows[0]))
+                self._db.executemany(f"INSERT INTO {table} VALUES ({places})", rows)
                 rows.clear()
 
     def store(self, room: Room, encoded: bytes, log_time_ms: int) -> None:
@@ -74,7 +81,9 @@ class Mailbox:
             room.oldest_ms = log_time_ms
 
     def add_broadcast(self, room: Room, sender: str, recipients: int) -> None:
-        self._broadcasts.append((room.id, room.last_seq, sender, recipients))
+        caught_up, room.members_behind = room.members - room.members_behind, room.members
+        room.broadcasts += 1
+        self._broadcasts.append((room.id, room.last_seq, sender, caught_up, room.broadcasts))
         room.waiting += recipients
 
     def add_directs(self, room: Room, identities: Iterable[str], serial: int) -> None:
@@ -110,7 +119,7 @@ class Mailbox:
             ((encoded,),) = self._db.execute(query, (room.id, seq)).fetchall()
             yield seq, encoded
 
-    def newest_first(self, room: Room, before: int) -> sqlite3.Cursor:
+    def newest_first(self, room: Room, before: int) -> Rows:
         """Rows of a seq and an encoded envelope, whoever they are for."""
         query = "SELECT seq, envelope FROM messages WHERE room = ? AND seq < ? ORDER BY seq DESC"
         return self._db.execute(query, (room.id, before))
@@ -118,19 +127,32 @@ class Mailbox:
     def release_broadcasts(self, room: Room, members: Iterable[tuple[Member, int]]) -> None:
         """Count each member as done with its broadcasts up to that seq. Most share one range."""
         self.flush()
-        ranges = defaultdict[tuple[int, int], set[str]](set)
+        ranges = defaultdict[tuple[int, int], list[str]](list)
         for member, through in members:
-            if member.joined_after is not None:
-                ranges[max(member.acked, member.joined_after), through].add(member.identity)
-        update = f"UPDATE broadcasts SET waiting = waiting - ? WHERE {_IN_RANGE}"
+            if (after := member.position) is not None and after < through:
+                ranges[after, through].append(member.identity)
         for (after, through), identities in ranges.items():
-            bounds, count = (room.id, after, through), len(identities)
-            room.waiting -= count * self._db.execute(update, (count, *bounds)).rowcount
-            query = f"SELECT DISTINCT sender FROM broadcasts WHERE {_IN_RANGE}"
-            for (sender,) in self._db.execute(query, bounds).fetchall():
-                if sender in identities:  # A sender was never a recipient of its own.
-                    own = self._db.execute(f"{update} AND sender = ?", (-1, *bounds, sender))
-                    room.waiting += own.rowcount
+            count = len(identities)
+            first = self._count_as_next(room, after, -count)
+            end = self._count_as_next(room, through, count)
+            room.waiting -= count * (end - first)
+            # A sender was never a recipient of its own. Each is passed only once, by one member.
+            query = (
+                "SELECT count(*) FROM broadcasts INDEXED BY broadcasts_by_sender "
+                f"WHERE {_OWN_BROADCASTS}"
+            )
+            bounds = [(room.id, identity, after, through) for identity in identities]
+            room.waiting += sum(own for (own,) in self._db.executemany(query, bounds))
+
+    def _count_as_next(self, room: Room, after: int, members: int) -> int:
+        """Add members to the first broadcast after that seq, and return its number."""
+        query = "SELECT seq, number FROM broadcasts WHERE room = ? AND seq > ? ORDER BY seq LIMIT 1"
+        for seq, number in self._db.execute(query, (room.id, after)).fetchall():
+            update = "UPDATE broadcasts SET next_for = next_for + ? WHERE room = ? AND seq = ?"
+            self._db.execute(update, (members, room.id, seq))
+            room.members_behind += members
+            return int(number)
+        return room.broadcasts + 1
 
     def release_directs(self, room: Room, member: Member, through: int) -> None:
         if member.last_direct > member.acked:
@@ -150,12 +172,15 @@ class Mailbox:
         room.oldest_ms = rows[0][0] if rows else None
         return Envelope.FromString(encoded)
 
-    def delete_broadcast(self, room: Room, seq: int) -> int:
-        """Return how many had yet to acknowledge it."""
+    def delete_broadcast(self, room: Room, seq: int, sender: Member) -> int:
+        """For the room's oldest. Return how many had yet to acknowledge it."""
         where = "FROM broadcasts WHERE room = ? AND seq = ?"
-        ((waiting,),) = self._db.execute(f"SELECT waiting {where}", (room.id, seq)).fetchall()
+        ((members,),) = self._db.execute(f"SELECT next_for {where}", (room.id, seq)).fetchall()
         self._db.execute(f"DELETE {where}", (room.id, seq))
-        return int(waiting)
+        if members:
+            room.members_behind -= members
+            self._count_as_next(room, seq, members)
+        return int(members) - (sender.position is not None and sender.position < seq)
 
     def delete_direct(self, room: Room, identity: str, seq: int) -> None:
         query = "DELETE FROM directs WHERE room = ? AND identity = ? AND seq = ?"

@@ -5,7 +5,6 @@ least every two seconds while it has connections. If a report goes missing it st
 """
 
 import random
-import sqlite3
 from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -13,6 +12,7 @@ from functools import partial
 from raftcast.cluster.proposals import Done, Outcomes
 from raftcast.core.clock import Clock
 from raftcast.core.errors import Conflict, RaftcastError
+from raftcast.core.sql import Sql
 from raftcast.protos.log_pb2 import Command, PresenceReport
 
 _SCHEMA = (
@@ -31,7 +31,7 @@ _REPORT_NAMES = 1000
 
 
 class Presence:
-    def __init__(self, db: sqlite3.Connection) -> None:
+    def __init__(self, db: Sql) -> None:
         self._db = db
         for statement in _SCHEMA:
             db.execute(statement)

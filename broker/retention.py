@@ -59,8 +59,9 @@ class RoomRetention:
         envelope = self._mailbox.pop_oldest(room)
         seq, recipients, unread = envelope.seq, direct_recipients(envelope), 0
         if not envelope.HasField("to"):
-            unread = self._mailbox.delete_broadcast(room, seq)
-            room.last_lost_broadcast = room.last_lost_broadcast.after(seq, envelope.sender.agent_id)
+            sender = self._rooms.member(room.name, envelope.sender.agent_id)
+            unread = self._mailbox.delete_broadcast(room, seq, sender)
+            room.last_lost_broadcast = room.last_lost_broadcast.after(seq, sender.identity)
         for identity in recipients:
             self._mailbox.delete_direct(room, identity, seq)
             member = self._rooms.member(room.name, identity)

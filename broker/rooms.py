@@ -2,11 +2,11 @@
 
 import json
 import operator
-import sqlite3
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from raftcast.core.sql import Sql
 from raftcast.state.paging import ListRequest, list_page
 
 _SCHEMA = (
@@ -21,7 +21,9 @@ _SCHEMA = (
         waiting INTEGER NOT NULL,
         oldest_ms INTEGER,  -- The log time of its oldest stored message.
         overdue INTEGER NOT NULL,  -- Holds more than it may.
-        last_broadcasts TEXT NOT NULL
+        last_broadcasts TEXT NOT NULL,
+        broadcasts INTEGER NOT NULL DEFAULT 0,
+        members_behind INTEGER NOT NULL DEFAULT 0
     )""",
     "CREATE INDEX IF NOT EXISTS rooms_by_age ON rooms (oldest_ms) WHERE oldest_ms NOTNULL",
     "CREATE INDEX IF NOT EXISTS overdue_rooms ON rooms (id) WHERE overdue",
@@ -75,6 +77,8 @@ class Room:
     last_broadcast: LastBroadcast = field(default_factory=LastBroadcast)
     last_online_broadcast: LastBroadcast = field(default_factory=LastBroadcast)
     last_lost_broadcast: LastBroadcast = field(default_factory=LastBroadcast)
+    broadcasts: int = 0  # The number of the last that was stored.
+    members_behind: int = 0  # Those that are not yet past every stored broadcast.
 
 
 @dataclass(slots=True)
@@ -91,6 +95,11 @@ class Member:
     last_lost_direct: int = 0
     last_stored_direct: int = 0
     direct_serial: int = 0  # Of its last direct message. Serials number those of all rooms.
+
+    @property
+    def position(self) -> int | None:
+        """It is owed the broadcasts after this seq. None if it has not joined."""
+        return None if self.joined_after is None else max(self.acked, self.joined_after)
 
     def last_addressed(self, room: Room) -> int:
         # Broadcasts count after a leave too: the client may still acknowledge the last one.
@@ -111,7 +120,7 @@ class Member:
 
 
 class Rooms:
-    def __init__(self, db: sqlite3.Connection) -> None:
+    def __init__(self, db: Sql) -> None:
         self._db = db
         for statement in _SCHEMA:
             db.execute(statement)
@@ -125,11 +134,11 @@ class Rooms:
             if len(self._rooms) >= _CACHED_ROWS:
                 self._rooms = dict(self._unsaved)
             room = Room(None, name)
-            for *columns, last_broadcasts in self._select(
+            for *columns, last_broadcasts, broadcasts, behind in self._select(
                 "SELECT * FROM rooms WHERE name = ?", name
             ):
                 columns += [LastBroadcast(*last) for last in json.loads(last_broadcasts)]
-                room = Room(*columns)
+                room = Room(*[*columns, broadcasts, behind])
             self._rooms[name] = room
         return room
 
@@ -151,8 +160,8 @@ class Rooms:
 
     def _write(self, room: Room) -> None:
         last_broadcasts = room.last_broadcast, room.last_online_broadcast, room.last_lost_broadcast
-        room.id = self._db.execute(
-            "REPLACE INTO rooms VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        self._db.execute(
+            "REPLACE INTO rooms VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             (
                 room.id,
                 room.name,
@@ -165,8 +174,11 @@ class Rooms:
                 room.oldest_ms,
                 room.overdue,
                 json.dumps(last_broadcasts),
+                room.broadcasts,
+                room.members_behind,
             ),
-        ).lastrowid
+        )
+        room.id = self._db.last_insert_rowid()
 
     def member(self, room: str, identity: str) -> Member:
         if (member := self._members.get((room, identity))) is None:

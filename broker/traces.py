@@ -4,10 +4,9 @@ Most messages start a trace and get no reply. From format 2 those add no row: a 
 that it makes, and such a trace counts as one message until it has a row.
 """
 
-import sqlite3
-
 from raftcast.core import limits
 from raftcast.core.formats import FIRST_FORMAT
+from raftcast.core.sql import Sql
 from raftcast.state.expiry import delete_expired
 from raftcast.state.operation import Context
 
@@ -24,7 +23,7 @@ CREATE TABLE IF NOT EXISTS traces (
 
 
 class Traces:
-    def __init__(self, db: sqlite3.Connection) -> None:
+    def __init__(self, db: Sql) -> None:
         self._db = db
         db.execute(_SCHEMA)
 
@@ -36,7 +35,8 @@ class Traces:
 
     def record(self, trace: str, messages: int, log_time_ms: int) -> None:
         update = "UPDATE traces SET messages = ? WHERE trace = ? AND expires_ms > ?"
-        if messages == 1 or not self._db.execute(update, (messages, trace, log_time_ms)).rowcount:
+        self._db.execute(update, (messages, trace, log_time_ms))
+        if not self._db.changes():
             row = trace, messages, log_time_ms + limits.TRACE_WINDOW_MS
             self._db.execute("REPLACE INTO traces VALUES (NULL, ?, ?, ?)", row)
 

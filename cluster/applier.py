@@ -1,30 +1,26 @@
 """Turns committed entries into state, once each, in order."""
 
+import contextlib
 import logging
-import sqlite3
+import zlib
 from typing import Protocol
 
+from raftcast.cluster.digests import Digests
 from raftcast.cluster.log_time import QuorumContact
-from raftcast.cluster.proposals import Outcome, Proposals
+from raftcast.cluster.proposals import Outcome, Outcomes, Proposals
 from raftcast.cluster.storage.journal import Entry, Journal, Position
-from raftcast.cluster.storage.store import Store
+from raftcast.cluster.storage.store import Store, Tables
 from raftcast.cluster.tuning import Tuning
 from raftcast.core.clock import Clock
-from raftcast.core.errors import FatalError, Unavailable
-from raftcast.core.formats import FORMAT_VERSION
+from raftcast.core.errors import DamagedError, FatalError, Unavailable
+from raftcast.core.formats import FIRST_FORMAT, FORMAT_VERSION
 from raftcast.protos.log_pb2 import Batch
 
 log = logging.getLogger(__name__)
 
 
-class Machine(Protocol):
+class Machine(Tables, Protocol):
     """What the commands mean. It must be deterministic. If it raises, the process exits."""
-
-    def migrate(self, db: sqlite3.Connection, from_format: int) -> None:
-        """Bring a database to the current schema. This may run on another thread."""
-
-    def open(self, db: sqlite3.Connection, log_time_ms: int) -> None:
-        """Use this database from now on: at start-up, and when a snapshot replaces the state."""
 
     def apply(self, command: bytes, entry_format: int) -> Outcome | list[Outcome]:
         """Use that format's rules. A refusal is returned, and must leave the database as it was."""
@@ -35,14 +31,20 @@ class Machine(Protocol):
     def on_format_activated(self) -> None:
         """This entry is the first of its format."""
 
-    def flush(self) -> None:
-        """Put into the database all that is only in memory. It is about to be committed."""
-
     def end_entry(self) -> None:
         """Write the rows that were buffered while this entry was applied."""
 
     def announce(self) -> None:
         """Tell local subscribers of what has been applied since the last call."""
+
+
+def _fold(outcomes: Outcomes, digest: int) -> int:
+    """A refusal counts by its code, since releases may word it differently."""
+    for outcome in outcomes:
+        each = outcome if isinstance(outcome, list) else [outcome]
+        joined = b"|".join([o if isinstance(o, bytes) else o.code.encode() for o in each])
+        digest = zlib.crc32(joined + b";", digest)
+    return digest
 
 
 class Applier:
@@ -53,29 +55,35 @@ class Applier:
         store: Store,
         proposals: Proposals,
         contact: QuorumContact,
+        digests: Digests,
         clock: Clock,
         tuning: Tuning,
     ) -> None:
         self._machine, self._journal, self._store = machine, journal, store
         self._proposals, self._contact, self._clock = proposals, contact, clock
+        self._digests = digests
         self._slice_seconds = tuning.apply_slice_seconds
 
     @property
     def has_work(self) -> bool:
         # With one voter, PySyncObj commits an entry before it is synced.
         durable = min(self._journal.commit_index, self._journal.synced_index)
-        return self._store.applied.number < durable and not self._store.paused
+        return (
+            self._journal.first_index <= self._store.applied.number < durable
+            and not self._store.paused
+        )
 
     def apply_some(self) -> None:
         if not self.has_work:
             return
-        self._store.begin()
         deadline = self._clock.now() + self._slice_seconds
-        while True:
-            self._apply(self._journal.entry(self._store.applied.number + 1))
-            if not self.has_work or self._clock.now() > deadline:
-                break
-        self._machine.announce()
+        with contextlib.suppress(DamagedError):  # The store has noted it.
+            self._store.begin()
+            while True:
+                self._apply(self._journal.entry(self._store.applied.number + 1))
+                if not self.has_work or self._clock.now() > deadline:
+                    break
+            self._machine.announce()
 
     def _apply(self, entry: Entry) -> None:
         store, batch = self._store, Batch.FromString(entry.payload)
@@ -101,6 +109,9 @@ class Applier:
             outcomes = [Unavailable("the write reached the log too late") for _ in batch.commands]
         self._machine.end_entry()
         store.applied = Position(entry.number, entry.term)
+        if store.active_format > FIRST_FORMAT:
+            store.digest = _fold(outcomes, store.digest)
+        self._digests.on_applied()
 
         if self._proposals.is_own(batch):
             self._contact.on_own_batch()

@@ -56,7 +56,9 @@ class FlowControl:
         """Uncommitted entries are not counted as backlog: only more appends could commit them."""
         journal = self.journal
         unsynced = journal.bytes_between(journal.synced_index, journal.last.number)
-        unapplied = journal.bytes_between(self.store.applied.number, journal.commit_index)
+        applied = self.store.applied.number
+        is_refilling = applied < journal.first_index  # It then takes only a snapshot.
+        unapplied = 0 if is_refilling else journal.bytes_between(applied, journal.commit_index)
         return (
             self.membership.may_acknowledge
             and unsynced + unapplied < self.tuning.backlog_bytes
@@ -65,10 +67,13 @@ class FlowControl:
 
     def update_visibility(self) -> None:
         for peer in self.membership.peers:
-            link = self.links.up.get(peer)
+            heartbeat = link.heartbeat if (link := self.links.up.get(peer)) else None
             self.engine.set_visible(
                 peer,
-                bool(link and link.heartbeat and link.heartbeat.accepting)
+                heartbeat is not None
+                and heartbeat.accepting
+                # PySyncObj campaigns only if it sees somebody.
+                and not (heartbeat.needs_snapshot_from and self.engine.is_leader)
                 and self.membership.shares_cluster(peer)
                 and not self.links.congested(peer)
                 and not self.snapshots.is_sending_to(peer)
@@ -78,4 +83,5 @@ class FlowControl:
     def needed_index(self) -> int:
         """The oldest entry that a connected follower still depends on."""
         followers = self.links.up if self.engine.is_leader else ()
-        return min(map(self.engine.matched_index, followers), default=self.journal.last.number)
+        needed = (self.snapshots.needed_index(f) or self.engine.matched_index(f) for f in followers)
+        return min(needed, default=self.journal.last.number)

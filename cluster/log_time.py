@@ -49,5 +49,8 @@ class QuorumContact:
 
     def check(self) -> None:
         if self.is_current and self._clock.now() - self._confirmed_at > self._limit:
-            self.is_current = False
-            self._changed(False)
+            self.lose()
+
+    def lose(self) -> None:
+        self.is_current = False
+        self._changed(False)

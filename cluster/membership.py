@@ -90,6 +90,12 @@ class Membership:
             peer for peer, heartbeat in heartbeats if heartbeat.electable and heartbeat.accepting
         ]
 
+    def could_elect(self) -> bool:
+        """Whether a majority may vote, if all that are absent may."""
+        roles = [heartbeat.role for heartbeat in self._links.heartbeats().values()]
+        forgetful = [*roles, self.identity.state].count(NodeState.RECOVERING)
+        return len(self.identity.voters) - forgetful >= self.majority
+
     def absent_peers(self) -> list[str]:
         return [peer for peer in self.peers if peer not in self._links.heartbeats()]
 

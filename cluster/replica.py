@@ -13,6 +13,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from raftcast.cluster.applier import Applier, Machine
+from raftcast.cluster.digests import Digests
 from raftcast.cluster.election import Election
 from raftcast.cluster.engine import Engine
 from raftcast.cluster.flow_control import FlowControl
@@ -23,17 +24,19 @@ from raftcast.cluster.membership import Membership
 from raftcast.cluster.peers.links import Heartbeat, Link, Links, Network, NodeInfo
 from raftcast.cluster.proposals import Done, Proposals, is_batch
 from raftcast.cluster.read_index import FIRST_READ_INDEX_FORMAT, ReadIndex
+from raftcast.cluster.repair import Repair
 from raftcast.cluster.replication import Follower
 from raftcast.cluster.snapshots import SnapshotReceiver, SnapshotSender
 from raftcast.cluster.storage.compaction import Compactor
 from raftcast.cluster.storage.data_folder import open_data_folder
 from raftcast.cluster.storage.disk import Disk
 from raftcast.cluster.storage.journal import Position
+from raftcast.cluster.storage.scan import Scan
 from raftcast.cluster.storage.store import Store
 from raftcast.cluster.tuning import Tuning
 from raftcast.core.clock import Clock
 from raftcast.core.errors import Unavailable
-from raftcast.core.formats import FORMAT_VERSION
+from raftcast.core.formats import FIRST_FORMAT, FORMAT_VERSION
 from raftcast.core.limits import COMMAND_DEADLINE_MS
 from raftcast.protos.peer_pb2 import PeerMessage
 
@@ -78,9 +81,9 @@ class Replica:
         clock, disk = environment.clock, environment.disk
         rng, tuning = environment.rng, environment.tuning
         self._clock, self._disk, self._tuning = clock, disk, tuning
-        self._machine, self._listeners, self._node_info = machine, listeners, node_info
+        self._listeners, self._node_info = listeners, node_info
 
-        identity, journal, store = open_data_folder(disk, node, voters, rng, machine.migrate)
+        identity, journal, store, damage = open_data_folder(disk, node, voters, rng, machine)
         self.journal = journal
         self.store: Store = store
         self.links = links = Links(environment.network, journal, tuning)
@@ -105,16 +108,39 @@ class Replica:
         self._reads = ReadIndex(engine, journal, store, links, self.membership, clock, rng, tuning)
         self._log_time = LogTimeSource(clock, tuning)
         self._contact = QuorumContact(clock, tuning, self._on_contact_changed)
+        self.digests = Digests(store, self.membership)
         self._applier = Applier(
-            machine, journal, store, self._proposals, self._contact, clock, tuning
+            machine, journal, store, self._proposals, self._contact, self.digests, clock, tuning
+        )
+        self.repair = repair = Repair(
+            store,
+            journal,
+            engine,
+            self._election,
+            self._handover,
+            self.membership,
+            clock,
+            self._stop_serving,
+            self._on_emptied,
+        )
+        if damage:
+            repair.begin(damage)
+        self.scan = Scan(
+            store,
+            journal,
+            lambda: self.membership.identity,
+            disk,
+            clock,
+            tuning,
+            self._on_mended,
         )
 
         self.snapshots_installed = 0
         self._last_node_infos: dict[str, NodeInfo] = {}
         self._step_is_due, self._awake_at = False, clock.now()
         self._announced = (engine.leader, journal.term), self.ready
-        store.before_commit = machine.flush
-        machine.open(store.db, store.log_time_ms)
+        store.on_damage = self.wake
+        self.scan.start()
         clock.call_later(0, self._on_heartbeat_timer)
         clock.call_later(tuning.state_commit_seconds, self._on_commit_timer)
 
@@ -122,7 +148,7 @@ class Replica:
 
     @property
     def ready(self) -> bool:
-        return self._contact.is_current
+        return self._contact.is_current and not self.store.damage
 
     @property
     def leader(self) -> str | None:
@@ -148,6 +174,8 @@ class Replica:
         """
         if self.is_leaving:
             raise Unavailable(STOPPING)
+        if not self.repair.has_state:
+            raise Unavailable(self.repair.explain())
         self._contact.check()
         # A node that is catching up can queue a read, but a write's deadline needs the log time.
         if not self.ready and (commands or not self._election.has_leader):
@@ -188,6 +216,7 @@ class Replica:
     def heartbeat(self) -> Heartbeat:
         identity, applied = self.membership.identity, self.store.applied.number
         reported = [heartbeat.commit_index for heartbeat in self.links.heartbeats().values()]
+        has_digest = self.store.active_format > FIRST_FORMAT and not self.store.damage
         return Heartbeat(
             cluster_id=identity.cluster_id,
             folder_id=identity.folder_id,
@@ -205,6 +234,9 @@ class Replica:
             lag=max([self.journal.commit_index, *reported]) - applied,
             active_format=self.formats.active,
             highest_format=FORMAT_VERSION,
+            needs_snapshot_from=self.repair.needs_snapshot_from,
+            digest=self.store.digest if has_digest else None,
+            agreed_through=self.digests.agreed_through,
             card=self._node_info(),
         )
 
@@ -266,7 +298,7 @@ class Replica:
 
     @property
     def _is_electable(self) -> bool:
-        return self.membership.may_vote and not self.is_leaving
+        return self.membership.may_vote and not self.is_leaving and self.repair.has_state
 
     def _note_heartbeat(self, peer: str, message: PeerMessage) -> None:
         link, heartbeat = self.links.up[peer], message.pulse
@@ -275,6 +307,7 @@ class Replica:
         if admitted:
             self._last_node_infos[peer] = heartbeat.card
             self.formats.note_heartbeats()
+            self.digests.on_heartbeat(peer, heartbeat)
             self._advance_membership()
 
     def _receive_as_leader(self, peer: str, kind: str | None, message: PeerMessage) -> None:
@@ -298,6 +331,8 @@ class Replica:
                 if message.pulse.recovery_term >= self.journal.term:
                     self._sender.stop_all()
                     self._election.renew_term_for(peer)
+                elif least := message.pulse.needs_snapshot_from:
+                    self._refill(peer, least)
 
     def _receive_as_follower(self, peer: str, kind: str | None, message: PeerMessage) -> None:
         if kind in ("append", "snapshot_part") or message.pulse.leading:
@@ -305,7 +340,7 @@ class Replica:
                 self._engine.follow(peer)
             self._election.heard_leader()
         match kind:
-            case "append" if self._flow.is_accepting:
+            case "append" if self._flow.is_accepting and not self.repair.needs_snapshot_from:
                 self._follower.on_append(peer, message.append)
             case "read_index_reply":
                 self._reads.on_reply(message.read_index_reply)
@@ -332,8 +367,14 @@ class Replica:
 
     def _send_snapshot(self, peer: str) -> None:
         self._engine.set_visible(peer, False)
-        if not self.old_followers.must_wait(peer):
+        if not self.old_followers.must_wait(peer) and self.repair.has_state:
             self._sender.start(peer)
+
+    def _refill(self, peer: str, least_index: int) -> None:
+        """The peer once applied that entry, so it is committed, whether or not a majority is up."""
+        self._engine.skip_to(min(least_index, self.journal.last.number))
+        if self.store.applied.number >= least_index:
+            self._send_snapshot(peer)
 
     def _send_heartbeats(self) -> None:
         message = PeerMessage(pulse=self.heartbeat())
@@ -347,6 +388,8 @@ class Replica:
         """Runs several times for each commit, so it leaves out all that can wait."""
         self._step_is_due = False
         self._reset_timeouts_after_pause()
+        if self.store.damage:
+            self._discard_state()
         if self._engine.is_leader:
             if self._engine.hidden:
                 self._flow.update_visibility()
@@ -357,7 +400,9 @@ class Replica:
             self._contact.check()
             self._applier.apply_some()
             self._compactor.compact_if_due()
-            if self._applier.has_work:
+            if self.store.damage:  # At once, since memory may hold half of an entry.
+                self._discard_state()
+            elif self._applier.has_work:
                 self.wake()
         self._send_batch()
         if not self._reads.is_empty:
@@ -376,7 +421,8 @@ class Replica:
         self._contact.check()
         self._advance_membership()
         self._flow.update_visibility()
-        if not self._flow.disk_is_stalled and not self.is_leaving:
+        self.repair.advance()
+        if not self._flow.disk_is_stalled and not self.is_leaving and self.repair.may_campaign:
             self._election.pre_vote_if_due()
         self._engine.tick()
         if not self._engine.is_leader:
@@ -421,6 +467,8 @@ class Replica:
         leader, term = self._engine.leader, self.journal.term
         if leader is None or self._proposals.in_flight or not self._election.has_leader:
             return
+        if not self.repair.has_state:
+            return
         time_is_due = self._engine.is_leader and self._log_time.due(term)
         if not (self._proposals.waiting or time_is_due or not self.ready):
             return
@@ -452,11 +500,32 @@ class Replica:
             self.journal.reset(position)
         self._engine.skip_to(position.number)
         self.snapshots_installed += 1
-        self._machine.open(self.store.db, self.store.log_time_ms)
+        self.digests.forget()
         self._proposals.fail_in_flight_as_unknown("this node fell behind and skipped to a snapshot")
 
+    def _discard_state(self) -> None:
+        if not self._receiver.is_installing:  # Otherwise it is being replaced already.
+            self.repair.discard_if_damaged()
+        elif self._contact.is_current:
+            self._stop_serving()
+
+    def _stop_serving(self) -> None:
+        self._sender.stop_all()
+        self._contact.lose()
+
+    def _on_mended(self) -> None:
+        self.repair.note_mended_file()
+        self.wake()
+
+    def _on_emptied(self) -> None:
+        self.digests.forget()
+        self._send_heartbeats()
+        self.wake()
+
     def _on_contact_changed(self, in_touch: bool) -> None:
-        if not in_touch:
+        if in_touch:
+            self.repair.on_caught_up()
+        else:
             self._proposals.fail_all(OUT_OF_TOUCH)
             self._reads.fail_all(OUT_OF_TOUCH)
         self._announce_changes()

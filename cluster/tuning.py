@@ -36,6 +36,8 @@ class Tuning:
     apply_slice_seconds: float = 0.01
     # Decides only how much is applied again after a crash.
     state_commit_seconds: float = 1.0
+    # The background scan reads a mebibyte of the state, and of the journal, this often.
+    scan_seconds: float = 1.0
 
     # A command costs up to 100 µs to apply, and an entry is applied without a pause.
     entry_commands: int = 1024

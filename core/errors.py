@@ -62,6 +62,10 @@ class InternalError(RaftcastError):
     """A fault in the node. Its log says more."""
 
 
+class DamagedError(Exception):
+    """Something that this node stored has changed or gone. Apply never takes it for a refusal."""
+
+
 class FatalError(Exception):
     """The process cannot start or go on. The message is for its operator."""
 

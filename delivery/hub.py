@@ -1,9 +1,10 @@
 """A node's client connections, and the timer for keepalives and slow consumers."""
 
+import contextlib
 from collections.abc import Callable
 
 from raftcast.core.clock import Clock
-from raftcast.core.errors import RaftcastError
+from raftcast.core.errors import DamagedError, RaftcastError
 from raftcast.delivery.connection import Connection
 from raftcast.delivery.pacer import Pacer
 from raftcast.delivery.table import DeliverySettings, SubscriptionTable
@@ -37,7 +38,8 @@ class Hub:
 
     def _sweep(self) -> None:
         self._clock.call_later(self._sweep_seconds, self._sweep)
-        self.table.sweep()
+        with contextlib.suppress(DamagedError):  # Every connection is about to be closed.
+            self.table.sweep()
         quiet_before = self._clock.now() - self.settings.keepalive_seconds
         for connection in self.connections:
             if connection.written_at <= quiet_before:

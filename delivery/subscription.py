@@ -5,12 +5,13 @@ Replay and live delivery are both "read from the cursor", so they cannot interle
 
 import enum
 import logging
-import sqlite3
 from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol, cast
 
-from raftcast.core.errors import InternalError, RaftcastError
+import apsw
+
+from raftcast.core.errors import DamagedError, InternalError, RaftcastError, Unavailable
 from raftcast.protos.session_pb2 import Error
 
 log = logging.getLogger(__name__)
@@ -27,7 +28,9 @@ def as_client_error(error: Exception) -> RaftcastError:
     """An error in one request fails that request, and never the node."""
     if isinstance(error, RaftcastError):
         return error.with_traceback(None)
-    if isinstance(error, sqlite3.Error):
+    if isinstance(error, DamagedError):  # The node is about to stop serving, and others can.
+        return Unavailable(f"this node's state is damaged: {error}")
+    if isinstance(error, apsw.Error):
         log.error("storage error while reading: %s", error)
         return InternalError(f"storage error: {error}")
     log.error("a request failed", exc_info=error)

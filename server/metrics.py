@@ -1,5 +1,7 @@
 """What /metrics reports. No label carries a name that users chose."""
 
+import contextlib
+import math
 from collections.abc import Iterator
 from datetime import datetime
 
@@ -9,6 +11,7 @@ from prometheus_client.registry import Collector
 
 from raftcast.broker.broker import Broker
 from raftcast.cluster.replica import Replica
+from raftcast.core.errors import DamagedError
 from raftcast.core.formats import FORMAT_VERSION
 from raftcast.delivery.hub import Hub
 
@@ -49,7 +52,9 @@ class _NodeCollector(Collector):
     def collect(self) -> Iterator[Metric]:
         replica, hub, journal = self._replica, self._hub, self._replica.journal
         sent, outcomes = hub.table.events_sent, self._broker.outcomes
-        waiting = self._broker.audience.rooms.waiting()
+        waiting = math.nan
+        with contextlib.suppress(DamagedError):
+            waiting = self._broker.audience.rooms.waiting()
         for name, description, value in (
             ("ready", "1 if this node is in touch with a quorum", int(replica.ready)),
             ("client_connections", "Open client streams and calls", len(hub.connections)),
@@ -63,6 +68,8 @@ class _NodeCollector(Collector):
             ("raft_applied_index", "The last entry applied", replica.store.applied.number),
             ("raft_journal_entries", "Entries in the journal", len(journal.entries)),
             ("raft_peers_connected", "Other voters in contact", len(replica.links.heartbeats())),
+            ("refilling", "1 while a damaged state is refilled", int(replica.repair.is_under_way)),
+            ("state_mismatches", "Nodes whose state differs", len(replica.digests.differs_from)),
         ):
             yield GaugeMetricFamily(f"raftcast_{name}", description, value)
         for name, description, value in (
@@ -71,6 +78,8 @@ class _NodeCollector(Collector):
             ("broker_delivered", "Messages sent to this node's subscribers", sent["subscribe"]),
             ("watch_dropped", "Watchers ended with snapshot_required", hub.table.dropped),
             ("raft_snapshots_installed", "Snapshots received", replica.snapshots_installed),
+            ("damage_found", "Times that a file was found damaged", replica.repair.found),
+            ("repairs", "Times that one was mended", replica.repair.repaired),
         ):
             yield CounterMetricFamily(f"raftcast_{name}", description, value)
         roles = GaugeMetricFamily("raftcast_raft_role", "1 for this node's role", labels=["role"])

@@ -84,7 +84,9 @@ class Node:
 
     @property
     def has_data(self) -> bool:
-        return self.replica.membership.may_vote or self.replica.ready
+        replica = self.replica
+        is_sound = replica.repair.has_state and not replica.repair.is_under_way
+        return is_sound and (replica.membership.may_vote or replica.ready)
 
     def require_format(self, needed: int, what: str) -> None:
         formats = self.replica.formats
@@ -108,11 +110,18 @@ class Node:
             reason += f": upgrade {', '.join(old)}, which cannot catch up from this node"
         if reason and (absent := membership.absent_peers()):
             return f"{reason}: it is not connected to {', '.join(absent)}"
+        if reason and not membership.could_elect():
+            return (
+                f"{reason}: most nodes have lost their logs, so none can lead. Restore every node "
+                "from a backup, or from what `raftcast backup --stale` takes of a sound one"
+            )
         return reason
 
     def _outage(self) -> str | None:
         if self.replica.is_leaving:
             return STOPPING
+        if self.replica.repair.is_under_way or self.replica.store.damage:
+            return self.replica.repair.explain()
         if not self.epoch:
             membership = self.replica.membership
             reason = membership.why_not_formed() or f"{membership.identity.voters[0]} founds it"
@@ -161,4 +170,4 @@ class Node:
 
     def _on_contact_changed(self, in_touch: bool) -> None:
         if not in_touch:
-            self.hub.close_all(Unavailable(OUT_OF_TOUCH))
+            self.hub.close_all(Unavailable(self._outage() or OUT_OF_TOUCH))

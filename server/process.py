@@ -9,7 +9,6 @@ import random
 import resource
 import signal
 import socket
-import sqlite3
 import sys
 import threading
 import time
@@ -17,6 +16,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import apsw
 import uvloop
 from aiohttp import web
 
@@ -87,7 +87,7 @@ class _Runtime:
             os._exit(1)
 
     def explain(self, error: Exception) -> FatalError | None:
-        if isinstance(error, OSError | sqlite3.Error):
+        if isinstance(error, OSError | apsw.Error):
             return FatalError(f"storage error in {self._data_dir}: {error}")
         return error if isinstance(error, FatalError) else None
 

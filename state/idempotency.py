@@ -6,7 +6,6 @@ its call timed out, is kept like any other.
 """
 
 import hashlib
-import sqlite3
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -15,6 +14,7 @@ from raftcast.core.errors import Conflict
 from raftcast.core.limits import IDEMPOTENCY_TTL_MS
 from raftcast.core.names import quoted
 from raftcast.core.serials import FIRST_SERIAL_FORMAT, serial_key, split_key
+from raftcast.core.sql import Sql
 from raftcast.state.expiry import delete_expired
 from raftcast.state.groups import Prepared
 from raftcast.state.operation import Context
@@ -56,7 +56,7 @@ def fingerprint(parts: Iterable[str | bytes]) -> bytes:
     return hashlib.blake2b(b"".join(pieces), digest_size=16).digest()
 
 
-def _stored(db: sqlite3.Connection, row: tuple[str, str, str], now_ms: int) -> _Remembered | None:
+def _stored(db: Sql, row: tuple[str, str, str], now_ms: int) -> _Remembered | None:
     rows = db.execute(
         "SELECT fingerprint, result, expires_ms FROM idempotency_keys "
         "WHERE scope = ? AND author = ? AND key = ? AND expires_ms > ?",
@@ -90,7 +90,7 @@ class _Answers(NamedTuple):
 class Client:
     """The serials of one SDK client."""
 
-    db: sqlite3.Connection
+    db: Sql
     author: str
     id: str
     confirmed_below: int = 0
@@ -149,7 +149,7 @@ class Client:
 
 
 class IdempotencyKeys:
-    def __init__(self, db: sqlite3.Connection) -> None:
+    def __init__(self, db: Sql) -> None:
         self._db = db
         for statement in _SCHEMA:
             db.execute(statement)
@@ -165,7 +165,7 @@ class IdempotencyKeys:
                 "SELECT confirmed_below, highest FROM clients "
                 "WHERE author = ? AND client = ? AND expires_ms > ?"
             )
-            row = self._db.execute(query, (*owner, now_ms)).fetchone() or ()
+            row = next(iter(self._db.execute(query, (*owner, now_ms)).fetchall()), ())
             client = self._clients[owner] = Client(self._db, *owner, *row)
         client.expires_ms = now_ms + IDEMPOTENCY_TTL_MS
         client.confirm(command.confirmed_below)

@@ -1,12 +1,12 @@
 """The apply loop: gives each command in the log to its handler, once for each idempotency key."""
 
-import sqlite3
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from raftcast.cluster.proposals import Outcome
 from raftcast.core.errors import FatalError, RaftcastError
 from raftcast.core.rpcs import RPCS
+from raftcast.core.sql import Sql
 from raftcast.protos.log_pb2 import Command, Group
 from raftcast.state.groups import writes_in
 from raftcast.state.idempotency import IdempotencyKeys
@@ -27,10 +27,10 @@ class StateMachine:
         self._mutations |= {each.kind: each for each in handlers if isinstance(each, Mutation)}
         self._writes |= {each.rpc.name: each for each in handlers if isinstance(each, Write)}
 
-    def migrate(self, db: sqlite3.Connection, from_format: int) -> None:
+    def migrate(self, db: Sql, from_format: int) -> None:
         migrate(db, from_format)
 
-    def open(self, db: sqlite3.Connection, log_time_ms: int) -> None:
+    def open(self, db: Sql, log_time_ms: int) -> None:
         self._log_time_ms = log_time_ms
         self._keys, self.settings = IdempotencyKeys(db), Settings(db)
         for subject in self._subjects:

@@ -4,7 +4,7 @@ Each subject creates the tables and indexes that are missing when it opens, so o
 existing ones are here. A table may be missing if its node was killed during its first start.
 """
 
-import sqlite3
+from raftcast.core.sql import Sql
 
 # The old format -> a table -> the statements that migrate it.
 _STEPS = {
@@ -22,19 +22,37 @@ _STEPS = {
             "ALTER TABLE runs ADD COLUMN sizes BLOB NOT NULL DEFAULT x''",
             "ALTER TABLE runs ADD COLUMN cell_set INTEGER",
             "ALTER TABLE runs ADD COLUMN positions BLOB NOT NULL DEFAULT x''",
-            "ALTER TABLE runs ADD COLUMN checksum INTEGER",
         ],
-        "cells": [
-            "ALTER TABLE cells RENAME COLUMN document TO cell_set",
-            "ALTER TABLE cells ADD COLUMN checksum INTEGER",
+        "cells": ["ALTER TABLE cells RENAME COLUMN document TO cell_set"],
+        "rooms": [
+            "ALTER TABLE rooms RENAME COLUMN marks TO last_broadcasts",
+            "ALTER TABLE rooms ADD COLUMN broadcasts INTEGER NOT NULL DEFAULT 0",
+            "ALTER TABLE rooms ADD COLUMN members_behind INTEGER NOT NULL DEFAULT 0",
         ],
-        "rooms": ["ALTER TABLE rooms RENAME COLUMN marks TO last_broadcasts"],
         "seats": ["DROP INDEX IF EXISTS seats_by_identity", "ALTER TABLE seats RENAME TO members"],
+        "broadcasts": [
+            "ALTER TABLE broadcasts RENAME COLUMN waiting TO next_for",
+            "ALTER TABLE broadcasts ADD COLUMN number INTEGER NOT NULL DEFAULT 0",
+            """UPDATE broadcasts SET next_for = 0, number = ranked.number FROM (
+                SELECT room, seq, row_number() OVER (PARTITION BY room ORDER BY seq) AS number
+                FROM broadcasts
+            ) AS ranked WHERE (broadcasts.room, broadcasts.seq) = (ranked.room, ranked.seq)""",
+            """UPDATE broadcasts SET next_for = firsts.count FROM (
+                SELECT rooms.id AS room, count(*) AS count, (
+                    SELECT min(seq) FROM broadcasts
+                    WHERE room = rooms.id AND seq > max(acked, joined_after)
+                ) AS seq
+                FROM members JOIN rooms ON rooms.name = members.room GROUP BY 1, 3
+            ) AS firsts WHERE (broadcasts.room, broadcasts.seq) = (firsts.room, firsts.seq)""",
+            """UPDATE rooms SET (broadcasts, members_behind) = (
+                SELECT count(*), coalesce(sum(next_for), 0) FROM broadcasts WHERE room = rooms.id
+            )""",
+        ],
     },
 }
 
 
-def migrate(db: sqlite3.Connection, from_format: int) -> None:
+def migrate(db: Sql, from_format: int) -> None:
     for old_format, changes in _STEPS.items():
         tables = {name for (name,) in db.execute("SELECT name FROM sqlite_master").fetchall()}
         for table, statements in changes.items():

@@ -11,7 +11,6 @@ every later release, so they use only the state, the command and its Context.
 import abc
 import random
 import re
-import sqlite3
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from types import ModuleType
@@ -24,6 +23,7 @@ from raftcast.core.clock import Clock
 from raftcast.core.errors import Conflict, FatalError
 from raftcast.core.names import quoted
 from raftcast.core.rpcs import RPCS
+from raftcast.core.sql import Sql
 from raftcast.delivery.subscription import Cursor
 from raftcast.protos.log_pb2 import Command, Invocation
 from raftcast.state.groups import Prepared
@@ -35,7 +35,7 @@ S = TypeVar("S")
 class Subject:
     """The state of one subject, such as documents. The apply loop calls whichever it overrides."""
 
-    def open(self, db: sqlite3.Connection, settings: Settings, log_time_ms: int, /) -> None:
+    def open(self, db: Sql, settings: Settings, log_time_ms: int, /) -> None:
         """Use this database from now on: at start-up, and when a snapshot replaces the state."""
 
     def pass_time(self, log_time_ms: int, /) -> None:

@@ -5,13 +5,13 @@ A page token is a row's id: the name at which a page stopped may be hidden from 
 
 import contextlib
 import re
-import sqlite3
 from collections.abc import Callable
 from typing import Any
 
 from raftcast.core import limits
 from raftcast.core.errors import LimitExceeded, ValidationError
 from raftcast.core.names import check_text
+from raftcast.core.sql import Sql
 from raftcast.protos.broker_pb2 import ListRoomsRequest
 from raftcast.protos.watch_pb2 import ListDocumentsRequest
 
@@ -33,7 +33,7 @@ def check_listing(request: ListRequest) -> None:
 
 
 def list_page(
-    db: sqlite3.Connection,
+    db: Sql,
     table: str,
     columns: str,
     request: ListRequest,
@@ -56,7 +56,7 @@ def list_page(
     return listed, ""
 
 
-def _name_at(db: sqlite3.Connection, table: str, page_token: str) -> str:
+def _name_at(db: Sql, table: str, page_token: str) -> str:
     if not page_token:
         return ""
     if _PAGE_TOKEN.fullmatch(page_token):

@@ -1,9 +1,9 @@
 """Numbers that apply depends on, and that must therefore be the same on every node."""
 
-import sqlite3
 from collections.abc import Mapping
 
 from raftcast.core.limits import DEFAULT_SETTINGS, MAX_NUMBER
+from raftcast.core.sql import Sql
 
 # Pruning is measured in rows, never in time, so that every node prunes exactly the same.
 # Documents and rooms each do this much per step of log time, which takes about 50 ms.
@@ -16,7 +16,7 @@ def pruning_work(rows: int, size: int) -> int:
 
 
 class Settings:
-    def __init__(self, db: sqlite3.Connection) -> None:
+    def __init__(self, db: Sql) -> None:
         self._db = db
         db.execute("CREATE TABLE IF NOT EXISTS settings (name TEXT PRIMARY KEY, value INTEGER)")
         self.values = DEFAULT_SETTINGS | dict(db.execute("SELECT * FROM settings").fetchall())

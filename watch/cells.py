@@ -5,10 +5,9 @@ gets a new, empty set of cells when it is deleted.
 """
 
 import contextlib
-import sqlite3
 from collections.abc import Generator, Iterable, Mapping
 
-from raftcast.state.checksums import checksum, verify
+from raftcast.core.sql import Sql
 
 _SCHEMA = (
     """CREATE TABLE IF NOT EXISTS cells (
@@ -16,7 +15,6 @@ _SCHEMA = (
         key TEXT NOT NULL,
         version INTEGER NOT NULL,
         value BLOB,  -- JSON in UTF-8, whose length is known without reading it. NULL: deleted.
-        checksum INTEGER,
         UNIQUE (cell_set, key, version)
     )""",
     "CREATE TABLE IF NOT EXISTS abandoned_cell_sets (cell_set INTEGER PRIMARY KEY)",
@@ -35,39 +33,29 @@ SELECT keys.key, {columns} FROM keys LEFT JOIN cells ON cells.rowid = (
     ORDER BY version DESC LIMIT 1
 ) WHERE keys.key NOTNULL
 """
-_VALUES = _NEWEST_CELLS.format(columns="version, value, checksum")
+_VALUES = _NEWEST_CELLS.format(columns="value")
 _LIVENESS = _NEWEST_CELLS.format(columns="version, value NOTNULL")
 _ONE = (
     "SELECT {columns} FROM cells WHERE cell_set = ? AND key = ? AND version <= ? "
     "ORDER BY version DESC LIMIT 1"
 )
-_ONE_VALUE = _ONE.format(columns="version, value, checksum")
+_ONE_VALUE = _ONE.format(columns="value")
 _ONE_SIZE = _ONE.format(columns="length(value)")
 
 Cell = tuple[int, bytes | None]  # A version, and the value that it set.
 
 
-def _label(cell_set: int, key: str, version: int) -> str:
-    return f"{cell_set} {version} {key}"
-
-
 class Cells:
-    def __init__(self, db: sqlite3.Connection) -> None:
+    def __init__(self, db: Sql) -> None:
         self._db = db
         for statement in _SCHEMA:
             db.execute(statement)
 
     def add(self, sets: Iterable[tuple[int, Mapping[str, Cell]]]) -> None:
         self._db.executemany(
-            "INSERT INTO cells VALUES (?, ?, ?, ?, ?)",
+            "INSERT INTO cells VALUES (?, ?, ?, ?)",
             (
-                (
-                    cell_set,
-                    key,
-                    version,
-                    value,
-                    checksum(_label(cell_set, key, version), value or b""),
-                )
+                (cell_set, key, version, value)
                 for cell_set, cells in sets
                 for key, (version, value) in cells.items()
             ),
@@ -78,10 +66,8 @@ class Cells:
         return rows[0][0] if rows else None
 
     def value(self, cell_set: int, key: str, version: int) -> bytes | None:
-        value: bytes | None = None
-        for set_in, value, stored in self._db.execute(_ONE_VALUE, (cell_set, key, version)):
-            verify("cells", _label(cell_set, key, set_in), value or b"", stored)
-        return value
+        rows = self._db.execute(_ONE_VALUE, (cell_set, key, version)).fetchall()
+        return rows[0][0] if rows else None
 
     def values(
         self, cell_set: int, start_key: str, version: int
@@ -89,9 +75,7 @@ class Cells:
         """In key order. A key that is absent at that version is listed too, so its cost counts."""
         bounds = {"cells": cell_set, "start": start_key, "version": version}
         with contextlib.closing(self._db.execute(_VALUES, bounds)) as rows:
-            for key, set_in, value, stored in rows:
-                verify("cells", _label(cell_set, key, set_in), value or b"", stored)
-                yield key, value
+            yield from rows
 
     def keys(
         self, cell_set: int, version: int, oldest_version: int

@@ -1,12 +1,12 @@
 """The state of documents: their tables, and the recent versions in memory."""
 
-import sqlite3
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple, Protocol
 
 from raftcast.cluster.proposals import Outcome
 from raftcast.core import limits
 from raftcast.core.errors import InternalError, LimitExceeded
+from raftcast.core.sql import Sql
 from raftcast.core.wire import field_header, number_tag, varint
 from raftcast.delivery.subscription import HistoryGoneError
 from raftcast.delivery.table import SubscriptionTable
@@ -51,7 +51,7 @@ class Documents(Subject):
 
     # For apply
 
-    def open(self, db: sqlite3.Connection, settings: Settings, _log_time_ms: int) -> None:
+    def open(self, db: Sql, settings: Settings, _log_time_ms: int) -> None:
         self.tables = Tables(db)
         self._retention = Retention(self.tables, settings)
         # Entries inside a snapshot were never applied here, so memory would have a gap.

@@ -2,12 +2,11 @@
 
 import contextlib
 import itertools
-import sqlite3
 import struct
 from collections.abc import Generator, Iterable, Sequence
 from typing import Any, NamedTuple
 
-from raftcast.state.checksums import checksum, verify
+from raftcast.core.sql import Sql
 
 # A row of format 1 is a run of one version, with the defaults.
 _SCHEMA = """
@@ -18,7 +17,6 @@ CREATE TABLE IF NOT EXISTS runs (
     sizes BLOB NOT NULL DEFAULT x'',  -- Of all but the last change, as 32-bit numbers.
     cell_set INTEGER,  -- NULL: the document's id.
     positions BLOB NOT NULL DEFAULT x'',  -- Of its last versions, as 64-bit numbers.
-    checksum INTEGER,
     UNIQUE (document, version)
 )
 """
@@ -38,20 +36,15 @@ class Run(NamedTuple):
         return self.first_version + len(self.changes) - 1
 
 
-def _label(document: int, version: int, sizes: bytes, cell_set: int, positions: bytes) -> str:
-    return f"{document} {version} {sizes.hex()} {cell_set} {positions.hex()}"
-
-
 def _to_row(run: Run) -> tuple[Any, ...]:
     data, version = b"".join(run.changes), run.last_version
     sizes = struct.pack(f"<{len(run.changes) - 1}I", *map(len, run.changes[:-1]))
-    rest = sizes, run.cell_set, struct.pack(f"<{len(run.positions)}Q", *run.positions)
-    return run.document, version, data, *rest, checksum(_label(run.document, version, *rest), data)
+    positions = struct.pack(f"<{len(run.positions)}Q", *run.positions)
+    return run.document, version, data, sizes, run.cell_set, positions
 
 
 def _from_row(row: tuple[Any, ...]) -> Run:
-    document, version, data, sizes, cell_set, positions, stored = row
-    verify("runs", _label(document, version, sizes, cell_set, positions), data, stored)
+    document, version, data, sizes, cell_set, positions = row
     starts = [0, *itertools.accumulate(struct.unpack(f"<{len(sizes) // 4}I", sizes)), len(data)]
     changes = [data[start:end] for start, end in itertools.pairwise(starts)]
     numbers = struct.unpack(f"<{len(positions) // 8}Q", positions)
@@ -59,12 +52,12 @@ def _from_row(row: tuple[Any, ...]) -> Run:
 
 
 class Runs:
-    def __init__(self, db: sqlite3.Connection) -> None:
+    def __init__(self, db: Sql) -> None:
         self._db = db
         db.execute(_SCHEMA)
 
     def add(self, runs: Iterable[Run]) -> None:
-        self._db.executemany("INSERT INTO runs VALUES (?, ?, ?, ?, ?, ?, ?)", map(_to_row, runs))
+        self._db.executemany("INSERT INTO runs VALUES (?, ?, ?, ?, ?, ?)", map(_to_row, runs))
 
     def starting_at(self, document: int, version: int) -> Generator[Run, None, None]:
         """The one that holds the version, and those after it."""
@@ -75,7 +68,7 @@ class Runs:
         for row in self._db.execute(f"{_FROM} LIMIT 1", (document, version)).fetchall():
             if (run := _from_row(row)).first_version <= version:
                 return run
-        raise sqlite3.DatabaseError(f"version {version} is missing from its document's runs")
+        raise AssertionError(f"version {version} is missing from its document's runs")
 
     def pop_before(self, document: int, version: int) -> list[Run]:
         """Remove those that end before that version."""

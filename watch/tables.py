@@ -8,12 +8,12 @@ that only reads ever flushes, since an error while reading must not leave a writ
 import contextlib
 import itertools
 import operator
-import sqlite3
 from collections.abc import Callable, Generator, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from raftcast.core import limits
+from raftcast.core.sql import Sql
 from raftcast.protos.watch_pb2 import Change
 from raftcast.state.paging import ListRequest, list_page
 from raftcast.watch.cells import Cell, Cells
@@ -102,7 +102,7 @@ class Document:
 
 
 class Tables:
-    def __init__(self, db: sqlite3.Connection) -> None:
+    def __init__(self, db: Sql) -> None:
         self._db, self._runs, self.cells = db, Runs(db), Cells(db)
         for statement in _SCHEMA:
             db.execute(statement)
@@ -285,8 +285,8 @@ class Tables:
     def _create(self, document: Document) -> None:
         if not document.id:
             insert = "INSERT INTO documents VALUES (NULL, ?, 0, 1, 0, 0, 0, 0, 0, 0, NULL)"
-            document.id = self._db.execute(insert, (document.name,)).lastrowid or 0
-            document.cell_set = document.id
+            self._db.execute(insert, (document.name,))
+            document.id = document.cell_set = self._db.last_insert_rowid()
         document.removed_ms = None
         self._save_existence(document)
 

@@ -27,25 +27,22 @@ class Compactor:
         applied, tuning = self._store.applied.number, self._tuning
         since = max(self._checkpointed, self._journal.first_index)
         grown = not self._fits(since, applied, tuning.compact_entries, tuning.compact_bytes)
-        grown |= self._store.wal_growth_bytes > tuning.compact_wal_bytes
-        if grown and not self._store.busy:
+        grown |= self._store.wal_bytes > tuning.compact_wal_bytes
+        if grown and not self._store.paused:
             self._checkpointed = applied
             self._store.checkpoint(self._trim)
 
-    def _trim(self, durable: bool) -> None:
+    def _trim(self) -> None:
         journal, tuning, applied = self._journal, self._tuning, self._checkpointed
-        if durable:
-            first = journal.first_index + bisect.bisect_left(
-                range(journal.first_index, applied),
-                True,
-                key=lambda index: self._fits(
-                    index, applied, tuning.keep_entries, tuning.keep_bytes
-                ),
-            )
-            needed = max(self._needed_index(), journal.first_index)
-            if self._fits(needed, applied, tuning.hold_entries, tuning.hold_bytes):
-                first = min(first, needed)
-            journal.trim_before(first)
+        first = journal.first_index + bisect.bisect_left(
+            range(journal.first_index, applied),
+            True,
+            key=lambda index: self._fits(index, applied, tuning.keep_entries, tuning.keep_bytes),
+        )
+        needed = max(self._needed_index(), journal.first_index)
+        if self._fits(needed, applied, tuning.hold_entries, tuning.hold_bytes):
+            first = min(first, needed)
+        journal.trim_before(first)
         self._wake()
 
     def _fits(self, after: int, through: int, entries: int, size: int) -> bool:

@@ -3,7 +3,6 @@
 import dataclasses
 import logging
 import random
-import sqlite3
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -15,56 +14,58 @@ from raftcast.cluster.storage.identity import (
     load_identity,
     random_id,
 )
-from raftcast.cluster.storage.journal import (
-    JOURNAL_FILE,
-    ORIGIN,
-    DamagedError,
-    Journal,
-    JournalFile,
-)
-from raftcast.cluster.storage.store import Migrate, Store, remove_database, state_files
-from raftcast.core.errors import FatalError
+from raftcast.cluster.storage.journal import JOURNAL_FILE, ORIGIN, Journal, JournalFile
+from raftcast.cluster.storage.page_checksums import checksums_file
+from raftcast.cluster.storage.store import Store, Tables, set_state_aside, state_files
+from raftcast.core.errors import DamagedError, FatalError
+from raftcast.core.formats import FIRST_FORMAT
+from raftcast.protos.log_pb2 import Batch
 
 log = logging.getLogger(__name__)
 
 TRANSFER_PREFIX = "transfer-"
 # Exists from a restore until the first start. It holds the backup's checksum.
 RESTORED_FILE = "restored"
-_CORRUPTION = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 
 class DataFolder(NamedTuple):
     identity: FolderIdentity
     journal: Journal
     store: Store
+    damage: DamagedError | None  # The state's, which is now empty or behind.
 
 
 def open_data_folder(
-    disk: Disk, node: str, voters: Sequence[str], rng: random.Random, migrate: Migrate
+    disk: Disk, node: str, voters: Sequence[str], rng: random.Random, tables: Tables
 ) -> DataFolder:
     identity = load_identity(disk, node, voters) or _create_identity(disk, node, voters, rng)
     for name in disk.names():
         if name.startswith(TRANSFER_PREFIX) or name == RESTORED_FILE:
             disk.remove(name)
 
-    file = JournalFile(disk)
-    try:
-        store = _open_store(disk, migrate)
-    except DamagedError as damage:
-        identity = _start_recovery(disk, identity, damage)
-        _set_state_aside(disk)
-        store = Store(disk, migrate)
-    if identity.state is NodeState.FORMING and identity.backup and store.applied == ORIGIN:
-        raise FatalError("the restored state is missing or damaged: empty the folder and restore")
+    file, is_alone = JournalFile(disk), len(identity.voters) == 1
     try:
         journal = Journal(file, [] if identity.state is NodeState.FORMING else file.load())
-        if store.applied.number < journal.first_index:
-            raise DamagedError("the state database lacks entries that the journal no longer has")
-    except DamagedError as damage:
-        identity = _start_recovery(disk, identity, damage)
-        if JOURNAL_FILE in disk.names():
-            disk.rename(JOURNAL_FILE, f"damaged-{JOURNAL_FILE}")
-        journal = Journal(file, [])
+    except DamagedError as error:
+        identity, journal = _forget_journal(disk, identity, file, error)
+
+    damage = None
+    try:
+        store = Store(disk, tables)
+    except DamagedError as error:
+        damage = DamagedError(str(error))
+        if is_alone and journal.first_index > ORIGIN.number:
+            raise no_other_copy(damage, state_files(disk)[-1]) from None
+        set_state_aside(disk)
+        store = Store(disk, tables)
+    if identity.state is NodeState.FORMING and identity.backup and store.applied == ORIGIN:
+        raise FatalError("the restored state is missing or damaged: empty the folder and restore")
+    if store.applied.number < journal.first_index:
+        damage = damage or DamagedError("the state lacks entries that the journal no longer has")
+        # A leader of format 1 sends a snapshot only to a node that lacks its entries.
+        formats = {Batch.FromString(e.payload).format for e in journal.entries[-8:] if e.payload}
+        if is_alone or formats == {FIRST_FORMAT}:
+            identity, journal = _forget_journal(disk, identity, file, damage)
 
     if not journal.holds(*store.applied):  # As after a crash while installing a snapshot.
         journal.reset(store.applied)
@@ -73,7 +74,7 @@ def open_data_folder(
     journal.commit_index = max(journal.commit_index, store.applied.number)
     journal.sync_now()
     disk.sync_names()  # The marker may be new.
-    return DataFolder(identity, journal, store)
+    return DataFolder(identity, journal, store, damage)
 
 
 def _create_identity(
@@ -87,30 +88,22 @@ def _create_identity(
     return identity
 
 
-def _open_store(disk: Disk, migrate: Migrate) -> Store:
-    try:
-        return Store(disk, migrate)
-    except sqlite3.DatabaseError as error:
-        if error.sqlite_errorcode & 0xFF not in _CORRUPTION:
-            raise
-        raise DamagedError(f"the state database is unreadable ({error})") from None
+def no_other_copy(damage: DamagedError, state_file: str) -> FatalError:
+    return FatalError(
+        f"{damage}, and a one-node cluster has no other copy: restore a backup, or delete "
+        f"{checksums_file(state_file)} to take the state as it is"
+    )
 
 
-def _set_state_aside(disk: Disk) -> None:
-    *outdated, newest = state_files(disk)
-    for name in outdated:
-        remove_database(disk, name)
-    disk.rename(newest, "damaged-state.db")
-    remove_database(disk, newest)
-
-
-def _start_recovery(disk: Disk, identity: FolderIdentity, damage: DamagedError) -> FolderIdentity:
-    """Save the RECOVERING state before the damaged files are moved, in case of a crash between."""
-    if identity.state is NodeState.FORMING:
-        return identity
+def _forget_journal(
+    disk: Disk, identity: FolderIdentity, file: JournalFile, damage: DamagedError
+) -> tuple[FolderIdentity, Journal]:
     if len(identity.voters) == 1:
-        raise FatalError(f"{damage}, and a one-node cluster has no other copy")
+        raise FatalError(f"{damage}, and a one-node cluster has no other copy: restore a backup")
     log.warning("%s: this node will not vote until it has caught up with the others", damage)
+    # It is saved before the journal is moved, in case of a crash between.
     identity = dataclasses.replace(identity, state=NodeState.RECOVERING)
     identity.save(disk)
-    return identity
+    if JOURNAL_FILE in disk.names():
+        disk.rename(JOURNAL_FILE, f"damaged-{JOURNAL_FILE}")
+    return identity, Journal(file, [])

@@ -1,24 +1,26 @@
 """A node's files, and the threads on which it waits for them."""
 
-import contextlib
 import enum
 import fcntl
 import os
 import queue
 import shutil
-import sqlite3
 import threading
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
+import apsw
+
 from raftcast.core.errors import FatalError
 
 T = TypeVar("T")
 
 LOCK_FILE = "lock"
-_DATABASE_BUSY_SECONDS = 1.0
+# It keeps other processes out, and the WAL's index in memory, where no disk can damage it.
+PLAIN_VFS = "unix-excl"
+_DATABASE_BUSY_MS = 1000
 
 
 class Lane(enum.Enum):
@@ -38,7 +40,7 @@ class Files(Protocol):
     def sync_names(self) -> None: ...
     def rename(self, old: str, new: str) -> None: ...
     def remove(self, name: str) -> None: ...
-    def connect(self, name: str) -> sqlite3.Connection: ...
+    def connect(self, name: str, vfs: str = PLAIN_VFS) -> apsw.Connection: ...
     def size(self, name: str) -> int: ...
     def free_bytes(self) -> int: ...
 
@@ -74,6 +76,9 @@ class Folder:
         return sorted(os.listdir(self.path))
 
     def read(self, name: str, offset: int = 0, size: int = -1) -> bytes:
+        if (descriptor := self._descriptors.get(name)) is not None:
+            # Closing a second descriptor would drop SQLite's locks.
+            return os.pread(descriptor, os.fstat(descriptor).st_size if size < 0 else size, offset)
         with (self.path / name).open("rb") as file:
             file.seek(offset)
             return file.read(size)
@@ -101,16 +106,13 @@ class Folder:
         self._release(name)
         (self.path / name).unlink(missing_ok=True)
 
-    def connect(self, name: str) -> sqlite3.Connection:
-        # SQLite would create it world-readable. Touching an existing file would drop its locks.
-        with contextlib.suppress(FileExistsError):
-            (self.path / name).touch(0o600, exist_ok=False)
-        return sqlite3.connect(
-            self.path / name,
-            timeout=_DATABASE_BUSY_SECONDS,
-            isolation_level=None,
-            check_same_thread=False,
-        )
+    def connect(self, name: str, vfs: str = PLAIN_VFS) -> apsw.Connection:
+        self._descriptor(name)  # SQLite would create it world-readable.
+        db = apsw.Connection(str(self.path / name), vfs=vfs)
+        db.set_busy_timeout(_DATABASE_BUSY_MS)
+        # Closing must change no file, as the database may be a damaged one.
+        db.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1)
+        return db
 
     def size(self, name: str) -> int:
         return (self.path / name).stat().st_size

@@ -1,20 +1,23 @@
-"""node.json: which node and cluster a data folder belongs to."""
+"""node.json: which node and cluster a data folder belongs to. It has a checksum, and a copy."""
 
 import dataclasses
 import enum
 import json
 import logging
 import random
+import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from raftcast.cluster.storage.disk import Disk, replace_file
-from raftcast.core.errors import FatalError
+from raftcast.core.errors import DamagedError, FatalError
 from raftcast.core.formats import FIRST_FORMAT, FORMAT_VERSION
 
 log = logging.getLogger(__name__)
 
 IDENTITY_FILE = "node.json"
+_COPY_FILE = "node.copy"
 _STATE_KEY = "standing"  # The key under which the file has `state`.
 
 
@@ -35,31 +38,63 @@ class FolderIdentity:
     backup: str = ""  # The checksum of the backup that the folder was restored from.
 
     def save(self, disk: Disk) -> None:
-        fields = {"format": FORMAT_VERSION}
+        # The copy first: it is then never the older, so falling back on it undoes nothing.
+        for name in (_COPY_FILE, IDENTITY_FILE):
+            replace_file(disk, name, self._encode())
+
+    def is_intact_on(self, disk: Disk) -> bool:
+        names = disk.names()
+        return all(
+            name in names and disk.read(name) == self._encode()
+            for name in (_COPY_FILE, IDENTITY_FILE)
+        )
+
+    def _encode(self) -> bytes:
+        fields: dict[str, Any] = {"format": FORMAT_VERSION}
         for name, value in dataclasses.asdict(self).items():
             fields[_STATE_KEY if name == "state" else name] = value
-        replace_file(disk, IDENTITY_FILE, json.dumps(fields, indent=2).encode() + b"\n")
+        return json.dumps(fields | {"checksum": _checksum(fields)}, indent=2).encode() + b"\n"
+
+
+def _checksum(fields: dict[str, Any]) -> int:
+    return zlib.crc32(json.dumps(fields, sort_keys=True).encode())
 
 
 def random_id(rng: random.Random) -> str:
     return rng.randbytes(8).hex()
 
 
-def load_identity(disk: Disk, node: str, voters: Sequence[str]) -> FolderIdentity | None:
-    """Read the folder's identity, if it has one, and refuse one that is not this node's."""
-    if IDENTITY_FILE not in disk.names():
-        return None
+def _read(disk: Disk, name: str) -> tuple[FolderIdentity, int]:
+    """Also return the folder's format."""
     try:
-        fields = json.loads(disk.read(IDENTITY_FILE).decode("utf-8-sig"))
-        if (found := fields.pop("format")) not in range(FIRST_FORMAT, FORMAT_VERSION + 1):
+        fields = json.loads(disk.read(name).decode("utf-8-sig"))
+        stored, found = fields.pop("checksum", None), fields["format"]
+        if found > FORMAT_VERSION:
             raise FatalError(
                 f"the data folder has format {found!r} and this release reads up to format "
                 f"{FORMAT_VERSION}: run the release that wrote it, or a later one"
             )
-        state = NodeState(fields.pop(_STATE_KEY))
-        identity = FolderIdentity(state=state, **fields)
+        if stored != _checksum(fields) and (stored, found) != (None, FIRST_FORMAT):
+            raise ValueError("it fails its checksum")
+        del fields["format"]
+        return FolderIdentity(state=NodeState(fields.pop(_STATE_KEY)), **fields), found
     except (ValueError, KeyError, TypeError, AttributeError) as error:
-        raise FatalError(f"{IDENTITY_FILE} in the data folder is damaged: {error!r}") from None
+        raise DamagedError(f"{name} in the data folder is damaged: {error!r}") from None
+
+
+def load_identity(disk: Disk, node: str, voters: Sequence[str]) -> FolderIdentity | None:
+    """Read the folder's identity, if it has one, and refuse one that is not this node's."""
+    damage = []
+    for name in (name for name in (IDENTITY_FILE, _COPY_FILE) if name in disk.names()):
+        try:
+            identity, found = _read(disk, name)
+            break
+        except DamagedError as error:
+            damage.append(str(error))
+    else:
+        if damage:
+            raise FatalError(f"{'; '.join(damage)}: start this node with an empty folder")
+        return None
     if identity.node != node:
         raise FatalError(f"the data folder belongs to node {identity.node}, not {node}")
     if identity.voters != sorted(voters):
@@ -67,8 +102,11 @@ def load_identity(disk: Disk, node: str, voters: Sequence[str]) -> FolderIdentit
             f"the data folder belongs to a cluster of {','.join(identity.voters)}, "
             f"not {','.join(sorted(voters))}: a cluster's voters are fixed"
         )
+    if damage:
+        log.warning("%s; it is written again from its copy", damage[0])
     if found < FORMAT_VERSION:
         # Before anything is migrated, so that the earlier release never opens a migrated folder.
         log.info("migrating the data folder from format %d to %d", found, FORMAT_VERSION)
+    if not identity.is_intact_on(disk):
         identity.save(disk)
     return identity

@@ -11,11 +11,13 @@ and a power cut can put it back by that much.
 
 import struct
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from raftcast.cluster.storage.disk import Disk, Lane, replace_file
+from raftcast.cluster.storage.records import intact_bodies, with_checksum
 from raftcast.core.clock import Clock
+from raftcast.core.errors import DamagedError
 from raftcast.protos.log_pb2 import JournalRecord, LogEntry
 
 JOURNAL_FILE = "journal"
@@ -23,12 +25,7 @@ MARKER_FILE = "journal.mark"
 
 # Preallocated zeros. A sync that does not grow the file need not wait for the file system's log.
 _RESERVE_BYTES = 16_384
-_WORD = struct.Struct("<I")
 _SEQUENCE = struct.Struct("<Q")
-
-
-class DamagedError(Exception):
-    """Something that this node had stored is gone."""
 
 
 class Entry(NamedTuple):
@@ -47,34 +44,25 @@ class Position(NamedTuple):
 ORIGIN = Position(1, 0)  # Where PySyncObj's logs begin.
 
 
-def _with_checksum(body: bytes) -> bytes:
-    sized = _WORD.pack(len(body)) + body
-    return _WORD.pack(zlib.crc32(sized)) + sized
-
-
-def _intact_bodies(data: bytes) -> Iterator[bytes]:
-    """Yield each body, up to the first that is not intact."""
-    view, offset = memoryview(data), 0
-    while offset + 2 * _WORD.size <= len(data):
-        (checksum,) = _WORD.unpack_from(data, offset)
-        (size,) = _WORD.unpack_from(data, offset + _WORD.size)
-        start = offset + 2 * _WORD.size
-        if zlib.crc32(view[offset + _WORD.size : start + size]) != checksum:
-            return
-        yield data[start : start + size]
-        offset = start + size
+class _Scan(NamedTuple):
+    offset: int
+    checksum_so_far: int
+    end: int
+    checksum: int
 
 
 class JournalFile:
     def __init__(self, disk: Disk) -> None:
         self._disk = disk
         self._end = self._file_size = 0
-        markers = _intact_bodies(self._read(MARKER_FILE))
+        self._checksum = 0  # Of the whole file, up to its end.
+        self._scan: _Scan | None = None
+        markers = intact_bodies(self._read(MARKER_FILE))
         self._sequence: int = next((_SEQUENCE.unpack(marker)[0] for marker in markers), 0)
 
     def load(self) -> list[JournalRecord]:
         records = [
-            JournalRecord.FromString(body) for body in _intact_bodies(self._read(JOURNAL_FILE))
+            JournalRecord.FromString(body) for body in intact_bodies(self._read(JOURNAL_FILE))
         ]
         if not records:
             raise DamagedError("the journal is missing or unreadable")
@@ -90,21 +78,31 @@ class JournalFile:
         """Make `record` durable. The first call must rewrite, which drops any torn tail."""
         self._sequence += 1
         record.sequence = self._sequence
-        data = _with_checksum(record.SerializeToString())
+        data = with_checksum(record.SerializeToString())
         offset = 0 if rewrite else self._end
         self._end = offset + len(data)
+        self._checksum = zlib.crc32(data, 0 if rewrite else self._checksum)
         if rewrite or self._end > self._file_size:
             data += bytes(_RESERVE_BYTES)
             self._file_size = offset + len(data)
         if rewrite:
+            self._scan = None
             replace_file(self._disk, JOURNAL_FILE, data)
         else:
             self._disk.write(JOURNAL_FILE, offset, data)
             self._disk.sync(JOURNAL_FILE)
-        self._disk.write(MARKER_FILE, 0, _with_checksum(_SEQUENCE.pack(self._sequence)))
+        self._disk.write(MARKER_FILE, 0, with_checksum(_SEQUENCE.pack(self._sequence)))
 
     def sync_marker(self) -> None:
         self._disk.sync(MARKER_FILE)
+
+    def scan(self, most_bytes: int) -> bool:
+        """Read on through the file. Return False if it is not what was written."""
+        offset, so_far, end, expected = self._scan or (0, 0, self._end, self._checksum)
+        size = min(most_bytes, end - offset)
+        so_far = zlib.crc32(self._disk.read(JOURNAL_FILE, offset, size), so_far)
+        self._scan = _Scan(offset + size, so_far, end, expected) if offset + size < end else None
+        return self._scan is not None or so_far == expected
 
     def _read(self, name: str) -> bytes:
         return self._disk.read(name) if name in self._disk.names() else b""
@@ -212,6 +210,17 @@ class Journal:
         if self._marker_revision != self.synced_revision:
             self._marker_revision = self.synced_revision
             disk.run(Lane.JOURNAL, self._file.sync_marker, lambda _: None)
+
+    def scan(self, disk: Disk, most_bytes: int, done: Callable[[bool], None]) -> None:
+        """Check some of the file. If `done` gets False, the next sync writes it all again."""
+
+        def scanned(is_intact: bool) -> None:
+            if not is_intact:
+                self._needs_rewrite = True
+                self.revision += 1
+            done(is_intact)
+
+        disk.run(Lane.JOURNAL, lambda: self._file.scan(most_bytes), scanned)
 
     def _take_changes(self) -> Callable[[], None]:
         rewrite, self._needs_rewrite = self._needs_rewrite, False

@@ -2,15 +2,18 @@
 
 import contextlib
 import os
-import sqlite3
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
+import apsw
+
 from raftcast.cluster.storage.data_folder import RESTORED_FILE, TRANSFER_PREFIX
+from raftcast.cluster.storage.database import adopt_database, check_structure, remove_database
 from raftcast.cluster.storage.disk import LOCK_FILE, Folder, replace_file
-from raftcast.cluster.storage.store import read_position, remove_database, state_file
+from raftcast.cluster.storage.page_checksums import compute_checksums
+from raftcast.cluster.storage.store import read_position, state_file
 from raftcast.core.backup_file import BackupReader, Header
-from raftcast.core.errors import FatalError
+from raftcast.core.errors import DamagedError, FatalError
 
 _DRAFT = f"{TRANSFER_PREFIX}restore"
 _IGNORED_FILES = {LOCK_FILE, "lost+found"}
@@ -28,8 +31,8 @@ def restore(pieces: Iterable[bytes], path: Path, on_progress: Callable[[int, int
                 size += len(database)
                 on_progress(reader.bytes_read, reader.size_bytes)
             header, checksum = reader.finish()
-            folder.sync(_DRAFT)
-            folder.rename(_DRAFT, state_file(_check_database(folder)))
+            name = state_file(_check_database(folder))
+            adopt_database(folder, _DRAFT, name, compute_checksums(folder, _DRAFT))
         finally:
             remove_database(folder, _DRAFT)
         replace_file(folder, RESTORED_FILE, checksum.encode())  # Last: it marks the restore done.
@@ -37,12 +40,10 @@ def restore(pieces: Iterable[bytes], path: Path, on_progress: Callable[[int, int
 
 
 def _check_database(folder: Folder) -> int:
-    """Return its last entry. The checksum cannot show damage that the node's own copy had."""
+    """Return its last entry. A node of format 1 may have backed up damage that it had."""
     try:
         with contextlib.closing(folder.connect(_DRAFT)) as db:
-            ((verdict,),) = db.execute("PRAGMA quick_check(1)").fetchall()
-            if verdict == "ok":
-                return read_position(db)[0].number
-    except sqlite3.DatabaseError as error:
-        verdict = error
-    raise FatalError(f"the database in the backup is damaged: {verdict}")
+            check_structure(db)
+            return read_position(db)[0].number
+    except (DamagedError, apsw.SQLError) as error:
+        raise FatalError(f"the database in the backup is damaged: {error}") from None

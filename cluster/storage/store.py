@@ -7,52 +7,71 @@ Whatever waits for the disk runs on the bulk lane.
 
 import contextlib
 import re
-import sqlite3
 from collections.abc import Callable
+from typing import Protocol, TypeVar
 
+from raftcast.cluster.storage.database import Database, adopt_database, remove_database
 from raftcast.cluster.storage.disk import Disk, Files, Lane
 from raftcast.cluster.storage.journal import ORIGIN, Position
-from raftcast.core.errors import FatalError
+from raftcast.cluster.storage.page_checksums import PageChecksums
+from raftcast.core.errors import DamagedError, FatalError
 from raftcast.core.formats import FIRST_FORMAT, FORMAT_VERSION
+from raftcast.core.sql import Sql
 
+T = TypeVar("T")
+
+DAMAGED_STATE_FILE = "damaged-state.db"
 # A snapshot arrives as a file with a higher number, so the old one is readable until the switch.
 _STATE_FILE = re.compile(r"state-(\d+)\.db")
-_CACHE_KIB = 8192
+_PART_OF_STATE = re.compile(r"state-(\d+)\.")
+_SCHEMA = (
+    "CREATE TABLE IF NOT EXISTS position AS SELECT "
+    f"{ORIGIN.number} AS applied_index, {ORIGIN.term} AS applied_term, 0 AS log_time_ms",
+    f"CREATE TABLE IF NOT EXISTS active_format AS SELECT {FIRST_FORMAT} AS format",
+    "CREATE TABLE IF NOT EXISTS digest AS SELECT 0 AS digest",
+)
 
-# Brings a database of that earlier format to the current schema, inside the caller's transaction.
-Migrate = Callable[[sqlite3.Connection, int], None]
+
+class Tables(Protocol):
+    """What the database holds beside the log's own position."""
+
+    def migrate(self, db: Sql, from_format: int) -> None:
+        """Bring a database to the current schema. This may run on another thread."""
+
+    def open(self, db: Sql, log_time_ms: int) -> None:
+        """Use this database from now on: at start-up, and whenever the state is replaced."""
+
+    def flush(self) -> None:
+        """Put into the database all that is only in memory. It is about to be committed."""
 
 
-def state_files(disk: Disk) -> list[str]:
+def state_files(disk: Files) -> list[str]:
     """Oldest first."""
     matches = filter(None, map(_STATE_FILE.fullmatch, disk.names()))
     return [match[0] for match in sorted(matches, key=lambda match: int(match[1]))]
 
 
-def remove_database(disk: Files, name: str) -> None:
-    for suffix in ("-wal", "-shm", ""):
-        disk.remove(name + suffix)
-
-
-def state_file(index: int) -> str:
+def state_file(index: int | str) -> str:
     return f"state-{index}.db"
 
 
-def _connect(disk: Disk, name: str) -> sqlite3.Connection:
-    db = disk.connect(name)
-    _stored_format(db)
-    db.execute("PRAGMA journal_mode=WAL")
-    db.execute("PRAGMA synchronous=NORMAL")
-    db.execute("PRAGMA checkpoint_fullfsync=ON")
-    db.execute("PRAGMA wal_autocheckpoint=0")
-    db.execute(f"PRAGMA cache_size=-{_CACHE_KIB}")
-    # Debian's build would zero all that is pruned, through the WAL, just when space is short.
-    db.execute("PRAGMA secure_delete=OFF")
-    return db
+def set_state_aside(disk: Files) -> None:
+    """An operator may yet want it, if every other copy is damaged too."""
+    *outdated, newest = state_files(disk)
+    for name in outdated:
+        remove_database(disk, name)
+    disk.rename(newest, DAMAGED_STATE_FILE)
+    remove_database(disk, newest)
+    disk.sync_names()
 
 
-def _stored_format(db: sqlite3.Connection) -> int:
-    ((found,),) = db.execute("PRAGMA user_version").fetchall()
+def read_position(db: Sql) -> tuple[Position, int]:
+    ((index, term, log_time_ms),) = db.execute("SELECT * FROM position")
+    return Position(index, term), log_time_ms
+
+
+def _stored_format(db: Sql) -> int:
+    ((found,),) = db.execute("PRAGMA user_version")
     if found > FORMAT_VERSION:
         raise FatalError(
             f"the state database has format {found} and this release reads up to "
@@ -61,70 +80,38 @@ def _stored_format(db: sqlite3.Connection) -> int:
     return max(int(found), FIRST_FORMAT)  # A new database has 0.
 
 
-def _open(disk: Disk, name: str, migrate: Migrate) -> sqlite3.Connection:
-    """A kill leaves the database in its old format or in the new one, never between."""
-    db = _connect(disk, name)
-    db.execute("BEGIN")
-    db.execute(
-        "CREATE TABLE IF NOT EXISTS position AS SELECT "
-        f"{ORIGIN.number} AS applied_index, {ORIGIN.term} AS applied_term, 0 AS log_time_ms"
-    )
-    db.execute(f"CREATE TABLE IF NOT EXISTS active_format AS SELECT {FIRST_FORMAT} AS format")
-    if (found := _stored_format(db)) < FORMAT_VERSION:
-        migrate(db, found)
-        db.execute(f"PRAGMA user_version={FORMAT_VERSION}")
-    db.execute("COMMIT")
-    # A killed process leaves writes that can be read but are not yet durable.
-    _checkpoint(db)
-    return db
-
-
-def _checkpoint(db: sqlite3.Connection) -> bool:
-    """Return whether all is durable. A reader in another process can prevent that."""
-    ((blocked, _, _),) = db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
-    # The first write to a fresh WAL syncs its header. Doing it here keeps that off the loop.
-    db.execute(f"PRAGMA user_version={FORMAT_VERSION}")
-    return not blocked
-
-
-def read_position(db: sqlite3.Connection) -> tuple[Position, int]:
-    ((index, term, log_time_ms),) = db.execute("SELECT * FROM position").fetchall()
-    return Position(index, term), log_time_ms
-
-
 class Store:
-    active_format: int  # The highest of any entry applied so far.
+    """Raises DamagedError if it cannot be opened. `on_damage` hears of any that is found later."""
 
-    def __init__(self, disk: Disk, migrate: Migrate) -> None:
-        self._disk, self._migrate = disk, migrate
-        *outdated, self._name = state_files(disk) or [state_file(ORIGIN.number)]
-        self._use(_open(disk, self._name, migrate))
-        disk.sync_names()
-        for name in outdated:
-            remove_database(disk, name)
-        self.before_commit: Callable[[], None] = lambda: None
-        self._writing = False
-        self._pauses = self._copies = 0
-        self._wal_bytes = self._wal_bytes_at_checkpoint = 0
+    applied: Position
+    log_time_ms: int
+    active_format: int  # The highest of any entry applied so far.
+    digest: int  # Of every outcome so far.
+
+    def __init__(self, disk: Disk, tables: Tables) -> None:
+        self._disk, self._tables = disk, tables
+        self.on_damage: Callable[[], None] = lambda: None
+        self.damage: DamagedError | None = None
+        self._writing, self._pauses = False, 0
+        # Each gets the pages that a checkpoint has changed. For the bulk lane only.
+        self.page_listeners: list[set[int]] = []
+        self._database: Database | None = None
+        try:
+            self._use(self._open_newest())
+        except Exception:
+            if self._database:
+                self._database.close()
+            raise
+
+    @property
+    def database(self) -> Database:
+        assert self._database
+        return self._database
 
     @property
     def paused(self) -> bool:
-        """Nothing may be applied now. Reads go on."""
-        return self._pauses > 0
-
-    @property
-    def busy(self) -> bool:
-        return self._pauses + self._copies > 0
-
-    @property
-    def wal_growth_bytes(self) -> int:
-        """From the last checkpoint, even one that was blocked, to the last commit."""
-        return self._wal_bytes - self._wal_bytes_at_checkpoint
-
-    @property
-    def size_bytes(self) -> int:
-        query = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
-        return int(self.db.execute(query).fetchall()[0][0])
+        """Nothing may be applied now. Unless it is damaged, reads go on."""
+        return self._pauses > 0 or self.damage is not None
 
     def begin(self) -> None:
         self._check_transaction()
@@ -138,89 +125,158 @@ class Store:
         self.active_format = log_format
 
     def commit(self) -> None:
+        if self.damage:
+            return
         self._check_transaction()
-        if self._writing:
-            self.before_commit()
-            self.db.execute(
-                "UPDATE position SET applied_index = ?, applied_term = ?, log_time_ms = ?",
-                (*self.applied, self.log_time_ms),
-            )
-            self.db.execute("COMMIT")
-            self._writing = False
-            self._wal_bytes = self._disk.size(f"{self._name}-wal")
+        with contextlib.suppress(DamagedError):  # It has been reported.
+            if self._writing:
+                self._tables.flush()
+                self.db.execute(
+                    "UPDATE position SET applied_index = ?, applied_term = ?, log_time_ms = ?",
+                    (*self.applied, self.log_time_ms),
+                )
+                self.db.execute("UPDATE digest SET digest = ?", (self.digest,))
+                self.database.commit()
+                self._writing = False
+                self.wal_bytes = self._disk.size(f"{self.database.name}-wal")
 
-    def checkpoint(self, done: Callable[[bool], None]) -> None:
-        """Make all that has been applied durable. `done` gets whether that succeeded."""
+    def checkpoint(self, done: Callable[[], None]) -> None:
+        """Make all that has been applied durable. `done` runs unless the state is damaged."""
         self.commit()
+        if self.damage:
+            return
         self._pauses += 1
-        name = self._name
+        position = self.applied
 
-        def job() -> bool:
-            with contextlib.closing(_connect(self._disk, name)) as db:
-                return _checkpoint(db)
+        def job(database: Database) -> bool:
+            changed, self.checkpointed = database.checkpoint(), position
+            for pages in self.page_listeners:
+                pages |= changed
+            return True
 
-        def finished(durable: bool) -> None:
-            self._wal_bytes = self._wal_bytes_at_checkpoint = 0 if durable else self._wal_bytes
+        def finished(is_done: bool | None) -> None:
             self._pauses -= 1
-            done(durable)
+            self.wal_bytes = 0
+            if is_done:
+                done()
 
-        self._disk.run(Lane.BULK, job, finished)
+        self.run(job, finished)
 
-    def copy_to(self, target: str, done: Callable[[Position], None]) -> None:
-        """Write a consistent copy, while apply goes on. `done` gets its last entry."""
+    def run(self, job: Callable[[Database], T], done: Callable[[T | None], None]) -> None:
+        """On the bulk lane. `done` gets None if the database is damaged, or has been replaced."""
+        database = self.database
+
+        def attempt() -> T | DamagedError | None:
+            try:
+                return None if database.is_closed or self.damage else job(database)
+            except DamagedError as damage:
+                return damage
+
+        def finished(result: T | DamagedError | None) -> None:
+            is_current = database is self.database
+            if isinstance(result, DamagedError):
+                if is_current:
+                    self.report(result)
+                result = None
+            done(result if is_current and not self.damage else None)
+
+        self._disk.run(Lane.BULK, attempt, finished)
+
+    def report(self, damage: DamagedError) -> None:
+        """From now on nothing is read from it or written to it."""
+        if not self.damage and self._database:
+            self.damage = DamagedError(str(damage))  # Its traceback would keep statements open.
+            self._database.refuse_statements(damage)
+            self.on_damage()
+
+    def install(
+        self, source: str, checksums: PageChecksums, index: int, done: Callable[[bool], None]
+    ) -> None:
+        """Durably replace the state with a copy that is ahead of it. `done` gets whether it did."""
         self.commit()
-        self._copies += 1
-        name = self._name
 
-        def job() -> Position:
-            with (
-                contextlib.closing(_connect(self._disk, name)) as source,
-                contextlib.closing(self._disk.connect(target)) as copy,
-            ):
-                copy.execute("PRAGMA journal_mode=OFF")
-                copy.execute("PRAGMA synchronous=OFF")
-                source.execute("BEGIN")
-                position, _ = read_position(source)
-                source.backup(copy)
-                return position
+        def job() -> Database | None:
+            adopt_database(self._disk, source, name := state_file(index), checksums)
+            try:
+                return self._open(name)
+            except DamagedError:
+                remove_database(self._disk, name)
+                self._disk.sync_names()
+                return None
 
-        def finished(position: Position) -> None:
-            self._copies -= 1
-            done(position)
+        self._replace(job, done, remove_old=True)
 
-        self._disk.run(Lane.BULK, job, finished)
+    def discard(self, done: Callable[[], None]) -> None:
+        """Replace a damaged state with an empty one."""
 
-    def install(self, source: str, position: Position, done: Callable[[], None]) -> None:
-        """Durably replace the state with a copy that is ahead of it."""
-        self.commit()
+        def job() -> Database:
+            set_state_aside(self._disk)
+            return self._open_newest()
+
+        self._replace(job, lambda _: done(), remove_old=False)
+
+    def _replace(
+        self, job: Callable[[], Database | None], done: Callable[[bool], None], remove_old: bool
+    ) -> None:
+        def finished(database: Database | None) -> None:
+            self._pauses -= 1
+            if database:
+                old = self.database
+                with contextlib.suppress(DamagedError):  # It has been reported.
+                    self._use(database)
+                self._disk.run(Lane.BULK, lambda: close(old), lambda _: None)
+            done(database is not None)
+
+        def close(old: Database) -> None:
+            old.close()
+            if remove_old:
+                remove_database(self._disk, old.name)
+                self._disk.remove(DAMAGED_STATE_FILE)
+
         self._pauses += 1
-        name = state_file(position.number)
-
-        def job() -> sqlite3.Connection:
-            self._disk.sync(source)
-            self._disk.rename(source, name)
-            return _open(self._disk, name, self._migrate)
-
-        def finished(db: sqlite3.Connection) -> None:
-            old_db, old_name = self.db, self._name
-            self._name = name
-            self._use(db)
-            self._wal_bytes = self._wal_bytes_at_checkpoint = 0
-            self._pauses -= 1
-            done()
-
-            def discard() -> None:
-                old_db.close()
-                remove_database(self._disk, old_name)
-
-            self._disk.run(Lane.BULK, discard, lambda _: None)
-
         self._disk.run(Lane.BULK, job, finished)
 
-    def _use(self, db: sqlite3.Connection) -> None:
-        self.db = db
-        self.applied, self.log_time_ms = read_position(db)
-        ((self.active_format,),) = db.execute("SELECT * FROM active_format").fetchall()
+    def _open_newest(self) -> Database:
+        disk, found = self._disk, state_files(self._disk)[-1:]
+        parts = filter(None, map(_PART_OF_STATE.match, disk.names()))
+        disk.sync_names()  # The newest must be durable before the one that it replaces goes.
+        for name in sorted({state_file(part[1]) for part in parts} - set(found)):
+            remove_database(disk, name)
+        return self._open(found[0] if found else state_file(ORIGIN.number))
+
+    def _open(self, name: str) -> Database:
+        """A kill leaves the database in its old format or in the new one, never between."""
+        database: Database | None = None
+
+        def on_damage(damage: DamagedError) -> None:
+            if database and database is self._database:
+                self.report(damage)
+
+        db = (database := Database(self._disk, name, on_damage)).db
+        try:
+            found = _stored_format(db)
+            db.execute("BEGIN")
+            for statement in _SCHEMA:
+                db.execute(statement)
+            if found < FORMAT_VERSION:
+                self._tables.migrate(db, found)
+                db.execute(f"PRAGMA user_version={FORMAT_VERSION}")
+            database.commit()
+            database.checkpoint()
+        except Exception:
+            database.close()
+            raise
+        return database
+
+    def _use(self, database: Database) -> None:
+        self._database, self.db = database, database.db
+        self.damage, self._writing, self.wal_bytes = None, False, 0
+        self.applied, self.log_time_ms = read_position(self.db)
+        self.checkpointed = self.applied  # What the database's main file holds.
+        self.active_format = self.db.execute("SELECT * FROM active_format").get
+        self.digest = self.db.execute("SELECT * FROM digest").get
+        self.begin()
+        self._tables.open(self.db, self.log_time_ms)
 
     def _check_transaction(self) -> None:
         # SQLite may roll back by itself when a statement fails, even one that only reads.

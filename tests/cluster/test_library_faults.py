@@ -2,9 +2,9 @@
 
 import itertools
 import pickle
-import sqlite3
 from dataclasses import replace
 
+import apsw
 import pytest
 
 from raftcast.cluster.storage.disk import Lane
@@ -371,7 +371,7 @@ def test_a_database_error_in_apply_ends_the_node(simulate):
     cluster["n2"].store.db.execute("PRAGMA max_page_count=1")
     cluster.client("n1").publish({"large": "x" * 200_000}).result()
     cluster.run(0.1)
-    assert isinstance(cluster.failures["n2"], sqlite3.OperationalError)
+    assert isinstance(cluster.failures["n2"], apsw.FullError)
 
 
 def test_a_transaction_that_sqlite_gave_up_ends_the_node(simulate):

@@ -93,8 +93,8 @@ def test_a_folder_of_a_later_format_is_refused_untouched(simulate):
 def test_a_folder_that_cannot_say_whose_it_is_is_refused(simulate, content):
     cluster = simulate(1)
     cluster.kill("n1")
-    identity = cluster.folder("n1") / "node.json"
-    identity.unlink() if content is None else identity.write_bytes(content)
+    for identity in cluster.folder("n1").glob("node.*"):
+        identity.unlink() if content is None else identity.write_bytes(content)
     with pytest.raises(FatalError, match=r"node\.json"):
         cluster.start("n1")
 
@@ -124,7 +124,7 @@ def overwrite_the_state(folder):
         path.write_bytes(b"not a database" * 100)
 
 
-DAMAGE = [flip_a_bit, cut_the_journal, delete_the_journal, delete_the_state, overwrite_the_state]
+DAMAGE = [flip_a_bit, cut_the_journal, delete_the_journal]
 
 
 @pytest.mark.parametrize("damage", [shutil.rmtree, *DAMAGE])
@@ -148,6 +148,19 @@ def test_a_node_that_has_forgotten_helps_to_elect_nobody_and_rejoins(simulate, d
     assert "precious" in cluster.agreed_content()
     cluster.kill("n1")
     assert "precious" in cluster.agreed_content()
+
+
+@pytest.mark.parametrize("damage", [delete_the_state, overwrite_the_state])
+def test_a_node_that_has_lost_only_its_state_goes_on_voting(simulate, damage):
+    cluster = simulate(tuning=EAGER_COMPACTION)
+    for number in range(20):
+        cluster.client("n1").publish({"n": number}).result()
+    cluster.settle()
+    cluster.kill("n1", "n2")
+    damage(cluster.folder("n2"))
+    cluster.start("n2")
+    assert "damaged" in cluster.members["n2"].node.why_not_ready()
+    assert cluster.agreed_content() == {"n": 19}
 
 
 def test_a_wiped_node_that_is_half_caught_up_helps_to_elect_nobody(simulate):

@@ -66,8 +66,8 @@ def test_a_kill_before_any_statement_or_file_operation_loses_nothing(
         if sizes not in images:
             images[sizes] = shutil.copytree(cluster.folder("n1"), tmp_path / f"at-{len(images)}")
 
-    def traced(disk, name):
-        (db := connect(disk, name)).set_trace_callback(keep_image)
+    def traced(disk, *arguments):
+        (db := connect(disk, *arguments)).exec_trace = lambda *_: keep_image() or True
         return db
 
     put_back(cluster, STORED)

@@ -15,10 +15,13 @@ def logical_tables(db):
     """A table that is missing reads as an empty one."""
     names = db.execute("SELECT name FROM sqlite_master WHERE type = 'table'").fetchall()
     tables = {name: db.execute(f"SELECT * FROM {name}").fetchall() for (name,) in names}
-    for name in ("position", "runs", "abandoned_cell_sets"):
+    for name in ("position", "digest", "runs", "abandoned_cell_sets"):
         tables.pop(name, None)
     for name in ("idempotency_keys", "clients"):
         tables[name] = sorted(row[1:] for row in tables.get(name, ()))
+    # A room's broadcasts are numbered from wherever its node migrated it.
+    tables["broadcasts"] = [row[:4] for row in tables.get("broadcasts", ())]
+    tables["rooms"] = [row[:11] + row[12:] for row in tables.get("rooms", ())]
     tables["versions"], tables["positions"] = _versions(db, tables["documents"])
     tables["content"] = _content(tables.pop("cells"), {row[9] for row in tables["documents"]})
     kept = {name: rows for name, rows in tables.items() if rows and rows != _AT_FORMAT_1.get(name)}
@@ -39,5 +42,5 @@ def _versions(db, documents):
 
 
 def _content(cells, current_sets):
-    newest = {(each, key): value for each, key, _, value, _ in sorted(cells, key=lambda c: c[:3])}
+    newest = {(each, key): value for each, key, _, value in sorted(cells, key=lambda c: c[:3])}
     return [(*at, value) for at, value in newest.items() if value and at[0] in current_sets]

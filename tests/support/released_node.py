@@ -4,11 +4,11 @@ import contextlib
 import dataclasses
 import functools
 import importlib
-import sqlite3
 import sys
 import types
 from unittest import mock
 
+import apsw
 from google.protobuf import descriptor_pool
 
 from raftcast.access.authenticator import UnknownTokenError
@@ -76,7 +76,7 @@ def open_session(node, token, wake, credit):
 
 @contextlib.contextmanager
 def migrated_copy(db):
-    with contextlib.closing(sqlite3.connect(":memory:", isolation_level=None)) as copy:
-        copy.executescript("\n".join(db.iterdump()))
+    with contextlib.closing(apsw.Connection(":memory:")) as copy:
+        copy.execute("\n".join(db.iterdump()))
         migrate(copy, 1)
         yield copy

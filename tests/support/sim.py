@@ -40,8 +40,10 @@ class Process:
         self.timers, self._order = [], itertools.count()
         self._origin = cluster.rng.uniform(0, 1e6)
         self.wall_clock_ms = 1_800_000_000_000
-        self.disk = SimDisk(cluster.folder(name), lambda: cluster.time, cluster.media[name])
         self.paused, self.is_old = False, name in cluster.old
+        self.disk = SimDisk(
+            cluster.folder(name), lambda: cluster.time, cluster.media[name], self.is_old
+        )
         self.node = None
         self.checked_index = self.checked_revision = 0
 

@@ -32,14 +32,14 @@ class Medium:
 
 
 class SimDisk(Folder):
-    def __init__(self, path, now, medium):
+    def __init__(self, path, now, medium, is_old=False):
         super().__init__(path)
         self._now, self._medium, self._connections = now, medium, []
         for name in set(self.names()) - medium.files.keys():  # From before the simulation looked.
             synced = None if ".db" in name else self.read(name)
             medium.files[name] = medium.synced_names[name] = File(synced)
         self.jobs = {lane: deque() for lane in Lane}
-        self.stalled = set()
+        self.stalled, self._is_old = set(), is_old
         self.job_seconds = JOB_SECONDS
         self.before_step = lambda step, name: None
 
@@ -70,7 +70,8 @@ class SimDisk(Folder):
 
     def sync(self, name):
         self.before_step("sync", name)
-        self._medium.files[name].synced = self.read(name)
+        self._descriptor(name)
+        self._medium.files.setdefault(name, File()).synced = self.read(name)
 
     def sync_names(self):
         self.before_step("sync_names", "")
@@ -93,9 +94,13 @@ class SimDisk(Folder):
         self._unname(name)
         super().remove(name)
 
-    def connect(self, name):
+    def connect(self, name, *vfs):
         self.before_step("connect", name)
-        self._connections.append(db := super().connect(name))
+        if self._is_old:
+            db = sqlite3.connect(self.path / name, isolation_level=None)
+        else:
+            db = super().connect(name, *vfs)
+        self._connections.append(db)
         db.execute("PRAGMA synchronous=OFF")  # What survives is decided here, not by the real disk.
         db.set_authorizer(partial(self._note_synchronous, name))
         return db

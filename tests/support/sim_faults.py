@@ -1,11 +1,17 @@
 """Everything that goes wrong in a simulated run, chosen by the cluster's seed."""
 
+import contextlib
 import errno
+import random
 import sqlite3
+
+import apsw
 
 from raftcast.cluster.storage.disk import Lane
 from raftcast.cluster.storage.journal import JOURNAL_FILE
+from raftcast.core.errors import DamagedError
 
+from support.damage import damage_a_file
 from support.sim_disk import JOB_SECONDS
 
 _YEAR_MS = 365 * 86_400_000
@@ -17,13 +23,13 @@ class DiskError(OSError):
 
 def _is_injected(error):
     is_full = getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL
-    return is_full or isinstance(error, DiskError)
+    return is_full or isinstance(error, DiskError | apsw.FullError)
 
 
 class SimFaults:
     def __init__(self, cluster):
         self._cluster, self._rng = cluster, cluster.rng
-        self._forgetful = set()
+        self._forgetful, self._unscanned = set(), {}
         cluster.tolerates = _is_injected
         # A closed socket tells at once. A dead machine or a cut cable is found by its silence.
         cluster.seconds_to_notice = lambda: self._rng.choice([None, 0, 0.01, 3])
@@ -53,6 +59,7 @@ class SimFaults:
             self.cut_all_power,
             self.wipe,
             self.damage_journal,
+            self.damage_any_file,
             self.transfer_leader,
         ]
 
@@ -105,11 +112,22 @@ class SimFaults:
                 cluster.upgrade(name)
         cluster.settle()
 
+    def find_all_damage(self):
+        """As time would. A fault on a minority must not come on top of damage to another node."""
+        cluster = self._cluster
+        for name in sorted(self._unscanned):
+            self._is_sound(name)
+            cluster.run(0.6)
+            cluster[name].store.checkpoint(lambda: None)
+            cluster.run_until(lambda name=name: self._is_sound(name), 200)
+        self.repair_all_and_settle()
+
     def _repair_machine(self, member):
         member.paused, member.disk.job_seconds = False, JOB_SECONDS
         member.disk.before_step = lambda step, name: None
         member.disk.stalled.clear()
-        member.node.replica.store.db.execute("PRAGMA max_page_count=1000000")
+        with contextlib.suppress(DamagedError):
+            member.node.replica.store.db.execute("PRAGMA max_page_count=1000000").fetchall()
 
     # The network
 
@@ -192,7 +210,8 @@ class SimFaults:
         self._cluster.members[name].disk.fail_after(self._rng.randrange(40), error)
 
     def fill_database(self, name):
-        self._cluster[name].store.db.execute("PRAGMA max_page_count=1")
+        with contextlib.suppress(DamagedError):
+            self._cluster[name].store.db.execute("PRAGMA max_page_count=1").fetchall()
 
     def wipe(self, name):
         if self._may_forget(name):
@@ -211,10 +230,40 @@ class SimFaults:
             path.write_bytes(data[: self._rng.choice([place, None])])
             self._cluster.start(name)
 
+    def damage_any_file(self, name):
+        """Not in a mixed cluster, whose old nodes would serve it."""
+        cluster = self._cluster
+        if cluster.old or not cluster[name].membership.may_vote or not self._may_forget(name):
+            return
+        if is_stopped := self._rng.random() < 0.5:
+            cluster.kill(name)
+            cluster.media[name].write_back()
+        else:
+            cluster[name].store.db.release_memory()
+        # Sizes differ from run to run, so they must not decide what the cluster's seed gives next.
+        damage_a_file(cluster.folder(name), random.Random(self._rng.random()))
+        self._unscanned[name] = None
+        if is_stopped:
+            cluster.start(name)
+
+    def _is_sound(self, name):
+        """Damage may lie unnoticed until a checkpoint, and then two passes of the scan."""
+        replica = self._cluster[name]
+        if name in self._unscanned:
+            if (seen := self._unscanned[name]) is None or seen[0] is not replica:
+                seen = self._unscanned[name] = replica, replica.store.applied, None
+            if seen[2] is None and replica.store.checkpointed > seen[1]:
+                seen = self._unscanned[name] = replica, seen[1], replica.scan.passes
+            if seen[2] is None or replica.scan.passes < seen[2] + 2:
+                return False
+            del self._unscanned[name]
+        is_refilling = not self._cluster.members[name].is_old and not replica.repair.has_state
+        return replica.membership.may_vote and not is_refilling
+
     def _may_forget(self, name):
         """The promises hold while a majority remember."""
         cluster = self._cluster
-        self._forgetful -= {each for each in cluster.members if cluster[each].membership.may_vote}
+        self._forgetful -= set(filter(self._is_sound, cluster.members))
         if len(self._forgetful | {name}) > len(cluster.names) // 2:
             return False
         self._forgetful.add(name)

@@ -46,6 +46,7 @@ def _run(cluster):
         rng.choice([faults.strike, faults.repair_something, faults.repair_something])()
         cluster.run(rng.choice(_ROUND_SECONDS[:3]))
     faults.repair_all_and_settle()
+    faults.find_all_damage()
 
     load, fault_rate = SimLoad(cluster, history), rng.choice([0.2, 0.4, 0.6])
     for _ in range(ROUNDS):
@@ -62,6 +63,7 @@ def _run(cluster):
         cluster.run(rng.choice(_ROUND_SECONDS), lambda call=awaited: call and call.responses)
         load.poll()
     faults.repair_all_and_settle()
+    faults.find_all_damage()
 
     _lose_a_minority(cluster, faults, load)
     faults.repair_all()

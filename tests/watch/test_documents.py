@@ -12,7 +12,6 @@ from hypothesis import strategies as st
 from raftcast.core import limits
 from raftcast.core.errors import (
     Conflict,
-    InternalError,
     LimitExceeded,
     NotFound,
     ValidationError,
@@ -361,23 +360,6 @@ def test_writes_in_one_entry_leave_what_they_would_one_by_one(writes, retain, ca
             results.append((answers, sizes, versions, stored["content"]))
             cluster.close()
     assert results[0] == results[1]
-
-
-@pytest.mark.parametrize(
-    ("damage", "kind"),
-    [
-        ("UPDATE cells SET value = CAST('2' AS BLOB)", "get"),
-        ("UPDATE cells SET key = 'b'", "get"),
-        ("UPDATE runs SET changes = CAST(replace(changes, 'why', 'how') AS BLOB)", "history"),
-    ],
-)
-def test_a_damaged_row_is_not_served(simulate, damage, kind):
-    cluster = simulate(1)
-    cluster.client("n1").publish({"a": 1}, comment="why").result()
-    cluster["n1"].store.commit()
-    cluster["n1"].store.db.execute(damage)
-    with pytest.raises(InternalError, match="fails its checksum"):
-        cluster.client("n1").call(kind).result()
 
 
 def test_a_hot_key_is_stored_once_for_each_run_and_every_version_is_readable(simulate):

@@ -19,10 +19,10 @@ def backup_of(database):
 
 
 def back_up(cluster, name="n1"):
-    copied = []
-    cluster[name].store.copy_to("transfer-test", copied.append)
-    cluster.run_until(lambda: copied)
-    return backup_of((cluster.folder(name) / "transfer-test").read_bytes())
+    done = []
+    cluster[name].store.checkpoint(lambda: done.append(True))
+    cluster.run_until(lambda: done)
+    return backup_of((cluster.folder(name) / cluster[name].store.database.name).read_bytes())
 
 
 def read(backup, piece_bytes):

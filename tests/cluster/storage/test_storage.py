@@ -35,7 +35,7 @@ async def test_a_node_whose_disk_fills_in_an_append_stops_names_the_cause_and_re
 
 
 @needs_prlimit
-async def test_so_do_the_receiver_and_the_sender_of_a_snapshot(launch):
+async def test_so_does_the_receiver_of_a_snapshot(launch):
     cluster = await launch()
     cluster.kill("n3")
     async with cluster.client("n1") as client:
@@ -46,15 +46,9 @@ async def test_so_do_the_receiver_and_the_sender_of_a_snapshot(launch):
         assert (cluster.data_dir / "n3" / "transfer-in").stat().st_size == 5 * MIB
         assert await client.publish(*DOC, {"a": 1}) == last + 1
 
-        sender = await cluster.leader()
-        limit_files(cluster, sender, 30 * MIB)  # Above its journal, and below a copy of its state.
         cluster.start("n3")
-        await stops_for_storage(cluster, sender)
-        assert list((cluster.data_dir / sender).glob("transfer-out-*"))
-        assert await client.publish(*DOC, {"a": 2}) == last + 2
-        cluster.start(sender)
         await cluster.until_healthy()
-        assert not list((cluster.data_dir / sender).glob("transfer-*"))
+        assert not list(cluster.data_dir.glob("*/transfer-*"))
 
 
 def flip_a_bit(folder):
