@@ -9,7 +9,13 @@ from raftcast.access.grants import ADMIN, Permission, allows
 from raftcast.access.tokens import ROOT, Tokens, has_expired, hash_secret, token_id
 from raftcast.core.clock import Clock
 from raftcast.core.credentials import SECRET_PREFIX, is_secret
-from raftcast.core.errors import Forbidden, RaftcastError, Unauthenticated, ValidationError
+from raftcast.core.errors import (
+    Forbidden,
+    RaftcastError,
+    Unauthenticated,
+    Unavailable,
+    ValidationError,
+)
 from raftcast.core.names import check_name
 from raftcast.core.sql import Sql
 from raftcast.protos.log_pb2 import Token
@@ -35,6 +41,10 @@ class Principal:
     grants: tuple[str, ...] = (ADMIN,)
     token: Token | None = None  # None for the root token, and without authentication.
 
+    @property
+    def account_key(self) -> str:
+        return self.token.info.id if self.token else f"name {self.identity}"
+
     def may(self, action: str, name: str = "") -> bool:
         return allows(self.grants, Permission(action, name))
 
@@ -48,11 +58,16 @@ class UnknownTokenError(Unauthenticated):
 
 
 class Authenticator(Subject):
-    """With no `root_token` nobody is authenticated: a token is the name claimed."""
+    """With no `root_token` nobody is authenticated: a token is the name claimed.
 
-    def __init__(self, root_token: str | None, clock: Clock) -> None:
+    `has_passed` says whether the cluster's clocks have reached a time, or None if it cannot tell.
+    """
+
+    def __init__(
+        self, root_token: str | None, clock: Clock, has_passed: Callable[[int], bool | None]
+    ) -> None:
         self._root_hash = hash_secret(root_token) if root_token else None
-        self._clock = clock
+        self._clock, self._has_passed = clock, has_passed
         self._log_time_ms = 0
         self._connections: dict[str, tuple[Token, dict[Close, None]]] = {}
         self._revoked: list[str] = []
@@ -98,7 +113,11 @@ class Authenticator(Subject):
         token = self.tokens.find(token_id(digest))
         if token is None or not hmac.compare_digest(digest, token.sha256):
             raise UnknownTokenError("the token is not valid, or was revoked")
-        if self._has_expired(token):
+        if (is_expired := self._has_expired(token)) is None:
+            raise Unavailable(
+                "the token has expired by this node's clock, which no quorum confirms"
+            )
+        if is_expired:
             raise Unauthenticated("the token has expired")
         info = token.info
         return Principal(info.identity, info.display_name, info.agent_type, (*info.grants,), token)
@@ -118,10 +137,12 @@ class Authenticator(Subject):
             for close in entry[1]:
                 close(Unauthenticated(reason))
 
-    def _has_expired(self, token: Token) -> bool:
+    def _has_expired(self, token: Token) -> bool | None:
         # Log time stops while the cluster is down, which must not prolong a token.
-        by_wall_clock = 0 < token.info.expires_ms <= self._clock.unix_ms()
-        return by_wall_clock or has_expired(token, self._log_time_ms)
+        expires_ms = token.info.expires_ms
+        return bool(expires_ms) and (
+            has_expired(token, self._log_time_ms) or self._has_passed(expires_ms)
+        )
 
     def _close_expired(self) -> None:
         self._clock.call_later(_EXPIRY_CHECK_SECONDS, self._close_expired)

@@ -5,7 +5,8 @@ import re
 from raftcast.access.authenticator import Authenticator
 from raftcast.access.tokens import draft_token
 from raftcast.core.credentials import new_secret
-from raftcast.core.errors import NotFound, ValidationError
+from raftcast.core.errors import Conflict, NotFound, ValidationError
+from raftcast.core.formats import FIRST_FORMAT
 from raftcast.core.names import check_idempotency_key
 from raftcast.protos.access_pb2 import (
     CreateTokenRequest,
@@ -27,10 +28,14 @@ class CreateToken(Write[Authenticator]):
     def check(self, request: CreateTokenRequest, caller: Caller) -> Command:
         digest = fingerprint([request.SerializeToString(deterministic=True)])
         request.secret = request.secret or new_secret()
-        return self.command(draft_token(request, caller.host.clock.unix_ms()), digest)
+        return self.command(draft_token(request, caller.host.wall_time_ms()), digest)
 
     def idempotency(self, token: Token) -> tuple[str, str]:
         return self.rpc.idempotency_scope(token), token.info.id
+
+    def check_repeat(self, token: Token, context: Context) -> None:
+        if context.format > FIRST_FORMAT and not self.state.tokens.find(token.info.id):
+            raise Conflict("a token with that secret has been revoked: use a new secret")
 
     def plan(self, token: Token, context: Context) -> Token:
         self.state.tokens.require_capacity_for(token)

@@ -70,7 +70,8 @@ class BackupCursor(Cursor):
     def attach(self) -> None:
         log.info("sending a backup to %s", self._reader)
         self._backups.current = self
-        self._copy = StateCopy(self._backups.replica.store, self._backups.disk, self._copy_more)
+        self._copy = StateCopy(store := self._backups.replica.store, self._backups.disk)
+        self._copy.start(store.applied.number, self._copy_more)
         self._backups.clock.call_later(_KEEPALIVE_SECONDS, self._on_timer)
 
     def detach(self) -> None:

@@ -20,14 +20,11 @@ class Listener(Hashable, Protocol):
 class ListenerIndex:
     def __init__(self) -> None:
         self._listeners: dict[str, dict[Listener, None]] = {}
-        self.size = 0
 
     def add(self, key: str, listener: Listener) -> None:
-        self.size += 1
         self._listeners.setdefault(key, {})[listener] = None
 
     def remove(self, key: str, listener: Listener) -> None:
-        self.size -= 1
         del self._listeners[key][listener]
         if not self._listeners[key]:
             del self._listeners[key]

@@ -5,6 +5,10 @@ from collections import OrderedDict
 from raftcast.broker.opening import Opening
 from raftcast.broker.read_position import ReadPosition
 from raftcast.broker.rooms import Member, Room
+from raftcast.core import limits
+from raftcast.core.errors import LimitExceeded
+from raftcast.core.steps import Steps, finish
+from raftcast.delivery.accounts import REQUEST_BYTES, ROOMS
 from raftcast.delivery.subscription import Cursor, Reading
 from raftcast.protos.broker_pb2 import Left, RoomKeepalive, SubscribeResponse
 
@@ -30,16 +34,27 @@ class RoomCursor(Cursor):
         self._backlog_ends: dict[str, int] = {}
         self._due: OrderedDict[str, None] = OrderedDict()
         self._first_notices: list[bytes] = []
-        self._must_list_rooms = False
+        self._must_list_rooms = self._is_listening = False
+        self._opening_steps: Steps[None] | None = None
+        self._failure: LimitExceeded | None = None
 
     # For the subscription table
 
     def attach(self) -> None:
-        if self._room and self._opening:  # Opening all rooms is slow, so it is left to `read`.
-            self._open(self._opening)
+        assert self._opening
+        if self._room:
+            finish(self._open(self._opening))
+        else:  # That is slow, so it is left to `read`.
+            self._subscriber.account.take(REQUEST_BYTES, self._opening.held_bytes)
+            self._opening_steps = self._open(self._opening)
 
     def detach(self) -> None:
-        if self._is_live and not self._opening:
+        account = self._subscriber.account
+        if self._opening:
+            account.release(REQUEST_BYTES, self._opening.held_bytes)
+            self._opening = self._opening_steps = None
+        account.release(ROOMS, len(self._positions))
+        if self._is_listening:
             self._audience.by_identity.remove(self._identity, self)
             for room, position in self._positions.items():
                 self._audience.by_room.remove(room, self)
@@ -48,13 +63,16 @@ class RoomCursor(Cursor):
 
     def has_more(self) -> bool:
         is_waiting = self._is_live and not self._opening
-        return bool(not is_waiting or self._first_notices or self._due or self._must_list_rooms)
+        has_news = self._due or self._first_notices or self._must_list_rooms or self._failure
+        return not is_waiting or bool(has_news)
 
     def read(self) -> Reading | None:
         if not self._due and not self.has_more():
             return None
-        if self._opening:
-            self._open(self._opening)
+        if self._failure:
+            raise self._failure
+        for _ in self._opening_steps or ():
+            return Reading([], 0, limits.FRAME_FILL_BYTES)
         if self._first_notices:
             notices, self._first_notices = self._first_notices, []
             return Reading(notices, 0, sum(map(len, notices)))
@@ -88,15 +106,17 @@ class RoomCursor(Cursor):
         if room not in self._positions:
             if self._room or not self._subscriber.may_use(room):
                 return False
+            if self._opening and self._opening.will_start(room):
+                return False
+            if not (account := self._subscriber.account).has_room(ROOMS, 1):
+                self._failure = self._failure or account.refuse(ROOMS, 1)
+                return True
             start = new_after_seq
             if self._must_list_rooms:  # A snapshot may have brought earlier messages.
                 start = self._audience.mailbox.position_at(
                     *self._look_up(room), self._resume_serial
                 )
-            position = self._positions[room] = self._subscriber.positions.setdefault(
-                room, ReadPosition(start)
-            )
-            self._listen(room, position)
+            self._follow(room, self._subscriber.positions.setdefault(room, ReadPosition(start)))
         self._positions[room].wake(new_after_seq)
         self._due[room] = None
         return True
@@ -109,18 +129,24 @@ class RoomCursor(Cursor):
     def _look_up(self, room: str) -> tuple[Room, Member]:
         return self._audience.rooms.find(room), self._audience.rooms.member(room, self._identity)
 
-    def _open(self, opening: Opening) -> None:
-        rooms = self._audience.rooms
-        self._positions, self._first_notices = opening.run()
-        self._opening, self._resume_serial = None, rooms.direct_serial
-        self._due.update(dict.fromkeys(self._positions))
+    def _open(self, opening: Opening) -> Steps[None]:
+        self._resume_serial = self._audience.rooms.direct_serial
         if self._is_live:
             self._audience.by_identity.add(self._identity, self)
-            for room, position in self._positions.items():
-                self._listen(room, position)
-        else:
-            self._backlog_ends = {room: rooms.find(room).last_seq for room in self._positions}
+            self._is_listening = True
+        self._first_notices = yield from opening.run(self._follow)
+        self._opening = self._opening_steps = None
+        if not self._room:
+            self._subscriber.account.release(REQUEST_BYTES, opening.held_bytes)
 
-    def _listen(self, room: str, position: ReadPosition) -> None:
-        self._audience.by_room.add(room, self)
-        position.subscriptions += 1
+    def _follow(self, room: str, position: ReadPosition) -> None:
+        if self._room:  # The share of subscriptions bounds these.
+            self._subscriber.account.add(ROOMS, 1)
+        else:
+            self._subscriber.account.take(ROOMS)
+        self._positions[room], self._due[room] = position, None
+        if self._is_live:
+            self._audience.by_room.add(room, self)
+            position.subscriptions += 1
+        else:
+            self._backlog_ends[room] = self._audience.rooms.find(room).last_seq

@@ -7,11 +7,16 @@ from raftcast.broker.audience import Audience
 from raftcast.broker.read_position import ReadPosition, gap_notice
 from raftcast.core import limits
 from raftcast.core.errors import LimitExceeded
+from raftcast.core.steps import STEP_ITEMS, Steps
+from raftcast.delivery.accounts import Account
 from raftcast.protos.broker_pb2 import Subscribed, SubscribeRequest, SubscribeResponse
+
+_CURSOR_BYTES = 64  # What each takes in memory, beside its room's name.
 
 
 class Subscriber(NamedTuple):
     identity: str
+    account: Account
     may_use: Callable[[str], bool]
     # Subscriptions that share these never deliver the same message twice.
     positions: dict[str, ReadPosition]
@@ -29,44 +34,54 @@ class Opening:
         self.audience, self.subscriber = audience, subscriber
         self.room = request.room if request.HasField("room") else None
         self.is_live = not request.backlog_only
+        self.held_bytes = 2 * request.ByteSize() + _CURSOR_BYTES * len(request.after_seqs)
         self._request, self._is_same_epoch = request, request.epoch in ("", epoch)
         self._subscribed = Subscribed(epoch=epoch, keepalive_ms=keepalive_ms)
+        # Those that it has yet to come to, and whether each is known to be wanted.
+        self._rooms: dict[str, bool] = {}
 
-    def run(self) -> tuple[dict[str, ReadPosition], list[bytes]]:
-        """Return the position in each room, and the first notices."""
-        rooms = [self.room] if self.room else self._active_rooms()
-        unusable = [room for room in rooms if not self._start(room)]
-        positions = {room: self.subscriber.positions[room] for room in rooms}
-        subscribed = self._subscribed
+    def will_start(self, room: str) -> bool:
+        """For a room that has just become active."""
+        if room in self._rooms:
+            self._rooms[room] = True
+        return room in self._rooms
+
+    def run(self, follow: Callable[[str, ReadPosition], None]) -> Steps[list[bytes]]:
+        """Pass on the position in each room, and return the first notices."""
+        subscribed, gaps, name_bytes = self._subscribed, [], 0
         subscribed.resume_mark = self.audience.rooms.direct_serial
-        if self.is_live:
-            subscribed.after_seqs.update(
-                {room: position.seq for room, position in positions.items()}
-            )
-        return positions, [
-            SubscribeResponse(subscribed=subscribed).SerializeToString(),
-            *(gap_notice(room, positions[room].seq, "epoch") for room in unusable),
-        ]
+        self._rooms = {self.room: True} if self.room else self._candidates()
+        for count, name in enumerate(sorted(self._rooms), 1):
+            is_wanted = self._rooms.pop(name) or self._has_missed_direct(name)
+            if is_wanted and (self.room or self.subscriber.may_use(name)):
+                name_bytes += len(name.encode()) + 16
+                if self.is_live and name_bytes > limits.PAGE_BYTES:
+                    raise LimitExceeded(
+                        "the names of all of an identity's rooms must fit in "
+                        f"{limits.PAGE_BYTES:,} bytes to be followed at once: leave some, or "
+                        "subscribe to them one by one"
+                    )
+                is_usable = self._start(name)
+                follow(name, position := self.subscriber.positions[name])
+                if self.is_live:
+                    subscribed.after_seqs[name] = position.seq
+                if not is_usable:
+                    gaps.append(gap_notice(name, position.seq, "epoch"))
+            if not count % (STEP_ITEMS // 4):
+                yield
+        return [SubscribeResponse(subscribed=subscribed).SerializeToString(), *gaps]
 
-    def _active_rooms(self) -> list[str]:
+    def _candidates(self) -> dict[str, bool]:
         """A room that it has not joined is listed only while it has direct messages there."""
-        audience, request, identity = self.audience, self._request, self.subscriber.identity
+        request = self._request
         serial = request.resume_mark if request.HasField("resume_mark") else limits.MAX_NUMBER
-        names = set(audience.rooms.active_rooms(identity, serial))
-        for name, after in request.after_seqs.items():
-            if not self._is_same_epoch or audience.rooms.member(name, identity).last_direct > after:
-                names.add(name)
-        rooms = sorted(filter(self.subscriber.may_use, names))
-        if self.is_live and sum(len(room.encode()) + 16 for room in rooms) > limits.PAGE_BYTES:
-            raise LimitExceeded(
-                f"the names of all of an identity's rooms must fit in {limits.PAGE_BYTES:,} bytes "
-                "to be followed at once: leave some, or subscribe to them one by one"
-            )
-        if self.is_live and audience.by_room.size + len(rooms) > limits.MAX_FOLLOWED_ROOMS:
-            raise LimitExceeded(
-                f"a node's subscriptions are limited to {limits.MAX_FOLLOWED_ROOMS:,} rooms in all"
-            )
-        return rooms
+        active = self.audience.rooms.active_rooms(self.subscriber.identity, serial)
+        listed = dict.fromkeys(request.after_seqs, not self._is_same_epoch)
+        return listed | dict.fromkeys(active, True)
+
+    def _has_missed_direct(self, name: str) -> bool:
+        member = self.audience.rooms.member(name, self.subscriber.identity)
+        return member.last_direct > self._request.after_seqs[name]
 
     def _start(self, name: str) -> bool:
         """Find where to start in a room. Return False if the client's cursor is of no use."""

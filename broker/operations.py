@@ -105,7 +105,7 @@ class Subscribe(Stream[Broker]):
     def open(self, request: SubscribeRequest, caller: Caller) -> RoomCursor:
         host, who = caller.host, caller.principal
         positions = {} if caller.positions is None else caller.positions
-        subscriber = Subscriber(who.identity, partial(who.may, ROOM), positions)
+        subscriber = Subscriber(who.identity, caller.account, partial(who.may, ROOM), positions)
         return RoomCursor(
             Opening(self.state.audience, subscriber, request, host.epoch, host.keepalive_ms)
         )

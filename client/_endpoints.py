@@ -3,6 +3,7 @@
 import contextlib
 import random
 import re
+import time
 from collections.abc import Iterable
 from typing import NamedTuple, Self
 
@@ -14,6 +15,7 @@ from raftcast.protos.session_pb2 import Welcome
 
 SHORTEST_BACKOFF_SECONDS = 0.5
 LONGEST_BACKOFF_SECONDS = 30.0
+_FULL_SECONDS = 30.0
 _MAX_ADVERTISED = 5  # The most voters that a cluster has.
 _URL = re.compile(
     r"(?P<scheme>wss?)://(?P<host>\[[^\]]*\]|[^/:@]+)(?::(?P<port>\d+))?(?P<path>(?:/[\w.~%-]*)*)",
@@ -65,6 +67,7 @@ class Endpoints:
         self._epoch = ""
         self._failures: dict[Endpoint, RaftcastError] = {}
         self._has_connected = False
+        self._left_full_at: list[float] = []
 
     def in_order(self, after: Endpoint | None = None) -> list[Endpoint]:
         """Every endpoint once, ending with `after`."""
@@ -97,6 +100,14 @@ class Endpoints:
 
     def on_failure(self, endpoint: Endpoint, error: RaftcastError) -> None:
         self._failures[endpoint] = error
+
+    def may_leave_full_node(self) -> bool:
+        """Until as many have been left lately as there are others. The refusal then stands."""
+        now = time.monotonic()
+        self._left_full_at = [at for at in self._left_full_at if now - at < _FULL_SECONDS]
+        if may_leave := len(self._left_full_at) < len(self.in_order()) - 1:
+            self._left_full_at.append(now)
+        return may_leave
 
     def check_trust(self) -> None:
         """Raise if TLS failed on every node, unless this client has connected before."""

@@ -193,6 +193,8 @@ class Link:
                     body = error_from_code(response.error.code, response.error.reason)
                     if isinstance(body, Unavailable):
                         raise body
+                    if response.error.try_another_node and self.endpoints.may_leave_full_node():
+                        raise Unavailable(str(body))
                 if handler := routes.get(response.id):
                     handler(body)
             self.runs.forget()

@@ -3,11 +3,13 @@
 import contextlib
 import logging
 import zlib
+from collections.abc import Iterable
 from typing import Protocol
 
 from raftcast.cluster.digests import Digests
 from raftcast.cluster.log_time import QuorumContact
-from raftcast.cluster.proposals import Outcome, Outcomes, Proposals
+from raftcast.cluster.postponing import PostponedCommands
+from raftcast.cluster.proposals import Applied, Proposals
 from raftcast.cluster.storage.journal import Entry, Journal, Position
 from raftcast.cluster.storage.store import Store, Tables
 from raftcast.cluster.tuning import Tuning
@@ -22,7 +24,10 @@ log = logging.getLogger(__name__)
 class Machine(Tables, Protocol):
     """What the commands mean. It must be deterministic. If it raises, the process exits."""
 
-    def apply(self, command: bytes, entry_format: int) -> Outcome | list[Outcome]:
+    @property
+    def postponed(self) -> PostponedCommands: ...
+
+    def apply(self, command: bytes, entry_format: int) -> Applied:
         """Use that format's rules. A refusal is returned, and must leave the database as it was."""
 
     def pass_time(self, log_time_ms: int) -> None:
@@ -38,7 +43,7 @@ class Machine(Tables, Protocol):
         """Tell local subscribers of what has been applied since the last call."""
 
 
-def _fold(outcomes: Outcomes, digest: int) -> int:
+def _fold(outcomes: Iterable[Applied], digest: int) -> int:
     """A refusal counts by its code, since releases may word it differently."""
     for outcome in outcomes:
         each = outcome if isinstance(outcome, list) else [outcome]
@@ -86,7 +91,13 @@ class Applier:
             self._machine.announce()
 
     def _apply(self, entry: Entry) -> None:
+        """Or take one step towards it, if it resumes a command that is not yet prepared here."""
         store, batch = self._store, Batch.FromString(entry.payload)
+        postponed = self._machine.postponed
+        if tickets := batch.resumed[:]:
+            for ticket in (ticket for ticket in tickets if ticket in postponed.unprepared):
+                postponed.take_step(ticket)
+                return
         assert entry.number == store.applied.number + 1, "entries are applied once each, in order"
         if batch.format > FORMAT_VERSION:
             raise FatalError(
@@ -102,7 +113,8 @@ class Applier:
             self._machine.pass_time(store.log_time_ms)
             self._contact.on_log_time()
 
-        outcomes: list[Outcome | list[Outcome]]
+        resumed = [(t, o) for t in tickets if (o := postponed.resume(t)) is not None]
+        outcomes: list[Applied]
         if store.log_time_ms <= batch.deadline_ms:
             outcomes = [self._machine.apply(command, batch.format) for command in batch.commands]
         else:  # Its sender has long given up, and its idempotency key may have expired.
@@ -110,9 +122,11 @@ class Applier:
         self._machine.end_entry()
         store.applied = Position(entry.number, entry.term)
         if store.active_format > FIRST_FORMAT:
-            store.digest = _fold(outcomes, store.digest)
+            store.digest = _fold([*(outcome for _, outcome in resumed), *outcomes], store.digest)
         self._digests.on_applied()
 
+        for ticket, outcome in resumed:
+            self._proposals.resolve_postponed(ticket, outcome)
         if self._proposals.is_own(batch):
             self._contact.on_own_batch()
             self._proposals.resolve(outcomes)

@@ -11,6 +11,9 @@ from raftcast.cluster.tuning import Tuning
 from raftcast.core.clock import Clock
 from raftcast.protos.peer_pb2 import PeerMessage, PreVoteGrant, PreVoteRequest, VoteRequest
 
+_SILENCE_MARGIN = 3
+_PATIENT_SECONDS = 30.0
+
 
 class Election:
     def __init__(
@@ -27,6 +30,7 @@ class Election:
         self._membership, self._clock, self._rng, self._tuning = membership, clock, rng, tuning
         self._leader_heard_at = self._pre_vote_at = -math.inf
         self._has_yielded = False
+        self._patience, self._patient_until = 1.0, -math.inf
         self._round = 0
         self._granted_at: dict[str, float] = {}
         self._counted_in_term: dict[str, int] = {}
@@ -35,11 +39,20 @@ class Election:
     def has_leader(self) -> bool:
         silence = self._clock.now() - self._leader_heard_at
         return self._engine.is_leader or (
-            self._engine.leader is not None and silence < self._tuning.election_min_seconds
+            self._engine.leader is not None
+            and silence < self._tuning.election_min_seconds * self._patience
         )
 
     def heard_leader(self) -> None:
-        self._leader_heard_at = self._clock.now()
+        """A leader that has lately been slow, and came back, is given longer."""
+        now, tuning = self._clock.now(), self._tuning
+        if now > self._patient_until:
+            self._patience = 1.0
+        needed = _SILENCE_MARGIN * (now - self._leader_heard_at) / tuning.election_min_seconds
+        if 1 < needed < math.inf:
+            self._patience = max(self._patience, min(needed, tuning.election_stretch))
+            self._patient_until = now + _PATIENT_SECONDS
+        self._leader_heard_at = now
         self.wait_a_full_timeout()
 
     def restart_timeout(self) -> None:
@@ -111,7 +124,8 @@ class Election:
     def wait_a_full_timeout(self) -> None:
         tuning, self._has_yielded = self._tuning, False
         self._abandon_round(
-            self._rng.uniform(tuning.election_min_seconds, tuning.election_max_seconds)
+            self._patience
+            * self._rng.uniform(tuning.election_min_seconds, tuning.election_max_seconds)
         )
 
     def _abandon_round(self, pause_seconds: float) -> None:

@@ -1,14 +1,15 @@
 """This node's commands on their way into the log.
 
-All that is waiting goes into one batch, and one batch is in flight at a time. That keeps their
-order, bounds what a leader holds, and makes batches grow with the load. The outcome comes only
-from seeing the batch applied here.
+What is waiting goes into one batch, and one batch is in flight at a time. That keeps each owner's
+order, bounds what a leader holds, and makes batches grow with the load. When not all fits, owners
+take turns. The outcome comes only from seeing the command applied here.
 """
 
 import random
-from collections import deque
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections import OrderedDict, deque
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 from google.protobuf.message import DecodeError
 
@@ -24,6 +25,16 @@ Outcome = bytes | RaftcastError
 Outcomes = Sequence[Outcome | list[Outcome]]
 Done = Callable[[Outcomes | RaftcastError], None]
 
+
+class Postponed(NamedTuple):
+    """In place of an outcome, which a later entry will give. See postponing.py."""
+
+    ticket: int
+    code: str = "postponed"
+
+
+Applied = Outcome | list[Outcome] | Postponed
+
 _COMMAND_OVERHEAD_BYTES = 8
 _ROWS_PER_COMMAND = 10
 _MAX_BATCH_BYTES = MAX_ENTRY_BYTES - 128  # Leaves space for a batch's other fields.
@@ -37,7 +48,7 @@ def is_batch(payload: bytes) -> bool:
         return False
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class _Proposal:
     """With no commands it is a read barrier."""
 
@@ -47,6 +58,9 @@ class _Proposal:
     rows: int
     made_at: float
     weight: int  # Its writes, and at least 1.
+    owner: Hashable
+    outcomes: list[Any] = field(default_factory=list)
+    postponed: int = 0  # How many of those are yet to come.
 
 
 @dataclass(slots=True)
@@ -63,7 +77,9 @@ class Proposals:
     ) -> None:
         self._clock, self._tuning, self._committed = clock, tuning, committed
         self._process_id, self._batch_count = rng.randbytes(12), 0
-        self._waiting: deque[_Proposal] = deque()
+        self._waiting = OrderedDict[Hashable, deque[_Proposal]]()
+        self._postponed: dict[int, tuple[_Proposal, int]] = {}  # With the command's place in it.
+        self._resolved_at = clock.now()
         self._in_flight: _BatchInFlight | None = None
         self._weight = self._size = 0
 
@@ -80,10 +96,12 @@ class Proposals:
         """Nobody is waiting for an outcome."""
         return not self._weight
 
-    def add(self, commands: Sequence[bytes], done: Done, rows: int, writes: int) -> None:
+    def add(
+        self, commands: Sequence[bytes], done: Done, rows: int, writes: int, owner: Hashable
+    ) -> None:
         size = sum(len(command) + _COMMAND_OVERHEAD_BYTES for command in commands)
         proposal = _Proposal(
-            commands, done, size, rows, self._clock.now(), max(1, len(commands), writes)
+            commands, done, size, rows, self._clock.now(), max(1, len(commands), writes), owner
         )
         if size > _MAX_BATCH_BYTES:
             raise LimitExceeded(f"a batch of writes is limited to {_MAX_BATCH_BYTES:,} bytes")
@@ -94,7 +112,7 @@ class Proposals:
             raise Unavailable("this node's queue of requests is full")
         self._weight += proposal.weight
         self._size += size
-        self._waiting.append(proposal)
+        self._waiting.setdefault(owner, deque()).append(proposal)
 
     def take_batch(self, term: int, log_format: int) -> Batch:
         """Make the next batch, for the leader of `term`. A proposal is never split."""
@@ -102,52 +120,89 @@ class Proposals:
         batch = Batch(format=log_format, id=self._process_id + self._batch_count.to_bytes(8))
         taken: list[_Proposal] = []
         size = weight = 0
-        while self._waiting:
-            size += self._waiting[0].size
-            weight += self._waiting[0].weight + self._waiting[0].rows // _ROWS_PER_COMMAND
+        waiting = self._waiting
+        while waiting:
+            owner, queue = next(iter(waiting.items()))
+            size += queue[0].size
+            weight += queue[0].weight + queue[0].rows // _ROWS_PER_COMMAND
             if taken and (size > _MAX_BATCH_BYTES or weight > self._tuning.entry_commands):
                 break
-            taken.append(self._waiting.popleft())
+            taken.append(queue.popleft())
             batch.commands.extend(taken[-1].commands)
+            if queue:
+                waiting.move_to_end(owner)
+            else:
+                del waiting[owner]
         self._in_flight = _BatchInFlight(batch.id, term, taken, self._clock.now())
         return batch
 
     def is_own(self, batch: Batch) -> bool:
         return self._in_flight is not None and self._in_flight.id == batch.id
 
-    def resolve(self, outcomes: Outcomes) -> None:
+    def resolve(self, outcomes: Sequence[Applied]) -> None:
         """The batch in flight has been applied."""
         now, start = self._clock.now(), 0
+        self._resolved_at = now
         for proposal in self._take_in_flight():
             end = start + len(proposal.commands)
+            proposal.outcomes = [*outcomes[start:end]]
+            for place, outcome in enumerate(proposal.outcomes):
+                if isinstance(outcome, Postponed):
+                    self._postponed[outcome.ticket] = proposal, place
+                    proposal.postponed += 1
             if proposal.commands:
                 self._committed(now - proposal.made_at)
-            self._finish(proposal, outcomes[start:end])
+            if not proposal.postponed:
+                self._finish(proposal, proposal.outcomes)
             start = end
+
+    def resolve_postponed(self, ticket: int, outcome: Outcome | list[Outcome]) -> None:
+        if ticket in self._postponed:
+            proposal, place = self._postponed.pop(ticket)
+            proposal.outcomes[place] = outcome
+            proposal.postponed -= 1
+            if not proposal.postponed:
+                self._finish(proposal, proposal.outcomes)
 
     def on_applied_term(self, term: int) -> None:
         """A batch enters the log only in the term it was sent in. After that it can be resent."""
         if self._in_flight and self._in_flight.term < term:
-            self._waiting.extendleft(reversed(self._take_in_flight()))
+            self._put_back(self._take_in_flight())
 
     def fail_in_flight_as_unknown(self, reason: str) -> None:
         """The batch in flight may or may not commit. Only its read barriers can be resent."""
         proposals = self._take_in_flight()
-        self._waiting.extendleft(reversed([p for p in proposals if not p.commands]))
+        self._put_back([p for p in proposals if not p.commands])
         self._fail([p for p in proposals if p.commands], reason)
 
-    def fail_all(self, reason: str) -> None:
-        proposals = [*self._take_in_flight(), *self._waiting]
-        self._waiting.clear()
+    def fail_postponed(self, reason: str) -> None:
+        proposals = dict.fromkeys(proposal for proposal, _ in self._postponed.values())
+        self._postponed.clear()
         self._fail(proposals, reason)
 
+    def fail_all(self, reason: str) -> None:
+        proposals = self._take_in_flight() + [p for queue in self._waiting.values() for p in queue]
+        self._waiting.clear()
+        self._fail(proposals, reason)
+        self.fail_postponed(reason)
+
     def expire(self) -> None:
+        """While batches commit, what waits behind them is only late, and is not given up."""
         timeout = self._tuning.proposal_timeout_seconds
         cutoff, reason = self._clock.now() - timeout, f"no quorum answered in {timeout:g} s"
         if self._in_flight and self._in_flight.sent_at < cutoff:
             self.fail_in_flight_as_unknown(reason)
-        while self._waiting and self._waiting[0].made_at < cutoff:
-            self._fail([self._waiting.popleft()], reason)
+        expired = []
+        for owner, queue in list(self._waiting.items()) if self._resolved_at < cutoff else ():
+            while queue and queue[0].made_at < cutoff:
+                expired.append(queue.popleft())
+            if not queue:
+                del self._waiting[owner]
+        self._fail(expired, reason)
+
+    def _put_back(self, proposals: Sequence[_Proposal]) -> None:
+        for proposal in reversed(proposals):
+            self._waiting.setdefault(proposal.owner, deque()).appendleft(proposal)
 
     def _take_in_flight(self) -> list[_Proposal]:
         flight, self._in_flight = self._in_flight, None

@@ -9,7 +9,7 @@ An exception from any method but `propose` is fatal to the process.
 
 import logging
 import random
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 
 from raftcast.cluster.applier import Applier, Machine
@@ -22,6 +22,7 @@ from raftcast.cluster.handover import Handover
 from raftcast.cluster.log_time import LogTimeSource, QuorumContact
 from raftcast.cluster.membership import Membership
 from raftcast.cluster.peers.links import Heartbeat, Link, Links, Network, NodeInfo
+from raftcast.cluster.postponing import Postponing
 from raftcast.cluster.proposals import Done, Proposals, is_batch
 from raftcast.cluster.read_index import FIRST_READ_INDEX_FORMAT, ReadIndex
 from raftcast.cluster.repair import Repair
@@ -34,6 +35,7 @@ from raftcast.cluster.storage.journal import Position
 from raftcast.cluster.storage.scan import Scan
 from raftcast.cluster.storage.store import Store
 from raftcast.cluster.tuning import Tuning
+from raftcast.cluster.wall_clock import WallClock
 from raftcast.core.clock import Clock
 from raftcast.core.errors import Unavailable
 from raftcast.core.formats import FIRST_FORMAT, FORMAT_VERSION
@@ -44,6 +46,7 @@ log = logging.getLogger(__name__)
 
 OUT_OF_TOUCH = "this node is out of touch with a quorum"
 STOPPING = "this node is stopping"
+_SKIPPED = "this node fell behind and skipped to a snapshot"
 
 _FREQUENT = {"append", "append_reply", "forward"}
 _FREQUENT |= {"read_index_request", "read_index_reply", "read_round", "read_round_echo"}
@@ -108,6 +111,8 @@ class Replica:
         self._reads = ReadIndex(engine, journal, store, links, self.membership, clock, rng, tuning)
         self._log_time = LogTimeSource(clock, tuning)
         self._contact = QuorumContact(clock, tuning, self._on_contact_changed)
+        self._postponing = Postponing(machine.postponed, store, links, clock, self._on_prepared)
+        self.wall_clock = WallClock(clock, links, self.membership)
         self.digests = Digests(store, self.membership)
         self._applier = Applier(
             machine, journal, store, self._proposals, self._contact, self.digests, clock, tuning
@@ -163,14 +168,19 @@ class Replica:
         return "candidate" if self._engine.is_candidate else "follower"
 
     def propose(
-        self, commands: Sequence[bytes], done: Done, rows: int = 0, writes: int = 0
+        self,
+        commands: Sequence[bytes],
+        done: Done,
+        rows: int = 0,
+        writes: int = 0,
+        owner: Hashable = None,
     ) -> None:
         """Commit the commands in one entry, or raise a RaftcastError.
 
         With none, it is a read barrier: when `done` runs, the state includes every write that
         was acknowledged anywhere before this call. `rows` is what the commands add to the usual
         cost of applying them, so that costly ones do not share an entry, and `writes` is how many
-        they hold between them.
+        they hold between them. Owners take turns, and only one owner's proposals keep their order.
         """
         if self.is_leaving:
             raise Unavailable(STOPPING)
@@ -181,7 +191,7 @@ class Replica:
         if not self.ready and (commands or not self._election.has_leader):
             raise Unavailable(OUT_OF_TOUCH)
         if commands or not self.ready or self.formats.active < FIRST_READ_INDEX_FORMAT:
-            self._proposals.add(commands, done, rows, writes)
+            self._proposals.add(commands, done, rows, writes, owner)
         else:
             self._reads.add(done)
         self.wake()
@@ -236,6 +246,8 @@ class Replica:
             highest_format=FORMAT_VERSION,
             needs_snapshot_from=self.repair.needs_snapshot_from,
             digest=self.store.digest if has_digest else None,
+            prepared=self._postponing.commands.prepared,
+            unix_ms=self.wall_clock.own_ms(),
             agreed_through=self.digests.agreed_through,
             card=self._node_info(),
         )
@@ -365,16 +377,16 @@ class Replica:
             if self.links.congested(peer):
                 self._engine.set_visible(peer, False)
 
-    def _send_snapshot(self, peer: str) -> None:
+    def _send_snapshot(self, peer: str, least_index: int = 0) -> None:
         self._engine.set_visible(peer, False)
         if not self.old_followers.must_wait(peer) and self.repair.has_state:
-            self._sender.start(peer)
+            self._sender.start(peer, least_index)
 
     def _refill(self, peer: str, least_index: int) -> None:
         """The peer once applied that entry, so it is committed, whether or not a majority is up."""
         self._engine.skip_to(min(least_index, self.journal.last.number))
         if self.store.applied.number >= least_index:
-            self._send_snapshot(peer)
+            self._send_snapshot(peer, least_index)
 
     def _send_heartbeats(self) -> None:
         message = PeerMessage(pulse=self.heartbeat())
@@ -404,6 +416,7 @@ class Replica:
                 self._discard_state()
             elif self._applier.has_work:
                 self.wake()
+        self._postponing.prepare_soon()
         self._send_batch()
         if not self._reads.is_empty:
             self._reads.advance()
@@ -470,12 +483,14 @@ class Replica:
         if not self.repair.has_state:
             return
         time_is_due = self._engine.is_leader and self._log_time.due(term)
-        if not (self._proposals.waiting or time_is_due or not self.ready):
+        resumed = self._postponing.due() if self._engine.is_leader and self.ready else []
+        if not (self._proposals.waiting or time_is_due or resumed or not self.ready):
             return
         if not self._engine.is_leader and self.links.socket_is_full(leader):
             return
         batch = self._proposals.take_batch(term, self.formats.active)
         batch.deadline_ms = self.store.log_time_ms + COMMAND_DEADLINE_MS
+        batch.resumed.extend(resumed)
         if time_is_due:
             batch.log_time_ms = self._log_time.take(term, self.store.log_time_ms)
         if self._engine.is_leader:
@@ -501,7 +516,8 @@ class Replica:
         self._engine.skip_to(position.number)
         self.snapshots_installed += 1
         self.digests.forget()
-        self._proposals.fail_in_flight_as_unknown("this node fell behind and skipped to a snapshot")
+        self._proposals.fail_in_flight_as_unknown(_SKIPPED)
+        self._proposals.fail_postponed(_SKIPPED)
 
     def _discard_state(self) -> None:
         if not self._receiver.is_installing:  # Otherwise it is being replaced already.
@@ -512,6 +528,10 @@ class Replica:
     def _stop_serving(self) -> None:
         self._sender.stop_all()
         self._contact.lose()
+
+    def _on_prepared(self) -> None:
+        self._send_heartbeats()
+        self.wake()
 
     def _on_mended(self) -> None:
         self.repair.note_mended_file()

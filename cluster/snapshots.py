@@ -33,7 +33,7 @@ _UNSYNCED_BYTES = 32 * MIB
 @dataclass(eq=False)
 class _Outgoing:
     transfer: int
-    copy: StateCopy = field(init=False)
+    copy: StateCopy
     sent_bytes: int = 0
     written_bytes: int = 0
     is_reading: bool = True
@@ -63,12 +63,13 @@ class SnapshotSender:
             return outgoing.last_index or self._store.checkpointed.number
         return None
 
-    def start(self, peer: str) -> None:
+    def start(self, peer: str, least_index: int) -> None:
         """Nothing happens during a checkpoint, so that a slow disk's queue cannot grow."""
         if peer not in self._transfers and not self._store.paused:
             log.info("sending a snapshot to %s", peer)
-            outgoing = self._transfers[peer] = _Outgoing(self._rng.getrandbits(63))
-            outgoing.copy = StateCopy(self._store, self._disk, partial(self._read, peer, outgoing))
+            copy = StateCopy(self._store, self._disk)
+            outgoing = self._transfers[peer] = _Outgoing(self._rng.getrandbits(63), copy)
+            copy.start(least_index, partial(self._read, peer, outgoing))
 
     def on_reply(self, peer: str, reply: SnapshotReply) -> None:
         outgoing = self._transfers.get(peer)

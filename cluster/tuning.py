@@ -15,10 +15,11 @@ MAX_PEER_FRAME_BYTES = APPEND_BYTES + MAX_ENTRY_BYTES + 1 * MIB
 @dataclass(frozen=True)
 class Tuning:
     heartbeat_seconds: float = 0.1
-    # A closed connection starts an election at once, so these matter only for a silent leader
-    # and can be long enough to tolerate a busy one.
-    election_min_seconds: float = 1.0
-    election_max_seconds: float = 1.5
+    # A closed connection starts an election at once, so these matter only for a silent leader.
+    election_min_seconds: float = 0.7
+    election_max_seconds: float = 0.9
+    # On a busy machine they grow, by up to this factor.
+    election_stretch: float = 2.5
     # A leader that hears no majority for this long steps down.
     quorum_timeout_seconds: float = 2.0
     # A node whose sync has taken this long stops leading and taking entries.
@@ -39,7 +40,7 @@ class Tuning:
     # The background scan reads a mebibyte of the state, and of the journal, this often.
     scan_seconds: float = 1.0
 
-    # A command costs up to 100 µs to apply, and an entry is applied without a pause.
+    # A command costs up to 100 µs to apply, and an entry is applied in one turn of the loop.
     entry_commands: int = 1024
     queued_commands: int = 100_000
     queued_bytes: int = 64 * MIB

@@ -14,11 +14,11 @@ MAX_VALUE_DEPTH = 64  # Within the recursion limits of common JSON parsers.
 MAX_CHANGE_BYTES = 1 * MIB  # A version travels whole, in one frame.
 MAX_DOCUMENT_KEYS = 100_000
 MAX_DOCUMENT_BYTES = 64 * MIB  # A mirror holds it all in memory.
-MAX_ROLLBACK_KEYS = 2 * MAX_DOCUMENT_KEYS  # It compares them in apply, without a pause.
+MAX_ROLLBACK_KEYS = 2 * MAX_DOCUMENT_KEYS  # It holds them in memory to compare them.
 DELETED_HISTORY_MS = 7 * DAY_SECONDS * 1000  # For how long a delete can be rolled back.
 MAX_NUMBER = 2**63 - 1  # SQLite's largest integer.
 MAX_FRAME_BYTES = 2 * MIB
-# A frame's writes are applied without a pause. Each of these bounds that to about 0.1 s.
+# A frame's writes share an entry. Each of these bounds the time to apply it to about 0.1 s.
 MAX_FRAME_REQUESTS = 1024
 MAX_FRAME_ROWS = 10_000
 MAX_RECIPIENTS = 1000  # In `to`, and in `mentions`. Each costs a row.
@@ -34,8 +34,12 @@ MAX_TRACE_MESSAGES = 256
 TRACE_WINDOW_MS = 10 * 60_000
 
 # What a node holds for its clients
+# A token's default shares. Each is also what all tokens may hold, but for a reserve.
+MAX_CONNECTIONS = 120_000  # Streams and calls, of which a gRPC socket can carry many.
 MAX_SUBSCRIPTIONS = 100_000
 MAX_FOLLOWED_ROOMS = 500_000  # A subscription to all rooms holds a read position in each.
+MAX_REQUEST_MIB = 128  # Received, and not yet answered.
+MAX_UNSENT_MIB = 256  # Written, and not yet taken by the client.
 MAX_UNANSWERED_REQUESTS = 4 * MAX_FRAME_REQUESTS  # Beyond these, a connection is not read.
 MAX_UNANSWERED_BYTES = 2 * MAX_FRAME_BYTES
 RECENT_EVENTS_BYTES = 16 * MIB  # For documents, and as much again for rooms.

@@ -14,6 +14,7 @@ from google.protobuf.message import Message
 from raftcast.core import limits
 from raftcast.core.fields import Fields
 from raftcast.core.rpcs import option_of
+from raftcast.core.steps import STEP_ITEMS, Steps, finish
 from raftcast.core.values import encode_object, encode_value, value_of
 from raftcast.protos import options_pb2
 
@@ -54,24 +55,37 @@ def json_fields(descriptor: Any) -> list[JsonField]:
 
 def read_json(fields: Fields, message: Message, omit: Collection[str] = ()) -> None:
     """Fill the message. Only types are checked here: the operation checks the rest."""
+    finish(read_json_in_steps(fields, message, omit))
+
+
+def read_json_in_steps(fields: Fields, message: Message, omit: Collection[str] = ()) -> Steps[None]:
     message.SetInParent()
     for each in json_fields(message.DESCRIPTOR):
-        if each.name in fields and each.field.name not in omit:
+        if each.name not in fields or each.field.name in omit:
+            continue
+        if each.is_map:
+            yield from _read_map(fields, each, message)
+        else:
             _read_field(fields, each, message)
     fields.finish()
+
+
+def _read_map(fields: Fields, each: JsonField, message: Message) -> Steps[None]:
+    name, field, form = each
+    entries, target = Fields(repr(name), fields.take(name)), getattr(message, field.name)
+    for count, key in enumerate(entries.names(), 1):
+        if form.text:
+            target[key] = encode_value(value_of(key), entries.take(key))
+        else:
+            target[key] = entries.number(key)
+        if not count % STEP_ITEMS:
+            yield
 
 
 def _read_field(fields: Fields, each: JsonField, message: Message) -> None:
     name, field, form = each
     if form.output_only:
         fields.take(name)
-    elif each.is_map:
-        entries, target = Fields(repr(name), fields.take(name)), getattr(message, field.name)
-        for key in entries.names():
-            if form.text:
-                target[key] = encode_value(value_of(key), entries.take(key))
-            else:
-                target[key] = entries.number(key)
     elif form.text:
         setattr(message, field.name, encode_value(name, fields.take(name)))
     elif form.unwrap:

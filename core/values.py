@@ -68,7 +68,9 @@ def encode_value(what: str, value: object) -> str:
 def encode_object(fields: Mapping[str, object], verbatim: Mapping[str, str]) -> str:
     """`verbatim` members are JSON text already, and parsing them could round a number."""
     members = [_SPACED.encode(fields)[1:-1]] if fields else []
-    members += [f"{_SPACED.encode(name)}: {text}" for name, text in verbatim.items()]
+    members += [
+        f"{json.encoder.encode_basestring(name)}: {text}" for name, text in verbatim.items()
+    ]
     return "{" + ", ".join(members) + "}"
 
 
@@ -98,15 +100,28 @@ def check_change_size(size: int) -> None:
         )
 
 
-def check_change(changed: Mapping[str, str], deleted: Iterable[str]) -> None:
-    """Check the keys and sizes of a publish whose values are JSON text."""
+def size_of_values(changed: Mapping[str, str]) -> int:
+    """Check the keys, and the sizes of values that are JSON text."""
     size = 0
     for key, text in changed.items():
         size += check_key(key) + check_text(value_of(key), text, limits.MAX_VALUE_BYTES)
+    return size
+
+
+def size_of_deletes(deleted: Iterable[str], changed: Mapping[str, str]) -> int:
+    size = 0
     for key in deleted:
         size += check_key(key)
         if key in changed:
             raise ValidationError(f"key {quoted(key)} is both set and deleted")
+    return size
+
+
+def require_some_change(size: int) -> None:
     if not size:
         raise ValidationError("a publish must set or delete at least one key")
+
+
+def check_change(changed: Mapping[str, str], deleted: Iterable[str]) -> None:
+    require_some_change(size := size_of_values(changed) + size_of_deletes(deleted, changed))
     check_change_size(size)

@@ -1,6 +1,6 @@
 """What a node has yet to send to one client, whatever the transport.
 
-A transport waits for `wake`, calls `take_frame`, writes what it gets, and calls `written`.
+At `wake` a transport calls `take_frame`, writes what it gets, and then calls `written`.
 Nothing is copied or read from storage until then, so a client that stops reading costs one frame.
 """
 
@@ -11,6 +11,9 @@ from collections.abc import Callable
 from raftcast.core.clock import Clock
 from raftcast.core.errors import RaftcastError
 from raftcast.core.limits import FRAME_FILL_BYTES, REPORTED_RESPONSES
+from raftcast.core.steps import STEP_ITEMS
+from raftcast.delivery.accounts import CONNECTIONS, REQUEST_BYTES, UNSENT_BYTES, Account
+from raftcast.delivery.budget import Budget
 from raftcast.delivery.pacer import Pacer
 from raftcast.delivery.subscription import CLOSED, Cursor, Outgoing, Subscription
 from raftcast.delivery.table import SubscriptionTable
@@ -19,6 +22,7 @@ from raftcast.delivery.table import SubscriptionTable
 _ITEM_WORK_BYTES = 256
 # A small answer can be slow to find, as in a document that is mostly deleted keys.
 _FILL_SECONDS = 0.01
+_REQUEST_BYTES = 512  # What a request takes in memory beside its own size.
 _SERVED_AT_ONCE = FRAME_FILL_BYTES // _ITEM_WORK_BYTES
 # Responses on their way to a client, beyond which its notices wait, and so grow longer.
 _WINDOW = 2 * REPORTED_RESPONSES
@@ -32,13 +36,15 @@ class Connection:
         self,
         table: SubscriptionTable,
         pacer: Pacer,
+        budget: Budget,
+        account: Account,
         clock: Clock,
         wake: Callable[[], None],
         closed: Callable[[], None],
     ) -> None:
-        self._closed = closed
-        # A transport that can write without waiting sets this, for the turns that the pacer gives.
-        self.write_now = wake
+        self._closed, self._budget, self.account = closed, budget, account
+        self.is_held_back = False  # A frame from it waits to be admitted.
+        self._counted_bytes = self._other_bytes = 0
         self._table, self._pacer, self._clock, self._wake = table, pacer, clock, wake
         self.subscriptions: dict[int, Subscription] = {}
         self._due: dict[Subscription, None] = {}
@@ -46,7 +52,7 @@ class Connection:
         self._answers: list[tuple[Answer, int]] = []
         self.unanswered = self.unanswered_bytes = 0
         self._is_queued = self._has_turn = self._keepalive_is_due = False
-        self._writing_since: float | None = None
+        self.writing_since: float | None = None
         # Responses. Answers after the last notice do not fill the window, or a client's own calls
         # could keep it full. A client that does not report what it has received has no window.
         self._sent = self._sent_through_notices = 0
@@ -63,7 +69,7 @@ class Connection:
     @property
     def blocked_since(self) -> float | None:
         """Since when its client has not been reading."""
-        return self._window_full_since if self._window_is_full else self._writing_since
+        return self._window_full_since if self._window_is_full else self.writing_since
 
     def note_received(self, responses: int) -> None:
         self._received = responses
@@ -81,6 +87,25 @@ class Connection:
         self.unanswered -= 1
         self.unanswered_bytes -= request_bytes
         assert self.unanswered >= 0, "a request is answered once"
+
+    def hold(self, size: int) -> None:
+        """Count bytes from its client against its token, until `let_go`. Raises past the share."""
+        self._count_requests()
+        if not self.error:
+            self.account.take(REQUEST_BYTES, size)
+            self._other_bytes += size
+            self._counted_bytes += size
+
+    def let_go(self, size: int) -> None:
+        self._other_bytes -= size
+        self._count_requests()
+
+    def _count_requests(self) -> None:
+        """Once for a frame, which is cheaper than for each request."""
+        held = self.unanswered_bytes + self.unanswered * _REQUEST_BYTES + self._other_bytes
+        if change := (0 if self.error else held) - self._counted_bytes:
+            self._counted_bytes += change
+            self.account.add(REQUEST_BYTES, change)
 
     def answer(self, answer: Answer, request_bytes: int) -> None:
         """Answers do not wait for the pacer: a publisher must not queue behind its subscribers."""
@@ -105,12 +130,21 @@ class Connection:
     def close(self, error: RaftcastError) -> None:
         if self.error is None:
             self.error = error
-            for subscription_id in list(self.subscriptions):
-                self.unsubscribe(subscription_id)
             self._answers.clear()
+            self._count_requests()
             self._pacer.release(self)
-            self._start_turn()
+            self._has_turn = True
+            self._unsubscribe_all()
+            self._wake()
             self._closed()
+
+    def _unsubscribe_all(self) -> None:
+        for subscription_id in [*itertools.islice(reversed(self.subscriptions), STEP_ITEMS)]:
+            self.unsubscribe(subscription_id)
+        if self.subscriptions:
+            self._budget.defer(self.account, self._unsubscribe_all)
+        else:
+            self.account.release(CONNECTIONS)
 
     def keep_alive(self) -> None:
         self._keepalive_is_due = True
@@ -128,12 +162,26 @@ class Connection:
 
     def take_turn(self) -> bool:
         self._is_queued, self._has_turn = False, True
-        self.write_now()
-        return self._has_turn
+        return self._write() and self._has_turn
 
     def _start_turn(self) -> None:
         self._is_queued, self._has_turn = False, True
+        self._budget.defer(self.account, self._write_answers)
+
+    def _write_answers(self) -> None:
+        self._write()
+
+    def _write(self) -> bool:
+        """Return False if it must wait for the token's clients to take what they were sent."""
+        if self.error:
+            return False
+        account = self.account
+        if account.held[UNSENT_BYTES] and not account.has_room(UNSENT_BYTES):
+            account.blocked = account.blocked or []
+            account.blocked.append(self._start_turn)
+            return False
         self._wake()
+        return True
 
     def take_frame(self) -> list[Outgoing] | None:
         """An empty frame is a keepalive, and None means that there is nothing to write.
@@ -156,7 +204,7 @@ class Connection:
             window = _WINDOW + (len(self.subscriptions) if self._due else 0)
             self._window_is_full = self._sent_through_notices - self._received >= window
             self._window_full_since = now
-        self._writing_since = self.written_at = now
+        self.writing_since = self.written_at = now
         self._keepalive_is_due = False
         return frame
 
@@ -174,6 +222,8 @@ class Connection:
             if work >= FRAME_FILL_BYTES:
                 break
         del self._answers[: len(frame)]
+        self._count_requests()
+        self._budget.charge(work)
         return frame
 
     def _serve_subscriptions(self, frame: list[Outgoing], now: float) -> None:
@@ -190,9 +240,11 @@ class Connection:
 
     def written(self) -> None:
         assert self._has_turn, "a connection writes only in its turn"
-        self._writing_since, self._has_turn = None, False
+        if self.error:
+            return
+        self.writing_since, self._has_turn = None, False
         self._pacer.release(self)
-        if self._answers or self.error:
+        if self._answers:
             self._start_turn()
         elif self._due and not self._window_is_full:
             self.request_turn()

@@ -4,16 +4,23 @@ import contextlib
 from collections.abc import Callable
 
 from raftcast.core.clock import Clock
-from raftcast.core.errors import DamagedError, RaftcastError
+from raftcast.core.errors import DamagedError, RaftcastError, Unavailable
+from raftcast.delivery.accounts import CONNECTIONS, UNSENT_BYTES, Account, Accounts
+from raftcast.delivery.admission import Admission
+from raftcast.delivery.budget import Budget
 from raftcast.delivery.connection import Connection
 from raftcast.delivery.pacer import Pacer
 from raftcast.delivery.table import DeliverySettings, SubscriptionTable
 
 _LONGEST_SWEEP_SECONDS = 1.0
+# A client that is not being read gets no answer to its pings, and must not take busy for dead.
+_HELD_BACK_KEEPALIVE_SECONDS = 1.0
 
 
 class Hub:
-    def __init__(self, clock: Clock, settings: DeliverySettings) -> None:
+    def __init__(self, clock: Clock, settings: DeliverySettings, accounts: Accounts) -> None:
+        self.accounts, self.budget = accounts, Budget(clock)
+        self.admission = Admission(self.budget)
         self._clock, self.settings = clock, settings
         self.table = SubscriptionTable(clock, settings)
         self.pacer = Pacer(clock)
@@ -23,8 +30,16 @@ class Hub:
         )
         clock.call_later(self._sweep_seconds, self._sweep)
 
-    def connect(self, wake: Callable[[], None], closed: Callable[[], None]) -> Connection:
-        connection = Connection(self.table, self.pacer, self._clock, wake, closed)
+    def connect(
+        self, account: Account, wake: Callable[[], None], closed: Callable[[], None]
+    ) -> Connection:
+        try:
+            account.take(CONNECTIONS)
+        finally:
+            account.close_if_unused()
+        connection = Connection(
+            self.table, self.pacer, self.budget, account, self._clock, wake, closed
+        )
         self.connections[connection] = None
         return connection
 
@@ -40,7 +55,16 @@ class Hub:
         self._clock.call_later(self._sweep_seconds, self._sweep)
         with contextlib.suppress(DamagedError):  # Every connection is about to be closed.
             self.table.sweep()
-        quiet_before = self._clock.now() - self.settings.keepalive_seconds
+        now, stalled = self._clock.now(), []
+        quiet_before = now - self.settings.keepalive_seconds
         for connection in self.connections:
-            if connection.written_at <= quiet_before:
+            if connection.writing_since is not None:
+                if now - connection.writing_since > self.settings.slow_after_seconds:
+                    stalled.append(connection)
+            elif connection.written_at <= (
+                now - _HELD_BACK_KEEPALIVE_SECONDS if connection.is_held_back else quiet_before
+            ):
                 connection.keep_alive()
+        for connection in stalled:  # They hold up the other clients of their token.
+            if connection.account.blocked:
+                self.close(connection, Unavailable(str(connection.account.refuse(UNSENT_BYTES))))

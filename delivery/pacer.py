@@ -4,12 +4,14 @@ Waking every connection for every event fills the event loop with small writes, 
 starve. Here connections write in rounds, a few at a time. The others wait, and their events
 accumulate into one larger write each. After a round of over 16 connections, all writes pause for as
 long as it took, which lets the log run and makes the next round's writes larger still.
+Within a round tokens take turns, so a token's one connection does not wait for another's thousands.
 """
 
 from collections import OrderedDict
 from typing import Protocol
 
 from raftcast.core.clock import Clock
+from raftcast.delivery.accounts import Account
 
 WRITES_IN_FLIGHT = 8
 # A write that takes longer is waiting for its client, and gives its slot back.
@@ -20,14 +22,20 @@ SLICE_SECONDS = 0.002  # Then the loop gets a turn, for the log and for requests
 
 
 class Writer(Protocol):
+    account: Account
+
     def take_turn(self) -> bool:
         """Return whether it is still writing. If so it will call `release`."""
+
+
+_NOBODY = OrderedDict[Writer, None]()
 
 
 class Pacer:
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
-        self._queue: OrderedDict[Writer, None] = OrderedDict()
+        self._queue = OrderedDict[Account, OrderedDict[Writer, None]]()
+        self._queued = 0
         self._started_at: dict[Writer, float] = {}
         self._timer_is_set = False
         self._is_scheduled = False  # Also while it runs, and during a pause.
@@ -36,16 +44,24 @@ class Pacer:
 
     @property
     def is_backlogged(self) -> bool:
-        return len(self._queue) > BACKLOG_CONNECTIONS
+        return self._queued > BACKLOG_CONNECTIONS
 
     def request(self, writer: Writer) -> None:
-        self._queue[writer] = None
+        """It must not be in the queue already."""
+        if (writers := self._queue.get(writer.account)) is None:
+            writers = self._queue[writer.account] = OrderedDict()
+        writers[writer] = None
+        self._queued += 1
         if not self._is_scheduled:
             self._schedule()
 
     def release(self, writer: Writer) -> None:
         """The writer needs neither its slot nor its place in the queue."""
-        self._queue.pop(writer, None)
+        if writer in (writers := self._queue.get(writer.account, _NOBODY)):
+            del writers[writer]
+            self._queued -= 1
+            if not writers:
+                del self._queue[writer.account]
         self._started_at.pop(writer, None)
         if not self._is_scheduled:
             self._schedule()
@@ -63,10 +79,14 @@ class Pacer:
         deadline = now + SLICE_SECONDS
         while queue and len(started_at) < WRITES_IN_FLIGHT and now < deadline:
             if not self._round_turns_left:
-                self._round_size = self._round_turns_left = len(queue)
+                self._round_size = self._round_turns_left = self._queued
                 self._round_started_at = now
-            writer, _ = queue.popitem(last=False)
-            self._round_turns_left = min(self._round_turns_left - 1, len(queue))
+            account, writers = queue.popitem(last=False)
+            writer, _ = writers.popitem(last=False)
+            self._queued -= 1
+            if writers:
+                queue[account] = writers
+            self._round_turns_left = min(self._round_turns_left - 1, self._queued)
             if writer.take_turn():
                 started_at[writer] = now
             now = self._clock.now()

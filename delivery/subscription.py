@@ -12,6 +12,7 @@ from typing import NamedTuple, Protocol, cast
 import apsw
 
 from raftcast.core.errors import DamagedError, InternalError, RaftcastError, Unavailable
+from raftcast.delivery.accounts import Account, NoRoom
 from raftcast.protos.session_pb2 import Error
 
 log = logging.getLogger(__name__)
@@ -39,7 +40,8 @@ def as_client_error(error: Exception) -> RaftcastError:
 
 def refusal(request_id: int, error: Exception) -> Outgoing:
     known = as_client_error(error)
-    return request_id, ERROR, Error(code=known.code, reason=str(known)).SerializeToString()
+    answer = Error(code=known.code, reason=str(known), try_another_node=isinstance(known, NoRoom))
+    return request_id, ERROR, answer.SerializeToString()
 
 
 class Reading(NamedTuple):
@@ -116,6 +118,8 @@ TRANSITIONS: dict[State, set[State]] = {
 
 class Owner(Protocol):
     """A subscription's connection."""
+
+    account: Account
 
     @property
     def blocked_since(self) -> float | None: ...

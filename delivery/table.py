@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from raftcast.core import limits
 from raftcast.core.clock import Clock
-from raftcast.core.errors import LimitExceeded
+from raftcast.delivery.accounts import SUBSCRIPTIONS
 from raftcast.delivery.subscription import (
     CLOSED,
     DUE,
@@ -54,12 +54,13 @@ class SubscriptionTable:
     def register(
         self, subscription_id: int, kind: str, cursor: Cursor, owner: Owner, credit: float
     ) -> Subscription:
-        if len(self._all) >= limits.MAX_SUBSCRIPTIONS:
-            raise LimitExceeded(f"a node is limited to {limits.MAX_SUBSCRIPTIONS:,} subscriptions")
+        if not owner.account.has_room(SUBSCRIPTIONS, 1):
+            raise owner.account.refuse(SUBSCRIPTIONS, 1)
         subscription = Subscription(
             subscription_id, kind, cursor, owner, credit, self._clock.now(), cursor.published()
         )
         cursor.attach()
+        owner.account.add(SUBSCRIPTIONS, 1)
         self._all[subscription] = None
         self.open[cursor.kind] += 1
         owner.enqueue(subscription)
@@ -71,6 +72,7 @@ class SubscriptionTable:
             del self._all[subscription]
             self.open[subscription.cursor.kind] -= 1
             subscription.cursor.detach()
+            subscription.owner.account.release(SUBSCRIPTIONS)
 
     def wake(self, topic: Hashable) -> None:
         for subscription in self._waiting.pop(topic, ()):

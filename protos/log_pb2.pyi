@@ -35,21 +35,23 @@ class LogEntry(_message.Message):
     def __init__(self, term: _Optional[int] = ..., payload: _Optional[bytes] = ...) -> None: ...
 
 class Batch(_message.Message):
-    __slots__ = ("format", "id", "deadline_ms", "log_time_ms", "commands")
+    __slots__ = ("format", "id", "deadline_ms", "log_time_ms", "commands", "resumed")
     FORMAT_FIELD_NUMBER: _ClassVar[int]
     ID_FIELD_NUMBER: _ClassVar[int]
     DEADLINE_MS_FIELD_NUMBER: _ClassVar[int]
     LOG_TIME_MS_FIELD_NUMBER: _ClassVar[int]
     COMMANDS_FIELD_NUMBER: _ClassVar[int]
+    RESUMED_FIELD_NUMBER: _ClassVar[int]
     format: int
     id: bytes
     deadline_ms: int
     log_time_ms: int
     commands: _containers.RepeatedScalarFieldContainer[bytes]
-    def __init__(self, format: _Optional[int] = ..., id: _Optional[bytes] = ..., deadline_ms: _Optional[int] = ..., log_time_ms: _Optional[int] = ..., commands: _Optional[_Iterable[bytes]] = ...) -> None: ...
+    resumed: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, format: _Optional[int] = ..., id: _Optional[bytes] = ..., deadline_ms: _Optional[int] = ..., log_time_ms: _Optional[int] = ..., commands: _Optional[_Iterable[bytes]] = ..., resumed: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class Command(_message.Message):
-    __slots__ = ("author", "time_ms", "fingerprint", "publish", "rollback", "settings", "send", "join", "leave", "ack", "create_token", "revoke_token", "auto_acks", "presence", "call", "group", "token_id", "unauthenticated", "confirmed_below", "starts_trace", "has_plain_key")
+    __slots__ = ("author", "time_ms", "fingerprint", "publish", "rollback", "settings", "send", "join", "leave", "ack", "create_token", "revoke_token", "auto_acks", "presence", "call", "group", "token_id", "unauthenticated", "confirmed_below", "starts_trace", "has_plain_key", "session")
     AUTHOR_FIELD_NUMBER: _ClassVar[int]
     TIME_MS_FIELD_NUMBER: _ClassVar[int]
     FINGERPRINT_FIELD_NUMBER: _ClassVar[int]
@@ -71,6 +73,7 @@ class Command(_message.Message):
     CONFIRMED_BELOW_FIELD_NUMBER: _ClassVar[int]
     STARTS_TRACE_FIELD_NUMBER: _ClassVar[int]
     HAS_PLAIN_KEY_FIELD_NUMBER: _ClassVar[int]
+    SESSION_FIELD_NUMBER: _ClassVar[int]
     author: str
     time_ms: int
     fingerprint: bytes
@@ -92,7 +95,8 @@ class Command(_message.Message):
     confirmed_below: int
     starts_trace: bool
     has_plain_key: bool
-    def __init__(self, author: _Optional[str] = ..., time_ms: _Optional[int] = ..., fingerprint: _Optional[bytes] = ..., publish: _Optional[_Union[_watch_pb2.PublishRequest, _Mapping]] = ..., rollback: _Optional[_Union[_watch_pb2.RollbackRequest, _Mapping]] = ..., settings: _Optional[_Union[_cluster_pb2.SettingsRequest, _Mapping]] = ..., send: _Optional[_Union[_broker_pb2.Envelope, _Mapping]] = ..., join: _Optional[str] = ..., leave: _Optional[_Union[_broker_pb2.LeaveRequest, _Mapping]] = ..., ack: _Optional[_Union[_broker_pb2.AckRequest, _Mapping]] = ..., create_token: _Optional[_Union[Token, _Mapping]] = ..., revoke_token: _Optional[_Union[_access_pb2.RevokeTokenRequest, _Mapping]] = ..., auto_acks: _Optional[_Union[Acknowledgements, _Mapping]] = ..., presence: _Optional[_Union[PresenceReport, _Mapping]] = ..., call: _Optional[_Union[Invocation, _Mapping]] = ..., group: _Optional[_Union[Group, _Mapping]] = ..., token_id: _Optional[str] = ..., unauthenticated: _Optional[bool] = ..., confirmed_below: _Optional[int] = ..., starts_trace: _Optional[bool] = ..., has_plain_key: _Optional[bool] = ...) -> None: ...
+    session: int
+    def __init__(self, author: _Optional[str] = ..., time_ms: _Optional[int] = ..., fingerprint: _Optional[bytes] = ..., publish: _Optional[_Union[_watch_pb2.PublishRequest, _Mapping]] = ..., rollback: _Optional[_Union[_watch_pb2.RollbackRequest, _Mapping]] = ..., settings: _Optional[_Union[_cluster_pb2.SettingsRequest, _Mapping]] = ..., send: _Optional[_Union[_broker_pb2.Envelope, _Mapping]] = ..., join: _Optional[str] = ..., leave: _Optional[_Union[_broker_pb2.LeaveRequest, _Mapping]] = ..., ack: _Optional[_Union[_broker_pb2.AckRequest, _Mapping]] = ..., create_token: _Optional[_Union[Token, _Mapping]] = ..., revoke_token: _Optional[_Union[_access_pb2.RevokeTokenRequest, _Mapping]] = ..., auto_acks: _Optional[_Union[Acknowledgements, _Mapping]] = ..., presence: _Optional[_Union[PresenceReport, _Mapping]] = ..., call: _Optional[_Union[Invocation, _Mapping]] = ..., group: _Optional[_Union[Group, _Mapping]] = ..., token_id: _Optional[str] = ..., unauthenticated: _Optional[bool] = ..., confirmed_below: _Optional[int] = ..., starts_trace: _Optional[bool] = ..., has_plain_key: _Optional[bool] = ..., session: _Optional[int] = ...) -> None: ...
 
 class Group(_message.Message):
     __slots__ = ("method", "client", "serials", "fingerprints", "names", "bodies", "key_counts", "keys", "value_sizes")

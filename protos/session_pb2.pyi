@@ -163,9 +163,11 @@ class Response(_message.Message):
     def __init__(self, id: _Optional[int] = ..., error: _Optional[_Union[Error, _Mapping]] = ..., publish: _Optional[_Union[_watch_pb2.PublishResponse, _Mapping]] = ..., get: _Optional[_Union[_watch_pb2.GetResponse, _Mapping]] = ..., history: _Optional[_Union[_watch_pb2.HistoryResponse, _Mapping]] = ..., settings: _Optional[_Union[_cluster_pb2.SettingsResponse, _Mapping]] = ..., watch: _Optional[_Union[_watch_pb2.WatchResponse, _Mapping]] = ..., status: _Optional[_Union[_cluster_pb2.StatusResponse, _Mapping]] = ..., send: _Optional[_Union[_broker_pb2.Receipt, _Mapping]] = ..., subscribe: _Optional[_Union[_broker_pb2.SubscribeResponse, _Mapping]] = ..., ack: _Optional[_Union[_broker_pb2.AckResponse, _Mapping]] = ..., leave: _Optional[_Union[_broker_pb2.LeaveResponse, _Mapping]] = ..., who: _Optional[_Union[_broker_pb2.WhoResponse, _Mapping]] = ..., create_token: _Optional[_Union[_access_pb2.CreateTokenResponse, _Mapping]] = ..., list_tokens: _Optional[_Union[_access_pb2.ListTokensResponse, _Mapping]] = ..., revoke_token: _Optional[_Union[_access_pb2.RevokeTokenResponse, _Mapping]] = ..., list_documents: _Optional[_Union[_watch_pb2.ListDocumentsResponse, _Mapping]] = ..., list_rooms: _Optional[_Union[_broker_pb2.ListRoomsResponse, _Mapping]] = ..., peek: _Optional[_Union[_broker_pb2.PeekResponse, _Mapping]] = ..., transfer_leader: _Optional[_Union[_cluster_pb2.TransferLeaderResponse, _Mapping]] = ..., result: _Optional[bytes] = ..., end: _Optional[_Union[End, _Mapping]] = ...) -> None: ...
 
 class Error(_message.Message):
-    __slots__ = ("code", "reason")
+    __slots__ = ("code", "reason", "try_another_node")
     CODE_FIELD_NUMBER: _ClassVar[int]
     REASON_FIELD_NUMBER: _ClassVar[int]
+    TRY_ANOTHER_NODE_FIELD_NUMBER: _ClassVar[int]
     code: str
     reason: str
-    def __init__(self, code: _Optional[str] = ..., reason: _Optional[str] = ...) -> None: ...
+    try_another_node: bool
+    def __init__(self, code: _Optional[str] = ..., reason: _Optional[str] = ..., try_another_node: _Optional[bool] = ...) -> None: ...

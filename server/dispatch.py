@@ -11,6 +11,7 @@ from raftcast.access.grants import Permission
 from raftcast.core.errors import FatalError, ValidationError
 from raftcast.core.rpcs import RPCS, Rpc, parse
 from raftcast.core.serials import split_key
+from raftcast.core.steps import Steps
 from raftcast.protos.log_pb2 import Command
 from raftcast.protos.session_pb2 import ClientFrame
 from raftcast.state.groups import GroupBuilder
@@ -32,17 +33,28 @@ class Dispatcher:
 
     def check(self, rpc: Rpc, request: Any, caller: Caller, principal: Principal) -> Command | None:
         command = self.operations[rpc.name].check(request, caller)
+        self._authorize(rpc, request, caller, principal)
+        return command
+
+    def check_in_steps(
+        self, rpc: Rpc, request: Any, caller: Caller, principal: Principal
+    ) -> Steps[Command | None]:
+        command = yield from self.operations[rpc.name].check_in_steps(request, caller)
+        self._authorize(rpc, request, caller, principal)
+        return command
+
+    def _authorize(self, rpc: Rpc, request: Any, caller: Caller, principal: Principal) -> None:
         principal.require(rpc.grant_for(request))
         if rpc.may_need_later_format:
             caller.host.require_format(*rpc.format_for(request))
-        return command
 
 
 class Commands:
     """One frame's commands, in order. Consecutive simple writes of the SDK share a group."""
 
-    def __init__(self, principal: Principal, unix_ms: int, auth_is_off: bool) -> None:
+    def __init__(self, principal: Principal, session: int, unix_ms: int, auth_is_off: bool) -> None:
         self._principal, self._unix_ms, self._auth_is_off = principal, unix_ms, auth_is_off
+        self._session = session
         self._encoded: list[bytes] = []
         self._group: GroupBuilder | None = None
         self.sizes: list[int] = []  # The writes in each command.
@@ -50,6 +62,7 @@ class Commands:
     def add(self, command: Command, confirmed_below: int = 0, writes: int = 1) -> None:
         self._end_group()
         command.author, command.time_ms = self._principal.identity, self._unix_ms
+        command.session = self._session
         if token := self._principal.token:
             command.token_id = token.info.id
         command.unauthenticated, command.confirmed_below = self._auth_is_off, confirmed_below

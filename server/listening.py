@@ -1,10 +1,30 @@
-"""Listening sockets, with errors that an operator can act on."""
+"""Listening sockets, and how many clients they may take."""
 
+import contextlib
 import os
+import resource
 import socket
 
 from raftcast.core.addresses import Address
 from raftcast.core.errors import FatalError
+from raftcast.delivery.accounts import GRPC_SOCKETS, HTTP_SOCKETS, Resource
+
+# Files, peers, the sockets that are closing, and what the libraries open.
+_RESERVED_FILES = 192
+_MAX_OPEN_FILES = 1 << 20
+# gRPC accepts for itself, so the ports cannot lend each other room. One gRPC socket has many calls.
+_HTTP_PART = 0.6
+
+
+def sockets_allowed() -> dict[Resource, int]:
+    """Raise the limit on open files as far as it goes, and divide it between the client ports."""
+    _, hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with contextlib.suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (min(hard_limit, _MAX_OPEN_FILES), hard_limit))
+    limit, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if (usable := limit - _RESERVED_FILES) < 50:
+        raise FatalError(f"a node needs {_RESERVED_FILES + 50} open files, and may have {limit}")
+    return {HTTP_SOCKETS: int(usable * _HTTP_PART), GRPC_SOCKETS: int(usable * (1 - _HTTP_PART))}
 
 
 def drop_stalled_clients(listener: socket.socket, seconds: float) -> None:

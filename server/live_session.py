@@ -4,15 +4,19 @@ import asyncio
 import math
 import urllib.parse
 from collections.abc import Awaitable, Callable
-from typing import Any
+from typing import TypeVar
 
 from raftcast.access.authenticator import Principal, UnknownTokenError
 from raftcast.cluster.proposals import Outcomes
-from raftcast.core.errors import RaftcastError, Unauthenticated, error_from_code
+from raftcast.core.errors import RaftcastError, Unauthenticated, Unavailable, error_from_code
+from raftcast.core.steps import Steps
+from raftcast.delivery.accounts import UNSENT_BYTES, NoRoom, Resource
 from raftcast.delivery.subscription import END, ERROR, Outgoing
 from raftcast.protos.session_pb2 import Error, Request
 from raftcast.server.node import Node
 from raftcast.server.session import Session
+
+T = TypeVar("T")
 
 
 def bearer_secret(authorization: str) -> str:
@@ -49,33 +53,62 @@ async def authenticate(node: Node, secret: str | None) -> Principal:
     return node.authenticator.identify(secret)
 
 
-class LiveSession(Session):
+class AsyncSession(Session):
     """It waits on bare futures, since an asyncio.Event costs a kilobyte."""
 
-    def __init__(
-        self,
-        node: Node,
-        principal: Principal,
-        credit: float = math.inf,
-        positions: dict[str, Any] | None = None,
-    ) -> None:
+    _capacity: asyncio.Future[None] | None = None
+
+    async def work(self, steps: Steps[T], size: int) -> T:
+        """See `take`."""
+        future: asyncio.Future[T | Exception] = asyncio.get_running_loop().create_future()
+        self.take(steps, size, lambda result: None if future.done() else future.set_result(result))
+        if isinstance(result := await future, Exception):
+            raise result
+        return result
+
+    async def wait_for_capacity(self) -> None:
+        while not (self.has_capacity or self.connection.error):
+            self._capacity = asyncio.get_running_loop().create_future()
+            await self._capacity
+
+    def written(self) -> None:
+        self.connection.written()
+        if self._capacity and not self._capacity.done():
+            self._capacity.set_result(None)
+
+    def take_socket(self, resource: Resource) -> None:
+        try:
+            self.account.take(resource)
+        except NoRoom as error:
+            raise Unavailable(str(error)) from None
+
+
+class LiveSession(AsyncSession):
+    """For a transport that writes from a task."""
+
+    def __init__(self, node: Node, principal: Principal, credit: float = math.inf) -> None:
         self._loop = asyncio.get_running_loop()
-        self._turn: asyncio.Future[None] = self._loop.create_future()
-        self._capacity: asyncio.Future[None] | None = None
-        super().__init__(node, principal, self._on_turn, credit, positions)
+        self._turn: asyncio.Future[list[Outgoing] | None] = self._loop.create_future()
+        super().__init__(node, principal, self._on_turn, credit)
 
     async def pump(
         self, write: Callable[[list[Outgoing]], Awaitable[None]], is_done: Callable[[], bool]
     ) -> None:
         """Write a frame at each turn until done. Raises the error that closes the session."""
-        while self.connection.error or not is_done():
-            await self._turn
-            self._turn = self._loop.create_future()
-            if (frame := self.connection.take_frame()) is not None:
-                await write(frame)
-            self.connection.written()
-            if self._capacity and not self._capacity.done():
-                self._capacity.set_result(None)
+        while self._turn.done() or not (self.connection.error or is_done()):
+            frame, self._turn = await self._turn, self._loop.create_future()
+            if frame is not None:
+                await self.write(write(frame), sum([len(body) for _, _, body in frame]))
+            self.written()
+        if self.connection.error:
+            raise self.connection.error
+
+    async def write(self, writing: Awaitable[None], size: int) -> None:
+        self.account.add(UNSENT_BYTES, size)
+        try:
+            await writing
+        finally:
+            self.account.release(UNSENT_BYTES, size)
 
     async def ask(self, request: Request) -> bytes:
         """For a session that carries one call at a time. Return the answer, or raise it."""
@@ -84,8 +117,12 @@ class LiveSession(Session):
         async def keep(frame: list[Outgoing]) -> None:
             answers.extend(frame)
 
-        self.handle([request])
-        await self.pump(keep, lambda: bool(answers))
+        await self._submit(request)
+        try:
+            await self.pump(keep, lambda: bool(answers))
+        except RaftcastError:
+            if not answers:
+                raise
         return body_or_error(answers[0])
 
     async def follow(
@@ -101,14 +138,14 @@ class LiveSession(Session):
                 await write(None)
 
         self.mark_online()
-        self.handle([request])
+        await self._submit(request)
         await self.pump(write_each, lambda: self.is_idle)
 
-    async def wait_for_capacity(self) -> None:
-        while not self.has_capacity:
-            self._capacity = self._loop.create_future()
-            await self._capacity
+    async def _submit(self, request: Request) -> None:
+        size = len(request.call.request)
+        await self.work(self.handle_in_steps([request], size), size)
 
     def _on_turn(self) -> None:
+        """The frame is made now, so that its cost is charged to this turn."""
         if not self._turn.done():
-            self._turn.set_result(None)
+            self._turn.set_result(None if self.connection.error else self.connection.take_frame())

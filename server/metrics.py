@@ -1,10 +1,11 @@
-"""What /metrics reports. No label carries a name that users chose."""
+"""What /metrics reports. Only refusals carry a name that users chose, and only the recent ones."""
 
 import contextlib
 import math
 from collections.abc import Iterator
 from datetime import datetime
 
+import apsw
 from prometheus_client import CollectorRegistry, Gauge, Histogram, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
@@ -13,6 +14,7 @@ from raftcast.broker.broker import Broker
 from raftcast.cluster.replica import Replica
 from raftcast.core.errors import DamagedError
 from raftcast.core.formats import FORMAT_VERSION
+from raftcast.delivery.accounts import Accounts
 from raftcast.delivery.hub import Hub
 
 _BUCKETS = (0.00025, 0.0005, 0.001, 0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5)
@@ -53,7 +55,7 @@ class _NodeCollector(Collector):
         replica, hub, journal = self._replica, self._hub, self._replica.journal
         sent, outcomes = hub.table.events_sent, self._broker.outcomes
         waiting = math.nan
-        with contextlib.suppress(DamagedError):
+        with contextlib.suppress(DamagedError, apsw.Error):
             waiting = self._broker.audience.rooms.waiting()
         for name, description, value in (
             ("ready", "1 if this node is in touch with a quorum", int(replica.ready)),
@@ -92,3 +94,22 @@ class _NodeCollector(Collector):
         for reason in _DROP_REASONS:
             dropped.add_metric([reason], outcomes[reason])
         yield dropped
+        yield from _accounts(hub.accounts)
+
+
+def _accounts(accounts: Accounts) -> Iterator[Metric]:
+    yield CounterMetricFamily("raftcast_refusals", "Refusals at any limit", accounts.refused)
+    refused = CounterMetricFamily(
+        "raftcast_refused", "The same, by whom and what", labels=["identity", "limit"]
+    )
+    for labels, refusals in accounts.refusals.items():
+        refused.add_metric(labels, refusals.count)
+    yield refused
+    for name, description, values in (
+        ("held", "What all clients hold of it", accounts.totals),
+        ("share", "What one token may hold of it", accounts.shares),
+    ):
+        gauge = GaugeMetricFamily(f"raftcast_resource_{name}", description, labels=["resource"])
+        for resource, value in values.items():
+            gauge.add_metric([resource], value)
+        yield gauge

@@ -1,6 +1,6 @@
 """A whole node without its sockets, so that a simulation runs the very code that serves."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from raftcast.access import operations as access_operations
@@ -16,6 +16,7 @@ from raftcast.cluster.peers.links import NodeInfo
 from raftcast.cluster.replica import OUT_OF_TOUCH, STOPPING, Environment, Listeners, Replica
 from raftcast.core import limits
 from raftcast.core.errors import Unavailable, ValidationError
+from raftcast.delivery.accounts import Accounts, Resource
 from raftcast.delivery.hub import Hub
 from raftcast.delivery.table import DeliverySettings
 from raftcast.protos.session_pb2 import Welcome
@@ -40,15 +41,20 @@ class NodeSettings:
     delivery: DeliverySettings = field(default_factory=DeliverySettings)
     recent_events: int = limits.DEFAULT_WATCH_EVENT_RETAIN
     root_token: str | None = field(default=None, repr=False)  # None: no authentication.
+    shares: Mapping[Resource, int] = field(default_factory=dict)
+    ceilings: Mapping[Resource, int] = field(default_factory=dict)
 
 
 class Node:
     def __init__(self, settings: NodeSettings, environment: Environment) -> None:
         self.id, self.clock, self.rng = settings.id, environment.clock, environment.rng
         self._settings, self.keepalive_ms = settings, settings.delivery.keepalive_ms
-        self.hub, self.metrics = Hub(self.clock, settings.delivery), Metrics()
+        accounts = Accounts(self.clock, settings.shares, settings.ceilings)
+        self.hub, self.metrics = Hub(self.clock, settings.delivery, accounts), Metrics()
 
-        self.authenticator = access = Authenticator(settings.root_token, self.clock)
+        self.authenticator = access = Authenticator(
+            settings.root_token, self.clock, lambda time: self.replica.wall_clock.has_passed(time)
+        )
         self.documents = Documents(self.hub.table, settings.recent_events)
         self.broker = Broker(self.hub.table.wake, access)
         self.machine = StateMachine([access, self.documents, self.broker], access.require_live)
@@ -58,7 +64,7 @@ class Node:
             self.metrics.commit_seconds.observe,
             self.metrics.sync_seconds.observe,
         )
-        self.replica = Replica(
+        self.replica: Replica = Replica(
             self.id, settings.voters, self._node_info, self.machine, environment, listeners
         )
         backups = Backups(self.replica, environment.disk, self.clock, self.hub.table.wake)
@@ -87,6 +93,9 @@ class Node:
         replica = self.replica
         is_sound = replica.repair.has_state and not replica.repair.is_under_way
         return is_sound and (replica.membership.may_vote or replica.ready)
+
+    def wall_time_ms(self) -> int:
+        return self.replica.wall_clock.now_ms()
 
     def require_format(self, needed: int, what: str) -> None:
         formats = self.replica.formats
@@ -149,7 +158,8 @@ class Node:
         deadline = self.clock.now() + _LEAVE_SECONDS
 
         def finish_if_due() -> None:
-            is_due = self.replica.has_left and not any(c.has_answers for c in self.hub.connections)
+            is_idle = self.replica.has_left and self.hub.budget.is_idle
+            is_due = is_idle and not any(c.has_answers for c in self.hub.connections)
             if is_due or self.clock.now() > deadline:
                 self.hub.close_all(Unavailable(STOPPING))
                 done()

@@ -2,13 +2,12 @@
 
 import asyncio
 import contextlib
+import dataclasses
 import gc
 import logging
 import os
 import random
-import resource
 import signal
-import socket
 import sys
 import threading
 import time
@@ -25,17 +24,18 @@ from raftcast.cluster.replica import Environment
 from raftcast.cluster.storage.disk import ThreadedDisk
 from raftcast.cluster.tuning import Tuning
 from raftcast.core import limits
+from raftcast.core.acceptor import Acceptor
 from raftcast.core.addresses import Address
-from raftcast.core.errors import FatalError
+from raftcast.core.errors import FatalError, LimitExceeded
+from raftcast.delivery.accounts import GRPC_SOCKETS, HTTP_SOCKETS
 from raftcast.server.grpc.serving import serve_grpc
 from raftcast.server.http.app import is_worth_logging, make_app
-from raftcast.server.listening import drop_stalled_clients, listen
+from raftcast.server.listening import drop_stalled_clients, listen, sockets_allowed
 from raftcast.server.node import Node, NodeSettings
 from raftcast.server.tls import Tls, TlsFiles
 
 log = logging.getLogger(__name__)
 
-_MAX_OPEN_FILES = 1 << 20
 _STOP_SIGNALS = {signal.SIGINT, signal.SIGTERM}
 _EXIT_SECONDS = 4.0
 _READINESS_PERIOD_SECONDS = 0.1
@@ -95,9 +95,6 @@ class _Runtime:
 def run_node(settings: ProcessSettings) -> None:
     """Serve until SIGINT or SIGTERM. Raises FatalError if the node cannot start."""
     signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS)  # Every later thread inherits this.
-    _, hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)
-    with contextlib.suppress(ValueError, OSError):  # Each client connection takes one.
-        resource.setrlimit(resource.RLIMIT_NOFILE, (min(hard_limit, _MAX_OPEN_FILES), hard_limit))
     # A busy loop would keep the journal's thread waiting 5 ms after each system call.
     sys.setswitchinterval(0.001)
     try:
@@ -114,13 +111,14 @@ async def _serve(settings: ProcessSettings) -> None:
     peer_listener, http_listener = listen("peers", settings.raft), listen("HTTP", settings.http)
     listen("gRPC", settings.grpc).close()  # gRPC binds for itself, and does not say why it cannot.
 
-    runtime = _Runtime(settings.data_dir)
+    runtime, sockets = _Runtime(settings.data_dir), sockets_allowed()
     network = TcpNetwork(
         settings.node.id, settings.peers, settings.cluster_secret, runtime.guard, peer_tls
     )
     try:
         disk = ThreadedDisk(settings.data_dir, runtime.call_from_thread)
-        node = Node(settings.node, Environment(runtime, network, disk, random.Random(), Tuning()))
+        environment = Environment(runtime, network, disk, random.Random(), Tuning())
+        node = Node(dataclasses.replace(settings.node, ceilings=sockets), environment)
     except Exception as error:
         raise runtime.explain(error) or error from None
     if tls:
@@ -129,18 +127,22 @@ async def _serve(settings: ProcessSettings) -> None:
     log.info("peers on %s, gRPC on %s, HTTP on %s", settings.raft, settings.grpc, settings.http)
 
     logging.getLogger("aiohttp.server").addFilter(is_worth_logging)
-    http = web.AppRunner(make_app(node), access_log=None, shutdown_timeout=1)
+    full = LimitExceeded(f"a node is limited to {sockets[HTTP_SOCKETS]:,} {HTTP_SOCKETS}")
+    acceptor = Acceptor(
+        sockets[HTTP_SOCKETS], lambda: node.hub.accounts.note_refusal("", HTTP_SOCKETS, full)
+    )
+    http = web.AppRunner(make_app(node, acceptor), access_log=None, shutdown_timeout=1)
     await http.setup()
+    assert http.server
     drop_stalled_clients(http_listener, limits.STALLED_HTTP_SECONDS)
-    # aiohttp calls listen() again, and its default backlog is too short for a failover's clients.
-    await web.SockSite(http, http_listener, ssl_context=http_tls, backlog=socket.SOMAXCONN).start()
     gc.freeze()  # Spares every later collection a walk over the imported modules.
     gc.set_threshold(_GC_ALLOCATIONS)
     try:
         async with asyncio.TaskGroup() as tasks:
             servers = [
                 tasks.create_task(network.run(node.replica, peer_listener)),
-                tasks.create_task(serve_grpc(node, settings.grpc, grpc_tls)),
+                tasks.create_task(serve_grpc(node, settings.grpc, grpc_tls, sockets[GRPC_SOCKETS])),
+                tasks.create_task(acceptor.run(http_listener, http.server, http_tls)),
                 tasks.create_task(_log_readiness(node)),
             ]
             await stop.wait()

@@ -4,22 +4,35 @@ import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 from raftcast.access.authenticator import Principal
 from raftcast.cluster.proposals import Outcome, Outcomes
 from raftcast.core import limits
 from raftcast.core.errors import LimitExceeded, RaftcastError, Unavailable, ValidationError
 from raftcast.core.frames import FrameLoad, rows_of
-from raftcast.core.rpcs import unwrap
+from raftcast.core.rpcs import Rpc, unwrap
 from raftcast.core.serials import FIRST_SERIAL_FORMAT, split_key
+from raftcast.core.steps import STEP_ITEMS, Steps, finish
+from raftcast.delivery.accounts import SUBSCRIPTIONS, NoRoom
+from raftcast.delivery.admission import load_of
 from raftcast.delivery.subscription import RESULT, Outgoing, refusal
+from raftcast.protos.log_pb2 import Command
 from raftcast.protos.session_pb2 import Request
 from raftcast.server.dispatch import Commands, parse_frame, refuse_unknown_fields
 from raftcast.server.node import Node
 from raftcast.state.operation import Caller, Read, Stream, Task
 
+T = TypeVar("T")
 _Result = Outcomes | RaftcastError
+
+_STEP_BYTES = 32 * limits.KIB
+_STEP_REQUESTS = 256
+
+
+def _is_large(rpc: Rpc, request: Any) -> bool:
+    is_write = rpc.is_idempotent and not rpc.scans_document
+    return is_write and (rows_of(rpc, request) > STEP_ITEMS or request.ByteSize() > _STEP_BYTES)
 
 
 @dataclass(slots=True, eq=False)
@@ -41,6 +54,7 @@ class _Frame:
 
     requests: list[_Pending]
     command_sizes: list[int]
+    load: int = 0
     result: _Result | None = None
 
 
@@ -59,11 +73,16 @@ class Session:
         positions: dict[str, Any] | None = None,
     ) -> None:
         self.node, self.principal, self.positions = node, principal, positions
-        self._caller, self._credit = Caller(node, principal, positions), credit
+        self.account = account = node.hub.accounts.open(principal.account_key, principal.identity)
+        self._caller, self._credit = Caller(node, principal, account, positions), credit
+        self._id = node.rng.getrandbits(63) + 1
         self._opening: dict[int, _Pending] = {}
         self._frames: list[_Frame] = []  # They take effect in order, whichever is ready first.
         self._is_online = self._has_serials = False
-        self.connection = node.hub.connect(wake, self._on_closed)
+        try:
+            self.connection = node.hub.connect(account, wake, self._on_closed)
+        except NoRoom as error:
+            raise Unavailable(str(error)) from None  # So that every client tries another node.
         node.authenticator.add_connection(principal, self.close)
 
     @property
@@ -91,16 +110,56 @@ class Session:
         self.connection.expect_answer(size := len(outgoing[2]))
         self.connection.answer(outgoing, size)
 
-    def handle_frame(self, encoded: bytes) -> None:
+    def take(self, steps: Steps[T], size: int, done: Callable[[T | Exception], None]) -> None:
+        """Work through something of that size from the client, once it is admitted, a step a turn.
+
+        The transport reads nothing more until `done`, which gets the result or the error.
+        """
+        connection, account, hub = self.connection, self.account, self.node.hub
+
+        def begin() -> None:
+            connection.is_held_back = False
+            hub.admission.add(account, load_of(size))
+            step()
+
+        def step() -> None:
+            result: T | Exception
+            try:
+                if connection.error:
+                    raise connection.error
+                next(steps)
+            except StopIteration as end:
+                result = end.value
+            except Exception as error:
+                result = self.note_refusal(error)
+            else:
+                hub.budget.defer(account, step)
+                return
+            connection.let_go(size)
+            hub.admission.release(account, load_of(size))
+            done(result)
+
+        try:
+            connection.hold(size)
+        except NoRoom as error:
+            done(Unavailable(str(error)))
+        else:
+            connection.is_held_back = True
+            hub.admission.admit(account, begin, size, not connection.unanswered)
+
+    def handle_frame(self, encoded: bytes) -> Steps[None]:
         frame, may_have_unknown_fields = parse_frame(encoded)
         if frame.HasField("responses_received"):
             self.connection.note_received(frame.responses_received)
         if requests := frame.requests:
-            self.handle(requests, len(encoded), may_have_unknown_fields)
+            yield from self.handle_in_steps(requests, len(encoded), may_have_unknown_fields)
 
-    def handle(
+    def handle(self, requests: Sequence[Request]) -> None:
+        finish(self.handle_in_steps(requests))
+
+    def handle_in_steps(
         self, requests: Sequence[Request], size: int = 0, may_have_unknown_fields: bool = True
-    ) -> None:
+    ) -> Steps[None]:
         """Take one frame. Its writes share an entry, which is also the barrier for its reads."""
         if self.connection.error:
             return
@@ -118,24 +177,47 @@ class Session:
             unwrapped.append((framed, kind, found))
 
         # The frame stays in memory as a whole, so its requests share its size.
-        share = (size or sum(each.ByteSize() for each in requests)) // (len(unwrapped) or 1)
-        node = self.node
-        commands = Commands(self.principal, node.clock.unix_ms(), node.authenticator.auth_is_off)
-        frame = _Frame([], commands.sizes)
-        for framed, kind, found in unwrapped:
+        size = size or sum(each.ByteSize() for each in requests)
+        share, node = size // (len(unwrapped) or 1), self.node
+        auth_is_off = node.authenticator.auth_is_off
+        commands = Commands(self.principal, self._id, node.clock.unix_ms(), auth_is_off)
+        frame, is_large = _Frame([], commands.sizes), size > _STEP_BYTES or load.rows > STEP_ITEMS
+        for count, (framed, kind, found) in enumerate(unwrapped, 1):
             if found is None:
                 self._control(framed, kind)
-            elif pending := self._admit(
-                framed, kind == "call", found, share, may_have_unknown_fields, commands
+                continue
+            checked = None
+            if is_large and isinstance(found, tuple) and _is_large(*found):
+                try:
+                    checked = yield from node.dispatcher.check_in_steps(
+                        found[0], found[1], self._caller, self.principal
+                    )
+                except Exception as error:
+                    found = error
+                yield
+            elif not count % _STEP_REQUESTS:
+                yield
+            if pending := self._admit(
+                framed, kind == "call", found, checked, share, may_have_unknown_fields, commands
             ):
                 frame.requests.append(pending)
         if frame.requests:
             self._frames.append(frame)
+            frame.load = load_of(size, len(frame.requests), load.rows)
+            node.hub.admission.add(self.account, frame.load)
             encoded, done = commands.finish(), partial(self._on_applied, frame)
             try:
-                node.replica.propose(encoded, done, load.rows, sum(commands.sizes))
+                node.replica.propose(encoded, done, load.rows, sum(commands.sizes), self.account)
             except RaftcastError as error:
                 self._on_applied(frame, error)
+
+    def note_refusal(self, error: Exception) -> Exception:
+        if isinstance(error, LimitExceeded) and not isinstance(error, NoRoom):
+            self.node.hub.accounts.note_refusal(self.principal.identity, "request", error)
+        return error
+
+    def _refuse(self, request_id: int, error: Exception, size: int) -> None:
+        self.connection.answer(refusal(request_id, self.note_refusal(error)), size)
 
     def _on_closed(self) -> None:
         self.node.authenticator.remove_connection(self.principal, self.close)
@@ -154,6 +236,7 @@ class Session:
         framed: Request,
         is_call: bool,
         found: Any,
+        checked: Command | None,
         size: int,
         may_have_unknown_fields: bool,
         commands: Commands,
@@ -163,7 +246,7 @@ class Session:
         if request_id in self._opening or request_id in connection.subscriptions:
             raise ValidationError(f"request id {request_id} is that of an open subscription")
         connection.expect_answer(size)
-        caller = Caller(self.node, self.principal) if is_call else self._caller
+        caller = Caller(self.node, self.principal, self.account) if is_call else self._caller
         try:
             if isinstance(found, Exception):
                 raise found
@@ -176,16 +259,18 @@ class Session:
                 self._check_format_for(operation.key_in(request))
             is_grouped = (
                 confirmed_below
-                and not (is_call or may_have_unknown_fields)
+                and not (checked or is_call or may_have_unknown_fields)
                 and rpc.is_idempotent
                 and commands.add_to_group(operation, request, caller, confirmed_below)
             )
-            command = None if is_grouped else dispatcher.check(rpc, request, caller, self.principal)
+            command = checked
+            if not (is_grouped or checked):
+                command = dispatcher.check(rpc, request, caller, self.principal)
             if (is_call or may_have_unknown_fields) and (command or isinstance(operation, Task)):
                 refuse_unknown_fields(request)
                 refuse_unknown_fields(framed)
         except Exception as error:
-            connection.answer(refusal(request_id, error), size)
+            self._refuse(request_id, error, size)
             return None
         kind = RESULT if is_call else rpc.response_field
         pending = _Pending(
@@ -208,19 +293,29 @@ class Session:
 
     def _on_applied(self, frame: _Frame, result: _Result) -> None:
         frame.result = result
-        while self._frames and (done := self._frames[0].result) is not None:
-            requests, sizes = self._frames[0].requests, self._frames.pop(0).command_sizes
-            if self.connection.error:
-                continue
-            if isinstance(done, RaftcastError):
-                for pending in requests:
-                    self._execute(pending, done)
-                continue
-            # A group that is refused as a whole has one outcome.
-            each = (o if isinstance(o, list) else [o] * n for o, n in zip(done, sizes, strict=True))
-            outcomes = itertools.chain.from_iterable(each)
-            for pending in requests:
-                self._execute(pending, next(outcomes) if pending.has_command else b"")
+        if frame is self._frames[0]:
+            self.node.hub.budget.run(self.account, self._finish_first_frame)
+
+    def _finish_first_frame(self) -> None:
+        frame, hub = self._frames.pop(0), self.node.hub
+        if self._frames and self._frames[0].result is not None:
+            hub.budget.defer(self.account, self._finish_first_frame)
+        hub.admission.release(self.account, frame.load)
+        if self.connection.error:
+            return
+        result = frame.result
+        assert result is not None
+        if isinstance(result, RaftcastError):
+            for pending in frame.requests:
+                self._execute(pending, result)
+            return
+        # A group that is refused as a whole has one outcome.
+        sized = zip(result, frame.command_sizes, strict=True)
+        outcomes = itertools.chain.from_iterable(
+            o if isinstance(o, list) else [o] * n for o, n in sized
+        )
+        for pending in frame.requests:
+            self._execute(pending, next(outcomes) if pending.has_command else b"")
 
     def _execute(self, pending: _Pending, outcome: Outcome) -> None:
         operation, connection = pending.operation, self.connection
@@ -232,7 +327,7 @@ class Session:
             del self._opening[pending.id]
 
         if not isinstance(outcome, bytes):
-            connection.answer(refusal(pending.id, outcome), pending.size)
+            self._refuse(pending.id, outcome, pending.size)
         elif is_stream:
             self._subscribe(pending, operation)
         elif pending.has_command:
@@ -258,6 +353,10 @@ class Session:
             cursor = stream.open(pending.request, pending.caller)
             self.connection.subscribe(pending.id, pending.kind, cursor, self._credit)
         except Exception as error:
+            share = self.account.accounts.shares[SUBSCRIPTIONS]
+            if isinstance(error, NoRoom) and len(self.connection.subscriptions) >= share:
+                # It would fill any other node too.
+                error = LimitExceeded(str(error))
             self.connection.answer(refusal(pending.id, error), pending.size)
         else:
             self.connection.release(pending.size)

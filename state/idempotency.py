@@ -15,6 +15,7 @@ from raftcast.core.limits import IDEMPOTENCY_TTL_MS
 from raftcast.core.names import quoted
 from raftcast.core.serials import FIRST_SERIAL_FORMAT, serial_key, split_key
 from raftcast.core.sql import Sql
+from raftcast.core.steps import Steps
 from raftcast.state.expiry import delete_expired
 from raftcast.state.groups import Prepared
 from raftcast.state.operation import Context
@@ -41,6 +42,7 @@ _SCHEMA = (
     )""",
 )
 _SAVE = "REPLACE INTO idempotency_keys VALUES (NULL, ?, ?, ?, ?, ?, ?)"
+_STEP_BYTES, _PART_WORK_BYTES = 65_536, 32
 _UNSAVED_ROWS = 2000
 _UNSAVED_COMMANDS = 64  # For each client.
 
@@ -54,6 +56,17 @@ def fingerprint(parts: Iterable[str | bytes]) -> bytes:
         encoded = part.encode() if isinstance(part, str) else part
         pieces += len(encoded).to_bytes(4), encoded
     return hashlib.blake2b(b"".join(pieces), digest_size=16).digest()
+
+
+def fingerprint_in_steps(parts: Iterable[str]) -> Steps[bytes]:
+    """The same digest. Making each part may cost as much as parsing it."""
+    digest, work = hashlib.blake2b(digest_size=16), 0
+    for encoded in map(str.encode, parts):
+        digest.update(len(encoded).to_bytes(4) + encoded)
+        if (work := work + len(encoded) + _PART_WORK_BYTES) > _STEP_BYTES:
+            work = 0
+            yield
+    return digest.digest()
 
 
 def _stored(db: Sql, row: tuple[str, str, str], now_ms: int) -> _Remembered | None:
@@ -184,7 +197,7 @@ class IdempotencyKeys:
         command, now_ms, _ = context
         if pair := _as_serial(key, context):
             write: Prepared = scope, command.fingerprint, b"", ()
-            self._clients[command.author, pair[0]].remember([pair[1]], "", [write], [answer])
+            self.client(pair[0], context).remember([pair[1]], "", [write], [answer])
         else:
             remembered = command.fingerprint, answer, now_ms + IDEMPOTENCY_TTL_MS
             self._unsaved[scope, command.author, key] = remembered

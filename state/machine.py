@@ -3,15 +3,17 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from raftcast.cluster.proposals import Outcome
+from raftcast.cluster.proposals import Applied, Outcome
 from raftcast.core.errors import FatalError, RaftcastError
 from raftcast.core.rpcs import RPCS
 from raftcast.core.sql import Sql
+from raftcast.core.steps import Steps
 from raftcast.protos.log_pb2 import Command, Group
 from raftcast.state.groups import writes_in
 from raftcast.state.idempotency import IdempotencyKeys
 from raftcast.state.migrations import migrate
-from raftcast.state.operation import Context, Declined, Handler, Mutation, Subject, Write
+from raftcast.state.operation import Context, Declined, Handler, LongWrite, Mutation, Subject, Write
+from raftcast.state.postponed import Large, PostponedCommands
 from raftcast.state.settings import Settings
 
 
@@ -22,6 +24,7 @@ class StateMachine:
         self._subjects, self._require_token = subjects, require_token
         self._mutations: dict[str | None, Mutation[Any]] = {}
         self._writes: dict[str, Write[Any]] = {}
+        self.postponed = PostponedCommands(self, lambda: self._log_time_ms)
 
     def register(self, handlers: Sequence[Handler[Any]]) -> None:
         self._mutations |= {each.kind: each for each in handlers if isinstance(each, Mutation)}
@@ -32,36 +35,75 @@ class StateMachine:
 
     def open(self, db: Sql, log_time_ms: int) -> None:
         self._log_time_ms = log_time_ms
+        self.postponed.open(db)
         self._keys, self.settings = IdempotencyKeys(db), Settings(db)
         for subject in self._subjects:
             subject.open(db, self.settings, log_time_ms)
 
-    def apply(self, encoded: bytes, entry_format: int) -> Outcome | list[Outcome]:
-        command = Command.FromString(encoded)
-        context, field = (
-            Context(command, self._log_time_ms, entry_format),
-            command.WhichOneof("kind"),
-        )
+    def apply(self, encoded: bytes, entry_format: int) -> Applied:
+        context = Context(Command.FromString(encoded), self._log_time_ms, entry_format)
+        postponed = self.postponed
+        if postponed.lanes and not postponed.lanes.keys().isdisjoint(lanes := self._lanes(context)):
+            return postponed.add(encoded, context, lanes, has_started=False)
+        if isinstance(outcome := self.start(context), Large):
+            return postponed.add(encoded, context, self._lanes(context), has_started=True)
+        return outcome
+
+    def start(self, context: Context) -> Outcome | list[Outcome] | Large:
+        """Apply the command, unless it is large."""
+        command = context.command
+        is_group = command.HasField("group")
         try:
             if token_id := command.token_id:
                 self._require_token(token_id)
-            if field != "group":
-                mutation, request = self._decode(command, field, entry_format)
+            if not is_group:
+                mutation, request = self._decode(context)
                 scope, key = mutation.idempotency(request)
                 if key and (first := self._keys.find(scope, key, context)) is not None:
+                    mutation.check_repeat(request, context)
                     return first + mutation.repeat_fields
+                if mutation.reserve_if_large(request, context):
+                    return Large()
                 plan = mutation.plan(request, context)
         except Declined as declined:
             return declined.answer.SerializeToString()
         except RaftcastError as refusal:
             return refusal
         # If what follows raises, the node ends.
-        if field == "group":
+        if is_group:
             return self._apply_group(command.group, context)
         answer = mutation.commit(plan) or b""
         if key:
             self._keys.remember(scope, key, context, answer)
         return answer
+
+    def prepare(self, context: Context) -> Steps[Any]:
+        write, request = self._decode(context)
+        assert isinstance(write, LongWrite)
+        return write.prepare_large(request, context)
+
+    def finish(self, plan: Any, context: Context) -> Outcome:
+        write, request = self._decode(context)
+        assert isinstance(write, LongWrite)
+        write.release(request)
+        if isinstance(plan, RaftcastError):
+            return plan.with_traceback(None)
+        answer, (scope, key) = write.commit(plan) or b"", write.idempotency(request)
+        if key:
+            self._keys.remember(scope, key, context, answer)
+        return answer
+
+    def _lanes(self, context: Context) -> set[str]:
+        command = context.command
+        lanes = {f"session {command.session:x}"} if command.session else set()
+        if command.HasField("group"):
+            if isinstance(write := self._writes[command.group.method], LongWrite):
+                lanes.update(write.rpc.scope_prefix + name for name in command.group.names)
+        else:
+            mutation, request = self._decode(context)
+            if isinstance(mutation, LongWrite):
+                lanes.add(mutation.rpc.idempotency_scope(request))
+        return lanes
 
     def _apply_group(self, group: Group, context: Context) -> list[Outcome]:
         operation, client = self._writes[group.method], self._keys.client(group.client, context)
@@ -118,14 +160,14 @@ class StateMachine:
         for subject in self._subjects:
             subject.on_settings_changed(self._log_time_ms)
 
-    def _decode(
-        self, command: Command, field: str | None, entry_format: int
-    ) -> tuple[Mutation[Any], Any]:
+    def _decode(self, context: Context) -> tuple[Mutation[Any], Any]:
+        command = context.command
+        field = command.WhichOneof("kind")
         kind = command.call.method if field == "call" else field
         if not field or kind not in self._mutations:
             raise FatalError("the log holds a command from a later release: upgrade this node")
         if field != "call":
             return self._mutations[kind], getattr(command, field)
         rpc = RPCS[command.call.method]
-        assert rpc.first_format <= entry_format, "every node can read every entry"
+        assert rpc.first_format <= context.format, "every node can read every entry"
         return self._mutations[kind], rpc.request_type.FromString(command.call.request)

@@ -24,6 +24,8 @@ from raftcast.core.errors import Conflict, FatalError
 from raftcast.core.names import quoted
 from raftcast.core.rpcs import RPCS
 from raftcast.core.sql import Sql
+from raftcast.core.steps import Steps, finish, in_one_step
+from raftcast.delivery.accounts import Account
 from raftcast.delivery.subscription import Cursor
 from raftcast.protos.log_pb2 import Command, Invocation
 from raftcast.state.groups import Prepared
@@ -78,6 +80,7 @@ class Host(Protocol):
     def epoch(self) -> str: ...
     @property
     def has_data(self) -> bool: ...
+    def wall_time_ms(self) -> int: ...
     def require_format(self, needed: int, what: str) -> None: ...
 
 
@@ -85,6 +88,7 @@ class Host(Protocol):
 class Caller:
     host: Host
     principal: Identity
+    account: Account
     # Set where a connection's subscriptions share one read position in each room.
     positions: dict[str, Any] | None = None
 
@@ -131,6 +135,14 @@ class Mutation(Handler[S], abc.ABC):
         """The scope and the key. With no key it takes effect every time."""
         return "", ""
 
+    def check_repeat(self, _request: Any, _context: Context, /) -> None:
+        """May refuse a repeat whose first answer would mislead."""
+        return
+
+    def reserve_if_large(self, _request: Any, _context: Context, /) -> bool:
+        """See LongWrite."""
+        return False
+
     @abc.abstractmethod
     def plan(self, request: Any, context: Context, /) -> Any: ...
 
@@ -149,6 +161,10 @@ class Operation(Handler[S], abc.ABC):
     def check(self, _request: Any, _caller: Caller, /) -> Command | None:
         """Return what must be applied before the answer. With None it waits for a read barrier."""
         return None
+
+    def check_in_steps(self, request: Any, caller: Caller, /) -> Steps[Command | None]:
+        """In place of `check`, for a large request."""
+        return in_one_step(lambda: self.check(request, caller))
 
     def is_stale(self, _request: Any, /) -> bool:
         """Whether this node answers alone, at once, and so without a quorum."""
@@ -204,6 +220,31 @@ class Write(Operation[S], Mutation[S]):
     def local_fields(self, _request: Any, _caller: Caller, /) -> bytes:
         """Added to the answer by the node that took the request, and kept out of the state."""
         return b""
+
+
+class LongWrite(Write[S]):
+    """A write that may go through many rows. If it does, it is postponed (postponed.py).
+
+    Writes with the same idempotency scope keep their order, and no other may change what it reads.
+    """
+
+    @abc.abstractmethod
+    def reserve_if_large(self, request: Any, context: Context, /) -> bool:
+        """If it is, keep what it reads from being pruned. It may refuse, as `plan` does."""
+
+    @abc.abstractmethod
+    def release(self, request: Any, /) -> None:
+        """Undo that."""
+
+    @abc.abstractmethod
+    def plan_in_steps(self, request: Any, context: Context, /) -> Steps[Any]: ...
+
+    def plan(self, request: Any, context: Context, /) -> Any:
+        return finish(self.plan_in_steps(request, context))
+
+    @abc.abstractmethod
+    def prepare_large(self, request: Any, context: Context, /) -> Steps[Any]:
+        """Plan it, and write ahead what no reader sees before `commit`. It may be run again."""
 
 
 def handlers_in(module: ModuleType, state: object) -> list[Handler[Any]]:

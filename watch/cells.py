@@ -5,9 +5,12 @@ gets a new, empty set of cells when it is deleted.
 """
 
 import contextlib
+import itertools
 from collections.abc import Generator, Iterable, Mapping
 
 from raftcast.core.sql import Sql
+from raftcast.core.steps import STEP_ITEMS, Steps, pieces
+from raftcast.protos.watch_pb2 import Change
 
 _SCHEMA = (
     """CREATE TABLE IF NOT EXISTS cells (
@@ -18,6 +21,8 @@ _SCHEMA = (
         UNIQUE (cell_set, key, version)
     )""",
     "CREATE TABLE IF NOT EXISTS abandoned_cell_sets (cell_set INTEGER PRIMARY KEY)",
+    # Changes that have been pruned, and are too large for their cells to be freed at once.
+    "CREATE TABLE IF NOT EXISTS unfreed_changes (cell_set INTEGER NOT NULL, change BLOB NOT NULL)",
 )
 
 # Seeks from key to key, so the cost does not depend on how often each has changed.
@@ -50,10 +55,11 @@ class Cells:
         self._db = db
         for statement in _SCHEMA:
             db.execute(statement)
+        self._freeing: Steps[None] | None = None
 
     def add(self, sets: Iterable[tuple[int, Mapping[str, Cell]]]) -> None:
         self._db.executemany(
-            "INSERT INTO cells VALUES (?, ?, ?, ?)",
+            "REPLACE INTO cells VALUES (?, ?, ?, ?)",
             (
                 (cell_set, key, version, value)
                 for cell_set, cells in sets
@@ -79,22 +85,56 @@ class Cells:
 
     def keys(
         self, cell_set: int, version: int, oldest_version: int
-    ) -> Generator[tuple[str, bool], None, None]:
-        """Each key, and whether it is live. One that a pruned version deleted is left out.
+    ) -> Generator[list[tuple[str, bool]], None, None]:
+        """Pieces of the keys, each with whether it is live. No statement stays open between them.
 
-        So the result does not depend on how much of what was pruned has been freed.
+        One that a pruned version deleted is left out, and so is one that only a later version has.
+        So the result does not depend on how much has been freed, or written ahead.
         """
         bounds = {"cells": cell_set, "start": "", "version": version}
-        with contextlib.closing(self._db.execute(_LIVENESS, bounds)) as rows:
-            for key, set_in, is_live in rows:
-                if is_live or set_in >= oldest_version:
-                    yield key, is_live
+        while True:
+            with contextlib.closing(self._db.execute(_LIVENESS, bounds)) as found:
+                rows = list(itertools.islice(found, STEP_ITEMS + 1))
+            yield [
+                (key, is_live)
+                for key, set_in, is_live in rows[:STEP_ITEMS]
+                if is_live or (set_in or 0) >= oldest_version
+            ]
+            if len(rows) <= STEP_ITEMS:
+                return
+            bounds["start"] = rows[-1][0]
 
-    def drop(self, cell_set: int, through_versions: Mapping[str, int]) -> None:
+    def drop_replaced(self, cell_set: int, cells: Iterable[tuple[str, Cell]]) -> None:
+        """These are pruned. Nothing can read what they replaced, nor needs what they deleted."""
         self._db.executemany(
             "DELETE FROM cells WHERE cell_set = ? AND key = ? AND version <= ?",
-            [(cell_set, key, version) for key, version in through_versions.items()],
+            [(cell_set, key, version - (value is not None)) for key, (version, value) in cells],
         )
+
+    def drop_replaced_later(self, cell_set: int, change: bytes) -> None:
+        self._db.execute("INSERT INTO unfreed_changes VALUES (?, ?)", (cell_set, change))
+
+    def free_some(self) -> bool:
+        """Take a step through what that has left. Return False if there was none."""
+        self._freeing = self._freeing or self._free_changes()
+        for _ in self._freeing:
+            return True
+        self._freeing = None
+        return False
+
+    def _free_changes(self) -> Steps[None]:
+        db = self._db
+        while rows := db.execute("SELECT rowid, * FROM unfreed_changes LIMIT 1").fetchall():
+            ((row, cell_set, encoded),) = rows
+            change = Change.FromString(encoded)
+            cells = itertools.chain(
+                ((key, (change.version, b"")) for key in change.changed),
+                ((key, (change.version, None)) for key in change.deleted),
+            )
+            for piece in pieces(cells):
+                self.drop_replaced(cell_set, piece)
+                yield
+            db.execute("DELETE FROM unfreed_changes WHERE rowid = ?", (row,))
 
     def abandon(self, cell_set: int) -> None:
         self._db.execute("INSERT OR IGNORE INTO abandoned_cell_sets VALUES (?)", (cell_set,))

@@ -26,6 +26,12 @@ def changed_cells(changes: Iterable[bytes]) -> dict[str, Cell]:
     return cells
 
 
+def count_keys(encoded: bytes) -> int:
+    """How many cells a change has."""
+    change = Change.FromString(encoded)
+    return len(change.changed) + (0 if change.removed else len(change.deleted))
+
+
 class Page(NamedTuple):
     data: dict[str, bytes]
     next_key: str | None

@@ -7,6 +7,7 @@ from raftcast.cluster.proposals import Outcome
 from raftcast.core import limits
 from raftcast.core.errors import InternalError, LimitExceeded
 from raftcast.core.sql import Sql
+from raftcast.core.steps import STEP_ITEMS, Steps, pieces
 from raftcast.core.wire import field_header, number_tag, varint
 from raftcast.delivery.subscription import HistoryGoneError
 from raftcast.delivery.table import SubscriptionTable
@@ -58,14 +59,28 @@ class Documents(Subject):
         self.recent = RecentEvents(self._recent_events)
         self._subscriptions.wake_all()
 
+    def write_ahead(self, draft: Draft) -> Steps[Draft]:
+        """Write its cells. No read sees them while the document is at an earlier version."""
+        yield from self._retention.free_for_large_write(len(draft.values))
+        document = self.tables.find(draft.name)
+        for piece in pieces(draft.values):
+            cells = {key: (draft.version, value) for key, value in piece}
+            self.tables.cells.add([(document.cell_set, cells)])
+            yield
+        return draft._replace(is_written=True)
+
     def add_version(self, draft: Draft) -> None:
-        document = draft.document
+        document, keys = self.tables.find(draft.name), len(draft.values)
         document.key_count, document.content_bytes = draft.key_count, draft.content_bytes
-        if draft.removed_ms is None:
-            self.tables.add_version(document, draft.change, draft.sizes)
-        else:
+        if draft.removed_ms is not None:
             self.tables.add_removal(document, draft.change, draft.removed_ms)
-        self._retention.after_publish(document, len(draft.sizes), len(draft.change))
+        elif draft.is_written:
+            self.tables.add_written_version(document, draft.change)
+            keys = min(keys, STEP_ITEMS)  # The rest of the pruning is left to later.
+        else:
+            sizes = [(key, None if value is None else len(value)) for key, value in draft.values]
+            self.tables.add_version(document, draft.change, sizes)
+        self._retention.after_publish(document, keys, len(draft.change))
         self.recent.add(document.name, document.version, draft.change)
         self._changed[document.name] = None
         self.versions_made += 1

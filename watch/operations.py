@@ -2,14 +2,25 @@
 
 import functools
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 from raftcast.access.grants import READ
 from raftcast.cluster.proposals import Outcome
 from raftcast.core import limits
 from raftcast.core.errors import LimitExceeded, Unavailable, ValidationError, VersionPruned
+from raftcast.core.formats import FIRST_FORMAT
 from raftcast.core.names import check_document, check_idempotency_key, check_number, check_text
-from raftcast.core.values import check_change, parse_value, value_of
+from raftcast.core.steps import STEP_ITEMS, Steps, finish, pieces
+from raftcast.core.values import (
+    check_change,
+    check_change_size,
+    parse_value,
+    require_some_change,
+    size_of_deletes,
+    size_of_values,
+    value_of,
+)
 from raftcast.core.wire import message_field, number_field
 from raftcast.protos.log_pb2 import Command
 from raftcast.protos.watch_pb2 import (
@@ -27,15 +38,16 @@ from raftcast.protos.watch_pb2 import (
     WatchRequest,
 )
 from raftcast.state.groups import Prepared
-from raftcast.state.idempotency import fingerprint
-from raftcast.state.operation import Caller, Context, Read, Stream, Write
+from raftcast.state.idempotency import fingerprint, fingerprint_in_steps
+from raftcast.state.operation import Caller, Context, LongWrite, Read, Stream
 from raftcast.state.paging import check_listing
 from raftcast.watch.cursor import WatchCursor, is_resume
 from raftcast.watch.documents import Documents
-from raftcast.watch.tables import document_name
+from raftcast.watch.tables import Document, document_name
 from raftcast.watch.versions import (
     Draft,
     VersionRequest,
+    check_size,
     difference_to,
     draft_removal,
     draft_version,
@@ -48,6 +60,9 @@ from raftcast.watch.versions import (
 _PAGE_TOKEN = re.compile(
     rf"(?P<epoch>\w*)/(?P<version>[0-9]{{1,18}})/(?P<key>.{{1,{limits.MAX_KEY_BYTES}}})", re.DOTALL
 )
+# Beyond these a write is postponed. Every node must agree on that, so they are part of format 2.
+LARGE_KEYS = 2000
+_LARGE_HISTORY_BYTES = 16 * limits.KIB
 # A group holds each key twice, and must still fit in an entry.
 _GROUPED_KEYS = 16
 _GROUPED_KEY_BYTES = 256
@@ -58,7 +73,7 @@ def _epoch_field(epoch: str) -> bytes:
     return message_field(PublishResponse.EPOCH_FIELD_NUMBER, epoch.encode())
 
 
-class _NewVersion(Write[Documents]):
+class _NewVersion(LongWrite[Documents]):
     """A write whose plan is the draft of a document's next version."""
 
     def check_common(self, request: VersionRequest, caller: Caller) -> None:
@@ -68,29 +83,61 @@ class _NewVersion(Write[Documents]):
         check_idempotency_key(request.idempotency_key)
         caller.require_epoch(request.epoch)
 
+    def is_large(self, _request: Any, document: Document, /) -> bool:
+        """For a write that looks through the keys that its document has, or has had."""
+        return document.key_count > LARGE_KEYS or document.history_bytes > _LARGE_HISTORY_BYTES
+
+    def reserve_if_large(self, request: VersionRequest, context: Context) -> bool:
+        require_current(document := self.state.named_in(request), request)
+        if is_large := context.format > FIRST_FORMAT and self.is_large(request, document):
+            self.state.tables.reserve(document)
+        return is_large
+
+    def release(self, request: VersionRequest) -> None:
+        self.state.tables.release(self.state.named_in(request))
+
+    def prepare_large(self, request: VersionRequest, context: Context) -> Steps[Draft]:
+        draft = yield from self.plan_in_steps(request, context)
+        return (yield from self.state.write_ahead(draft))
+
     def commit(self, draft: Draft) -> bytes:
         self.state.add_version(draft)
-        return number_field(PublishResponse.VERSION_FIELD_NUMBER, draft.document.version)
+        return number_field(PublishResponse.VERSION_FIELD_NUMBER, draft.version)
 
     def local_fields(self, _request: VersionRequest, caller: Caller) -> bytes:
         return _epoch_field(caller.host.epoch)
 
 
+def _fingerprinted(
+    comment: str, changed: Mapping[str, str], deleted: Sequence[str]
+) -> Iterator[str]:
+    """What a publish's fingerprint is made of. This also checks its values."""
+    yield from ("publish", comment, str(len(deleted)), *deleted)
+    for key in sorted(changed):
+        parse_value(value_of(key), changed[key])
+        yield key
+        yield changed[key]
+
+
 class Publish(_NewVersion):
     def check(self, request: PublishRequest, caller: Caller) -> Command:
-        values = request.set
-        return self.command(request, self._check(request, caller, {k: values[k] for k in values}))
+        return finish(self.check_in_steps(request, caller))
 
-    def _check(self, request: PublishRequest, caller: Caller, changed: dict[str, str]) -> bytes:
-        """Return its fingerprint."""
+    def check_in_steps(self, request: PublishRequest, caller: Caller) -> Steps[Command]:
         self.check_common(request, caller)
-        check_change(changed, listed := request.delete[:])
-        deleted = sorted(set(listed)) if listed else ()
-        parts = ["publish", request.comment, str(len(deleted)), *deleted]
-        for key, text in sorted(changed.items()):
-            parse_value(value_of(key), text)
-            parts += key, text
-        return fingerprint(parts)
+        check_size(len(texts := request.set), 0)
+        changed, deleted, size = dict[str, str](), set[str](), 0
+        for keys in pieces(texts):
+            changed |= (piece := {key: texts[key] for key in keys})
+            check_change_size(size := size + size_of_values(piece))
+            yield
+        for keys in pieces(request.delete):
+            deleted.update(keys)
+            check_change_size(size := size + size_of_deletes(keys, changed))
+            yield
+        require_some_change(size)
+        parts = _fingerprinted(request.comment, changed, sorted(deleted))
+        return self.command(request, (yield from fingerprint_in_steps(parts)))
 
     def prepare(self, request: PublishRequest, caller: Caller) -> Prepared | None:
         if (
@@ -102,7 +149,9 @@ class Publish(_NewVersion):
         changed = {key: values[key] for key in values}
         if len("".join(changed).encode()) > _GROUPED_KEY_BYTES:
             return None
-        digest = self._check(request, caller, changed)
+        self.check_common(request, caller)
+        check_change(changed, ())
+        digest = fingerprint(_fingerprinted(request.comment, changed, ()))
         author, time_ms = caller.principal.identity, caller.host.clock.unix_ms()
         change, sizes = Change(author=author, time_ms=time_ms, comment=request.comment), []
         for key, text in changed.items():
@@ -114,11 +163,17 @@ class Publish(_NewVersion):
     def apply_group(self, writes: Sequence[Prepared], _context: Context) -> Sequence[Outcome]:
         return self.state.add_prepared(writes)
 
-    def plan(self, request: PublishRequest, context: Context) -> Draft:
-        require_current(document := self.state.named_in(request), request)
+    def is_large(self, request: PublishRequest, _document: Document) -> bool:
+        return len(request.set) + len(request.delete) > LARGE_KEYS
+
+    def plan_in_steps(self, request: PublishRequest, context: Context) -> Steps[Draft]:
+        document, texts = self.state.named_in(request), request.set
         values: dict[str, bytes | None] = dict.fromkeys(request.delete)
-        values |= {key: request.set[key].encode() for key in request.set}
-        return draft_version(self.state.tables, document, values, context, request.comment)
+        for piece in pieces(texts, 5 * STEP_ITEMS):
+            values |= {key: texts[key].encode() for key in piece}
+            yield
+        tables = self.state.tables
+        return (yield from draft_version(tables, document, values, context, request.comment))
 
 
 class Rollback(_NewVersion):
@@ -129,16 +184,15 @@ class Rollback(_NewVersion):
         digest = fingerprint(["rollback", request.comment, str(request.version)])
         return self.command(request, digest)
 
-    def plan(self, request: RollbackRequest, context: Context) -> Draft:
-        require_current(document := self.state.named_in(request), request)
-        require_version(document, request.version)
+    def plan_in_steps(self, request: RollbackRequest, context: Context) -> Steps[Draft]:
+        require_version(document := self.state.named_in(request), request.version)
         if self.state.tables.is_removal(document, request.version):
             raise ValidationError(
                 f"version {request.version} deleted {document.name}: roll back to another"
             )
-        values = difference_to(self.state.tables, document, request.version)
+        values = yield from difference_to(self.state.tables, document, request.version)
         comment = request.comment or f"rollback to version {request.version}"
-        return draft_version(self.state.tables, document, values, context, comment)
+        return (yield from draft_version(self.state.tables, document, values, context, comment))
 
 
 class Delete(_NewVersion):
@@ -146,10 +200,9 @@ class Delete(_NewVersion):
         self.check_common(request, caller)
         return self.command(request, fingerprint(["delete", request.comment]))
 
-    def plan(self, request: DeleteRequest, context: Context) -> Draft:
-        require_current(document := self.state.named_in(request), request)
-        require_existing(document)
-        return draft_removal(self.state.tables, document, context, request.comment)
+    def plan_in_steps(self, request: DeleteRequest, context: Context) -> Steps[Draft]:
+        require_existing(document := self.state.named_in(request))
+        return (yield from draft_removal(self.state.tables, document, context, request.comment))
 
 
 class Get(Read[Documents]):

@@ -1,8 +1,9 @@
 """Prunes version chains, a bounded amount at a time."""
 
 from raftcast.core import limits
-from raftcast.protos.watch_pb2 import Change
+from raftcast.core.steps import STEP_ITEMS, Steps
 from raftcast.state.settings import CATCH_UP_WORK, Settings, pruning_work
+from raftcast.watch.content import count_keys
 from raftcast.watch.tables import Document, Tables
 
 _SWEEP_ROWS = 100  # Each may hold a large value.
@@ -37,10 +38,22 @@ class Retention:
         while allowance > 0 and (document := tables.first_deleted_by(deleted_by)):
             allowance = self._prune(document, allowance, 1, 0) - 1
         self._sweep(CATCH_UP_WORK)
+        for _ in range(CATCH_UP_WORK // STEP_ITEMS):
+            if not tables.cells.free_some():
+                break
 
-    def _sweep(self, allowance: int) -> None:
+    def free_for_large_write(self, keys: int) -> Steps[None]:
+        """So that large writes cannot leave cells to be freed faster than that is done."""
+        cells = self._tables.cells
+        for _ in range(keys // STEP_ITEMS * 2):
+            if not cells.free_some() and self._sweep(STEP_ITEMS) > 0:
+                return
+            yield
+
+    def _sweep(self, allowance: int) -> int:
         while allowance > 0 and (freed := self._tables.cells.sweep(_SWEEP_ROWS)):
             allowance -= pruning_work(*freed)
+        return allowance
 
     def _read_bounds(self) -> None:
         bound = self._settings.bound
@@ -55,6 +68,5 @@ class Retention:
             document.overdue = older > 0 and too_much
             if not document.overdue or allowance <= 0:
                 return allowance
-            change = Change.FromString(encoded := self._tables.prune_oldest_version(document))
-            keys = len(change.changed) + (0 if change.removed else len(change.deleted))
-            allowance -= pruning_work(keys, len(encoded))
+            change = self._tables.prune_oldest_version(document)
+            allowance -= pruning_work(count_keys(change), len(change))

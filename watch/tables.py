@@ -17,7 +17,7 @@ from raftcast.core.sql import Sql
 from raftcast.protos.watch_pb2 import Change
 from raftcast.state.paging import ListRequest, list_page
 from raftcast.watch.cells import Cell, Cells
-from raftcast.watch.content import Content, changed_cells
+from raftcast.watch.content import Content, changed_cells, count_keys
 from raftcast.watch.runs import Run, Runs
 
 _RESTORABLE = "removed_ms NOTNULL AND oldest_version < version"
@@ -38,6 +38,8 @@ _SCHEMA = (
     "CREATE INDEX IF NOT EXISTS overdue_documents ON documents (id) WHERE overdue",
     "CREATE INDEX IF NOT EXISTS live_documents ON documents (name) WHERE removed_ms ISNULL",
     f"CREATE INDEX IF NOT EXISTS deleted_documents ON documents (removed_ms) WHERE {_RESTORABLE}",
+    # Those that a large write is being prepared for, and that are not pruned meanwhile.
+    "CREATE TABLE IF NOT EXISTS reserved_documents (id INTEGER PRIMARY KEY)",
     # What the next version of any document gets. 0 until the switch to format 2.
     "CREATE TABLE IF NOT EXISTS next_position AS SELECT 0 AS position",
 )
@@ -214,6 +216,22 @@ class Tables:
         if unsaved.size >= limits.RUN_BYTES:  # This bounds what a read replays.
             self._save_runs([document])
 
+    def reserve(self, document: Document) -> None:
+        if not document.id:  # Its cells need its id. It counts as deleted until it has a version.
+            self._insert(document)
+            document.removed_ms = 0
+            self._save_existence(document)
+        self._db.execute("INSERT INTO reserved_documents VALUES (?)", (document.id,))
+
+    def release(self, document: Document) -> None:
+        self._db.execute("DELETE FROM reserved_documents WHERE id = ?", (document.id,))
+
+    def add_written_version(self, document: Document, change: bytes) -> None:
+        """Its cells have been written ahead. It has a run of its own, so no read replays it."""
+        self._save_runs([document])
+        self.add_version(document, change, ())
+        self._save_runs([document])
+
     def add_removal(self, document: Document, change: bytes, log_time_ms: int) -> None:
         self._save_runs([document])
         document.cell_set = -self._next_position
@@ -278,15 +296,20 @@ class Tables:
 
     def _first(self, condition: str, *values: int) -> Document | None:
         self.flush()
-        query = f"SELECT name FROM documents WHERE {condition} LIMIT 1"
+        query = (
+            f"SELECT name FROM documents WHERE id NOT IN reserved_documents AND {condition} LIMIT 1"
+        )
         rows = self._db.execute(query, values).fetchall()
         return self.find(rows[0][0]) if rows else None
 
+    def _insert(self, document: Document) -> None:
+        insert = "INSERT INTO documents VALUES (NULL, ?, 0, 1, 0, 0, 0, 0, 0, 0, NULL)"
+        self._db.execute(insert, (document.name,))
+        document.id = document.cell_set = self._db.last_insert_rowid()
+
     def _create(self, document: Document) -> None:
         if not document.id:
-            insert = "INSERT INTO documents VALUES (NULL, ?, 0, 1, 0, 0, 0, 0, 0, 0, NULL)"
-            self._db.execute(insert, (document.name,))
-            document.id = document.cell_set = self._db.last_insert_rowid()
+            self._insert(document)
         document.removed_ms = None
         self._save_existence(document)
 
@@ -309,9 +332,11 @@ class Tables:
         for run in self._runs.pop_before(document.id, oldest):
             is_current = run.cell_set == document.cell_set
             if is_current or run.cell_set == self._runs.holding(document.id, oldest).cell_set:
-                # Nothing can now read what the run replaced, nor needs to know what it deleted.
-                cells = changed_cells(run.changes).items()
-                through = {key: version - (value is not None) for key, (version, value) in cells}
-                self.cells.drop(run.cell_set, through)
+                *changes, last = run.changes  # A run ends at a large change.
+                if count_keys(last) > _UNSAVED_ROWS:
+                    self.cells.drop_replaced_later(run.cell_set, last)
+                else:
+                    changes.append(last)
+                self.cells.drop_replaced(run.cell_set, changed_cells(changes).items())
             else:
                 self.cells.abandon(run.cell_set)

@@ -1,12 +1,12 @@
-"""Works out a document's next version. Everything here may refuse, and changes no state."""
+"""Works out a document's next version, in steps. All of it may refuse, and changes no state."""
 
-import itertools
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from raftcast.core import limits
 from raftcast.core.errors import Conflict, LimitExceeded, NotFound, VersionPruned
 from raftcast.core.names import not_found
+from raftcast.core.steps import STEP_ITEMS, Steps, pieces
 from raftcast.core.values import check_change_size
 from raftcast.protos.watch_pb2 import Change, DeleteRequest, PublishRequest, RollbackRequest
 from raftcast.state.operation import Context
@@ -17,12 +17,14 @@ _SHORT_READ_BYTES = 2 * limits.MIB
 
 
 class Draft(NamedTuple):
-    document: Document
+    name: str
+    version: int
     change: bytes  # Encoded as it is sent.
-    sizes: list[tuple[str, int | None]]  # Of the values that it sets. None deletes a key.
+    values: list[tuple[str, bytes | None]]  # None deletes a key.
     key_count: int
     content_bytes: int
     removed_ms: int | None = None  # For a delete, the log time.
+    is_written: bool = False  # Its cells are in their table already.
 
 
 VersionRequest = PublishRequest | RollbackRequest | DeleteRequest
@@ -69,11 +71,13 @@ def draft_version(
     values: Mapping[str, bytes | None],
     context: Context,
     comment: str,
-) -> Draft:
+) -> Steps[Draft]:
     change = _next_change(document, context, comment)
-    sizes: list[tuple[str, int | None]] = []
+    changed: list[tuple[str, bytes | None]] = []
     key_count, content_bytes = document.key_count, document.content_bytes
-    for key in sorted(values):
+    for count, key in enumerate(sorted(values), 1):
+        if not count % STEP_ITEMS:
+            yield
         value, key_bytes = values[key], len(key.encode())
         old_size = tables.value_size(document, key)
         if old_size is not None:
@@ -83,13 +87,13 @@ def draft_version(
             key_count += 1
             content_bytes += key_bytes + len(value)
             change.changed[key] = value.decode()
-            sizes.append((key, len(value)))
+            changed.append((key, value))
         elif old_size is not None:
             change.deleted.append(key)
-            sizes.append((key, None))
+            changed.append((key, None))
     check_size(key_count, content_bytes)
     encoded = change.SerializeToString(deterministic=True)
-    return Draft(document, encoded, sizes, key_count, content_bytes)
+    return Draft(document.name, change.version, encoded, changed, key_count, content_bytes)
 
 
 def check_size(key_count: int, content_bytes: int) -> None:
@@ -99,25 +103,31 @@ def check_size(key_count: int, content_bytes: int) -> None:
         raise LimitExceeded(f"a document is limited to {limits.MAX_DOCUMENT_BYTES:,} bytes")
 
 
-def draft_removal(tables: Tables, document: Document, context: Context, comment: str) -> Draft:
+def draft_removal(
+    tables: Tables, document: Document, context: Context, comment: str
+) -> Steps[Draft]:
     change = _next_change(document, context, comment)
-    keys = _live_keys(tables, document)
+    keys = yield from _live_keys(tables, document)
     change.removed, change.keys_omitted = True, keys is None
     change.deleted.extend(keys or ())
     encoded = change.SerializeToString(deterministic=True)
-    return Draft(document, encoded, [], 0, 0, context.log_time_ms)
+    return Draft(document.name, change.version, encoded, [], 0, 0, context.log_time_ms)
 
 
-def difference_to(tables: Tables, document: Document, version: int) -> dict[str, bytes | None]:
+def difference_to(
+    tables: Tables, document: Document, version: int
+) -> Steps[dict[str, bytes | None]]:
     """What to set and delete to get that version's content back."""
-    keys = _keys_that_may_differ(tables, document, version)
+    keys = yield from _keys_that_may_differ(tables, document, version)
     values: dict[str, bytes | None] = {}
     size, then, now = (
         0,
         tables.content(document, version),
         tables.content(document, document.version),
     )
-    for key in keys:
+    for count, key in enumerate(keys, 1):
+        if not count % (STEP_ITEMS // 2):
+            yield
         if (value := then.value(key)) != now.value(key):
             values[key] = value
             size += len(key.encode()) + len(value or b"")
@@ -125,23 +135,23 @@ def difference_to(tables: Tables, document: Document, version: int) -> dict[str,
     return values
 
 
-def _first_keys(tables: Tables, document: Document, cell_set: int) -> Iterator[tuple[str, bool]]:
+def _first_keys(tables: Tables, document: Document, cell_set: int) -> Steps[dict[str, bool]]:
     """Of those that any retained version has, one more than a command may look through."""
     tables.flush()
-    keys = tables.cells.keys(cell_set, document.version, document.oldest_version)
-    return itertools.islice(keys, limits.MAX_ROLLBACK_KEYS + 1)
-
-
-def _live_keys(tables: Tables, document: Document) -> list[str] | None:
-    """None if they are too long for one version, or lie among too many deleted ones."""
-    keys: list[str] = []
-    size = 0
-    for key, is_live in _first_keys(tables, document, document.cell_set):
-        if len(keys) == document.key_count or size > limits.MAX_CHANGE_BYTES:
+    keys, most = dict[str, bool](), limits.MAX_ROLLBACK_KEYS + 1
+    for piece in tables.cells.keys(cell_set, document.version, document.oldest_version):
+        keys.update(piece[: most - len(keys)])
+        if len(keys) == most:
             break
-        if is_live:
-            keys.append(key)
-            size += len(key.encode())
+        yield
+    return keys
+
+
+def _live_keys(tables: Tables, document: Document) -> Steps[list[str] | None]:
+    """None if they are too long for one version, or lie among too many deleted ones."""
+    found = yield from _first_keys(tables, document, document.cell_set)
+    keys = [key for key, is_live in found.items() if is_live]
+    size = len("".join(keys).encode())
     return keys if len(keys) == document.key_count and size <= limits.MAX_CHANGE_BYTES else None
 
 
@@ -155,21 +165,29 @@ def _next_change(document: Document, context: Context, comment: str) -> Change:
     )
 
 
-def _keys_that_may_differ(tables: Tables, document: Document, version: int) -> list[str]:
+def _keys_that_may_differ(tables: Tables, document: Document, version: int) -> Steps[list[str]]:
     """Those changed since, if that is a short read. Otherwise all that it ever had."""
     later = tables.changes(
         document, version + 1, _SHORT_READ_VERSIONS, _SHORT_READ_BYTES, newest_first=False
     )
-    is_whole = len(later) == document.version - version
-    changes = [Change.FromString(change) for _, change in later] if is_whole else []
-    if is_whole and not any(change.keys_omitted for change in changes):
-        keys = sorted({key for change in changes for key in (*change.changed, *change.deleted)})
-    else:
-        cell_sets = {tables.content(document, version).cell_set, document.cell_set}
-        keys = sorted({key for each in cell_sets for key, _ in _first_keys(tables, document, each)})
+    is_whole, keys = len(later) == document.version - version, set[str]()
+    for count, (_, encoded) in enumerate(later if is_whole else (), 1):
+        change = Change.FromString(encoded)
+        is_whole &= not change.keys_omitted
+        for listed in (change.changed, change.deleted):
+            for piece in pieces(listed, 10 * STEP_ITEMS):
+                keys.update(piece)
+                if len(piece) > STEP_ITEMS:
+                    yield
+        if not count % (STEP_ITEMS // 10):
+            yield
+    if not is_whole:
+        keys.clear()
+        for each in sorted({tables.content(document, version).cell_set, document.cell_set}):
+            keys.update((yield from _first_keys(tables, document, each)))
     if len(keys) > limits.MAX_ROLLBACK_KEYS:
         raise LimitExceeded(
             f"a rollback is limited to comparing {limits.MAX_ROLLBACK_KEYS:,} keys, deleted "
             "ones included: get that version, and publish what differs"
         )
-    return keys
+    return sorted(keys)

@@ -3,7 +3,7 @@
 import os
 import re
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -16,8 +16,13 @@ from raftcast.core.addresses import Address
 from raftcast.core.errors import FatalError, ValidationError
 from raftcast.core.names import quoted
 
+if TYPE_CHECKING:
+    from raftcast.delivery.accounts import Resource
+
 _BEARER_TOKEN = re.compile(r"[A-Za-z0-9._~+/=-]{16,256}")  # What fits in a header as it is.
 _EVERY_INTERFACE = ("0.0.0.0", "::")
+_AMOUNT = re.compile(r"([1-9][0-9]{0,11})(KiB|MiB|GiB)?")
+_UNITS = {"": 1, "KiB": limits.KIB, "MiB": limits.MIB, "GiB": limits.GIB}
 _NODE_ID = re.compile(r"[A-Za-z0-9_.-]{1,64}")
 _SHORTEST_PERIOD_SECONDS, _LONGEST_PERIOD_SECONDS = 0.05, 86_400.0
 
@@ -78,6 +83,9 @@ def serve(
     keepalive: Annotated[
         str, _flag("keepalive", "SECONDS", "The longest silence on a stream.")
     ] = f"{limits.DEFAULT_KEEPALIVE_SECONDS:g}",
+    token_share: Annotated[
+        str, _flag("token-share", "NAME=N,...", "What one token may hold on this node.")
+    ] = "",
     stop_with_stdin: Annotated[
         bool,
         typer.Option("--stop-with-stdin", hidden=True, help="Stop when standard input closes."),
@@ -106,6 +114,8 @@ def serve(
         if not path and any(tls_files.values()):
             raise _bad_flag(flag, "TLS needs all of --tls-cert, --tls-key and --tls-ca")
 
+    shares = _parse_shares(token_share)
+
     start_logging(node, log_format)
     with failures_logged(log_format):
         root_token = None if no_auth else _read_root_token(create_secrets)
@@ -128,6 +138,7 @@ def serve(
             delivery=DeliverySettings(watch_buffer, *periods),
             recent_events=watch_event_retain,
             root_token=root_token,
+            shares=shares,
         )
         run_node(
             ProcessSettings(
@@ -168,6 +179,22 @@ def _seconds(flag: str, text: str) -> float:
     raise _bad_flag(
         flag, f"give {_SHORTEST_PERIOD_SECONDS:g} to {_LONGEST_PERIOD_SECONDS:g} seconds"
     )
+
+
+def _parse_shares(text: str) -> "dict[Resource, int]":
+    from raftcast.delivery.accounts import Resource
+
+    shares = {}
+    for item in filter(None, map(str.strip, text.split(","))):
+        name, _, amount = item.partition("=")
+        if name not in list(Resource):
+            raise _bad_flag("token-share", f"{quoted(name)} is not one of {', '.join(Resource)}")
+        if not (match := _AMOUNT.fullmatch(amount)):
+            raise _bad_flag("token-share", f"give {name} a whole number above 0, or such as 64MiB")
+        shares[Resource(name)] = int(match[1]) * _UNITS[match[2] or ""]
+        if name.endswith("-bytes") and shares[Resource(name)] < limits.MAX_SESSION_FRAME_BYTES:
+            raise _bad_flag("token-share", f"{name} must be at least 8MiB, for a few whole frames")
+    return shares
 
 
 def _parse_peers(text: str) -> dict[str, Address]:

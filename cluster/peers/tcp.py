@@ -14,6 +14,7 @@ from raftcast.cluster.peers.framing import FrameReader, ProtocolError, framed
 from raftcast.cluster.peers.handshake import MAX_HANDSHAKE_FRAME_BYTES, Handshake, dials
 from raftcast.cluster.peers.links import Receiver
 from raftcast.cluster.tuning import MAX_PEER_FRAME_BYTES
+from raftcast.core.acceptor import Acceptor
 from raftcast.core.addresses import Address
 from raftcast.protos.peer_pb2 import PeerMessage
 
@@ -23,7 +24,7 @@ _REDIAL_SECONDS = 0.1
 _DIAL_TIMEOUT_SECONDS = 2.0
 # Peers send a heartbeat ten times a second. This also bounds a handshake.
 _SILENCE_SECONDS = 3.0
-_MAX_HANDSHAKES = 64
+_MAX_SOCKETS = 40  # Idle ones make way, so that they cannot lock a peer out.
 _WARNING_PERIOD_SECONDS = 10.0
 _NO_HANDSHAKE = "it did not finish the handshake; is it a node, with the same secret and TLS?"
 
@@ -53,6 +54,8 @@ class TcpNetwork:
         self._links: dict[str, _Connection] = {}
         self._handshaking: dict[_Connection, None] = {}
         self._warned_at: dict[str | None, float] = {}
+        self._acceptor = Acceptor(_MAX_SOCKETS)
+        self._let_go: dict[str, Callable[[], None]] = {}
         self.replica: Receiver
 
     def send(self, peer: str, frame: bytes) -> None:
@@ -63,17 +66,17 @@ class TcpNetwork:
 
     async def run(self, replica: Receiver, listener: socket.socket) -> None:
         self.replica = replica
-        loop = asyncio.get_running_loop()
-        options = _with_tls(self._tls and self._tls.listening)
-        server = await loop.create_server(lambda: _Connection(self, None), sock=listener, **options)
+        tls = self._tls.listening if self._tls else None
         try:
             async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(
+                    self._acceptor.run(listener, lambda: _Connection(self, None), tls)
+                )
                 tasks.create_task(self._drop_silent())
                 for peer in self._addresses:
                     if dials(self._node, peer):
                         tasks.create_task(self._keep_dialing(peer))
         finally:
-            server.close()
             for connection in [*self._links.values(), *self._handshaking]:
                 connection.transport.abort()
 
@@ -106,11 +109,6 @@ class TcpNetwork:
                     connection.transport.abort()
 
     def begin(self, connection: "_Connection") -> Handshake:
-        # The oldest is dropped, so that idle unauthenticated connections cannot lock a peer out.
-        if len(self._handshaking) >= _MAX_HANDSHAKES:
-            oldest = next(iter(self._handshaking))
-            del self._handshaking[oldest]
-            oldest.transport.abort()
         self._handshaking[connection] = None
         cluster_id = self.replica.cluster_id
         voters = list(self._addresses)
@@ -124,6 +122,8 @@ class TcpNetwork:
             self.end(previous)
         self._handshaking.pop(connection, None)
         connection.peer, self._links[peer] = peer, connection
+        if not connection.dialed:
+            self._let_go[peer] = self._acceptor.hold(connection.transport)
         log.info("connected to %s", peer)
         self.replica.link_up(peer)
 
@@ -132,6 +132,7 @@ class TcpNetwork:
         if peer := connection.peer:
             connection.peer = None
             del self._links[peer]
+            self._let_go.pop(peer, lambda: None)()
             log.warning("lost the connection to %s", peer)
             self.replica.link_down(peer)
 

@@ -21,15 +21,22 @@ class Compactor:
     ) -> None:
         self._journal, self._store, self._tuning = journal, store, tuning
         self._needed_index, self._wake = needed_index, wake
-        self._checkpointed = journal.first_index
+        self._checkpointed, self._is_waiting = journal.first_index, False
 
     def compact_if_due(self) -> None:
         applied, tuning = self._store.applied.number, self._tuning
         since = max(self._checkpointed, self._journal.first_index)
         grown = not self._fits(since, applied, tuning.compact_entries, tuning.compact_bytes)
         grown |= self._store.wal_bytes > tuning.compact_wal_bytes
-        if grown and not self._store.paused:
-            self._checkpointed = applied
+        if grown and not self._is_waiting and not self._store.paused:
+            # A checkpoint pauses apply, so it first waits for the lane's earlier jobs.
+            self._is_waiting = True
+            self._store.run(lambda _: True, self._checkpoint)
+
+    def _checkpoint(self, is_sound: bool | None) -> None:
+        self._is_waiting = False
+        if is_sound and not self._store.paused:
+            self._checkpointed = self._store.applied.number
             self._store.checkpoint(self._trim)
 
     def _trim(self) -> None:

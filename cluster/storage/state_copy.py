@@ -25,13 +25,17 @@ class Pages(NamedTuple):
 
 
 class StateCopy:
-    """`started` is called once `read` may be. The copy has all that was applied before this."""
-
-    def __init__(self, store: Store, disk: Disk, started: Callable[[], None]) -> None:
+    def __init__(self, store: Store, disk: Disk) -> None:
         self._store, self._disk, self._database = store, disk, store.database
         self._next = 0  # The first page that has never been read.
         self._changed: set[int] = set()
-        store.checkpoint(started)
+
+    def start(self, least_index: int, started: Callable[[], None]) -> None:
+        """The copy will reach that entry, which has been applied. `started` may then `read`."""
+        if self._store.checkpointed.number < least_index:
+            self._store.checkpoint(started)
+        else:
+            started()
 
     def read(self, most_bytes: int, done: Callable[[Pages | None], None]) -> None:
         """`done` gets None if the state is damaged, or has been replaced."""

@@ -98,6 +98,8 @@ class Store:
         self._database: Database | None = None
         try:
             self._use(self._open_newest())
+            if self.damage:
+                raise self.damage
         except Exception:
             if self._database:
                 self._database.close()
@@ -277,6 +279,7 @@ class Store:
         self.digest = self.db.execute("SELECT * FROM digest").get
         self.begin()
         self._tables.open(self.db, self.log_time_ms)
+        self.commit()
 
     def _check_transaction(self) -> None:
         # SQLite may roll back by itself when a statement fails, even one that only reads.

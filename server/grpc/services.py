@@ -7,7 +7,8 @@ request gets our error rather than the library's.
 import asyncio
 import contextlib
 import math
-from collections.abc import AsyncIterator
+from collections import Counter
+from collections.abc import AsyncIterator, Iterator
 from typing import Any, TypeAlias
 
 import grpc
@@ -16,6 +17,7 @@ from raftcast.core import limits
 from raftcast.core.errors import ValidationError
 from raftcast.core.names import quoted
 from raftcast.core.rpcs import RPCS, Rpc
+from raftcast.delivery.accounts import GRPC_SOCKETS, Account
 from raftcast.delivery.subscription import as_client_error
 from raftcast.server.grpc.errors import abort
 from raftcast.server.live_session import LiveSession, authenticate, bearer_secret
@@ -53,6 +55,7 @@ class UnknownMethods(grpc.GenericRpcHandler):
 class GrpcApi:
     def __init__(self, node: Node) -> None:
         self._node, self._encoder = node, FrameEncoder()
+        self._calls_on = Counter[tuple[Account, str]]()
 
     def services(self) -> dict[str, dict[str, Handler]]:
         connect: Handler = grpc.stream_stream_rpc_method_handler(self._connect)
@@ -68,10 +71,28 @@ class GrpcApi:
     ) -> AsyncIterator[LiveSession]:
         try:
             principal = await authenticate(self._node, _secret(context))
-            with contextlib.closing(LiveSession(self._node, principal, credit)) as session:
+            with (
+                contextlib.closing(LiveSession(self._node, principal, credit)) as session,
+                self._holding_socket(session, context.peer()),
+            ):
                 yield session
         except Exception as error:
             await _end_with(context, error)
+
+    @contextlib.contextmanager
+    def _holding_socket(self, session: LiveSession, peer: str) -> Iterator[None]:
+        """A token's calls from one address share a socket."""
+        account, key = session.account, (session.account, peer)
+        if not self._calls_on[key]:
+            session.take_socket(GRPC_SOCKETS)
+        self._calls_on[key] += 1
+        try:
+            yield
+        finally:
+            self._calls_on[key] -= 1
+            if not self._calls_on[key]:
+                del self._calls_on[key]
+                account.release(GRPC_SOCKETS)
 
     def _unary(self, rpc: Rpc) -> Handler:
         async def handle(data: bytes, context: Context) -> bytes:
@@ -107,7 +128,8 @@ class GrpcApi:
 async def _read_frames(context: Context, session: LiveSession) -> None:
     try:
         while isinstance(data := await context.read(), bytes):
-            session.handle_frame(data)
+            await session.work(session.handle_frame(data), len(data))
+            del data  # Or an idle stream would keep its last frame.
             await session.wait_for_capacity()
         session.connection.request_turn()  # So that the writer sees that the client is done.
     except grpc.aio.BaseError:

@@ -23,6 +23,9 @@ _OPTIONS = {
     "grpc.keepalive_time_ms": 60_000,
     "grpc.keepalive_timeout_ms": 60_000,
     "grpc.http2.max_pings_without_data": 0,
+    # Sockets that carry no call must not use up the node's. A client opens a new one when needed.
+    "grpc.server_handshake_timeout_ms": 5000,
+    "grpc.max_connection_idle_ms": 30_000,
     # When a node dies, all its clients arrive at once.
     "grpc.server.max_pending_requests": limits.MAX_SUBSCRIPTIONS,
     "grpc.server.max_pending_requests_hard_limit": limits.MAX_SUBSCRIPTIONS,
@@ -36,10 +39,13 @@ def _is_worth_logging(record: logging.LogRecord) -> bool:
     return not (record.exc_info and isinstance(record.exc_info[1], grpc.aio.InternalError))
 
 
-async def serve_grpc(node: Node, address: Address, tls: grpc.ServerCredentials | None) -> None:
+async def serve_grpc(
+    node: Node, address: Address, tls: grpc.ServerCredentials | None, most_sockets: int
+) -> None:
     """Serve until cancelled."""
     logging.getLogger("grpc._cython.cygrpc").addFilter(_is_worth_logging)
-    server = grpc.aio.server(options=list(_OPTIONS.items()))
+    options = _OPTIONS | {"grpc.max_allowed_incoming_connections": most_sockets}
+    server = grpc.aio.server(options=list(options.items()))
     services = GrpcApi(node).services()
     server.add_generic_rpc_handlers(
         [grpc.method_handlers_generic_handler(*service) for service in services.items()]

@@ -1,5 +1,6 @@
 """The HTTP routes."""
 
+import asyncio
 import logging
 import urllib.parse
 
@@ -8,10 +9,11 @@ from aiohttp.http import HttpProcessingError
 from aiohttp.typedefs import Handler
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
-from raftcast.core import limits
+from raftcast.core.acceptor import Acceptor
 from raftcast.core.addresses import Address
+from raftcast.delivery.accounts import Account
 from raftcast.server.http import routes, sdk_socket, static_files
-from raftcast.server.http.sockets import SocketWriter
+from raftcast.server.http.holding import ACCEPTOR
 from raftcast.server.http.websocket import JsonSockets
 from raftcast.server.node import Node
 
@@ -41,6 +43,7 @@ async def _refuse_foreign_pages(request: web.Request, handler: Handler) -> web.S
 
 
 async def _add_headers(request: web.Request, response: web.StreamResponse) -> None:
+    request.app[ACCEPTOR].hold(request.transport)()  # It has been of use, and is now the newest.
     response.headers.update({"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"})
     # The page fails over between nodes. A browser adds no token by itself, so any origin is safe.
     if request.path.startswith("/v1/") or request.path == "/readyz":
@@ -48,7 +51,9 @@ async def _add_headers(request: web.Request, response: web.StreamResponse) -> No
         response.headers["Access-Control-Expose-Headers"] = f"ETag, {_EPOCH_HEADER}"
 
 
-def make_app(node: Node) -> web.Application:
+def make_app(node: Node, acceptor: Acceptor) -> web.Application:
+    nobody = Account(node.hub.accounts, "", "")  # For the work of clients that need no token.
+
     async def healthz(_request: web.Request) -> web.Response:
         return web.Response(text="ok\n")
 
@@ -58,20 +63,21 @@ def make_app(node: Node) -> web.Application:
         return web.Response(text=f"{reason or 'ready'}\n", status=status, headers=headers)
 
     async def metrics(_request: web.Request) -> web.Response:
+        turn: asyncio.Queue[bytes] = asyncio.Queue(1)
+        node.hub.budget.defer(nobody, lambda: turn.put_nowait(node.metrics.render()))
         headers = {"Content-Type": CONTENT_TYPE_PLAIN_0_0_4}
-        return web.Response(body=node.metrics.render(), headers=headers)
+        return web.Response(body=await turn.get(), headers=headers)
 
     app = web.Application(
         middlewares=[_refuse_foreign_pages] if node.authenticator.auth_is_off else [],
-        client_max_size=limits.MAX_FRAME_BYTES,
     )
+    app[ACCEPTOR] = acceptor
     app.on_response_prepare.append(_add_headers)
     app.router.add_get("/healthz", healthz)
     app.router.add_get("/readyz", readyz)
     app.router.add_get("/metrics", metrics)
-    writer = SocketWriter()
-    app.router.add_get("/ws", JsonSockets(node, writer).serve, allow_head=False)
-    app.router.add_get(sdk_socket.PATH, sdk_socket.SdkSockets(node, writer).serve, allow_head=False)
+    app.router.add_get("/ws", JsonSockets(node).serve, allow_head=False)
+    app.router.add_get(sdk_socket.PATH, sdk_socket.SdkSockets(node).serve, allow_head=False)
     static_files.add_routes(app)
     routes.add_routes(app, node)
     return app

@@ -1,7 +1,6 @@
 """One request under /v1: its token, query, body and headers, and its way to the node."""
 
 import asyncio
-import contextlib
 import re
 from collections.abc import Awaitable, Callable
 from typing import Any
@@ -14,11 +13,13 @@ from google.protobuf.message import Message
 from raftcast.core import errors, limits
 from raftcast.core.errors import LimitExceeded, RaftcastError, ValidationError
 from raftcast.core.fields import Fields
-from raftcast.core.message_json import read_json
+from raftcast.core.message_json import read_json, read_json_in_steps
 from raftcast.core.names import check_idempotency_key, check_number, quoted
+from raftcast.core.steps import Steps, in_one_step
 from raftcast.core.values import encode_object, parse_value
 from raftcast.delivery.subscription import as_client_error
 from raftcast.server.http.binding import Binding
+from raftcast.server.http.holding import serving
 from raftcast.server.live_session import LiveSession, authenticate, bearer_secret
 from raftcast.server.node import Node
 
@@ -36,6 +37,7 @@ _STATUSES = {
 _ERROR_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
 _VERSION_TAG = re.compile(r'(?:W/)?("?)(?:(?P<epoch>\w{1,64})-)?(?P<version>[0-9]{1,18})\1', re.A)
 _BODY_SECONDS = 30.0
+_QUICK_BYTES = 4 * limits.KIB
 
 
 def version_tag(epoch: str, version: int) -> str:
@@ -68,10 +70,12 @@ class RestCall:
         fields = self._query()
         if binding.has_body:
             fields.finish()
-            fields = Fields("the body", await self._body())
+            body = await self._body()
+            await self.session.work(self._read_body(body, target), len(body))
         elif binding.method == "DELETE" and self.request.can_read_body:
             raise ValidationError("a DELETE takes its fields in the query, and has no body")
-        read_json(fields, target, binding.left_out)
+        else:
+            read_json(fields, target, binding.left_out)
         if binding.takes_key:
             self._read_key(target)
         if binding.takes_condition:
@@ -83,6 +87,10 @@ class RestCall:
         rpc = self.binding.rpc
         answer = await self.session.ask(rpc.as_call(request.SerializeToString()))
         return rpc.response_type.FromString(answer)
+
+    async def render(self, make: Callable[[], str], size: int) -> str:
+        """Turning a large answer into JSON waits for the token's turn, like other work."""
+        return make() if size < _QUICK_BYTES else await self.session.work(in_one_step(make), 0)
 
     async def follow(
         self, request: Message, write: Callable[[bytes | None], Awaitable[None]]
@@ -118,20 +126,35 @@ class RestCall:
                 typed[name] = text == "true"
         return Fields("the query", typed)
 
-    async def _body(self) -> Any:
-        """JSON whatever its Content-Type, since `curl -d` labels it as a form."""
+    async def _body(self) -> bytes:
+        """What has arrived counts against the token."""
+        connection, parts, size = self.session.connection, [], 0
         try:
             async with asyncio.timeout(_BODY_SECONDS):
-                text = (await self.request.read()).decode("utf-8-sig")
-        except web.HTTPRequestEntityTooLarge:
-            raise LimitExceeded(f"a body is limited to {limits.MAX_FRAME_BYTES:,} bytes") from None
+                async for part in self.request.content.iter_any():
+                    if size + len(part) > limits.MAX_FRAME_BYTES:
+                        error = LimitExceeded(
+                            f"a body is limited to {limits.MAX_FRAME_BYTES:,} bytes"
+                        )
+                        raise self.session.note_refusal(error)
+                    connection.hold(len(part))
+                    parts.append(part)
+                    size += len(part)
         except (HttpProcessingError, web.RequestPayloadError, TimeoutError):
             raise ValidationError(f"the body did not arrive whole in {_BODY_SECONDS:g} s") from None
+        finally:
+            connection.let_go(size)
+        return b"".join(parts)
+
+    def _read_body(self, body: bytes, target: Message) -> Steps[None]:
+        """JSON whatever its Content-Type, since `curl -d` labels it as a form."""
+        try:
+            text = body.decode("utf-8-sig")
         except UnicodeDecodeError:
             raise ValidationError("the body is not UTF-8") from None
-        if not text and not self.binding.body_field:
-            return {}
-        return parse_value("the body", text, check_depth=False)
+        is_left_out = not text and not self.binding.body_field
+        value = {} if is_left_out else parse_value("the body", text, check_depth=False)
+        yield from read_json_in_steps(Fields("the body", value), target, self.binding.left_out)
 
     def _refuse_unheeded_headers(self) -> None:
         """A caller that relies on one must not be left to think that it holds."""
@@ -174,7 +197,7 @@ def as_handler(node: Node, binding: Binding, route: Route) -> Handler:
         call, header = None, request.headers.get("Authorization")
         try:
             principal = await authenticate(node, None if header is None else bearer_secret(header))
-            with contextlib.closing(LiveSession(node, principal)) as session:
+            with serving(request, session := LiveSession(node, principal)):
                 return await route(call := RestCall(binding, request, session))
         except ConnectionError:
             return web.Response()  # Nobody is left to read it.

@@ -1,6 +1,7 @@
 """The routes under /v1: one for each `http` option of an rpc."""
 
 import secrets
+from functools import partial
 
 from aiohttp import web
 
@@ -33,7 +34,8 @@ _PREFLIGHT = {
 
 async def _unary(call: RestCall) -> web.Response:
     answer = await call.ask(await call.read_request())
-    response = json_response(to_json(answer, call.binding.omit))
+    text = await call.render(partial(to_json, answer, call.binding.omit), answer.ByteSize())
+    response = json_response(text)
     if call.binding.has_etag:
         response.etag = version_tag(answer.epoch, answer.version)
     return response
@@ -58,7 +60,8 @@ async def _get(call: RestCall) -> web.StreamResponse:
     separator = ""
     while True:
         if page.data:
-            await response.write((separator + values_to_json(page.data)[1:-1]).encode())
+            text = await call.render(partial(values_to_json, page.data), page.ByteSize())
+            await call.session.write(response.write((separator + text[1:-1]).encode()), len(text))
             separator = ", "
         if not page.next_page_token:
             await response.write_eof(b"}}\n")

@@ -1,13 +1,13 @@
 """The WebSocket at /v1/session: the frames of session.proto, one in each binary message."""
 
-import contextlib
-
 from aiohttp import WSMsgType, web
 
 from raftcast.core import limits
 from raftcast.core.errors import ValidationError
+from raftcast.core.steps import Steps
 from raftcast.delivery.subscription import Outgoing, as_client_error
-from raftcast.server.http.sockets import SocketSession, SocketWriter, accept, close_with, framed
+from raftcast.server.http.holding import serving
+from raftcast.server.http.sockets import SocketSession, accept, close_with, framed
 from raftcast.server.live_session import authenticate, bearer_secret
 from raftcast.server.node import Node
 from raftcast.server.session_frames import FrameEncoder, error_frame, welcome_frame
@@ -16,8 +16,8 @@ PATH = "/v1/session"
 
 
 class SdkSockets:
-    def __init__(self, node: Node, writer: SocketWriter) -> None:
-        self._node, self._writer, self._encoder = node, writer, FrameEncoder()
+    def __init__(self, node: Node) -> None:
+        self._node, self._encoder = node, FrameEncoder()
         self._payload, self._message = b"", framed(b"", WSMsgType.BINARY)
 
     async def serve(self, request: web.Request) -> web.StreamResponse:
@@ -37,15 +37,15 @@ class SdkSockets:
     async def _converse(self, request: web.Request, socket: web.WebSocketResponse) -> None:
         node, header = self._node, request.headers.get("Authorization")
         principal = await authenticate(node, None if header is None else bearer_secret(header))
-        session = SocketSession(node, principal, request, socket, self._writer, limits.CREDIT_BYTES)
+        session = SocketSession(node, principal, request, socket, limits.CREDIT_BYTES)
         session.encode = self._encode
 
-        def handle(data: str | bytes) -> None:
+        def handle(data: str | bytes) -> Steps[None]:
             if isinstance(data, str):
                 raise ValidationError(f"frames at {PATH} are binary; JSON frames go to /ws")
-            session.handle_frame(data)
+            return session.handle_frame(data)
 
-        with contextlib.closing(session):
+        with serving(request, session):
             # Without a welcome it is for the calls that work without a quorum.
             if request.query.get("welcome") != "false":
                 await socket.send_bytes(welcome_frame(session))

@@ -4,8 +4,6 @@ import asyncio
 import contextlib
 import math
 import struct
-import time
-from collections import deque
 from collections.abc import Callable
 from typing import Any
 
@@ -14,10 +12,11 @@ from aiohttp import WSCloseCode, WSMsgType, web
 from raftcast.access.authenticator import Principal
 from raftcast.core import limits
 from raftcast.core.errors import RaftcastError, Unauthenticated, Unavailable
-from raftcast.delivery.pacer import SLICE_SECONDS
+from raftcast.core.steps import Steps
+from raftcast.delivery.accounts import UNSENT_BYTES
 from raftcast.delivery.subscription import Outgoing, as_client_error
+from raftcast.server.live_session import AsyncSession
 from raftcast.server.node import Node
-from raftcast.server.session import Session
 
 CLOSE_UNAUTHENTICATED = 4401
 _PING_SECONDS = 60.0  # Frees the socket of a client whose machine has vanished.
@@ -65,30 +64,7 @@ async def close_with(
             await socket.close(code=code)
 
 
-class SocketWriter:
-    """Writes for the sessions that have answers, in one callback for all of them."""
-
-    def __init__(self) -> None:
-        self._due: deque[SocketSession] = deque()
-        self._is_scheduled = False
-
-    def add(self, session: "SocketSession") -> None:
-        self._due.append(session)
-        if not self._is_scheduled:
-            self._is_scheduled = True
-            asyncio.get_running_loop().call_soon(self._write_some)
-
-    def _write_some(self) -> None:
-        due, deadline = self._due, time.monotonic() + SLICE_SECONDS
-        while due and time.monotonic() < deadline:
-            due.popleft().write()
-        if due:
-            asyncio.get_running_loop().call_soon(self._write_some)
-        else:
-            self._is_scheduled = False
-
-
-class SocketSession(Session):
+class SocketSession(AsyncSession):
     """`encode` gives a frame's bytes for the wire, and `after_write` runs once those are taken."""
 
     encode: Callable[[list[Outgoing]], bytes]
@@ -100,42 +76,36 @@ class SocketSession(Session):
         principal: Principal,
         request: web.Request,
         socket: web.WebSocketResponse,
-        writer: SocketWriter,
         credit: float = math.inf,
         positions: dict[str, Any] | None = None,
     ) -> None:
-        self._request, self._socket, self._writer = request, socket, writer
+        self._request, self._socket = request, socket
         self._protocol, self._task = request.protocol, asyncio.current_task()
         self._draining: asyncio.Task[None] | None = None
-        self._capacity: asyncio.Future[None] | None = None
         self._is_reading = False
         super().__init__(node, principal, self._on_turn, credit, positions)
-        self.connection.write_now = self.write
 
-    async def read(self, handle: Callable[[str | bytes], None]) -> None:
+    async def read(self, handle: Callable[[str | bytes], Steps[None]]) -> None:
         """Until the client leaves. Raises the error that ends the session before that."""
         try:
             self._is_reading = True
             while not self.connection.error:
-                handle(await receive(self._socket))
-                while not (self.has_capacity or self.connection.error):
-                    self._capacity = asyncio.get_running_loop().create_future()
-                    await self._capacity
+                await self.work(handle(data := await receive(self._socket)), len(data))
+                del data  # Or an idle socket would keep its last frame.
+                await self.wait_for_capacity()
         except asyncio.CancelledError:
             assert self._task
             if self._is_reading or self._task.uncancel():  # It was not `_on_turn` alone.
                 raise
         finally:
             self._is_reading = False
-            if self._draining:
-                self._draining.cancel()
+            if self._draining and self._draining.cancel() and self._protocol.transport:
+                self._protocol.transport.abort()  # Closing would keep what it has yet to take.
         assert self.connection.error
         raise self.connection.error
 
-    def write(self) -> None:
+    def _write(self) -> None:
         connection, transport = self.connection, self._protocol.transport
-        if connection.error:
-            return
         if transport is None or transport.is_closing() or self._socket.closed:
             self.close()
             return
@@ -146,7 +116,9 @@ class SocketSession(Session):
             self.close(as_client_error(error))
             return
         if self._protocol.writing_paused:
+            self.account.add(UNSENT_BYTES, size := transport.get_write_buffer_size())
             self._draining = asyncio.create_task(self._drain())
+            self._draining.add_done_callback(lambda _: self.account.release(UNSENT_BYTES, size))
         else:
             self._written()
 
@@ -161,13 +133,11 @@ class SocketSession(Session):
     def _written(self) -> None:
         if self.after_write:
             self.after_write()
-        self.connection.written()
-        if self._capacity and not self._capacity.done():
-            self._capacity.set_result(None)
+        self.written()
 
     def _on_turn(self) -> None:
         if not self.connection.error:
-            self._writer.add(self)
+            self._write()
         elif self._is_reading and self._task and self._task is not asyncio.current_task():
             self._is_reading = False
             self._task.cancel()

@@ -10,9 +10,9 @@ from raftcast.core.errors import RaftcastError, Unauthenticated
 from raftcast.delivery.subscription import Outgoing, as_client_error
 from raftcast.server.http import ws_requests
 from raftcast.server.http.frames import error_frame, frame
+from raftcast.server.http.holding import serving
 from raftcast.server.http.sockets import (
     SocketSession,
-    SocketWriter,
     accept,
     close_with,
     framed,
@@ -27,8 +27,8 @@ _HELLO_CHARS = 4 * limits.KIB
 
 
 class JsonSockets:
-    def __init__(self, node: Node, writer: SocketWriter) -> None:
-        self.node, self.writer = node, writer
+    def __init__(self, node: Node) -> None:
+        self.node = node
         self._texts: list[bytes] = []
         self._messages = b""
 
@@ -57,14 +57,12 @@ class _Client:
         self._hello_id: FrameId = None
 
     async def serve(self) -> None:
-        node, writer = self._sockets.node, self._sockets.writer
+        node = self._sockets.node
         try:
             hello = await self._wait_for_hello()
             principal = await authenticate(node, hello.token)
-            session = SocketSession(
-                node, principal, self._request, self._socket, writer, positions={}
-            )
-            with contextlib.closing(session):
+            session = SocketSession(node, principal, self._request, self._socket, positions={})
+            with serving(self._request, session):
                 await self._send(self._welcome(session))
                 self._conversation = conversation = Conversation(session, hello)
                 session.encode, session.after_write = self._encode, conversation.written

@@ -7,6 +7,7 @@ from raftcast.core.errors import ValidationError, error_from_code
 from raftcast.core.fields import Fields
 from raftcast.core.message_json import to_json
 from raftcast.core.rpcs import Rpc
+from raftcast.core.steps import Steps
 from raftcast.delivery.subscription import END, ERROR, RESULT
 from raftcast.protos.session_pb2 import Cancel, Error, Request
 from raftcast.server.http import ws_requests
@@ -31,15 +32,15 @@ class Calls:
     def __contains__(self, request_id: int) -> bool:
         return request_id in self._open
 
-    def start(self, fields: Fields, frame_id: FrameId) -> None:
-        rpc, request = ws_requests.call(fields)
+    def start(self, fields: Fields, frame_id: FrameId) -> Steps[None]:
+        rpc, request = yield from ws_requests.call(fields)
         if rpc.is_stream and frame_id is None:
             raise ValidationError(f"a call to {rpc.name} needs an 'id', as it has many results")
         request.id = next(self._request_ids)
         self._open[request.id] = _OpenCall(frame_id, rpc)
         if rpc.is_stream:
             self._streams[frame_id] = request.id
-        self._session.handle([request])
+        yield from self._session.handle_in_steps([request])
 
     def is_streaming(self, frame_id: FrameId) -> bool:
         return frame_id in self._streams

@@ -7,6 +7,7 @@ from typing import Any
 from raftcast.core.errors import RaftcastError, ValidationError
 from raftcast.core.fields import Fields
 from raftcast.core.names import quoted
+from raftcast.core.steps import Steps
 from raftcast.delivery.subscription import END, ERROR, RESULT, Outgoing
 from raftcast.protos.broker_pb2 import LeaveRequest, Receipt, SubscribeRequest, SubscribeResponse
 from raftcast.protos.session_pb2 import Cancel, Error, Request
@@ -31,6 +32,7 @@ _CONFIRMATIONS = {
     "unwatch": "unwatched",
 }
 _CALL_KINDS = RESULT, ERROR, END
+_ROOM_BYTES = 256
 _ALL_ROOMS = ("topic", None)
 
 # What a subscription is to: ("topic", room), or ("project", project, "branch", branch).
@@ -68,7 +70,7 @@ class Conversation:
 
     # From the client
 
-    def receive(self, data: str | bytes) -> None:
+    def receive(self, data: str | bytes) -> Steps[None]:
         frame_id: FrameId = None
         try:
             fields, frame_id = ws_requests.read_frame(data)
@@ -81,10 +83,11 @@ class Conversation:
                 taken, frame_id = frame_id, None  # An error with that id would end the stream.
                 raise ValidationError(f"the id {quoted(str(taken))} is that of an open stream")
             elif frame_type == "call":
-                self._calls.start(fields, frame_id)
+                yield from self._calls.start(fields, frame_id)
             else:
                 self._dispatch(frame_type, fields, frame_id)
         except RaftcastError as error:
+            self._session.note_refusal(error)
             self._reply(error_frame(error, frame_id))
 
     def _cancel_call(self, frame_id: FrameId) -> None:
@@ -233,7 +236,9 @@ class Conversation:
         return [frame("subscribed", fields | {"afterSeq": after, "epoch": notice.subscribed.epoch})]
 
     def _note_sent(self, room: str, seq: int) -> None:
-        if seq > self._sent_seqs.get(room, 0):
+        if room not in self._sent_seqs:  # Its position is kept too, until the socket closes.
+            self._session.connection.hold(_ROOM_BYTES + len(room))
+        if seq >= self._sent_seqs.get(room, 0):
             self._sent_seqs[room] = seq
 
     def _end(self, request_id: int) -> _OpenRequest:

@@ -5,9 +5,10 @@ from typing import NamedTuple
 from raftcast.core import limits
 from raftcast.core.errors import ValidationError
 from raftcast.core.fields import Fields
-from raftcast.core.message_json import read_json
+from raftcast.core.message_json import read_json, read_json_in_steps
 from raftcast.core.names import check_text
 from raftcast.core.rpcs import Rpc, rpc_named
+from raftcast.core.steps import Steps
 from raftcast.core.values import parse_value
 from raftcast.protos.broker_pb2 import AckRequest, SendRequest, SubscribeRequest
 from raftcast.protos.session_pb2 import Request
@@ -38,9 +39,10 @@ def hello(fields: Fields) -> Hello:
     return Hello(fields.text("token"), fields.flag("manualAck"), fields.flag("skipBacklog"))
 
 
-def call(fields: Fields) -> tuple[Rpc, Request]:
+def call(fields: Fields) -> Steps[tuple[Rpc, Request]]:
     rpc = rpc_named(fields.required_text("method"))
-    read_json(fields.object("params") or Fields("'params'", {}), request := rpc.request_type())
+    params, request = fields.object("params") or Fields("'params'", {}), rpc.request_type()
+    yield from read_json_in_steps(params, request)
     fields.finish()
     return rpc, rpc.as_call(request.SerializeToString())
 

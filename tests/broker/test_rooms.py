@@ -215,8 +215,8 @@ def test_a_room_with_nothing_owed_is_not_followed_and_is_found_again_without_its
     assert live.payloads == ["new"]
 
 
-def test_a_node_stops_at_its_limit_of_followed_rooms(cluster, monkeypatch):
-    monkeypatch.setattr(limits, "MAX_FOLLOWED_ROOMS", 5)
+def test_a_node_stops_at_its_limit_of_followed_rooms(simulate):
+    cluster = simulate(1, shares={"rooms": 5})
     for room in "abc":
         cluster.client("n1").say("hello", room_id=room, to=["bob"]).result()
     first = backlog(cluster, "bob", room=None)
@@ -239,7 +239,7 @@ def test_a_frame_with_too_many_recipients_is_refused(cluster):
 
 def steps_of_sqlite(cluster, action):
     steps = []
-    cluster["n1"].store.db.set_progress_handler(lambda: steps.append(1), 1)
+    cluster["n1"].store.db.set_progress_handler(lambda: bool(steps.append(1)), 1)
     action()
     cluster["n1"].store.db.set_progress_handler(None, 1)
     return len(steps)
@@ -341,7 +341,7 @@ def test_many_acknowledgements_at_once_count_as_they_do_one_by_one(simulate):
         assert cluster.members["n1"].node.broker.audience.rooms.waiting() == 8
         tables.append([cluster.tables("n1")[name] for name in ("broadcasts", "members")])
     assert tables[0] == tables[1]
-    assert [waiting for *_, waiting in tables[0][0]] == [1, 2, 1, 4]
+    assert [next_for for *_, next_for in tables[0][0]] == [1, 1, 0, 3]
 
 
 def test_an_automatic_acknowledgement_that_fails_is_made_again(simulate):

@@ -299,6 +299,8 @@ class SimCluster:
     def is_settled(self):
         """Every running node votes, is ready and has applied the same entries."""
         leaders = self.leaders()
+        if any(not m.is_old and m.node.machine.postponed.lanes for m in self.members.values()):
+            return False
         return len(leaders) == 1 and all(
             replica.ready
             and replica.role in ("leader", "follower")

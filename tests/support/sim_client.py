@@ -6,6 +6,7 @@ import math
 from collections import defaultdict
 
 from raftcast.core.errors import RaftcastError, error_from_code
+from raftcast.core.steps import finish
 from raftcast.protos.session_pb2 import ClientFrame, Request, Response
 from raftcast.protos.watch_pb2 import DeleteRequest, PublishRequest, PublishResponse, WatchRequest
 from raftcast.server.session import Session
@@ -87,7 +88,7 @@ class SimClient:
         self.error = None
         self.write_seconds = 0
         self.reports = False  # Whether it says what it has received, as the SDK does.
-        self._ids = itertools.count(1)
+        self._ids, self._unread = itertools.count(1), []
         self._reading, self._write_is_blocked = True, False
 
     @property
@@ -114,12 +115,33 @@ class SimClient:
         if self._member.is_old:
             self.session.handle(requests)
         else:
-            self.session.handle_frame(ClientFrame(requests=requests).SerializeToString())
+            finish(self.session.handle_frame(ClientFrame(requests=requests).SerializeToString()))
         return [Call(self, request.id) for request in requests]
+
+    def offer(self, *requests):
+        """As a transport does: the frame waits to be admitted, and for the budget."""
+        if self._member.is_old:
+            return self.send(*requests)
+        for request in requests:
+            request.id = next(self._ids)
+        self._unread.append(ClientFrame(requests=requests).SerializeToString())
+        if len(self._unread) == 1:
+            self._read()
+        return [Call(self, request.id) for request in requests]
+
+    def _read(self):
+        def done(result):
+            if isinstance(result, Exception):
+                self.session.close(result)
+            del self._unread[0]
+            if self._unread:
+                self._member.call_later(0, self._read)
+
+        self.session.take(self.session.handle_frame(self._unread[0]), len(self._unread[0]), done)
 
     def report(self):
         frame = ClientFrame(responses_received=sum(map(len, self.frames)))
-        self.session.handle_frame(frame.SerializeToString())
+        finish(self.session.handle_frame(frame.SerializeToString()))
 
     def call(self, kind, **fields):
         scope = DOCUMENT if kind in ("publish", "rollback", "get", "history", "watch") else {}

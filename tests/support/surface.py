@@ -14,6 +14,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 import raftcast.client
 from raftcast.cli.main import app
+from raftcast.core.acceptor import Acceptor
 from raftcast.server.http.app import make_app
 
 from support.real import CHECKOUT
@@ -112,7 +113,7 @@ def _node():
 
 def routes():
     with _node() as node:
-        for route in make_app(node).router.routes():
+        for route in make_app(node, Acceptor(1)).router.routes():
             if route.method != "HEAD" and not route.resource.canonical.startswith(
                 ("/page", "/v1/")
             ):

@@ -448,9 +448,8 @@ def test_an_id_in_use_is_refused(simulate):
         client.session.handle([Request(id=watch.id, get=DOCUMENT)])
 
 
-def test_a_node_stops_at_its_limit_of_subscriptions(simulate, monkeypatch):
-    monkeypatch.setattr(limits, "MAX_SUBSCRIPTIONS", 2)
-    client = simulate(1).client("n1")
+def test_a_node_stops_at_its_limit_of_subscriptions(simulate):
+    client = simulate(1, shares={"subscriptions": 2}).client("n1")
     first, _ = client.watch(), client.watch()
     with pytest.raises(LimitExceeded, match="2 subscriptions"):
         client.watch()

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import dataclasses
 import pickle
 import random
 
@@ -11,6 +12,8 @@ from raftcast.cli.commands.serve import SECRET_VARIABLE
 from raftcast.cluster.peers import framing
 from raftcast.cluster.peers.framing import ProtocolError
 from raftcast.cluster.peers.handshake import Handshake
+from raftcast.cluster.storage.disk import Folder
+from raftcast.cluster.storage.identity import load_identity
 from raftcast.protos.peer_pb2 import Hello, PeerMessage
 
 from support.real import RealCluster, until
@@ -75,10 +78,11 @@ async def test_a_node_with_another_secret_is_kept_out_and_both_logs_say_why(tmp_
 async def test_a_node_with_another_clusters_folder_stops_and_says_so(launch):
     cluster = await launch()
     cluster.kill("n2")
-    identity = cluster.data_dir / "n2" / "node.json"
     async with cluster.client() as client:
         epoch = (await client.get("a", "b")).epoch
-        identity.write_text(identity.read_text().replace(epoch, "0" * 16))
+        with contextlib.closing(Folder(cluster.data_dir / "n2")) as folder:
+            identity = load_identity(folder, "n2", list(cluster.nodes))
+            dataclasses.replace(identity, cluster_id="0" * 16).save(folder)
         cluster.start("n2")
         assert await until(cluster.processes["n2"].poll) == 1
         assert f"the other nodes are cluster {epoch}" in cluster.last_log_line("n2")

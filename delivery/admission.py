@@ -1,0 +1,64 @@
+"""Pushes back on overload: a token's frames wait unread while it has enough on its way to the log.
+
+A longer queue would commit no more, and would only delay every answer. What has been admitted is
+finished. A load is a count of requests, in which a kibibyte, or a few keys, count as one more.
+"""
+
+from collections import deque
+from functools import partial
+
+from raftcast.core import limits
+from raftcast.delivery.accounts import Account
+from raftcast.delivery.budget import Budget, Job
+
+_TOKEN_LOAD = 4 * limits.MAX_FRAME_REQUESTS  # Enough to keep the log busy.
+_NODE_LOAD = 8 * _TOKEN_LOAD  # Beyond this, each token has one frame at a time.
+_LIGHT_BYTES = 16 * limits.KIB
+_ROWS_PER_REQUEST = 10
+
+
+def load_of(size: int, requests: int = 0, rows: int = 0) -> int:
+    # Many rows are applied in the background, and need not hold up the token's other clients.
+    return size // limits.KIB + requests + min(rows // _ROWS_PER_REQUEST, _TOKEN_LOAD // 8)
+
+
+class Admission:
+    def __init__(self, budget: Budget) -> None:
+        self._budget, self._load = budget, 0
+
+    def admit(self, account: Account, job: Job, size: int, is_only_request: bool) -> None:
+        """A client that asks little need not queue behind the others that share its token."""
+        is_light = is_only_request and size <= _LIGHT_BYTES and account.load < 2 * _TOKEN_LOAD
+        if is_light or (not account.held_back and self._is_open(account)):
+            self._budget.run(account, partial(self._run, account, job, is_light))
+        else:
+            self._hold_back(account).append(job)
+
+    def add(self, account: Account, load: int) -> None:
+        account.load += load
+        self._load += load
+
+    def release(self, account: Account, load: int) -> None:
+        self.add(account, -load)
+        self._admit_next(account)
+        account.close_if_unused()
+
+    def _is_open(self, account: Account) -> bool:
+        return not account.load or (account.load < _TOKEN_LOAD and self._load < _NODE_LOAD)
+
+    def _hold_back(self, account: Account) -> deque[Job]:
+        account.held_back = account.held_back or deque()
+        return account.held_back
+
+    def _admit_next(self, account: Account) -> None:
+        if account.held_back and self._is_open(account):
+            job = account.held_back.popleft()
+            self._budget.defer(account, partial(self._run, account, job, False))
+
+    def _run(self, account: Account, job: Job, is_light: bool) -> None:
+        """Others may have been admitted while it waited for the budget."""
+        if self._is_open(account) or (is_light and account.load < 2 * _TOKEN_LOAD):
+            job()
+            self._admit_next(account)
+        else:
+            self._hold_back(account).append(job)
