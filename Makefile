@@ -9,7 +9,7 @@ OPENAPI := $(BIN)/python -m raftcast.server.http.openapi build/generated/descrip
 
 .PHONY: run test simulate chaos safeguards test-page test-compose lint format protos build/generated clean
 .PHONY: test-operations test-docs test-release test-upgrade surface
-.PHONY: bench bench-release bench-rooms bench-growth bench-soak
+.PHONY: bench bench-release bench-rooms bench-growth bench-soak bench-isolation
 
 run: .venv/.installed
 	$(BIN)/raftcast dev
@@ -79,7 +79,7 @@ bench: .venv/.installed-bench
 bench-release: .venv/.installed-dev .venv/.installed-bench
 	$(BIN)/python bench/compare.py --release $$(cd tests && ../$(BIN)/python -m support.release) $(BENCH)
 
-bench-rooms bench-growth bench-soak: bench-%: .venv/.installed
+bench-rooms bench-growth bench-soak bench-isolation: bench-%: .venv/.installed
 	$(BIN)/python bench/$*.py $(BENCH)
 
 clean:

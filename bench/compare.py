@@ -33,11 +33,12 @@ PEERS: dict[str, list[type[System]]] = {
     "steady": [Etcd],
     "scaling": [],
     "failover": [Etcd, JetStream],
+    "frozen_leader": [Etcd],
     "memory": [Etcd],
     "stream_memory": [],
 }
 _WITHOUT_THE_SDK = "broadcast", "stream_memory"
-_WITHOUT_A_FLOOR = "failover", "memory", "stream_memory"
+_WITHOUT_A_FLOOR = "failover", "frozen_leader", "memory", "stream_memory"
 
 
 class Column(NamedTuple):

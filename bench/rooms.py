@@ -5,7 +5,7 @@ Linux only: it reads /proc.
 
 import asyncio
 import contextlib
-import sqlite3
+import io
 import statistics
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -13,9 +13,12 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 import harness
 
 # isort: split
+import apsw
+
 from raftcast.cli.local_cluster import LocalCluster, nodes_on_free_ports
 from raftcast.cli.output import say, say_table
 from raftcast.client import AsyncClient
+from raftcast.core.backup_file import BackupReader
 
 from process_stats import cpu_seconds
 
@@ -41,19 +44,14 @@ async def three_nodes() -> AsyncIterator[LocalCluster]:
 
 
 async def state_bytes(cluster: LocalCluster) -> int:
-    """The pages in use in one node's database, once it has committed all that it has applied."""
+    """The pages in use in the state, as a backup holds them."""
     async with AsyncClient(cluster.endpoints()) as client:
-        await client.settings()
-        applied = (await client.nodes())[0].commit_index
-    (path,) = (cluster.data_dir / "n1").glob("state-*.db")
-    with contextlib.closing(sqlite3.connect(f"file:{path}?mode=ro", uri=True)) as db:
-        while db.execute("SELECT applied_index FROM position").fetchall()[0][0] < applied:  # noqa: ASYNC110
-            await asyncio.sleep(0.1)
-        query = (
-            "SELECT (page_count - freelist_count) * page_size "
-            "FROM pragma_page_count, pragma_freelist_count, pragma_page_size"
-        )
-        return db.execute(query).fetchall()[0][0]
+        await client.backup(backup := io.BytesIO())
+    with contextlib.closing(apsw.Connection(":memory:")) as db:
+        database = bytearray(BackupReader().feed(backup.getvalue()))
+        database[18:20] = b"\1\1"  # In memory there is no WAL.
+        db.deserialize("main", database)
+        return (db.pragma("page_count") - db.pragma("freelist_count")) * db.pragma("page_size")
 
 
 async def alternate(rooms: list[str], measure: Callable[[str], Awaitable[Figures]]) -> None:

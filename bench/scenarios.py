@@ -254,6 +254,17 @@ async def steady(system: type[System], cluster: Running) -> Figures:
 
 
 async def failover(system: type[System], cluster: Running) -> Figures:
+    return {"failover": await _ms_to_next_commit(system, cluster, signal.SIGKILL)}
+
+
+async def frozen_leader(system: type[System], cluster: Running) -> Figures:
+    """Its sockets stay open, so only its silence tells."""
+    return {"frozen leader": await _ms_to_next_commit(system, cluster, signal.SIGSTOP)}
+
+
+async def _ms_to_next_commit(
+    system: type[System], cluster: Running, fault: signal.Signals
+) -> float:
     """A write that was on its way to the dead leader may hang, so a new one starts every 10 ms."""
     async with clients_on_all(system, cluster) as clients:
         await asyncio.sleep(_LONE_EVENT_PAUSE_SECONDS)
@@ -265,14 +276,15 @@ async def failover(system: type[System], cluster: Running) -> Figures:
                 await clients[leader - 1].write("failover")
                 committed.set_result(time.monotonic())
 
-        os.kill(cluster.pids[leader], signal.SIGKILL)
+        os.kill(cluster.pids[leader], fault)
         killed_at = time.monotonic()
         while not committed.done():
             attempts.append(asyncio.create_task(attempt()))
             await asyncio.wait([committed], timeout=0.01)
         for each in attempts:
             each.cancel()
-    return {"failover": 1000 * (committed.result() - killed_at)}
+        os.kill(cluster.pids[leader], signal.SIGKILL)
+    return 1000 * float(committed.result() - killed_at)
 
 
 async def stream_memory(_system: type[System], cluster: Running) -> Figures:

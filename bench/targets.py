@@ -84,6 +84,9 @@ ROWS = {
     "failover": Row(
         "Leader killed to next commit, ms", "half of etcd", lambda ours, f: ours <= f.etcd / 2
     ),
+    "frozen leader": Row(
+        "Leader frozen to next commit, ms", "under etcd", lambda ours, f: ours < f.etcd
+    ),
     "idle memory": Row("Memory of an idle node, MiB"),
     "loaded memory": Row(
         "Memory with 10,000 subscriptions, MiB", "128", lambda ours, _: ours <= 128

@@ -11,7 +11,7 @@ from raftcast.core.steps import STEP_ITEMS, Steps
 from raftcast.delivery.accounts import Account
 from raftcast.protos.broker_pb2 import Subscribed, SubscribeRequest, SubscribeResponse
 
-_CURSOR_BYTES = 64  # What each takes in memory, beside its room's name.
+_CURSOR_BYTES = 200  # What each takes in memory while it opens, beside its room's name.
 
 
 class Subscriber(NamedTuple):
@@ -34,7 +34,7 @@ class Opening:
         self.audience, self.subscriber = audience, subscriber
         self.room = request.room if request.HasField("room") else None
         self.is_live = not request.backlog_only
-        self.held_bytes = 2 * request.ByteSize() + _CURSOR_BYTES * len(request.after_seqs)
+        self.held_bytes = 3 * request.ByteSize() + _CURSOR_BYTES * len(request.after_seqs)
         self._request, self._is_same_epoch = request, request.epoch in ("", epoch)
         self._subscribed = Subscribed(epoch=epoch, keepalive_ms=keepalive_ms)
         # Those that it has yet to come to, and whether each is known to be wanted.

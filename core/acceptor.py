@@ -20,10 +20,12 @@ UNUSED_SECONDS = 10.0
 
 
 class Acceptor:
-    """`refused` is called for each connection that finds no room."""
+    """`most_sockets` may change. `refused` is called for each connection that finds no room."""
 
-    def __init__(self, most_sockets: int, refused: Callable[[], None] = lambda: None) -> None:
-        self.most_sockets, self._refused = most_sockets, refused
+    def __init__(
+        self, most_sockets: Callable[[], int], refused: Callable[[], None] = lambda: None
+    ) -> None:
+        self._most_sockets, self._refused = most_sockets, refused
         # By descriptor. The loop closes them without telling, which leaves their fileno() at -1.
         self._held: dict[int, socket.socket] = {}
         self._idle = OrderedDict[int, socket.socket]()
@@ -105,7 +107,7 @@ class Acceptor:
         return accepted
 
     def _is_full(self, more: int) -> bool:
-        return len(self._held) + len(self._idle) + more > self.most_sockets
+        return len(self._held) + len(self._idle) + more > self._most_sockets()
 
     def _shut(self, descriptor: int) -> None:
         """The loop then reads its end, and closes it."""

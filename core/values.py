@@ -1,6 +1,7 @@
 """JSON values. They travel and are stored as text, so an integer loses no digit."""
 
 import functools
+import itertools
 import json
 import math
 from collections.abc import Iterable, Mapping
@@ -39,15 +40,13 @@ def _too_deep(what: str) -> LimitExceeded:
 
 
 def _check_depth(what: str, value: Any) -> None:
-    level = [value]
+    level = [value] if type(value) in (list, dict) else []
     for _ in range(limits.MAX_VALUE_DEPTH):
-        level = [
-            child
-            for parent in level
-            if isinstance(parent, list | dict)
-            for child in (parent.values() if isinstance(parent, dict) else parent)
-        ]
-    if any(isinstance(item, list | dict) for item in level):
+        children = itertools.chain.from_iterable(
+            parent.values() if type(parent) is dict else parent for parent in filter(None, level)
+        )
+        level = [child for child in children if type(child) is list or type(child) is dict]
+    if level:
         raise _too_deep(what)
 
 

@@ -11,19 +11,22 @@ from raftcast.delivery.accounts import GRPC_SOCKETS, HTTP_SOCKETS, Resource
 
 # Files, peers, the sockets that are closing, and what the libraries open.
 _RESERVED_FILES = 192
+_FEWEST_FILES = 256
 _MAX_OPEN_FILES = 1 << 20
 # gRPC accepts for itself, so the ports cannot lend each other room. One gRPC socket has many calls.
 _HTTP_PART = 0.6
 
 
-def sockets_allowed() -> dict[Resource, int]:
-    """Raise the limit on open files as far as it goes, and divide it between the client ports."""
+def raise_file_limit() -> None:
     _, hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)
     with contextlib.suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (min(hard_limit, _MAX_OPEN_FILES), hard_limit))
-    limit, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
-    if (usable := limit - _RESERVED_FILES) < 50:
-        raise FatalError(f"a node needs {_RESERVED_FILES + 50} open files, and may have {limit}")
+    if (limit := resource.getrlimit(resource.RLIMIT_NOFILE)[0]) < _FEWEST_FILES:
+        raise FatalError(f"a node needs {_FEWEST_FILES} open files, and may have {limit}")
+
+
+def sockets_allowed() -> dict[Resource, int]:
+    usable = max(resource.getrlimit(resource.RLIMIT_NOFILE)[0], _FEWEST_FILES) - _RESERVED_FILES
     return {HTTP_SOCKETS: int(usable * _HTTP_PART), GRPC_SOCKETS: int(usable * (1 - _HTTP_PART))}
 
 

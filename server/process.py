@@ -30,7 +30,12 @@ from raftcast.core.errors import FatalError, LimitExceeded
 from raftcast.delivery.accounts import GRPC_SOCKETS, HTTP_SOCKETS
 from raftcast.server.grpc.serving import serve_grpc
 from raftcast.server.http.app import is_worth_logging, make_app
-from raftcast.server.listening import drop_stalled_clients, listen, sockets_allowed
+from raftcast.server.listening import (
+    drop_stalled_clients,
+    listen,
+    raise_file_limit,
+    sockets_allowed,
+)
 from raftcast.server.node import Node, NodeSettings
 from raftcast.server.tls import Tls, TlsFiles
 
@@ -95,6 +100,7 @@ class _Runtime:
 def run_node(settings: ProcessSettings) -> None:
     """Serve until SIGINT or SIGTERM. Raises FatalError if the node cannot start."""
     signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS)  # Every later thread inherits this.
+    raise_file_limit()
     # A busy loop would keep the journal's thread waiting 5 ms after each system call.
     sys.setswitchinterval(0.001)
     try:
@@ -129,7 +135,8 @@ async def _serve(settings: ProcessSettings) -> None:
     logging.getLogger("aiohttp.server").addFilter(is_worth_logging)
     full = LimitExceeded(f"a node is limited to {sockets[HTTP_SOCKETS]:,} {HTTP_SOCKETS}")
     acceptor = Acceptor(
-        sockets[HTTP_SOCKETS], lambda: node.hub.accounts.note_refusal("", HTTP_SOCKETS, full)
+        lambda: sockets_allowed()[HTTP_SOCKETS],
+        lambda: node.hub.accounts.note_refusal("", HTTP_SOCKETS, full),
     )
     http = web.AppRunner(make_app(node, acceptor), access_log=None, shutdown_timeout=1)
     await http.setup()

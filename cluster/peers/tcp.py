@@ -54,7 +54,7 @@ class TcpNetwork:
         self._links: dict[str, _Connection] = {}
         self._handshaking: dict[_Connection, None] = {}
         self._warned_at: dict[str | None, float] = {}
-        self._acceptor = Acceptor(_MAX_SOCKETS)
+        self._acceptor = Acceptor(lambda: _MAX_SOCKETS)
         self._let_go: dict[str, Callable[[], None]] = {}
         self.replica: Receiver
 

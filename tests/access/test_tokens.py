@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from raftcast.access.grants import glob_matches
 from raftcast.core.credentials import new_secret
-from raftcast.core.errors import LimitExceeded, Unauthenticated
+from raftcast.core.errors import Conflict, LimitExceeded, Unauthenticated
 from raftcast.server.live_session import authenticate
 
 from support.sim import EAGER_COMPACTION
@@ -97,7 +97,8 @@ def test_a_retry_with_the_same_secret_makes_one_token_and_cannot_bring_it_back(c
     first, again = create(cluster, secret=secret), create(cluster, secret=secret)
     assert first == again
     revoke(cluster, first).result()
-    create(cluster, secret=secret)
+    with pytest.raises(Conflict, match="has been revoked"):
+        create(cluster, secret=secret)
     assert not cluster.client("n1", token=ROOT).call("list_tokens").result().tokens
 
 
@@ -114,3 +115,35 @@ def test_a_send_rate_holds_over_all_nodes_and_refills(cluster):
         with pytest.raises(LimitExceeded, match="3 messages in 10 s"):
             bots[2].say("hi", to=["root"]).result()
         cluster.run(seconds)
+
+
+HOUR_MS = 3_600_000
+
+
+@pytest.mark.parametrize(("wrong", "seconds"), [(["n2"], 120), (["n1", "n2", "n3"], 10)])
+def test_a_clock_that_is_ahead_alone_or_briefly_ends_no_token(cluster, wrong, seconds):
+    secret = create(cluster, expires_in_ms=HOUR_MS).secret
+    cluster.settle()
+    client = cluster.client("n2", token=secret)
+    for name in wrong:
+        cluster.members[name].wall_clock_ms += 2 * HOUR_MS
+    cluster.run(seconds)
+    assert not client.error
+    assert not cluster.client("n2", token=secret).error
+
+
+def test_a_token_expires_once_most_clocks_have_said_so_for_a_while(cluster):
+    secret = create(cluster, expires_in_ms=HOUR_MS).secret
+    cluster.settle()
+    client = cluster.client("n2", token=secret)
+    for name in ("n2", "n3"):
+        cluster.members[name].wall_clock_ms += 2 * HOUR_MS
+    cluster.run_until(lambda: client.error, 35)
+    assert isinstance(client.error, Unauthenticated)
+
+
+def test_a_token_made_on_a_node_whose_clock_is_behind_lasts_its_time(cluster):
+    cluster.members["n1"].wall_clock_ms -= 2 * HOUR_MS
+    secret = create(cluster, expires_in_ms=HOUR_MS).secret
+    cluster.run(1)
+    assert not cluster.client("n2", token=secret).error

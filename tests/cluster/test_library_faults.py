@@ -324,7 +324,7 @@ def test_an_entry_is_applied_once_whether_or_not_the_state_was_saved(simulate):
     cluster.run(cluster.tuning.state_commit_seconds)
     write_each(cluster, "n1", ["unsaved"])
     cluster.restart("n1")
-    assert cluster.client("n1").content(stale=True) == {"saved": 1}
+    assert cluster.members["n1"].node.documents.tables.find("shop/prod").version == 1
     cluster.settle()
     assert cluster.client("n1").call("get").result().version == 2
 
@@ -347,8 +347,8 @@ def test_a_storage_error_ends_the_node_and_the_others_carry_on(simulate, step):
     assert len(cluster.agreed_content()) == 30
 
 
-@pytest.mark.parametrize("victim", ["n1", "n3"], ids=["sender", "receiver"])
-def test_a_disk_that_fills_at_any_step_of_a_snapshot_ends_only_its_node(simulate, victim):
+def test_a_disk_that_fills_at_any_step_of_a_snapshot_ends_only_its_node(simulate):
+    victim = "n3"  # The sender writes nothing.
     for steps in itertools.count(step=2):
         cluster = simulate(tuning=replace(EAGER_COMPACTION, snapshot_part_bytes=2**16), seed=steps)
         leave_n3_behind_the_log(cluster)

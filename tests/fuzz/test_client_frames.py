@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from raftcast.core.errors import InternalError, LimitExceeded, ValidationError
 from raftcast.core.fields import Fields
 from raftcast.core.message_json import read_json, to_json
+from raftcast.core.steps import finish
 from raftcast.core.values import parse_value
 from raftcast.protos.broker_pb2 import Envelope
 from raftcast.protos.session_pb2 import Request
@@ -127,14 +128,14 @@ SPOILED_TEXTS = st.one_of(spoiled_bytes(as_text(frame).encode()) for frame in FR
 
 def test_websocket_frames_get_an_answer_or_a_clear_error(cluster):
     reader = SimSocket(cluster, "n3", "bob")
-    reader.conversation.receive(as_text({"type": "subscribe", "topic": "lobby"}))
+    finish(reader.conversation.receive(as_text({"type": "subscribe", "topic": "lobby"})))
 
     @given(st.lists(SPOILED_FRAMES | SPOILED_FRAMES | SPOILED_TEXTS, min_size=2, max_size=6))
     def check(texts):
         socket = SimSocket(cluster, "n2", "alice")
         for text in texts:
             socket.frames.clear()
-            socket.conversation.receive(text)
+            finish(socket.conversation.receive(text))
             cluster.run(0.004)
             if text.startswith('{"id": "asked", '):
                 cluster.run_until(lambda: socket.frames, 1)

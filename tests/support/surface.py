@@ -113,7 +113,7 @@ def _node():
 
 def routes():
     with _node() as node:
-        for route in make_app(node, Acceptor(1)).router.routes():
+        for route in make_app(node, Acceptor(lambda: 1)).router.routes():
             if route.method != "HEAD" and not route.resource.canonical.startswith(
                 ("/page", "/v1/")
             ):
