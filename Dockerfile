@@ -5,11 +5,13 @@ COPY . /src
 RUN pip install --no-cache-dir --constraint /src/constraints.txt /src \
     && install /src/deploy/make-certificates.sh /usr/local/bin/raftcast-certificates \
     && rm -rf /src \
-    && useradd --uid 10001 --no-create-home raftcast \
+    && groupadd --gid 10001 raftcast \
+    && useradd --uid 10001 --gid 10001 --no-create-home raftcast \
     && install --directory --owner=raftcast --mode=700 /data /secrets \
     && install --directory --owner=raftcast /certs
 
-USER raftcast
+# A number, so that an orchestrator can tell that it is not root.
+USER 10001:10001
 ENV RAFTCAST_DATA_DIR=/data
 ENTRYPOINT ["raftcast"]
 CMD ["serve"]

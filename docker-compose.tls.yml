@@ -19,6 +19,8 @@ services:
         - BASE_IMAGE
     entrypoint: [raftcast-certificates, /certs, node1, node2, node3]
     network_mode: none
+    read_only: true
+    cap_drop: [ALL]
     volumes: ["certs:/certs"]
 
   node1:

@@ -6,6 +6,10 @@ x-node: &node
     args:
       - BASE_IMAGE
   init: true
+  user: "10001:10001"
+  read_only: true
+  cap_drop: [ALL]
+  security_opt: ["no-new-privileges:true"]
   restart: unless-stopped
   # Nodes look up only each other. An outside server must not answer for one that is stopped.
   dns: 127.0.0.1
@@ -84,6 +88,8 @@ services:
     image: ${PROMETHEUS_IMAGE:-prom/prometheus:v3.5.0}
     command: [--config.file=/etc/raftcast/prometheus.yml, --storage.tsdb.path=/prometheus]
     restart: unless-stopped
+    read_only: true
+    cap_drop: [ALL]
     dns: 127.0.0.1
     ports: ["127.0.0.1:9090:9090"]
     volumes: ["./deploy/prometheus:/etc/raftcast:ro", "prometheus:/prometheus"]

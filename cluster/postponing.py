@@ -16,7 +16,7 @@ from raftcast.cluster.storage.store import Store
 from raftcast.core.clock import Clock
 from raftcast.core.errors import DamagedError
 
-_PAUSE_SECONDS = 0.001  # Between steps.
+PAUSE_SECONDS = 0.001  # Between steps.
 # A follower that is not ready keeps its own clients waiting, but it must not hold up the write.
 _WAIT_FOR_FOLLOWERS_SECONDS = 2.0
 
@@ -53,7 +53,7 @@ class Postponing:
     def prepare_soon(self) -> None:
         if self.commands.unprepared and not self._is_scheduled:
             self._is_scheduled = True
-            self.clock.call_later(_PAUSE_SECONDS, self._take_step)
+            self.clock.call_later(PAUSE_SECONDS, self._take_step)
 
     def due(self) -> list[int]:
         """The tickets that the leader should put in its next entry."""

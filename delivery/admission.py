@@ -13,7 +13,6 @@ from raftcast.delivery.budget import Budget, Job
 
 _TOKEN_LOAD = 4 * limits.MAX_FRAME_REQUESTS  # Enough to keep the log busy.
 _NODE_LOAD = 8 * _TOKEN_LOAD  # Beyond this, each token has one frame at a time.
-_LIGHT_BYTES = 16 * limits.KIB
 _ROWS_PER_REQUEST = 10
 
 
@@ -26,9 +25,8 @@ class Admission:
     def __init__(self, budget: Budget) -> None:
         self._budget, self._load = budget, 0
 
-    def admit(self, account: Account, job: Job, size: int, is_only_request: bool) -> None:
-        """A client that asks little need not queue behind the others that share its token."""
-        is_light = is_only_request and size <= _LIGHT_BYTES and account.load < 2 * _TOKEN_LOAD
+    def admit(self, account: Account, job: Job, is_light: bool) -> None:
+        is_light = is_light and account.load < 2 * _TOKEN_LOAD
         if is_light or (not account.held_back and self._is_open(account)):
             self._budget.run(account, partial(self._run, account, job, is_light))
         else:

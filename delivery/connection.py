@@ -88,11 +88,11 @@ class Connection:
         self.unanswered_bytes -= request_bytes
         assert self.unanswered >= 0, "a request is answered once"
 
-    def hold(self, size: int) -> None:
+    def hold(self, size: int, *, may_refuse: bool = True) -> None:
         """Count bytes from its client against its token, until `let_go`. Raises past the share."""
         self._count_requests()
         if not self.error:
-            self.account.take(REQUEST_BYTES, size)
+            (self.account.take if may_refuse else self.account.add)(REQUEST_BYTES, size)
             self._other_bytes += size
             self._counted_bytes += size
 

@@ -5,7 +5,8 @@ from collections.abc import Callable
 
 from raftcast.core.clock import Clock
 from raftcast.core.errors import DamagedError, RaftcastError, Unavailable
-from raftcast.delivery.accounts import CONNECTIONS, UNSENT_BYTES, Account, Accounts
+from raftcast.core.limits import MAX_FRAME_BYTES
+from raftcast.delivery.accounts import CONNECTIONS, REQUEST_BYTES, UNSENT_BYTES, Account, Accounts
 from raftcast.delivery.admission import Admission
 from raftcast.delivery.budget import Budget
 from raftcast.delivery.connection import Connection
@@ -66,5 +67,7 @@ class Hub:
             ):
                 connection.keep_alive()
         for connection in stalled:  # They hold up the other clients of their token.
-            if connection.account.blocked:
-                self.close(connection, Unavailable(str(connection.account.refuse(UNSENT_BYTES))))
+            account = connection.account
+            for resource, needed in ((UNSENT_BYTES, 0), (REQUEST_BYTES, MAX_FRAME_BYTES)):
+                if account.held[resource] and not account.has_room(resource, needed):
+                    self.close(connection, Unavailable(str(account.refuse(resource, needed))))

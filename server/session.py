@@ -28,6 +28,7 @@ _Result = Outcomes | RaftcastError
 
 _STEP_BYTES = 32 * limits.KIB
 _STEP_REQUESTS = 256
+_LIGHT_BYTES = 16 * limits.KIB
 
 
 def _is_large(rpc: Rpc, request: Any) -> bool:
@@ -139,13 +140,15 @@ class Session:
             hub.admission.release(account, load_of(size))
             done(result)
 
+        # One that asks little is not refused, or kept waiting, for others that share its token.
+        is_light = size <= _LIGHT_BYTES and not connection.unanswered
         try:
-            connection.hold(size)
+            connection.hold(size, may_refuse=not is_light)
         except NoRoom as error:
             done(Unavailable(str(error)))
         else:
             connection.is_held_back = True
-            hub.admission.admit(account, begin, size, not connection.unanswered)
+            hub.admission.admit(account, begin, is_light)
 
     def handle_frame(self, encoded: bytes) -> Steps[None]:
         frame, may_have_unknown_fields = parse_frame(encoded)

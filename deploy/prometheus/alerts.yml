@@ -19,14 +19,44 @@ groups:
           summary: "{{ $labels.instance }} does not answer, or is out of touch with a quorum."
 
       - alert: RaftcastNodeBehind
-        # By age and not by count, so that it holds at any write rate.
+        # By age and not by count, so that it holds at any write rate. Nodes are scraped at
+        # different moments, so the offset must be longer than the scrape interval.
         expr: >-
           raftcast_raft_applied_index
-            < on (job) group_left max by (job) (raftcast_raft_commit_index offset 30s)
+            < on (job) group_left max by (job) (raftcast_raft_commit_index offset 90s)
         for: 1m
         labels: { severity: warning }
         annotations:
-          summary: "{{ $labels.instance }} is more than 30 s behind the cluster."
+          summary: "{{ $labels.instance }} is more than 90 s behind the cluster."
+
+      - alert: RaftcastDamageFound
+        # Damage that is found at start-up has been counted before the first scrape.
+        expr: >-
+          increase(raftcast_damage_found_total[1h]) > 0
+            or (raftcast_damage_found_total > 0 and time() - process_start_time_seconds < 3600)
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} found damage in its files. Its disk may be failing."
+
+      - alert: RaftcastRepairStuck
+        expr: raftcast_refilling == 1
+        for: 10m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.instance }} has not been able to refill its damaged state."
+
+      - alert: RaftcastStatesDiffer
+        expr: raftcast_state_mismatches > 0
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: The state of {{ $labels.instance }} differs from another's, with no majority.
+
+      - alert: RaftcastClientsRefused
+        expr: increase(raftcast_refusals_total[10m]) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} refused clients at a limit: see raftcast_refused_total."
 
       - alert: RaftcastSlowDisk
         expr: histogram_quantile(0.99, rate(raftcast_sync_seconds_bucket[5m])) > 0.1

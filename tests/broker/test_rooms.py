@@ -384,3 +384,35 @@ def test_automatic_acknowledgements_let_a_crowd_pass_but_not_for_ever(
     acks.add("lobby", "carol", 1)
     cluster.run(5)
     assert proposed_after == [pytest.approx(wait_seconds, abs=0.01)]
+
+
+@pytest.mark.parametrize("kind", ["ack", "leave"])
+def test_giving_up_a_backlog_takes_the_same_work_however_long_it_is(simulate, kind):
+    def work(messages):
+        cluster = simulate(1)
+        alice, bob = (cluster.client("n1", name) for name in ("alice", "bob"))
+        bob.subscribe(backlog_only=True)
+        for call in [alice.say(number) for number in range(messages)]:
+            call.result()
+        fields = {"seq": messages} if kind == "ack" else {}
+        steps = steps_of_sqlite(cluster, lambda: bob.call(kind, room="lobby", **fields).result())
+        assert cluster.members["n1"].node.broker.audience.rooms.waiting() == 0
+        return steps
+
+    assert work(2000) == work(2)
+
+
+def test_only_those_who_had_yet_to_read_a_pruned_broadcast_have_lost_it(simulate):
+    cluster = simulate(1)
+    alice, bob, carol = (cluster.client("n1", name) for name in ("alice", "bob", "carol"))
+    for client in (alice, bob, carol):
+        client.subscribe(backlog_only=True)
+    for number in range(5):
+        alice.say(number).result()
+    bob.call("ack", room="lobby", seq=3).result()
+    carol.call("ack", room="lobby", seq=2).result()
+    alice.call("settings", set={"room-retain": 1}).result()
+    broker = cluster.members["n1"].node.broker
+    assert (broker.outcomes["retention"], broker.audience.rooms.waiting()) == (2, 2)
+    carol.call("leave", room="lobby").result()
+    assert broker.audience.rooms.waiting() == 1

@@ -3,13 +3,14 @@
 A seed fixes the faults and their order. It cannot fix the operating system's timing.
 """
 
+import os
 import random
 
 import pytest
 
 from support.chaos import Chaos, behind_proxies
 from support.promises import check_promises
-from support.real import ROOT_TOKEN, RealCluster
+from support.real import CHECKOUT, ROOT_TOKEN, RealCluster
 from support.real_load import RealLoad
 from support.seeds import seeds
 from support.stopped import tables_of_stopped_nodes
@@ -19,12 +20,15 @@ KILLS = {("kill", "leader"): 10, ("kill", "follower"): 4, ("kill_two", "leader")
 KILLS |= {("kill_all", "leader"): 3}
 OTHER_FAULTS = [
     *("terminate", "suspend", "wipe", "force_snapshot"),
+    *("damage", "damage_while_running", "step_clock"),
     *("cut", "silence", "mute", "deafen", "mute_one_link"),
 ]
 
 
 async def run(folder, seed, faults, fault_writes):
     with RealCluster(folder, root_token=ROOT_TOKEN) as cluster:
+        paths = [str(CHECKOUT / "tests/support/stepping_clock"), os.environ.get("PYTHONPATH")]
+        cluster.environment["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
         async with behind_proxies(cluster) as proxies:
             await cluster.start_all()
             load = RealLoad(cluster.nodes, ROOT_TOKEN, random.Random(seed))
@@ -41,7 +45,8 @@ async def run(folder, seed, faults, fault_writes):
 
 async def test_the_promises_hold_through_a_short_run(tmp_path):
     faults = [(fault, "leader") for fault in ("kill", "kill_all", "suspend", "cut", "mute")]
-    await run(tmp_path, 0, [*faults, ("kill", "follower"), ("force_snapshot", "follower")], 20)
+    faults += [(fault, "follower") for fault in ("kill", "force_snapshot", "step_clock")]
+    await run(tmp_path, 0, [*faults, ("damage_while_running", "leader")], 20)
 
 
 @pytest.mark.long

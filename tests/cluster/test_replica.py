@@ -328,3 +328,26 @@ def test_a_follower_does_not_commit_an_earlier_terms_entry_by_itself(simulate):
     cluster.settle()
     earlier = [m.append for _, _, m in appends if [e.term for e in m.append.entries] == [1, 1]]
     assert earlier[0].commit_index <= committed
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_frozen_leader_is_replaced_within_a_second(simulate, seed):
+    cluster = simulate(seed=seed)
+    cluster.members["n1"].paused = True
+    write = cluster.client("n2").publish({"a": 1})
+    cluster.run(0.95)
+    assert write.acknowledged
+
+
+def test_a_leader_that_has_been_slow_is_given_longer_for_a_while(simulate):
+    cluster = simulate()
+    for pause in (0.45, 1.1, 1.5):
+        cluster.members["n1"].paused = True
+        cluster.run(pause)
+        cluster.members["n1"].paused = False
+        cluster.run(1)
+    assert cluster.leaders_by_term == {1: "n1"}
+    cluster.run(31)
+    cluster.members["n1"].paused = True
+    cluster.run(0.95)
+    assert len(cluster.leaders_by_term) == 2

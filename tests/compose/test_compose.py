@@ -23,7 +23,9 @@ async def test_up_with_nothing_prepared_gives_a_cluster_with_authentication(clus
             with pytest.raises(Unauthenticated):
                 await client.get(*DOC)
     for node, place in cluster.nodes.items():
-        assert await cluster.execute(node, "id", "-u") != "0"
+        assert (await cluster.inspect(node))["Config"]["User"] == "10001:10001"
+        assert (await cluster.inspect(node))["HostConfig"]["ReadonlyRootfs"]
+        assert "CapBnd:\t0000000000000000" in await cluster.execute(node, "cat", "/proc/1/status")
         ports = (await cluster.inspect(node))["NetworkSettings"]["Ports"].values()
         published = {(each["HostIp"], int(each["HostPort"])) for port in ports for each in port}
         assert published == {place.grpc, place.http}

@@ -227,6 +227,50 @@ def an_unacknowledged_message_does_not_come_again(history):
     add_stream(history, "alice", None, owed_to_alice(history)[1:])
 
 
+@breaks(promises.a_rollback_restores_its_version)
+def a_rollback_restores_another_version(history):
+    write = next(
+        w for w in acknowledged(history) if w.content not in (REMOVAL, {}) and w.positions[0] > 1
+    )
+    write.rollback_to = write.positions[0] - 1
+
+
+@breaks(promises.a_prefix_leaves_out_only_other_keys)
+def a_watcher_of_a_prefix_misses_a_version(history):
+    del history.prefix_streams[0].events[0]
+
+
+def three_chats(history, online_only):
+    events = []
+    for seq in (1001, 1002, 1003):
+        history.acknowledge(write := history.chat("alice", online_only), seq)
+        events.append(Event(seq, write.key, "alice", None))
+    return events
+
+
+@breaks(promises.a_visitor_misses_nothing_unawares)
+def an_online_only_message_is_skipped_with_no_gap(history):
+    visit = history.visit(True)
+    visit.subscriptions.append((three_chats(history, True)[::2], []))
+
+
+@breaks(promises.a_visitor_misses_nothing_unawares)
+def an_online_only_message_is_stored(history):
+    history.stored_chatter += three_chats(history, True)
+
+
+@breaks(promises.a_visitor_misses_nothing_unawares)
+def a_message_outlasts_a_leave(history):
+    events = three_chats(history, False)
+    history.visit(True).subscriptions.append((events, []))
+
+
+@breaks(promises.waiting_messages_are_counted_exactly)
+def a_waiting_broadcast_is_not_counted(history):
+    room, seq, _, _ = history.tables["n1"]["broadcasts"][-1]
+    history.tables["n1"]["broadcasts"].append((room, seq + 1000, "nobody", 0))
+
+
 @breaks(promises.replicas_are_identical)
 def one_replica_lacks_a_row(history):
     history.tables["n3"]["idempotency_keys"].pop()

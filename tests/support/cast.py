@@ -10,6 +10,9 @@ MEMBERS = "alice", "bob", "carol"  # They join every room before the first messa
 LATECOMER = "dave"  # Joins under load.
 OUTSIDER = "erin"  # Joins nothing, and so gets direct messages only.
 EVERYONE = (*MEMBERS, LATECOMER, OUTSIDER)
+VISITOR = "frank"  # Joins and leaves the lounge, again and again.
+ABSENTEE = "grace"  # Joins the lounge and never reads, so that its messages have a recipient.
+TOKEN_LIFE_MS = 86_400_000  # A run is far shorter, but a wrong clock jumps further.
 
 
 def draft_write(history, rng, author, topic, **fields):

@@ -2,13 +2,16 @@
 
 import contextlib
 import itertools
+import random
 import shutil
+import signal
 from collections import Counter
 
 import pytest
 
 from raftcast.client import Conflict
 
+from support.damage import damage_a_file, flip
 from support.proxy import Proxy
 
 
@@ -68,6 +71,33 @@ class Chaos:
         shutil.rmtree(self._cluster.data_dir / node)
         self._cluster.start(node)
         await self._cluster.until_healthy()
+
+    async def damage(self, node):
+        await self._cluster.until_healthy()
+        self._cluster.kill(node)
+        damage_a_file(self._cluster.data_dir / node, random.Random(self._rng.random()))
+        self._cluster.start(node)
+        await self._load.progress(self._fault_writes // 4)
+        await self._cluster.until_healthy()
+
+    async def damage_while_running(self, node):
+        cluster = self._cluster
+        await cluster.until_healthy()
+        repairs = await cluster.metric(node, "raftcast_repairs_total")
+        with cluster.suspended(node):
+            path = max(
+                (cluster.data_dir / node).glob("state-*.db"), key=lambda p: p.stat().st_mtime
+            )
+            # A checkpoint may write any one page again before the scan has come to it.
+            for offset in range(200, path.stat().st_size, 4096):
+                flip(path, offset)
+        await cluster.until_metric(node, "raftcast_repairs_total", repairs + 1)
+
+    async def step_clock(self, node):
+        await self._cluster.until_healthy()
+        for _ in ("ahead", "back"):
+            self._cluster.processes[node].send_signal(signal.SIGUSR1)
+            await self._load.progress(self._fault_writes // 2)
 
     async def force_snapshot(self, node):
         """Refused writes fill the journal, which is trimmed, and leave the state small."""

@@ -19,9 +19,12 @@ def damage_a_file(folder, rng):
     """Any file that holds anything. Return what was done."""
     path = rng.choice([path for path in sorted(folder.iterdir()) if path.stat().st_size])
     data = path.read_bytes()
-    # Most of a database is unused space, and its header is a few bytes of many.
-    used = [offset for offset in rng.choices(range(len(data)), k=20) if data[offset]]
-    offset = rng.choice([*used[:3], rng.randrange(len(data)), rng.randrange(min(100, len(data)))])
+    # It must not depend on the bytes themselves, some of which differ from run to run.
+    anywhere = rng.randrange(len(data))
+    page_end = min(anywhere // 4096 * 4096 + 4096, len(data))  # A page fills from its end.
+    near_a_pages_end = max(0, page_end - rng.randint(1, 600))
+    near_the_start = rng.randrange(min(rng.choice([100, 2000]), len(data)))
+    offset = rng.choice([anywhere, near_a_pages_end, near_a_pages_end, near_the_start])
     if rng.random() < 0.25:
         os.truncate(path, offset := rng.choice([offset, offset // 4096 * 4096]))
         return f"{path.name} cut at {offset}"

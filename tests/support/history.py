@@ -21,11 +21,15 @@ class Topic(NamedTuple):
     is_room: bool = False
 
 
+LOUNGE = Topic("lounge", is_room=True)
+PREFIX = "a"
+
+
 class Event(NamedTuple):
     position: int
     key: str
     author: str
-    # The values that a version sets or REMOVAL, or the names in a `to` (None: a broadcast).
+    # The values that a version sets (None: deletes) or REMOVAL, or the names in a `to` or None.
     content: dict | str | list | None
 
 
@@ -34,7 +38,7 @@ def decoded(texts):
 
 
 def change_event(change):
-    content = REMOVAL if change.removed else decoded(change.changed)
+    content = REMOVAL if change.removed else dict.fromkeys(change.deleted) | decoded(change.changed)
     return Event(change.version, change.comment, change.author, content)
 
 
@@ -56,6 +60,8 @@ class Write:
     acknowledged: float = math.inf  # When it first was.
     positions: list[int] = field(default_factory=list)  # One for each acknowledgement.
     refused: bool = False
+    online_only: bool = False
+    rollback_to: int | None = None  # Its content is then known only from the log.
 
 
 @dataclass
@@ -96,10 +102,23 @@ class Step:
     seq: int = 0
 
 
+@dataclass
+class Visit:
+    """A stay in the lounge, from a join to a leave. Each subscription has its events and gaps."""
+
+    # Unless a join was given up, and may yet commit, it had left before this.
+    started: int
+    is_sure_to_have_left: bool
+    subscriptions: list[tuple[list[Event], list[int]]] = field(default_factory=list)
+
+
 class History:
     def __init__(self):
         self._ticks = 0
         self.writes, self.reads, self.streams, self.joins, self.acks = [], [], [], [], []
+        self.prefix_streams = []  # Of the keys that start with PREFIX.
+        # The lounge has writes and readers of its own, since not all of its messages are stored.
+        self.chatter, self.stored_chatter, self.visits = [], [], []
         self.logs = defaultdict(list)  # Topic -> its events, at the end.
         self.deleted_keys = {}  # (topic, version) -> what that version lists as deleted.
         self.tables = {}  # Node -> table -> rows, at the end.
@@ -111,6 +130,17 @@ class History:
     def write(self, topic, author, content, **fields):
         key = f"w{len(self.writes)}"
         return _add(self.writes, Write(topic, key, author, content, self.now(), **fields))
+
+    def chat(self, author, online_only):
+        write = Write(LOUNGE, f"c{len(self.chatter)}", author, None, self.now())
+        write.online_only = online_only
+        return _add(self.chatter, write)
+
+    def visit(self, is_sure_to_have_left):
+        return _add(self.visits, Visit(self.now(), is_sure_to_have_left))
+
+    def prefix_stream(self, document):
+        return _add(self.prefix_streams, Stream(document, "a watcher of a prefix", 0, self.now()))
 
     def acknowledge(self, write, position):
         write.acknowledged = min(write.acknowledged, self.now())
@@ -148,6 +178,14 @@ class History:
             self.deleted_keys[topic, version] = list(change.deleted)
         for room, _, _, envelope in sorted(rows["messages"]):
             self.logs[rooms[room]].append(envelope_event(Envelope.FromString(envelope)))
+        self.stored_chatter = self.logs.pop(LOUNGE, [])
+        stored = {event.key: event for log in self.logs.values() for event in log}
+        for write in (write for write in self.writes if write.rollback_to and write.key in stored):
+            write.content = stored[write.key].content
+
+    def restorable_version(self, document, rng):
+        writes = [w for w in self.writes[-50:] if w.topic == document and w.content != REMOVAL]
+        return rng.choice([w.positions[0] for w in writes if w.positions] or [None])
 
     def last_owed(self, topic, reader):
         """The position that a reader who has joined must reach, by the acknowledgements so far."""

@@ -5,7 +5,7 @@ import itertools
 import math
 from collections import Counter, defaultdict
 
-from support.history import REMOVAL
+from support.history import PREFIX, REMOVAL
 
 
 def acknowledged_writes_are_present(history):
@@ -66,7 +66,7 @@ def nothing_uncommitted_is_seen(history):
         log, content, version = history.logs[topic], {}, 0
         for read in sorted(reads, key=lambda read: read.version):
             for event in log[version : read.version]:
-                content = {} if event.content == REMOVAL else content | event.content
+                content = _after(content, event)
             version = read.version
             if version > len(log) or read.data != content:
                 yield f"{read} is not that version's content, {content}"
@@ -78,11 +78,70 @@ def a_delete_lists_all_that_was_there(history):
         keys = None
         for event in () if topic.is_room else log:
             if event.content != REMOVAL:
-                keys = {*(keys or ()), *event.content}
+                keys = set(_after(dict.fromkeys(keys or (), 0), event))
                 continue
             if keys is None or history.deleted_keys[topic, event.position] != sorted(keys):
                 yield f"{event} in {topic.name} does not list what there was, {keys}"
             keys = None
+
+
+def a_rollback_restores_its_version(history):
+    for topic, writes in _by_topic(w for w in history.writes if w.rollback_to).items():
+        contents = list(itertools.accumulate(history.logs[topic], _after, initial={}))
+        for write in writes:
+            for position in (each for each in write.positions if each < len(contents)):
+                if contents[position] != contents[write.rollback_to]:
+                    yield f"{write} gave {contents[position]}, not {contents[write.rollback_to]}"
+
+
+def a_prefix_leaves_out_only_other_keys(history):
+    for stream in history.prefix_streams:
+        due, content = [], {}
+        for event in history.logs[stream.topic]:
+            changed = dict.fromkeys(content) if event.content == REMOVAL else event.content
+            if part := {key: value for key, value in changed.items() if key.startswith(PREFIX)}:
+                due.append((event.position, part))
+            content = _after(content, event)
+        seen = [(event.position, event.content) for event in stream.events]
+        if seen != due[: None if stream.reaches_the_end else len(seen)]:
+            yield f"{stream.reader} got {seen[-3:]} in {stream.topic.name}, of {due[-3:]}"
+
+
+def a_visitor_misses_nothing_unawares(history):
+    """An online_only message is never stored, and a leave gives up all that was waiting."""
+    by_key = {write.key: write for write in history.chatter}
+    for event in (event for event in history.stored_chatter if by_key[event.key].online_only):
+        yield f"{event} was online_only, and is stored"
+    sent = {write.positions[0]: write for write in history.chatter if write.positions}
+    for visit in history.visits:
+        for events, gaps in (each for each in visit.subscriptions if each[0]):
+            seqs = [event.position for event in events]
+            if seqs != sorted(set(seqs)):
+                yield f"the visitor got {seqs}"
+            for event in events:
+                if (write := by_key[event.key]).positions[:1] not in ([], [event.position]):
+                    yield f"the visitor got {event}, which was acknowledged as {write.positions}"
+                if visit.is_sure_to_have_left and write.acknowledged < visit.started:
+                    yield f"the visitor got {event}, from before it came back"
+            for seq in (seq for seq in range(seqs[0], seqs[-1]) if seq in sent and seq not in seqs):
+                if not (sent[seq].online_only and any(seq <= gap for gap in gaps)):
+                    yield f"the visitor was not sent {sent[seq]}, between {seqs[0]} and {seqs[-1]}"
+
+
+def waiting_messages_are_counted_exactly(history):
+    for node, tables in history.tables.items():
+        for room_id, room, *_, waiting, _, _, _, _ in tables.get("rooms", ()):
+            owed = 0
+            for _, name, joined_after, _, acked, *_ in (
+                m for m in tables["members"] if m[0] == room
+            ):
+                directs = (d for d in tables["directs"] if d[:2] == (room_id, name))
+                owed += sum(seq > acked for _, _, seq, _ in directs)
+                broadcasts = (b for b in tables["broadcasts"] if b[0] == room_id and b[2] != name)
+                if joined_after is not None:
+                    owed += sum(seq > max(acked, joined_after) for _, seq, _, _ in broadcasts)
+            if waiting != owed:
+                yield f"{node} counts {waiting} waiting in {room}, and {owed} are"
 
 
 def reads_are_not_stale(history):
@@ -148,6 +207,10 @@ PROMISES = (
     watchers_see_no_gap_or_repeat,
     nothing_uncommitted_is_seen,
     a_delete_lists_all_that_was_there,
+    a_rollback_restores_its_version,
+    a_prefix_leaves_out_only_other_keys,
+    a_visitor_misses_nothing_unawares,
+    waiting_messages_are_counted_exactly,
     reads_are_not_stale,
     a_key_has_one_effect,
     messages_reach_exactly_their_recipients,
@@ -168,6 +231,11 @@ def check_promises(history):
         assert any(s.events for s in history.streams if s.topic.is_room == is_room)
     assert history.reads
     assert len(history.tables) > 1
+
+
+def _after(content, event):
+    merged = {} if event.content == REMOVAL else content | event.content
+    return {key: value for key, value in merged.items() if value is not None}
 
 
 def _event_at(history, topic, position):

@@ -8,12 +8,22 @@ import asyncio
 import contextlib
 import itertools
 import re
+from datetime import timedelta
 
 import aiohttp
+import pytest
 
-from raftcast.client import AsyncClient, NotFound, Unavailable, ValidationError
+from raftcast.client import (
+    AsyncClient,
+    Gap,
+    NotFound,
+    Unauthenticated,
+    Unavailable,
+    ValidationError,
+)
 
 from support.cast import (
+    ABSENTEE,
     DOCUMENTS,
     EVERYONE,
     GRANTS,
@@ -21,9 +31,11 @@ from support.cast import (
     MEMBERS,
     OUTSIDER,
     ROOMS,
+    TOKEN_LIFE_MS,
+    VISITOR,
     draft_write,
 )
-from support.history import REMOVAL, Event, History, Topic
+from support.history import LOUNGE, PREFIX, REMOVAL, Event, History, Topic
 from support.real import until
 
 # These set the load, which must leave two cores room for three nodes that keep restarting.
@@ -51,12 +63,22 @@ class RealLoad:
         """On the way out, it waits for every reader to catch up with every writer."""
         async with self._client(next(iter(self._nodes)), self._root_token) as root:
             await root.settings({"version-retain": 0, "room-retain": 0})
-            self._tokens = {n: (await root.create_token(n, GRANTS)).secret for n in EVERYONE}
+            life = timedelta(milliseconds=TOKEN_LIFE_MS)
+            self._tokens = {
+                name: (await root.create_token(name, GRANTS, expires_in=life)).secret
+                for name in (*EVERYONE, VISITOR, ABSENTEE)
+            }
             self._epoch = (await root.get(*DOCUMENTS[0].name.split("/"))).epoch
+        async with (
+            self._client(next(iter(self._nodes)), self._tokens[ABSENTEE]) as absentee,
+            absentee.subscribe(LOUNGE.name),
+        ):
+            pass
         async with asyncio.TaskGroup() as tasks:
             readers = [tasks.create_task(reader) for reader in self._readers()]
             await until(lambda: len(self._joined()) >= len(MEMBERS) * len(ROOMS))
             writers = [tasks.create_task(self._keep_writing(node)) for node in self._nodes]
+            writers.append(tasks.create_task(self._keep_losing_tokens()))
             yield self
             self._is_finishing = True
             await asyncio.wait(writers)
@@ -81,7 +103,7 @@ class RealLoad:
             furthest[reader] = max(stream.cursor or 0, furthest.get(reader, 0))
         return all(at >= self.history.last_owed(*reader) for reader, at in furthest.items())
 
-    def _client(self, first, token, *, pinned=False):
+    def _client(self, first, token, *, pinned=False, on_error=None):
         def note(error):
             if not isinstance(error, Unavailable) and "was deleted in" not in str(error):
                 self._surprises.append(error)
@@ -89,7 +111,7 @@ class RealLoad:
         nodes = [first] if pinned else sorted(self._nodes, key=lambda node: node != first)
         form = next(self._endpoint_forms)
         endpoints = [form.format(self._nodes[node]) for node in nodes]
-        options = {"timeout": _CALL_SECONDS, "discover": not pinned, "on_error": note}
+        options = {"timeout": _CALL_SECONDS, "discover": not pinned, "on_error": on_error or note}
         return AsyncClient(endpoints, token=token, **options)
 
     def _readers(self):
@@ -102,6 +124,8 @@ class RealLoad:
             for document in DOCUMENTS:
                 yield self._keep_watching(node, document)
         yield self._keep_a_socket()
+        yield self._keep_visiting()
+        yield self._keep_watching_a_prefix(DOCUMENTS[0])
 
     # Through the SDK
 
@@ -125,6 +149,16 @@ class RealLoad:
                     assert positions == sorted(positions), "one client's writes changed order"
                     if not topic.is_room and rng.random() < 0.1:
                         await self._delete(client, self.history.write(topic, author, REMOVAL))
+                    if not topic.is_room and rng.random() < 0.1:
+                        version = self.history.restorable_version(topic, rng)
+                        write = self.history.write(
+                            topic, author, None, rollback_to=version or positions[0]
+                        )
+                        await self._write(client, write)
+                    if rng.random() < 0.3:
+                        await self._write(
+                            client, self.history.chat(author, rng.random() < 0.5), False
+                        )
                     if keyed and rng.random() < 0.4:
                         recent = [w for w in self.history.writes[-200:] if w.key in self._keyed]
                         own = [w for w in recent if w.author == author and w.positions]
@@ -141,7 +175,13 @@ class RealLoad:
         name, label, key = write.topic.name, write.key, write.key if keyed else None
         self._keyed.add(key)
         if write.topic.is_room:
-            position = (await client.send(name, label, to=write.content, idempotency_key=key)).seq
+            mode = "online_only" if write.online_only else "store_if_offline"
+            options = {"to": write.content, "delivery_mode": mode}
+            position = (await client.send(name, label, idempotency_key=key, **options)).seq
+        elif version := write.rollback_to:
+            position = await client.rollback(
+                *name.split("/"), version, comment=label, idempotency_key=key
+            )
         elif write.content == REMOVAL:
             position = await client.delete(*name.split("/"), comment=label, idempotency_key=key)
         else:
@@ -151,6 +191,52 @@ class RealLoad:
         self.history.acknowledge(write, position)
         self._acknowledged += 1
         return position
+
+    async def _keep_losing_tokens(self):
+        """Each is used, revoked, and tried again on another connection."""
+        nodes, rng = sorted(self._nodes), self._rng
+        async with self._client(nodes[0], self._root_token) as root:
+            while not self._is_finishing:
+                token = await root.create_token(f"temporary-{self.history.now()}", GRANTS)
+                async with self._client(rng.choice(nodes), token.secret) as client:
+                    await self._write(
+                        client, draft_write(self.history, rng, token.identity, DOCUMENTS[0])
+                    )
+                    await root.revoke_token(token.id)
+                    write = draft_write(
+                        self.history, rng, token.identity, DOCUMENTS[0], refused=True
+                    )
+                    with pytest.raises(Unauthenticated):
+                        await self._write(client, write)
+                await asyncio.sleep(10 * _PAUSE_SECONDS)
+
+    async def _keep_visiting(self):
+        """The SDK may have sent a join twice, so a late one can undo any leave."""
+        gaps = []
+
+        def note(error):
+            if isinstance(error, Gap):
+                gaps.append(error.seq)
+
+        async with self._client(min(self._nodes), self._tokens[VISITOR], on_error=note) as client:
+            while True:
+                self.history.visit(False).subscriptions.append((events := [], gaps))
+                async with client.subscribe(LOUNGE.name) as messages:
+                    async for message in messages:
+                        events.append(Event(message.seq, message.payload, message.sender, None))
+                        if len(events) == 20:
+                            break
+                await client.leave(LOUNGE.name)
+
+    async def _keep_watching_a_prefix(self, document):
+        stream, scope = self.history.prefix_stream(document), document.name.split("/")
+        async with (
+            self._client(max(self._nodes), self._tokens[OUTSIDER]) as client,
+            client.watch(*scope, after_version=0, prefix=PREFIX) as changes,
+        ):
+            async for change in changes:
+                if content := dict.fromkeys(change.deleted) | change.changed:
+                    self.history.receive(stream, Event(change.version, "", "", content))
 
     async def _keep_reading(self, node):
         """It stays on its node, however cut off that is."""
@@ -173,7 +259,9 @@ class RealLoad:
             client.mirror(*scope, missing_ok=True) as mirror,
         ):
             async for change in changes:
-                content = REMOVAL if change.removed else change.changed
+                content = (
+                    REMOVAL if change.removed else dict.fromkeys(change.deleted) | change.changed
+                )
                 event = Event(change.version, change.comment, change.author, content)
                 self.history.receive(stream, event)
                 if change.version % 20 == 0:
@@ -238,7 +326,8 @@ class RealLoad:
         while (message := await socket.receive()).type is aiohttp.WSMsgType.TEXT:
             match frame := message.json():
                 case {"type": "change", "project": project, "branch": branch}:
-                    content = REMOVAL if frame.get("removed") else frame["changed"]
+                    changed = dict.fromkeys(frame["deleted"]) | frame["changed"]
+                    content = REMOVAL if frame.get("removed") else changed
                     event = Event(frame["version"], frame["comment"], frame["author"], content)
                     history.receive(streams[Topic(f"{project}/{branch}")], event)
                 case {"type": "event", "topic": name, "envelope": {"seq": seq} as envelope}:

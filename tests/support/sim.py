@@ -22,6 +22,7 @@ from support.sim_network import SimNetwork
 EAGER_COMPACTION = Tuning(
     compact_entries=8, keep_entries=2, hold_entries=40, snapshot_part_bytes=16_384
 )
+WALL_CLOCK_MS = 1_800_000_000_000
 
 
 class _Exit(BaseException):
@@ -39,7 +40,7 @@ class Process:
         self.cluster, self.name = cluster, name
         self.timers, self._order = [], itertools.count()
         self._origin = cluster.rng.uniform(0, 1e6)
-        self.wall_clock_ms = 1_800_000_000_000
+        self.wall_clock_ms = WALL_CLOCK_MS
         self.paused, self.is_old = False, name in cluster.old
         self.disk = SimDisk(
             cluster.folder(name), lambda: cluster.time, cluster.media[name], self.is_old

@@ -12,6 +12,7 @@ from raftcast.cluster.storage.journal import JOURNAL_FILE
 from raftcast.core.errors import DamagedError
 
 from support.damage import damage_a_file
+from support.sim import WALL_CLOCK_MS
 from support.sim_disk import JOB_SECONDS
 
 _YEAR_MS = 365 * 86_400_000
@@ -191,7 +192,11 @@ class SimFaults:
             self._cluster[name].hand_over_to(self._rng.choice(self._cluster.names))
 
     def jump_wall_clock(self, name):
-        self._cluster.members[name].wall_clock_ms += self._rng.randint(-_YEAR_MS, _YEAR_MS)
+        """A majority of the clocks stay right, or tokens would expire, and rightly."""
+        members = self._cluster.members
+        wrong = {each for each in members if members[each].wall_clock_ms != WALL_CLOCK_MS}
+        if len(wrong | {name}) <= len(self._cluster.names) // 2:
+            members[name].wall_clock_ms += self._rng.randint(-_YEAR_MS, _YEAR_MS)
 
     # Disks
 

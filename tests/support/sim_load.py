@@ -5,11 +5,19 @@ import json
 
 from raftcast.access.authenticator import UnknownTokenError
 from raftcast.client._keys import Serials
-from raftcast.core.errors import Conflict, NotFound, Unavailable, ValidationError
+from raftcast.core.errors import (
+    Conflict,
+    DamagedError,
+    NotFound,
+    Unauthenticated,
+    Unavailable,
+    ValidationError,
+)
 from raftcast.protos.session_pb2 import Cancel, Request
 from raftcast.protos.watch_pb2 import DeleteRequest, PublishResponse
 
 from support.cast import (
+    ABSENTEE,
     DOCUMENTS,
     EVERYONE,
     GRANTS,
@@ -17,9 +25,11 @@ from support.cast import (
     MEMBERS,
     OUTSIDER,
     ROOMS,
+    TOKEN_LIFE_MS,
+    VISITOR,
     draft_write,
 )
-from support.history import REMOVAL, change_event, decoded, envelope_event
+from support.history import LOUNGE, PREFIX, REMOVAL, Event, change_event, decoded, envelope_event
 
 _MOST_OPEN_WRITES = 12
 
@@ -43,10 +53,13 @@ def _request(write, key, **beside):
             "payload": json.dumps(write.key),
             "to": None if write.content is None else {"names": write.content},
             "hop": 5,
+            "delivery_mode": "online_only" if write.online_only else "",
         }
         return Request(send={"envelope": envelope}, **beside)
     fields = {"comment": write.key, "idempotency_key": key, **_scope(write.topic)}
     fields["if_version"] = write.if_version
+    if write.rollback_to:
+        return Request(rollback={"version": write.rollback_to, **fields}, **beside)
     if write.content == REMOVAL:
         request = DeleteRequest(**fields).SerializeToString()
         return Request(call={"method": "Delete", "request": request}, **beside)
@@ -67,10 +80,14 @@ class SimLoad:
         self.last_attempt = None
 
         root = cluster.client(cluster.names[0])
-        for name in EVERYONE:
-            secret = "rct_" + base64.urlsafe_b64encode(self._rng.randbytes(32)).decode()[:43]
-            root.call("create_token", identity=name, grants=GRANTS, secret=secret).result()
-            self._tokens[name] = secret
+        life_ms = 0 if cluster.old else TOKEN_LIFE_MS  # An old node believes its own clock.
+        for name in (*EVERYONE, VISITOR, ABSENTEE):
+            secret = self._tokens[name] = self._new_secret()
+            token = {"identity": name, "grants": GRANTS, "secret": secret}
+            root.call("create_token", expires_in_ms=life_ms, **token).result()
+        self._tokens["root"] = cluster.settings["root_token"]
+        cluster.client(cluster.names[0], self._tokens[ABSENTEE]).subscribe(LOUNGE.name)
+        self._readers.append(self._visit())
         self._epoch = cluster.members[cluster.names[0]].node.epoch
         for room in ROOMS:
             for name in MEMBERS:
@@ -81,6 +98,7 @@ class SimLoad:
             self._readers.append(self._subscribe(room, LATECOMER, self._rng.randrange(60)))
         for document in DOCUMENTS:
             self._readers += [self._watch(document, name) for name in MEMBERS]
+            self._readers.append(self._watch_prefix(document))
 
     @property
     def is_idle(self):
@@ -97,6 +115,16 @@ class SimLoad:
             condition = rng.choice([None, None, self._newest[topic]])
             write = self._history.write(topic, rng.choice(EVERYONE), REMOVAL, if_version=condition)
             self._calls.append(self._write(write))
+        if rng.random() < 0.1:
+            topic = rng.choice(DOCUMENTS)
+            if version := self._history.restorable_version(topic, rng):
+                write = self._history.write(topic, rng.choice(EVERYONE), None, rollback_to=version)
+                self._calls.append(self._write(write))
+        if rng.random() < 0.5 and len(self._calls) < _MOST_OPEN_WRITES:
+            chat = self._history.chat(rng.choice(MEMBERS), online_only=rng.random() < 0.5)
+            self._calls.append(self._write(chat))
+        if rng.random() < 0.03:
+            self._calls.append(self._use_a_token_and_lose_it())
         self._calls.append(self._read(rng.choice(DOCUMENTS), stale=rng.random() < 0.2))
 
     def add_write(self, topic, conditional=False):
@@ -112,6 +140,9 @@ class SimLoad:
         for reader in self._readers:
             next(reader)
 
+    def _new_secret(self):
+        return "rct_" + base64.urlsafe_b64encode(self._rng.randbytes(32)).decode()[:43]
+
     # Connections
 
     def _connect(self, name):
@@ -125,7 +156,7 @@ class SimLoad:
         if client is None or client.is_gone:
             try:
                 client = self._cluster.client(member.name, self._tokens[name])
-            except UnknownTokenError:  # It is catching up from an empty folder.
+            except (UnknownTokenError, Unavailable, DamagedError):  # It is empty, or cut off.
                 return None
             client.session.mark_online()
             client.reports = not member.is_old
@@ -150,6 +181,16 @@ class SimLoad:
                 return None
             yield
         return call.result()
+
+    def _insist(self, name, kind, **fields):
+        """Return the answer, and whether an attempt was given up on the way."""
+        gave_up = False
+        while (
+            answer := (yield from self._answer(call := self._ask(name, kind, **fields)))
+        ) is None:
+            gave_up |= call is not None
+            yield
+        return answer, gave_up
 
     # Clients
 
@@ -190,7 +231,7 @@ class SimLoad:
 
     def _attempt(self, write, key):
         client = self._connect(write.author)
-        return client and client.send(_request(write, key or write.key))[0]
+        return client and client.offer(_request(write, key or write.key))[0]
 
     def _write_with_serials(self, author):
         """One frame of the SDK's. Its retries, and a copy that is late, may go to any node."""
@@ -213,7 +254,7 @@ class SimLoad:
         first_copy, gives_up = requests(), rng.random() < 0.15
         while unanswered:
             client = self._connect(author)
-            calls = dict(zip(unanswered, client.send(*requests()), strict=True)) if client else {}
+            calls = dict(zip(unanswered, client.offer(*requests()), strict=True)) if client else {}
             yield
             if gives_up:  # The user retries with the keys, which the SDK never confirms.
                 self._serials.pop(author, None)
@@ -235,13 +276,68 @@ class SimLoad:
         if client := self._connect(author):
             client.send(*first_copy)
 
+    def _use_a_token_and_lose_it(self):
+        """No node takes its write after the revocation, and creating it again does not succeed."""
+        history, name = self._history, f"temporary-{self._history.now()}"
+        self._tokens[name] = secret = self._new_secret()
+        token = {"identity": name, "grants": GRANTS, "secret": secret}
+        made, _ = yield from self._insist("root", "create_token", **token)
+        yield from self._write(draft_write(history, self._rng, name, DOCUMENTS[0]))
+        early = [client for _ in range(4) if (client := self._connect(name))]
+        yield from self._insist("root", "revoke_token", id=made.token.id, idempotency_key=name)
+        for client in (client for client in early if not client.is_gone):
+            write = draft_write(history, self._rng, name, DOCUMENTS[0], refused=True)
+            (call,) = client.send(_request(write, write.key))
+            while not (call.done or client.is_gone or client.node_name in self.avoided):
+                yield
+            assert isinstance(call.error, Unauthenticated | Unavailable | None), call.error
+        if not self._began_mixed:
+            assert not (yield from self._answer(self._ask("root", "create_token", **token)))
+
+    def _visit(self):
+        has_given_up_a_join = False
+        while True:
+            visit, start = self._history.visit(not has_given_up_a_join), {}
+            for _ in range(self._rng.randint(1, 3)):
+                visit.subscriptions.append((events := [], gaps := []))
+
+                def take(response, events=events, gaps=gaps):
+                    notice = response.subscribe
+                    events += map(envelope_event, notice.messages.envelopes)
+                    gaps += [notice.gap.seq] * notice.HasField("gap")
+
+                call = self._ask(VISITOR, "subscribe", room=LOUNGE.name, **start)
+                yield from self._follow(call, take, whim=0.1)
+                has_given_up_a_join |= bool(call) and not call.acknowledged
+                start = {"after_seq": events[-1].position} if events else start
+            key = f"leave-{visit.started}"
+            yield from self._insist(VISITOR, "leave", room=LOUNGE.name, idempotency_key=key)
+            for _ in range(self._rng.randrange(8)):
+                yield
+
+    def _watch_prefix(self, document):
+        stream, cursor = self._history.prefix_stream(document), 0
+        stream.reaches_the_end = True
+
+        def take(response):
+            nonlocal cursor
+            notice = response.watch
+            for change in notice.changes.changes:
+                content = dict.fromkeys(change.deleted) | decoded(change.changed)
+                self._history.receive(stream, Event(change.version, "", "", content))
+            cursor = max(cursor, notice.changes.version, notice.keepalive.version)
+
+        while True:
+            start = {"after_version": cursor, "epoch": self._epoch, "prefix": PREFIX}
+            yield from self._follow(self._ask(OUTSIDER, "watch", **start, **_scope(document)), take)
+
     def _read(self, document, stale):
         started = self._history.now()
         call = self._ask(OUTSIDER, "get", stale=stale, **_scope(document))
         if answer := (yield from self._answer(call)):
             self._history.read(document, started, answer.version, decoded(answer.data), stale)
 
-    def _follow(self, call, take):
+    def _follow(self, call, take, whim=0.02):
         """Pass each response on, until the subscription is lost or its client moves on a whim."""
         taken = 0
         while True:
@@ -251,7 +347,7 @@ class SimLoad:
                 take(response)
             if self._is_lost(call):
                 return
-            if not self.is_finishing and self._rng.random() < 0.02:
+            if not self.is_finishing and self._rng.random() < whim:
                 call.client.session.handle([Request(id=call.id, cancel=Cancel())])
                 return
 

@@ -6,6 +6,11 @@ import os
 import random
 import tempfile
 from pathlib import Path
+from unittest import mock
+
+from raftcast.cluster import postponing
+from raftcast.delivery import budget
+from raftcast.watch import operations
 
 from support.cast import DOCUMENTS, ROOMS
 from support.history import History
@@ -35,7 +40,13 @@ def run_seed(seed, is_mixed=False):
         cluster = SimCluster(Path(folder), (3, 5)[seed % 2], seed, tuning, **settings)
         if is_mixed:
             cluster.old = set(rng.sample(cluster.names, rng.randint(1, len(cluster.names))))
-        with contextlib.closing(cluster):
+        # So that the load's small writes are postponed, in steps, and wait for the budget.
+        with (
+            mock.patch.object(operations, "LARGE_KEYS", rng.choice([2, operations.LARGE_KEYS])),
+            mock.patch.object(postponing, "PAUSE_SECONDS", rng.choice([0.001, 0.02])),
+            mock.patch.object(budget, "TURN_SECONDS", rng.choice([3e-5, budget.TURN_SECONDS])),
+            contextlib.closing(cluster),
+        ):
             return _run(cluster)
 
 

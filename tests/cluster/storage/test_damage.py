@@ -228,6 +228,18 @@ def test_a_look_at_a_stopped_nodes_database_with_another_program_is_no_damage(si
     assert not cluster["n1"].repair.found
 
 
+def test_a_power_cut_at_any_step_is_never_taken_for_damage(simulate):
+    cluster = filled(simulate, size=1)
+    for steps in [*range(30)] * 4:
+        cluster.members["n1"].disk.crash_after(steps)
+        while "n1" in cluster.members:
+            cluster.client("n1").publish({"n": cluster.rng.random()})
+            cluster.run(0.3)
+        cluster.start("n1")
+        wait_for_scans(cluster, "n1")
+        assert not cluster["n1"].repair.found
+
+
 @pytest.mark.parametrize("file", ["journal", "node.json", "node.copy"])
 def test_a_running_node_writes_these_again_from_memory(simulate, file):
     cluster = simulate(1)

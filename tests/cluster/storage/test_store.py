@@ -54,3 +54,10 @@ def test_a_database_from_a_later_release_is_refused(simulate):
     path.with_suffix(".sums").unlink()
     with pytest.raises(FatalError, match="upgrade this node"):
         cluster.start("n1")
+
+
+def test_sqlite_asks_for_no_temporary_file(simulate):
+    db = simulate(1)["n1"].store.db
+    many = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT 30000)"
+    query = f"{many} SELECT count(*) FROM (SELECT DISTINCT randomblob(500) FROM n)"
+    assert db.execute(query).get == 30_000  # Our file layer would refuse to open one.
