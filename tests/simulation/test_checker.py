@@ -7,7 +7,7 @@ import pytest
 
 from support import promises
 from support.cast import DOCUMENTS, LATECOMER, OUTSIDER, ROOMS
-from support.history import REMOVAL, Event, History
+from support.history import REMOVAL, Event, History, Listening
 from support.sim_run import run_seed
 
 DOCUMENT, ROOM = DOCUMENTS[0], ROOMS[0]
@@ -251,7 +251,7 @@ def three_chats(history, online_only):
 @breaks(promises.a_visitor_misses_nothing_unawares)
 def an_online_only_message_is_skipped_with_no_gap(history):
     visit = history.visit(True)
-    visit.subscriptions.append((three_chats(history, True)[::2], []))
+    visit.subscriptions.append(Listening(opened=0, events=three_chats(history, True)[::2]))
 
 
 @breaks(promises.a_visitor_misses_nothing_unawares)
@@ -262,7 +262,7 @@ def an_online_only_message_is_stored(history):
 @breaks(promises.a_visitor_misses_nothing_unawares)
 def a_message_outlasts_a_leave(history):
     events = three_chats(history, False)
-    history.visit(True).subscriptions.append((events, []))
+    history.visit(True).subscriptions.append(Listening(events=events))
 
 
 @breaks(promises.waiting_messages_are_counted_exactly)

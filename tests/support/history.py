@@ -34,7 +34,7 @@ class Event(NamedTuple):
 
 
 def decoded(texts):
-    return {key: json.loads(text) for key, text in texts.items()}
+    return {key: json.loads(text) for key, text in sorted(texts.items())}
 
 
 def change_event(change):
@@ -103,13 +103,23 @@ class Step:
 
 
 @dataclass
+class Listening:
+    """One subscription to the lounge."""
+
+    is_resumed: bool = False
+    opened: float = math.inf
+    events: list[Event] = field(default_factory=list)
+    gaps: list[int] = field(default_factory=list)
+
+
+@dataclass
 class Visit:
-    """A stay in the lounge, from a join to a leave. Each subscription has its events and gaps."""
+    """A stay in the lounge, from a join to a leave."""
 
     # Unless a join was given up, and may yet commit, it had left before this.
     started: int
     is_sure_to_have_left: bool
-    subscriptions: list[tuple[list[Event], list[int]]] = field(default_factory=list)
+    subscriptions: list[Listening] = field(default_factory=list)
 
 
 class History:

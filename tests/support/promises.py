@@ -114,7 +114,10 @@ def a_visitor_misses_nothing_unawares(history):
         yield f"{event} was online_only, and is stored"
     sent = {write.positions[0]: write for write in history.chatter if write.positions}
     for visit in history.visits:
-        for events, gaps in (each for each in visit.subscriptions if each[0]):
+        for listening in (each for each in visit.subscriptions if each.events):
+            events, gaps = listening.events, listening.gaps
+            # A resume tells of what was missed meanwhile, before it goes on to live messages.
+            is_told = listening.is_resumed and by_key[events[-1].key].started > listening.opened
             seqs = [event.position for event in events]
             if seqs != sorted(set(seqs)):
                 yield f"the visitor got {seqs}"
@@ -124,7 +127,8 @@ def a_visitor_misses_nothing_unawares(history):
                 if visit.is_sure_to_have_left and write.acknowledged < visit.started:
                     yield f"the visitor got {event}, from before it came back"
             for seq in (seq for seq in range(seqs[0], seqs[-1]) if seq in sent and seq not in seqs):
-                if not (sent[seq].online_only and any(seq <= gap for gap in gaps)):
+                is_owed = is_told or sent[seq].started > listening.opened
+                if not sent[seq].online_only or (is_owed and not any(seq <= gap for gap in gaps)):
                     yield f"the visitor was not sent {sent[seq]}, between {seqs[0]} and {seqs[-1]}"
 
 

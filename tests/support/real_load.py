@@ -35,7 +35,7 @@ from support.cast import (
     VISITOR,
     draft_write,
 )
-from support.history import LOUNGE, PREFIX, REMOVAL, Event, History, Topic
+from support.history import LOUNGE, PREFIX, REMOVAL, Event, History, Listening, Topic
 from support.real import until
 
 # These set the load, which must leave two cores room for three nodes that keep restarting.
@@ -220,8 +220,9 @@ class RealLoad:
 
         async with self._client(min(self._nodes), self._tokens[VISITOR], on_error=note) as client:
             while True:
-                self.history.visit(False).subscriptions.append((events := [], gaps))
+                visit, events = self.history.visit(False), []
                 async with client.subscribe(LOUNGE.name) as messages:
+                    visit.subscriptions.append(Listening(False, self.history.now(), events, gaps))
                     async for message in messages:
                         events.append(Event(message.seq, message.payload, message.sender, None))
                         if len(events) == 20:

@@ -240,6 +240,8 @@ class SimFaults:
         cluster = self._cluster
         if cluster.old or not cluster[name].membership.may_vote or not self._may_forget(name):
             return
+        if name in self._unscanned:  # Both copies of its identity might then be hit.
+            return
         if is_stopped := self._rng.random() < 0.5:
             cluster.kill(name)
             cluster.media[name].write_back()

@@ -29,7 +29,16 @@ from support.cast import (
     VISITOR,
     draft_write,
 )
-from support.history import LOUNGE, PREFIX, REMOVAL, Event, change_event, decoded, envelope_event
+from support.history import (
+    LOUNGE,
+    PREFIX,
+    REMOVAL,
+    Event,
+    Listening,
+    change_event,
+    decoded,
+    envelope_event,
+)
 
 _MOST_OPEN_WRITES = 12
 
@@ -299,12 +308,14 @@ class SimLoad:
         while True:
             visit, start = self._history.visit(not has_given_up_a_join), {}
             for _ in range(self._rng.randint(1, 3)):
-                visit.subscriptions.append((events := [], gaps := []))
+                visit.subscriptions.append(listening := Listening(is_resumed=bool(start)))
+                events = listening.events
 
-                def take(response, events=events, gaps=gaps):
+                def take(response, listening=listening):
                     notice = response.subscribe
-                    events += map(envelope_event, notice.messages.envelopes)
-                    gaps += [notice.gap.seq] * notice.HasField("gap")
+                    listening.opened = min(listening.opened, self._history.now())
+                    listening.events += map(envelope_event, notice.messages.envelopes)
+                    listening.gaps += [notice.gap.seq] * notice.HasField("gap")
 
                 call = self._ask(VISITOR, "subscribe", room=LOUNGE.name, **start)
                 yield from self._follow(call, take, whim=0.1)
