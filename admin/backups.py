@@ -53,7 +53,9 @@ class BackupCursor(Cursor):
         self._own, store = backups.replica.membership.identity, backups.replica.store
         if backups.current:
             raise Conflict(f"{self._own.node} is already sending a backup")
-        if store.applied == ORIGIN or not backups.replica.repair.has_state:
+        if not backups.replica.repair.has_state:
+            raise Unavailable(backups.replica.repair.explain())
+        if store.applied == ORIGIN:
             raise Unavailable("this node holds no data")
         if (free := backups.disk.free_bytes()) < (
             needed := store.database.size_bytes + _SPARE_BYTES

@@ -8,7 +8,7 @@ from raftcast.broker.read_position import ReadPosition, gap_notice
 from raftcast.core import limits
 from raftcast.core.errors import LimitExceeded
 from raftcast.core.steps import STEP_ITEMS, Steps
-from raftcast.delivery.accounts import Account
+from raftcast.delivery.accounts import REQUEST_BYTES, Account
 from raftcast.protos.broker_pb2 import Subscribed, SubscribeRequest, SubscribeResponse
 
 _CURSOR_BYTES = 200  # What each takes in memory while it opens, beside its room's name.
@@ -76,6 +76,8 @@ class Opening:
         request = self._request
         serial = request.resume_mark if request.HasField("resume_mark") else limits.MAX_NUMBER
         active = self.audience.rooms.active_rooms(self.subscriber.identity, serial)
+        self.subscriber.account.take(REQUEST_BYTES, size := _CURSOR_BYTES * len(active))
+        self.held_bytes += size
         listed = dict.fromkeys(request.after_seqs, not self._is_same_epoch)
         return listed | dict.fromkeys(active, True)
 

@@ -87,7 +87,9 @@ class Send(Write[Broker]):
 
 class Subscribe(Stream[Broker]):
     def check(self, request: SubscribeRequest, caller: Caller) -> Command | None:
-        for seq in (request.after_seq, request.resume_mark, *request.after_seqs.values()):
+        cursors = request.after_seqs
+        highest = max(map(cursors.__getitem__, cursors), default=0)
+        for seq in (request.after_seq, request.resume_mark, highest):
             check_number("the seq to resume after", seq)
         if not request.HasField("room"):  # Its cursor leaves out the rooms that are not granted.
             if request.HasField("after_seq"):

@@ -102,6 +102,8 @@ class _Listener(picows.WSListener):
 
     def on_ws_frame(self, transport: picows.WSTransport, frame: picows.WSFrame) -> None:
         kind = frame.msg_type
+        # A busy node reads no pings, and sends keepalives instead.
+        transport.notify_user_specific_pong_received()
         if kind == _BINARY and frame.fin:
             self._stream._on_data(frame.get_payload_as_bytes())
         elif kind in (_BINARY, _CONTINUATION):

@@ -8,7 +8,8 @@ import logging
 from collections import OrderedDict
 
 from raftcast.cluster.membership import Membership
-from raftcast.cluster.peers.links import Heartbeat
+from raftcast.cluster.peers.links import Heartbeat, Links
+from raftcast.cluster.storage.journal import ORIGIN
 from raftcast.cluster.storage.store import Store
 from raftcast.core.errors import DamagedError
 from raftcast.core.formats import FIRST_FORMAT
@@ -19,8 +20,8 @@ _KEPT_ENTRIES = 4096
 
 
 class Digests:
-    def __init__(self, store: Store, membership: Membership) -> None:
-        self._store, self._membership = store, membership
+    def __init__(self, store: Store, links: Links, membership: Membership) -> None:
+        self._store, self._links, self._membership = store, links, membership
         self._own: OrderedDict[int, int] = OrderedDict()
         self._ahead: dict[str, tuple[int, int]] = {}  # Of entries that this node has yet to apply.
         self.agreed_through: dict[str, int] = {}
@@ -63,7 +64,11 @@ class Digests:
     def _heed_majority(self, peer: str, since: int, heartbeat: Heartbeat) -> None:
         """Without a majority nobody knows who is right, so nothing is discarded."""
         agreeing = {name for name, index in heartbeat.agreed_through.items() if index >= since}
-        against = sorted(({peer} | agreeing) & self.differs_from.keys())
+        # One that has since been copied from another only repeats that one's word.
+        last_agreed = self.agreed_through.get(peer, ORIGIN.number)
+        heartbeats = self._links.heartbeats().items()
+        witnesses = {name for name, each in heartbeats if each.installed_index <= last_agreed}
+        against = sorted(({peer} | agreeing) & witnesses & self.differs_from.keys())
         if len(against) >= self._membership.majority:
             names = " and ".join(against)
             self._store.report(DamagedError(f"the state differs from that of {names}"))

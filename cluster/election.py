@@ -31,7 +31,7 @@ class Election:
         self._leader_heard_at = self._pre_vote_at = -math.inf
         self._has_yielded = False
         self._patience, self._patient_until = 1.0, -math.inf
-        self._round = 0
+        self._round = self._heard_in_term = 0
         self._granted_at: dict[str, float] = {}
         self._counted_in_term: dict[str, int] = {}
 
@@ -49,10 +49,10 @@ class Election:
         if now > self._patient_until:
             self._patience = 1.0
         needed = _SILENCE_MARGIN * (now - self._leader_heard_at) / tuning.election_min_seconds
-        if 1 < needed < math.inf:
+        if 1 < needed < math.inf and self._heard_in_term == self._journal.term:
             self._patience = max(self._patience, min(needed, tuning.election_stretch))
             self._patient_until = now + _PATIENT_SECONDS
-        self._leader_heard_at = now
+        self._leader_heard_at, self._heard_in_term = now, self._journal.term
         self.wait_a_full_timeout()
 
     def restart_timeout(self) -> None:

@@ -2,7 +2,7 @@
 
 It stops serving, sets the state aside, and fills an empty one from its own journal, if that goes
 back to the start, or else from the leader's snapshot. It keeps its journal and its vote meanwhile,
-so one sound state is enough to mend all the others.
+so one sound state that is up to date is enough to mend all the others.
 """
 
 import logging
@@ -14,6 +14,7 @@ from raftcast.cluster.election import Election
 from raftcast.cluster.engine import Engine
 from raftcast.cluster.handover import Handover
 from raftcast.cluster.membership import Membership
+from raftcast.cluster.peers.links import Links
 from raftcast.cluster.storage.data_folder import no_other_copy
 from raftcast.cluster.storage.journal import ORIGIN, Journal
 from raftcast.cluster.storage.store import Store
@@ -37,6 +38,7 @@ class Repair:
     engine: Engine
     election: Election
     handover: Handover
+    links: Links
     membership: Membership
     clock: Clock
     stop_serving: Callable[[], None]
@@ -72,7 +74,7 @@ class Repair:
             return
         needs_others = self.journal.first_index > ORIGIN.number
         if needs_others and not self.membership.peers:
-            raise no_other_copy(damage, store.database.name)
+            raise no_other_copy(damage, "start it again, and if that does not mend it, ")
         must_restart = needs_others and store.active_format == FIRST_FORMAT
 
         def discarded() -> None:
@@ -104,11 +106,13 @@ class Repair:
             self.repaired += 1
 
     def explain(self) -> str:
-        if self.has_state or self.store.damage or self.membership.electable_peers():
+        needed, others = self.needs_snapshot_from, self.links.heartbeats().values()
+        if not needed or any(each.applied_index >= needed for each in others):
             return DAMAGED
         absent = self.membership.absent_peers()
         first_step = f"start {', '.join(absent)}; failing that, " if absent else ""
         return (
-            "this node's state was damaged, and no node that it reaches has a sound one: "
+            "this node's state was damaged, and no node that it reaches has one that is sound and "
+            "recent enough: "
             f"{first_step}restore every node from a backup"
         )

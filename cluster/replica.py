@@ -113,7 +113,7 @@ class Replica:
         self._contact = QuorumContact(clock, tuning, self._on_contact_changed)
         self._postponing = Postponing(machine.postponed, store, links, clock, self._on_prepared)
         self.wall_clock = WallClock(clock, links, self.membership)
-        self.digests = Digests(store, self.membership)
+        self.digests = Digests(store, links, self.membership)
         self._applier = Applier(
             machine, journal, store, self._proposals, self._contact, self.digests, clock, tuning
         )
@@ -123,6 +123,7 @@ class Replica:
             engine,
             self._election,
             self._handover,
+            links,
             self.membership,
             clock,
             self._stop_serving,
@@ -248,6 +249,7 @@ class Replica:
             digest=self.store.digest if has_digest else None,
             prepared=self._postponing.commands.prepared,
             unix_ms=self.wall_clock.own_ms(),
+            installed_index=self.store.installed_index,
             agreed_through=self.digests.agreed_through,
             card=self._node_info(),
         )

@@ -15,8 +15,9 @@ from typing import Any
 
 _ACCEPTS_PER_TURN = 16
 # Those that have made way stay open for a turn or two, so a port may briefly hold this many more.
-MOST_CLOSING = 16
-UNUSED_SECONDS = 10.0
+_MOST_CLOSING = 16
+_UNUSED_SECONDS = 10.0
+_PAUSE_SECONDS = 0.002
 
 
 class Acceptor:
@@ -42,7 +43,7 @@ class Acceptor:
         """Until cancelled."""
         loop = asyncio.get_running_loop()
         options: dict[str, Any] = (
-            {"ssl": tls, "ssl_handshake_timeout": UNUSED_SECONDS} if tls else {}
+            {"ssl": tls, "ssl_handshake_timeout": _UNUSED_SECONDS} if tls else {}
         )
 
         async def connect(sock: socket.socket) -> None:
@@ -52,16 +53,23 @@ class Acceptor:
                 sock.close()
 
         def accept_some() -> None:
-            for sock in self._accept(listener):
+            if not (accepted := self._accept(listener)):  # There may be no room for a while.
+                loop.remove_reader(listener.fileno())
+                loop.call_later(_PAUSE_SECONDS, listen)
+            for sock in accepted:
                 self._handshakes.add(task := loop.create_task(connect(sock)))
                 task.add_done_callback(self._handshakes.discard)
 
+        def listen() -> None:
+            if listener.fileno() >= 0:
+                loop.add_reader(listener.fileno(), accept_some)
+
         listener.setblocking(False)
-        loop.add_reader(listener.fileno(), accept_some)
+        listen()
         try:
             while True:
                 await asyncio.sleep(1)
-                cutoff = time.monotonic() - UNUSED_SECONDS
+                cutoff = time.monotonic() - _UNUSED_SECONDS
                 for descriptor in [d for d, since in self._unused_since.items() if since < cutoff]:
                     self._shut(descriptor)
         finally:
@@ -87,7 +95,7 @@ class Acceptor:
         if self._is_full(_ACCEPTS_PER_TURN):
             for descriptor in [d for d, sock in self._idle.items() if sock.fileno() < 0]:
                 self._forget(descriptor)
-        for _ in range(min(_ACCEPTS_PER_TURN, MOST_CLOSING - len(self._closing))):
+        for _ in range(min(_ACCEPTS_PER_TURN, _MOST_CLOSING - len(self._closing))):
             try:
                 sock, _ = listener.accept()
             except OSError:  # None is waiting, or it has left already.

@@ -8,7 +8,7 @@ offer, as a fleet does, and still leaves room for others.
 import enum
 import logging
 import math
-from collections import Counter, OrderedDict, deque
+from collections import Counter, OrderedDict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
@@ -65,7 +65,8 @@ class Account:
     held: Counter[Resource] = field(default_factory=Counter)
     # See admission.py and budget.py.
     load: int = 0
-    held_back: deque[Callable[[], None]] | None = None
+    held_back: OrderedDict[Callable[[], object], bool] | None = None
+    passed: int = 0
     debt_seconds: float = 0.0
     blocked: list[Callable[[], None]] | None = None  # Each waits for its unsent bytes to fall.
 
@@ -76,6 +77,9 @@ class Account:
             total <= limit
             or (total <= limit * (1 + _RESERVE) and held <= math.ceil(limit * _LITTLE))
         )
+
+    def may_be_sent_more(self) -> bool:
+        return not self.held[UNSENT_BYTES] or self.has_room(UNSENT_BYTES)
 
     def take(self, resource: Resource, amount: int = 1) -> None:
         if not self.has_room(resource, amount):
@@ -91,7 +95,7 @@ class Account:
         self.held[resource] -= amount
         self.accounts.totals[resource] -= amount
         assert self.held[resource] >= 0, "only what was taken is released"
-        if self.blocked and self.has_room(UNSENT_BYTES):
+        if self.blocked and self.may_be_sent_more():
             blocked, self.blocked = self.blocked, None
             for resume in blocked:
                 resume()

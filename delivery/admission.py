@@ -4,7 +4,7 @@ A longer queue would commit no more, and would only delay every answer. What has
 finished. A load is a count of requests, in which a kibibyte, or a few keys, count as one more.
 """
 
-from collections import deque
+from collections import OrderedDict
 from functools import partial
 
 from raftcast.core import limits
@@ -26,11 +26,17 @@ class Admission:
         self._budget, self._load = budget, 0
 
     def admit(self, account: Account, job: Job, is_light: bool) -> None:
-        is_light = is_light and account.load < 2 * _TOKEN_LOAD
+        """A light frame passes those that are held back, though not for ever."""
+        is_light = is_light and account.load < 2 * _TOKEN_LOAD and account.passed < _TOKEN_LOAD
         if is_light or (not account.held_back and self._is_open(account)):
+            account.passed += bool(account.held_back)
             self._budget.run(account, partial(self._run, account, job, is_light))
         else:
-            self._hold_back(account).append(job)
+            self._hold_back(account, job)
+
+    def withdraw(self, account: Account, job: Job) -> bool:
+        """Return whether it was being held back."""
+        return bool(account.held_back and account.held_back.pop(job, False))
 
     def add(self, account: Account, load: int) -> None:
         account.load += load
@@ -44,13 +50,13 @@ class Admission:
     def _is_open(self, account: Account) -> bool:
         return not account.load or (account.load < _TOKEN_LOAD and self._load < _NODE_LOAD)
 
-    def _hold_back(self, account: Account) -> deque[Job]:
-        account.held_back = account.held_back or deque()
-        return account.held_back
+    def _hold_back(self, account: Account, job: Job) -> None:
+        account.held_back = account.held_back or OrderedDict()
+        account.held_back[job] = True
 
     def _admit_next(self, account: Account) -> None:
         if account.held_back and self._is_open(account):
-            job = account.held_back.popleft()
+            (job, _), account.passed = account.held_back.popitem(last=False), 0
             self._budget.defer(account, partial(self._run, account, job, False))
 
     def _run(self, account: Account, job: Job, is_light: bool) -> None:
@@ -59,4 +65,4 @@ class Admission:
             job()
             self._admit_next(account)
         else:
-            self._hold_back(account).append(job)
+            self._hold_back(account, job)

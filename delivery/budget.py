@@ -10,7 +10,7 @@ from collections.abc import Callable
 from raftcast.core.clock import Clock
 from raftcast.delivery.accounts import Account
 
-Job = Callable[[], None]
+Job = Callable[[], object]
 
 TURN_SECONDS = 0.005
 # What a job is taken to cost after it has returned, in the transport that it has woken.

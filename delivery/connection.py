@@ -9,10 +9,10 @@ import math
 from collections.abc import Callable
 
 from raftcast.core.clock import Clock
-from raftcast.core.errors import RaftcastError
+from raftcast.core.errors import RaftcastError, Unavailable
 from raftcast.core.limits import FRAME_FILL_BYTES, REPORTED_RESPONSES
 from raftcast.core.steps import STEP_ITEMS
-from raftcast.delivery.accounts import CONNECTIONS, REQUEST_BYTES, UNSENT_BYTES, Account
+from raftcast.delivery.accounts import CONNECTIONS, REQUEST_BYTES, Account
 from raftcast.delivery.budget import Budget
 from raftcast.delivery.pacer import Pacer
 from raftcast.delivery.subscription import CLOSED, Cursor, Outgoing, Subscription
@@ -43,7 +43,7 @@ class Connection:
         closed: Callable[[], None],
     ) -> None:
         self._closed, self._budget, self.account = closed, budget, account
-        self.is_held_back = False  # A frame from it waits to be admitted.
+        self.is_unread = False  # Set by a transport that answers no pings while it does not read.
         self._counted_bytes = self._other_bytes = 0
         self._table, self._pacer, self._clock, self._wake = table, pacer, clock, wake
         self.subscriptions: dict[int, Subscription] = {}
@@ -92,7 +92,10 @@ class Connection:
         """Count bytes from its client against its token, until `let_go`. Raises past the share."""
         self._count_requests()
         if not self.error:
-            (self.account.take if may_refuse else self.account.add)(REQUEST_BYTES, size)
+            if may_refuse and not self.account.has_room(REQUEST_BYTES, size):
+                # It ends the connection, and every client then tries another node.
+                raise Unavailable(str(self.account.refuse(REQUEST_BYTES, size)))
+            self.account.add(REQUEST_BYTES, size)
             self._other_bytes += size
             self._counted_bytes += size
 
@@ -134,7 +137,7 @@ class Connection:
             self._count_requests()
             self._pacer.release(self)
             self._has_turn = True
-            self._unsubscribe_all()
+            self._budget.run(self.account, self._unsubscribe_all)
             self._wake()
             self._closed()
 
@@ -166,17 +169,14 @@ class Connection:
 
     def _start_turn(self) -> None:
         self._is_queued, self._has_turn = False, True
-        self._budget.defer(self.account, self._write_answers)
-
-    def _write_answers(self) -> None:
-        self._write()
+        self._budget.defer(self.account, self._write)
 
     def _write(self) -> bool:
         """Return False if it must wait for the token's clients to take what they were sent."""
         if self.error:
             return False
         account = self.account
-        if account.held[UNSENT_BYTES] and not account.has_room(UNSENT_BYTES):
+        if not account.may_be_sent_more():
             account.blocked = account.blocked or []
             account.blocked.append(self._start_turn)
             return False

@@ -15,7 +15,7 @@ from raftcast.delivery.table import DeliverySettings, SubscriptionTable
 
 _LONGEST_SWEEP_SECONDS = 1.0
 # A client that is not being read gets no answer to its pings, and must not take busy for dead.
-_HELD_BACK_KEEPALIVE_SECONDS = 1.0
+_UNREAD_KEEPALIVE_SECONDS = 1.0
 
 
 class Hub:
@@ -63,7 +63,7 @@ class Hub:
                 if now - connection.writing_since > self.settings.slow_after_seconds:
                     stalled.append(connection)
             elif connection.written_at <= (
-                now - _HELD_BACK_KEEPALIVE_SECONDS if connection.is_held_back else quiet_before
+                now - _UNREAD_KEEPALIVE_SECONDS if connection.is_unread else quiet_before
             ):
                 connection.keep_alive()
         for connection in stalled:  # They hold up the other clients of their token.

@@ -16,6 +16,7 @@ from raftcast.core.serials import FIRST_SERIAL_FORMAT, split_key
 from raftcast.core.steps import STEP_ITEMS, Steps, finish
 from raftcast.delivery.accounts import SUBSCRIPTIONS, NoRoom
 from raftcast.delivery.admission import load_of
+from raftcast.delivery.budget import Job
 from raftcast.delivery.subscription import RESULT, Outgoing, refusal
 from raftcast.protos.log_pb2 import Command
 from raftcast.protos.session_pb2 import Request
@@ -28,7 +29,8 @@ _Result = Outcomes | RaftcastError
 
 _STEP_BYTES = 32 * limits.KIB
 _STEP_REQUESTS = 256
-_LIGHT_BYTES = 16 * limits.KIB
+_SMALL_BYTES = 256
+LIGHT_BYTES = 16 * limits.KIB
 
 
 def _is_large(rpc: Rpc, request: Any) -> bool:
@@ -79,6 +81,7 @@ class Session:
         self._id = node.rng.getrandbits(63) + 1
         self._opening: dict[int, _Pending] = {}
         self._frames: list[_Frame] = []  # They take effect in order, whichever is ready first.
+        self._waiting: Job | None = None  # To be admitted.
         self._is_online = self._has_serials = False
         try:
             self.connection = node.hub.connect(account, wake, self._on_closed)
@@ -119,7 +122,7 @@ class Session:
         connection, account, hub = self.connection, self.account, self.node.hub
 
         def begin() -> None:
-            connection.is_held_back = False
+            self._waiting = None
             hub.admission.add(account, load_of(size))
             step()
 
@@ -141,13 +144,13 @@ class Session:
             done(result)
 
         # One that asks little is not refused, or kept waiting, for others that share its token.
-        is_light = size <= _LIGHT_BYTES and not connection.unanswered
+        is_light = size <= LIGHT_BYTES and not connection.unanswered
         try:
             connection.hold(size, may_refuse=not is_light)
-        except NoRoom as error:
-            done(Unavailable(str(error)))
+        except Unavailable as error:
+            done(error)
         else:
-            connection.is_held_back = True
+            self._waiting = begin
             hub.admission.admit(account, begin, is_light)
 
     def handle_frame(self, encoded: bytes) -> Steps[None]:
@@ -223,6 +226,8 @@ class Session:
         self.connection.answer(refusal(request_id, self.note_refusal(error)), size)
 
     def _on_closed(self) -> None:
+        if self._waiting and self.node.hub.admission.withdraw(self.account, self._waiting):
+            self._waiting()  # It only gives its frame up.
         self.node.authenticator.remove_connection(self.principal, self.close)
         if self._is_online:
             self.node.presence.disconnected(self.principal.identity)
@@ -254,9 +259,12 @@ class Session:
             if isinstance(found, Exception):
                 raise found
             rpc, request = found
-            if rpc.is_stream:  # A copy, because a part of a frame would keep all of it in memory.
-                request = rpc.request_type.FromString(request.SerializeToString())
             operation: Any = dispatcher.operations[rpc.name]
+            # These may wait long, and a part of a frame would keep all of it in memory.
+            if not is_call and (
+                rpc.is_stream or (size > _SMALL_BYTES and isinstance(operation, Read))
+            ):
+                request = rpc.request_type.FromString(request.SerializeToString())
             confirmed_below = framed.confirmed_below
             if not self._has_serials and rpc.is_idempotent:
                 self._check_format_for(operation.key_in(request))

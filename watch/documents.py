@@ -44,7 +44,6 @@ class Documents(Subject):
     def __init__(self, subscriptions: SubscriptionTable, recent_events: int) -> None:
         self._subscriptions, self._recent_events = subscriptions, recent_events
         self._changed: dict[str, None] = {}
-        self.cache = ReadCache()
         self.versions_made = 0  # Since the node started.
 
     def named_in(self, request: _Named) -> Document:
@@ -53,7 +52,7 @@ class Documents(Subject):
     # For apply
 
     def open(self, db: Sql, settings: Settings, _log_time_ms: int) -> None:
-        self.tables = Tables(db)
+        self.tables, self.cache = Tables(db), ReadCache()
         self._retention = Retention(self.tables, settings)
         # Entries inside a snapshot were never applied here, so memory would have a gap.
         self.recent = RecentEvents(self._recent_events)

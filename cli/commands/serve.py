@@ -190,7 +190,9 @@ def _parse_shares(text: str) -> "dict[Resource, int]":
         if name not in list(Resource):
             raise _bad_flag("token-share", f"{quoted(name)} is not one of {', '.join(Resource)}")
         if not (match := _AMOUNT.fullmatch(amount)):
-            raise _bad_flag("token-share", f"give {name} a whole number above 0, or such as 64MiB")
+            raise _bad_flag(
+                "token-share", f"{name} must be a whole number above 0; bytes may be in MiB"
+            )
         shares[Resource(name)] = int(match[1]) * _UNITS[match[2] or ""]
         if name.endswith("-bytes") and shares[Resource(name)] < limits.MAX_SESSION_FRAME_BYTES:
             raise _bad_flag("token-share", f"{name} must be at least 8MiB, for a few whole frames")

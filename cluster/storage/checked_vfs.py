@@ -32,43 +32,48 @@ class CheckedVfs(apsw.VFS):
         assert flags[0] & (apsw.SQLITE_OPEN_MAIN_DB | apsw.SQLITE_OPEN_WAL), "no temporary files"
         return (_Wal if flags[0] & apsw.SQLITE_OPEN_WAL else _MainFile)(self, name, flags)
 
-    def on_committed(self) -> set[int]:
-        """Return the numbers of the pages that the commit wrote."""
+    def on_committed(self) -> dict[int, int]:
+        """Return the numbers of the pages that the commit wrote, and where each is in the WAL."""
         offsets, self.uncommitted = sorted(self.uncommitted), set()
         for offset in offsets:
             self.checksums.set(self.wal_numbers[offset], self.wal_checksums[offset])
-        return {self.wal_numbers[offset] for offset in offsets}
+        return {self.wal_numbers[offset]: offset for offset in offsets}
 
     def fail(self, damage: DamagedError) -> NoReturn:
         self._on_damage(damage)
         raise damage
 
 
-class _MainFile(apsw.VFSFile):
+class _File(apsw.VFSFile):
     def __init__(self, vfs: CheckedVfs, name: Any, flags: list[int]) -> None:
         self._vfs = vfs
         super().__init__(PLAIN_VFS, name, flags)
 
+    def _read_page(self, offset: int) -> bytes:
+        try:
+            return super().xRead(PAGE_SIZE, offset)
+        except (apsw.IOError, apsw.CorruptError) as error:
+            self._vfs.fail(DamagedError(f"a page of the state cannot be read ({error})"))
+
+
+class _MainFile(_File):
     def xRead(self, amount: int, offset: int) -> bytes:
         number, start = divmod(offset, PAGE_SIZE)
+        page = self._read_page(offset - start)
         try:
-            self._vfs.checksums.verify(number, page := super().xRead(PAGE_SIZE, offset - start))
+            self._vfs.checksums.verify(number, page)
         except DamagedError as damage:
             self._vfs.fail(damage)
         return page[start : start + amount]
 
 
-class _Wal(apsw.VFSFile):
+class _Wal(_File):
     """A frame is a header, which begins with its page's number, and then the page."""
-
-    def __init__(self, vfs: CheckedVfs, name: Any, flags: list[int]) -> None:
-        self._vfs = vfs
-        super().__init__(PLAIN_VFS, name, flags)
 
     def xRead(self, amount: int, offset: int) -> bytes:
         if (expected := self._vfs.wal_checksums.get(offset)) is None:
             return super().xRead(amount, offset)  # A header, read only to be written again.
-        if zlib.crc32(page := super().xRead(PAGE_SIZE, offset)) != expected:
+        if zlib.crc32(page := self._read_page(offset)) != expected:
             self._vfs.fail(DamagedError("a page in the state's WAL fails its checksum"))
         return page[:amount]
 

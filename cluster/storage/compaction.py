@@ -39,7 +39,9 @@ class Compactor:
             self._checkpointed = self._store.applied.number
             self._store.checkpoint(self._trim)
 
-    def _trim(self) -> None:
+    def _trim(self, is_durable: bool) -> None:
+        if not is_durable:
+            return
         journal, tuning, applied = self._journal, self._tuning, self._checkpointed
         first = journal.first_index + bisect.bisect_left(
             range(journal.first_index, applied),

@@ -15,8 +15,13 @@ from raftcast.cluster.storage.identity import (
     random_id,
 )
 from raftcast.cluster.storage.journal import JOURNAL_FILE, ORIGIN, Journal, JournalFile
-from raftcast.cluster.storage.page_checksums import checksums_file
-from raftcast.cluster.storage.store import Store, Tables, set_state_aside, state_files
+from raftcast.cluster.storage.store import (
+    Store,
+    Tables,
+    accept_damage,
+    set_state_aside,
+    state_files,
+)
 from raftcast.core.errors import DamagedError, FatalError
 from raftcast.core.formats import FIRST_FORMAT
 from raftcast.protos.log_pb2 import Batch
@@ -26,6 +31,7 @@ log = logging.getLogger(__name__)
 TRANSFER_PREFIX = "transfer-"
 # Exists from a restore until the first start. It holds the backup's checksum.
 RESTORED_FILE = "restored"
+_ACCEPT_DAMAGE_FILE = "accept-damage"
 
 
 class DataFolder(NamedTuple):
@@ -51,17 +57,23 @@ def open_data_folder(
 
     damage = None
     try:
+        if is_accepted := _ACCEPT_DAMAGE_FILE in disk.names():
+            log.warning("taking the state as it is, unchecked, as %s asks", _ACCEPT_DAMAGE_FILE)
+            disk.remove(_ACCEPT_DAMAGE_FILE)
+            accept_damage(disk)
         store = Store(disk, tables)
+        if is_accepted and store.active_format > FIRST_FORMAT:
+            store.digest ^= rng.getrandbits(32)  # It agrees with no state but its own copies.
     except DamagedError as error:
         damage = DamagedError(str(error))
         if is_alone and journal.first_index > ORIGIN.number:
-            raise no_other_copy(damage, state_files(disk)[-1]) from None
+            raise no_other_copy(damage) from None
         set_state_aside(disk)
         store = Store(disk, tables)
     if identity.state is NodeState.FORMING and identity.backup and store.applied == ORIGIN:
         raise FatalError("the restored state is missing or damaged: empty the folder and restore")
     if store.applied.number < journal.first_index:
-        damage = damage or DamagedError("the state lacks entries that the journal no longer has")
+        damage = damage or DamagedError("the state is missing, or was set aside as damaged")
         # A leader of format 1 sends a snapshot only to a node that lacks its entries.
         formats = {Batch.FromString(e.payload).format for e in journal.entries[-8:] if e.payload}
         if is_alone or formats == {FIRST_FORMAT}:
@@ -88,10 +100,10 @@ def _create_identity(
     return identity
 
 
-def no_other_copy(damage: DamagedError, state_file: str) -> FatalError:
+def no_other_copy(damage: DamagedError, first_step: str = "") -> FatalError:
     return FatalError(
-        f"{damage}, and a one-node cluster has no other copy: restore a backup, or delete "
-        f"{checksums_file(state_file)} to take the state as it is"
+        f"{damage}, and a one-node cluster has no other copy: {first_step}restore a backup, or "
+        f"create the file {_ACCEPT_DAMAGE_FILE} in the data folder to take the state as it is"
     )
 
 

@@ -4,14 +4,14 @@ Between checkpoints its main file does not change, so it can be read and checked
 """
 
 import contextlib
-import logging
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NoReturn
 
 import apsw
 
 from raftcast.cluster.storage.checked_vfs import CheckedVfs
-from raftcast.cluster.storage.disk import Files
+from raftcast.cluster.storage.disk import Files, read_or_damage
+from raftcast.cluster.storage.journal import ORIGIN
 from raftcast.cluster.storage.page_checksums import (
     PAGE_SIZE,
     ChecksumFile,
@@ -20,8 +20,7 @@ from raftcast.cluster.storage.page_checksums import (
     compute_checksums,
 )
 from raftcast.core.errors import DamagedError, FatalError
-
-log = logging.getLogger(__name__)
+from raftcast.core.limits import MIB
 
 _CACHE_KIB = 8192
 # The header's field for the application's use counts commits. It is read without any table.
@@ -43,6 +42,14 @@ def adopt_database(disk: Files, source: str, name: str, checksums: PageChecksums
     commit = int.from_bytes(disk.read(source, _COMMIT_NUMBER_OFFSET, 4))
     ChecksumFile(disk, name).rewrite(commit, checksums)
     disk.rename(source, name)
+
+
+def trust_database(disk: Files, name: str) -> None:
+    """Make it count as one that has never had checksums."""
+    with _as_damage(), contextlib.closing(disk.connect(name)) as db:
+        db.pragma(_COMMIT_NUMBER, 0)
+        db.wal_checkpoint(mode=apsw.SQLITE_CHECKPOINT_TRUNCATE)
+    disk.remove(checksums_file(name))
 
 
 def check_structure(db: apsw.Connection) -> None:
@@ -70,7 +77,8 @@ class Database:
     def __init__(self, disk: Files, name: str, on_damage: Callable[[DamagedError], None]) -> None:
         self._disk, self.name = disk, name
         self._file = ChecksumFile(disk, name)
-        self._uncheckpointed: set[int] = set()
+        self._uncheckpointed: dict[int, int] = {}  # Where each page is in the WAL.
+        self.position = ORIGIN  # The last entry that its main file holds.
         self._commit, self.is_closed = 0, False
         with contextlib.ExitStack() as connections, _as_damage():
             self._connections = connections
@@ -94,10 +102,11 @@ class Database:
 
     def checkpoint(self) -> set[int]:
         """Make every commit durable, while nothing writes. Return the pages that changed."""
+        self._verify_wal()
         self._file.sync()
         with _as_damage():
             self._empty_wal()
-        changed, self._uncheckpointed = self._uncheckpointed, set()
+        changed, self._uncheckpointed = set(self._uncheckpointed), {}
         for number in changed:
             self.in_file.set(number, self._vfs.checksums.values[number])
         self._file.shorten(self._commit, self.in_file)
@@ -106,6 +115,10 @@ class Database:
     def read_pages(self, numbers: Sequence[int]) -> bytes:
         """As of the last checkpoint."""
         return self.in_file.read_pages(self._disk, self.name, numbers)
+
+    def are_checksums_intact(self) -> bool:
+        """If their file is not, the next checkpoint writes it again."""
+        return self._file.scan()
 
     def refuse_statements(self, damage: DamagedError) -> None:
         """SQLite may have rolled back at the error, so not even its cache can be trusted."""
@@ -141,9 +154,9 @@ class Database:
             self._file.sync()
             self._empty_wal()
         else:
+            if self._commit:  # Only a new database has none, and one of format 1.
+                raise DamagedError(f"the checksums of {self.name} are missing")
             self._empty_wal()
-            if self._commit:
-                log.warning("%s has no checksums, so it is taken as it is", self.name)
             check_structure(self._plain)
             checksums = compute_checksums(self._disk, self.name)
         if self._disk.size(self.name) < len(checksums) * PAGE_SIZE:
@@ -159,6 +172,15 @@ class Database:
         if checksums := self._file.load(self._commit):
             return checksums
         raise DamagedError(f"{self.name} does not match its checksums")
+
+    def _verify_wal(self) -> None:
+        """While its damage can still be mended from the journal."""
+        start, data = 0, memoryview(b"")
+        for offset, number in sorted((at, number) for number, at in self._uncheckpointed.items()):
+            if offset + PAGE_SIZE > start + len(data):
+                start = offset
+                data = memoryview(read_or_damage(self._disk, f"{self.name}-wal", start, MIB))
+            self._vfs.checksums.verify(number, data[offset - start : offset - start + PAGE_SIZE])
 
     def _empty_wal(self) -> None:
         ((_, frames, copied),) = self._plain.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()

@@ -1,6 +1,7 @@
 """A node's files, and the threads on which it waits for them."""
 
 import enum
+import errno
 import fcntl
 import os
 import queue
@@ -13,7 +14,7 @@ from typing import Any, Protocol, TypeVar
 
 import apsw
 
-from raftcast.core.errors import FatalError
+from raftcast.core.errors import DamagedError, FatalError
 
 T = TypeVar("T")
 
@@ -57,6 +58,16 @@ def replace_file(disk: Files, name: str, data: bytes) -> None:
     disk.write(draft, 0, data)
     disk.sync(draft)
     disk.rename(draft, name)
+
+
+def read_or_damage(disk: Files, name: str, offset: int, size: int) -> bytes:
+    """A bad sector can be mended like a wrong byte, where stopping would only meet it again."""
+    try:
+        return disk.read(name, offset, size)
+    except OSError as error:
+        if error.errno != errno.EIO:
+            raise
+        raise DamagedError(f"{name} cannot be read ({error.strerror})") from None
 
 
 class Folder:

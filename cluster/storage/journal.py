@@ -14,7 +14,7 @@ import zlib
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from raftcast.cluster.storage.disk import Disk, Lane, replace_file
+from raftcast.cluster.storage.disk import Disk, Lane, read_or_damage, replace_file
 from raftcast.cluster.storage.records import intact_bodies, with_checksum
 from raftcast.core.clock import Clock
 from raftcast.core.errors import DamagedError
@@ -100,7 +100,10 @@ class JournalFile:
         """Read on through the file. Return False if it is not what was written."""
         offset, so_far, end, expected = self._scan or (0, 0, self._end, self._checksum)
         size = min(most_bytes, end - offset)
-        so_far = zlib.crc32(self._disk.read(JOURNAL_FILE, offset, size), so_far)
+        try:
+            so_far = zlib.crc32(read_or_damage(self._disk, JOURNAL_FILE, offset, size), so_far)
+        except DamagedError:
+            return False
         self._scan = _Scan(offset + size, so_far, end, expected) if offset + size < end else None
         return self._scan is not None or so_far == expected
 

@@ -13,7 +13,7 @@ import zlib
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
 
-from raftcast.cluster.storage.disk import Files, replace_file
+from raftcast.cluster.storage.disk import Files, read_or_damage, replace_file
 from raftcast.cluster.storage.records import intact_bodies, with_checksum
 from raftcast.core.errors import DamagedError
 
@@ -74,7 +74,8 @@ class PageChecksums:
         pieces = []
         for start, end in runs_of(numbers):
             size = (end - start) * PAGE_SIZE
-            pieces.append(disk.read(name, numbers[start] * PAGE_SIZE, size).ljust(size, b"\0"))
+            piece = read_or_damage(disk, name, numbers[start] * PAGE_SIZE, size)
+            pieces.append(piece.ljust(size, b"\0"))
         data = b"".join(pieces)
         for number, page in zip(numbers, split_pages(data), strict=True):
             self.verify(number, page)
@@ -99,7 +100,8 @@ class ChecksumFile:
 
     def __init__(self, disk: Files, database: str) -> None:
         self._disk, self._name = disk, checksums_file(database)
-        self._end = 0
+        self._written = 0, 0  # Its size and its checksum, which the bulk lane reads together.
+        self._is_damaged = False
 
     def exists(self) -> bool:
         return self._name in self._disk.names()
@@ -120,17 +122,23 @@ class ChecksumFile:
     def rewrite(self, commit: int, checksums: PageChecksums) -> None:
         record = with_checksum(_pack([commit]) + _pack(checksums.values))
         replace_file(self._disk, self._name, record)
-        self._end = len(record)
+        self._written, self._is_damaged = (len(record), zlib.crc32(record)), False
 
     def append(self, commit: int, checksums: PageChecksums, written: Iterable[int]) -> None:
         pairs = [each for number in written for each in (number, checksums.values[number])]
-        self._disk.write(self._name, self._end, record := with_checksum(_pack([commit, *pairs])))
-        self._end += len(record)
+        (end, so_far), record = self._written, with_checksum(_pack([commit, *pairs]))
+        self._disk.write(self._name, end, record)
+        self._written = end + len(record), zlib.crc32(record, so_far)
+
+    def scan(self) -> bool:
+        end, expected = self._written
+        self._is_damaged = zlib.crc32(read_or_damage(self._disk, self._name, 0, end)) != expected
+        return not self._is_damaged
 
     def sync(self) -> None:
         self._disk.sync(self._name)
 
     def shorten(self, commit: int, checksums: PageChecksums) -> None:
         """Rewriting it at every checkpoint would make those cost more as the state grows."""
-        if self._end > 2 * _WORD_BYTES * len(checksums):
+        if self._is_damaged or self._written[0] > 2 * _WORD_BYTES * len(checksums):
             self.rewrite(commit, checksums)

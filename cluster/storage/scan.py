@@ -23,7 +23,7 @@ _FIRST_PASS_SECONDS = 0.02
 
 @dataclass
 class Scan:
-    """The journal and the identity are in memory too, so those files are simply written again."""
+    """All but the state is in memory too, so those files are simply written again."""
 
     store: Store
     journal: Journal
@@ -40,14 +40,17 @@ class Scan:
         self.clock.call_later(self.tuning.scan_seconds, self._scan_journal)
 
     def _scan_state(self) -> None:
-        def job(database: Database) -> int:
+        def job(database: Database) -> tuple[int, bool]:
             end = min(self._next_page + _STEP_BYTES // PAGE_SIZE, len(database.in_file))
             database.read_pages(range(self._next_page, end))
-            return end % len(database.in_file)
+            next_page = end % len(database.in_file)
+            return next_page, bool(next_page) or database.are_checksums_intact()
 
-        def scanned(next_page: int | None) -> None:
-            self._next_page = next_page or 0
-            self.passes += next_page == 0
+        def scanned(result: tuple[int, bool] | None) -> None:
+            self._next_page, checksums_are_intact = result or (0, True)
+            self.passes += bool(result) and not self._next_page
+            if not checksums_are_intact:
+                self.store.checkpoint(lambda _: self._note("the file of the state's checksums"))
             pause = self.tuning.scan_seconds if self.passes else _FIRST_PASS_SECONDS
             self.clock.call_later(pause, self._scan_state)
 

@@ -33,7 +33,7 @@ class StateCopy:
     def start(self, least_index: int, started: Callable[[], None]) -> None:
         """The copy will reach that entry, which has been applied. `started` may then `read`."""
         if self._store.checkpointed.number < least_index:
-            self._store.checkpoint(started)
+            self._store.checkpoint(lambda _: started())
         else:
             started()
 
@@ -49,7 +49,7 @@ class StateCopy:
             numbers = self._take(count, len(database.in_file))
             is_whole = self._next == len(database.in_file) and not self._changed
             digest = database.in_file.digest() if is_whole else None
-            return Pages(numbers, database.read_pages(numbers), store.checkpointed, digest)
+            return Pages(numbers, database.read_pages(numbers), database.position, digest)
 
         store.run(job, done)
 

@@ -10,7 +10,12 @@ import re
 from collections.abc import Callable
 from typing import Protocol, TypeVar
 
-from raftcast.cluster.storage.database import Database, adopt_database, remove_database
+from raftcast.cluster.storage.database import (
+    Database,
+    adopt_database,
+    remove_database,
+    trust_database,
+)
 from raftcast.cluster.storage.disk import Disk, Files, Lane
 from raftcast.cluster.storage.journal import ORIGIN, Position
 from raftcast.cluster.storage.page_checksums import PageChecksums
@@ -65,6 +70,15 @@ def set_state_aside(disk: Files) -> None:
     disk.sync_names()
 
 
+def accept_damage(disk: Files) -> None:
+    """An operator's last resort: take the state as it is, even one that was set aside."""
+    name = (state_files(disk) or [state_file(ORIGIN.number)])[-1]
+    if DAMAGED_STATE_FILE in disk.names():
+        remove_database(disk, name)
+        disk.rename(DAMAGED_STATE_FILE, name)
+    trust_database(disk, name)
+
+
 def read_position(db: Sql) -> tuple[Position, int]:
     ((index, term, log_time_ms),) = db.execute("SELECT * FROM position")
     return Position(index, term), log_time_ms
@@ -111,6 +125,14 @@ class Store:
         return self._database
 
     @property
+    def checkpointed(self) -> Position:
+        return self.database.position
+
+    @property
+    def installed_index(self) -> int:
+        return int(self.database.name.removeprefix("state-").removesuffix(".db"))
+
+    @property
     def paused(self) -> bool:
         """Nothing may be applied now. Unless it is damaged, reads go on."""
         return self._pauses > 0 or self.damage is not None
@@ -142,16 +164,14 @@ class Store:
                 self._writing = False
                 self.wal_bytes = self._disk.size(f"{self.database.name}-wal")
 
-    def checkpoint(self, done: Callable[[], None]) -> None:
-        """Make all that has been applied durable. `done` runs unless the state is damaged."""
+    def checkpoint(self, done: Callable[[bool], None]) -> None:
+        """Make all that has been applied durable. `done` gets False if the state is lost first."""
         self.commit()
-        if self.damage:
-            return
         self._pauses += 1
         position = self.applied
 
         def job(database: Database) -> bool:
-            changed, self.checkpointed = database.checkpoint(), position
+            changed, database.position = database.checkpoint(), position
             for pages in self.page_listeners:
                 pages |= changed
             return True
@@ -159,8 +179,7 @@ class Store:
         def finished(is_done: bool | None) -> None:
             self._pauses -= 1
             self.wal_bytes = 0
-            if is_done:
-                done()
+            done(bool(is_done))
 
         self.run(job, finished)
 
@@ -274,7 +293,7 @@ class Store:
         self._database, self.db = database, database.db
         self.damage, self._writing, self.wal_bytes = None, False, 0
         self.applied, self.log_time_ms = read_position(self.db)
-        self.checkpointed = self.applied  # What the database's main file holds.
+        database.position = self.applied
         self.active_format = self.db.execute("SELECT * FROM active_format").get
         self.digest = self.db.execute("SELECT * FROM digest").get
         self.begin()

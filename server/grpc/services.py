@@ -23,6 +23,7 @@ from raftcast.server.grpc.errors import abort
 from raftcast.server.live_session import LiveSession, authenticate, bearer_secret
 from raftcast.server.node import Node
 from raftcast.server.session_frames import FrameEncoder, welcome_frame
+from raftcast.state.operation import Read
 
 Context = grpc.aio.ServicerContext[bytes, bytes]
 Handler: TypeAlias = "grpc.RpcMethodHandler[bytes, bytes]"
@@ -99,6 +100,14 @@ class GrpcApi:
             async with self._session(context) as session:
                 return await session.ask(rpc.as_call(data))
 
+        async def handle_read(data: bytes, context: Context) -> None:
+            """The same on the wire, but its answer counts until the client has taken it."""
+            async with self._session(context) as session:
+                answer = await session.ask(rpc.as_call(data))
+                await session.write(context.write(answer), len(answer))
+
+        if isinstance(self._node.dispatcher.operations[rpc.name], Read):
+            return grpc.unary_stream_rpc_method_handler(handle_read)
         return grpc.unary_unary_rpc_method_handler(handle)
 
     def _streaming(self, rpc: Rpc) -> Handler:

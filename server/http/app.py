@@ -63,10 +63,18 @@ def make_app(node: Node, acceptor: Acceptor) -> web.Application:
         return web.Response(text=f"{reason or 'ready'}\n", status=status, headers=headers)
 
     async def metrics(_request: web.Request) -> web.Response:
-        turn: asyncio.Queue[bytes] = asyncio.Queue(1)
-        node.hub.budget.defer(nobody, lambda: turn.put_nowait(node.metrics.render()))
-        headers = {"Content-Type": CONTENT_TYPE_PLAIN_0_0_4}
-        return web.Response(body=await turn.get(), headers=headers)
+        turn: asyncio.Queue[bytes | Exception] = asyncio.Queue(1)
+
+        def render() -> None:
+            try:
+                turn.put_nowait(node.metrics.render())
+            except Exception as error:  # In a job it would end the node.
+                turn.put_nowait(error)
+
+        node.hub.budget.defer(nobody, render)
+        if isinstance(body := await turn.get(), Exception):
+            raise body
+        return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4})
 
     app = web.Application(
         middlewares=[_refuse_foreign_pages] if node.authenticator.auth_is_off else [],

@@ -22,6 +22,7 @@ from raftcast.server.http.binding import Binding
 from raftcast.server.http.holding import serving
 from raftcast.server.live_session import LiveSession, authenticate, bearer_secret
 from raftcast.server.node import Node
+from raftcast.server.session import LIGHT_BYTES
 
 _STATUSES = {
     errors.ValidationError.code: 422,
@@ -137,7 +138,7 @@ class RestCall:
                             f"a body is limited to {limits.MAX_FRAME_BYTES:,} bytes"
                         )
                         raise self.session.note_refusal(error)
-                    connection.hold(len(part))
+                    connection.hold(len(part), may_refuse=size + len(part) > LIGHT_BYTES)
                     parts.append(part)
                     size += len(part)
         except (HttpProcessingError, web.RequestPayloadError, TimeoutError):

@@ -5,6 +5,7 @@ from functools import partial
 
 from aiohttp import web
 
+from raftcast.core import limits
 from raftcast.core.errors import NotFound
 from raftcast.core.formats import FORMAT_VERSION
 from raftcast.core.message_json import to_json, values_to_json
@@ -38,6 +39,9 @@ async def _unary(call: RestCall) -> web.Response:
     response = json_response(text)
     if call.binding.has_etag:
         response.etag = version_tag(answer.epoch, answer.version)
+    if len(text) > limits.RUN_BYTES:  # It counts until the client has taken it.
+        await call.start_stream(response)
+        await call.session.write(response.write_eof(), len(text))
     return response
 
 

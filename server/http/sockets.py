@@ -90,9 +90,11 @@ class SocketSession(AsyncSession):
         try:
             self._is_reading = True
             while not self.connection.error:
-                await self.work(handle(data := await receive(self._socket)), len(data))
+                data, self.connection.is_unread = await receive(self._socket), True
+                await self.work(handle(data), len(data))
                 del data  # Or an idle socket would keep its last frame.
                 await self.wait_for_capacity()
+                self.connection.is_unread = False
         except asyncio.CancelledError:
             assert self._task
             if self._is_reading or self._task.uncancel():  # It was not `_on_turn` alone.

@@ -149,7 +149,7 @@ class Conversation:
         return request.id
 
     def _cancel(self, request_ids: list[int]) -> None:
-        for request_id in [each for each in request_ids if each in self._requests]:
+        for request_id in [each for each in dict.fromkeys(request_ids) if each in self._requests]:
             self._end(request_id)
             self._session.handle([Request(id=request_id, cancel=Cancel())])
 

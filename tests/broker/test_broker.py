@@ -208,7 +208,7 @@ async def test_12_a_storage_error_in_the_backlog_is_called_that_and_closes_nothi
     cluster.kill("n1")
     with contextlib.closing(sqlite3.connect(cluster.data_dir / "n1" / "state-1.db")) as db:
         db.execute("ALTER TABLE messages RENAME COLUMN envelope TO unreadable")
-    (cluster.data_dir / "n1" / "state-1.sums").unlink()  # Or the change would be damage.
+    (cluster.data_dir / "n1" / "accept-damage").touch()  # Or the change would be damage.
     await cluster.restart("n1")
     async with transport(cluster, "n1", "bob") as bob:
         if transport is GrpcPeer:  # A WebSocket is sent its backlog unasked.

@@ -201,3 +201,23 @@ def test_one_tokens_subscriber_does_not_wait_for_anothers_hundreds(simulate):
     cluster.client("n1").publish({"a": 1})
     cluster.run_until(lambda: alone.changes)
     assert sum(bool(watch.changes) for watch in watches) < 20
+
+
+def test_a_frame_that_is_held_back_goes_with_its_connection(simulate):
+    cluster = simulate(1)
+    stays, leaves = cluster.client("n1"), cluster.client("n1")
+    hub(cluster).admission.add(account := stays.session.account, 10_000)
+    leaves.offer(publish_request({"a": 1}))
+    assert account.held_back
+    leaves.session.close()
+    assert not account.held_back
+
+
+def test_the_rooms_of_subscriptions_that_are_still_opening_count(simulate):
+    cluster = simulate(1, shares={"request-bytes": MIB})
+    sender = cluster.client("n1")
+    for call in [sender.say(1, room_id=f"room-{n}", to=["bob"]) for n in range(600)]:
+        call.result()
+    calls = cluster.client("n1", "bob").send(*(Request(subscribe={}) for _ in range(20)))
+    cluster.run(1)
+    assert 0 < sum(isinstance(call.error, LimitExceeded) for call in calls) < 20

@@ -201,3 +201,12 @@ def test_an_envelope_is_refused_or_arrives_fit_to_be_sent_again(cluster):
 
     check()
     assert outcomes >= {"accepted", "refused"}
+
+
+def test_several_subscribes_to_one_room_at_once_leave_one_subscription(cluster):
+    socket = SimSocket(cluster, "n2", "alice")
+    for _ in range(5):
+        finish(socket.conversation.receive(as_text({"type": "subscribe", "topic": "lobby"})))
+    cluster.run(0.1)
+    assert [frame["type"] for frame in socket.frames] == ["subscribed"] * 5
+    assert len(socket.session.connection.subscriptions) == 1

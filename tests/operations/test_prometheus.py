@@ -49,7 +49,8 @@ def prometheus(cluster, tmp_path):
 async def test_real_troubles_raise_their_alerts(cluster, prometheus):
     promtool("check", "metrics", input=(await cluster.http("n1", "/metrics"))[1])
     await until_true(prometheus, "sum(raftcast_ready) == 3")
-    for name in set(re.findall(r"raftcast_\w+", (SHIPPED / "alerts.yml").read_text())):
+    rules = re.sub(r"summary: .*", "", (SHIPPED / "alerts.yml").read_text())
+    for name in set(re.findall(r"raftcast_\w+", rules)):
         assert await query(prometheus, name) or "certificate" in name, name
     assert not await query(prometheus, "ALERTS")
 

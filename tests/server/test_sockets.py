@@ -5,10 +5,12 @@ import contextlib
 import sys
 
 import aiohttp
+import grpc
 import pytest
 
 from raftcast.client import AsyncClient, LimitExceeded
 from raftcast.protos.session_pb2 import ClientFrame, Request
+from raftcast.protos.watch_pb2 import GetRequest
 
 from support.real import DOC, RealCluster, assert_one_line, publish_many, run_command, until
 
@@ -106,3 +108,19 @@ def test_a_bad_share_is_refused(tmp_path, share, words):
     flags = "--id n1 --peers n1=127.0.0.1:1 --grpc 127.0.0.1:2 --http 127.0.0.1:3 --no-auth"
     result = run_command("serve", *flags.split(), "--data-dir", tmp_path, "--token-share", share)
     assert_one_line(result, words)
+
+
+async def test_an_unread_answer_to_a_plain_grpc_call_counts_too(launch):
+    cluster = await launch(size=1)
+    async with cluster.client() as client:
+        await client.publish(*DOC, dict.fromkeys("abcd", "x" * 250_000))
+    options = [("grpc.http2.bdp_probe", 0)]
+    async with grpc.aio.insecure_channel(cluster.address("n1"), options) as channel:
+        request = GetRequest(project=DOC[0], branch=DOC[1]).SerializeToString()
+        unread = [channel.unary_stream("/raftcast.v1.WatchService/Get")(request) for _ in range(5)]
+
+        async def are_counted():
+            return await cluster.metric("n1", "raftcast_resource_held") > 5_000_000
+
+        await until(are_counted)
+        assert len(await unread[0].read()) > 1_000_000

@@ -99,7 +99,7 @@ def test_it_takes_effect_once_whatever_happens_while_it_is_prepared(simulate, fa
     start_large(cluster)
     cluster.run(seconds)
     for name in cluster.names:
-        cluster[name].store.checkpoint(lambda: None)
+        cluster[name].store.checkpoint(lambda _: None)
     cluster.run(0.001)
     assert postponed(cluster).lanes
     if fault == "leader dies":

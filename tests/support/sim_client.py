@@ -134,9 +134,11 @@ class SimClient:
             if isinstance(result, Exception):
                 self.session.close(result)
             del self._unread[0]
+            self.session.connection.is_unread = bool(self._unread)
             if self._unread:
                 self._member.call_later(0, self._read)
 
+        self.session.connection.is_unread = True
         self.session.take(self.session.handle_frame(self._unread[0]), len(self._unread[0]), done)
 
     def report(self):

@@ -119,7 +119,7 @@ class SimFaults:
         for name in sorted(self._unscanned):
             self._is_sound(name)
             cluster.run(0.6)
-            cluster[name].store.checkpoint(lambda: None)
+            cluster[name].store.checkpoint(lambda _: None)
             cluster.run_until(lambda name=name: self._is_sound(name), 200)
         self.repair_all_and_settle()
 

@@ -32,7 +32,10 @@ def test_a_released_suite_passes(tmp_path, suite):
     shutil.copy(Path(__file__).with_name("todays_nodes.py"), tmp_path)
     options = "-p", "todays_nodes", "-p", "no:cacheprovider", f"--basetemp={tmp_path / 'tmp'}"
     # It wants openapi.json to be the very same. compatibility/surface holds what must stay in that.
-    options += "-k", "not test_the_description_is_valid_is_served_and_has_every_route"
+    unwanted = ["test_the_description_is_valid_is_served_and_has_every_route"]
+    # This edits a node's database by hand, which is now damage. Today's copy of it accepts that.
+    unwanted += ["test_12_a_storage_error_in_the_backlog"]
+    options += "-k", f"not ({' or '.join(unwanted)})"
     run = subprocess.run(
         [release.python(), "-P", "-m", "pytest", *options, "--tb=short", f"tests/{suite}"],
         cwd=release.source(),

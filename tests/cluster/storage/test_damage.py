@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import errno
 import random
 import shutil
 
@@ -12,7 +13,7 @@ from raftcast.cluster.storage.restore import restore
 from raftcast.core.errors import FatalError, Unavailable
 from raftcast.protos.cluster_pb2 import BackupPart, BackupRequest
 
-from support.damage import damage_a_file, flip_text
+from support.damage import damage_a_file, flip, flip_text
 from support.logical import logical_tables
 from support.real import DOC, until
 from support.seeds import seeds
@@ -109,7 +110,7 @@ def test_a_flip_or_a_cut_in_any_file_is_never_passed_on_and_heals(simulate, tmp_
                 elif parts := take_backup(cluster, name):
                     copy = restored_tables(parts, tmp_path / "restored")
                     assert all(copy[table] == stored[table] for table in ("content", "messages"))
-        cluster[name].store.checkpoint(lambda: None)  # So that the scan sees what was in the WAL.
+        cluster[name].store.checkpoint(lambda _: None)  # So that the scan sees what was in the WAL.
         wait_for_scans(cluster, name)
         tables = cluster.tables(name)
         assert all(tables[each] == stored[each] for each in ("content", "versions", "messages"))
@@ -192,6 +193,66 @@ def test_with_no_sound_state_nothing_is_served_and_each_node_says_what_to_do(sim
             cluster.client(name).content(stale=True)
         assert take_backup(cluster, name) is None
 
+    (cluster.folder("n2") / "accept-damage").touch()
+    cluster.restart("n2")
+    assert cluster.agreed_content().keys() == CONTENT.keys()
+
+
+def test_a_sound_state_that_is_too_far_behind_mends_nobody_and_the_others_say_so(simulate):
+    cluster = filled(simulate)
+    cluster.kill("n3")
+    cluster.run(20)
+    for name in ("n1", "n2"):
+        spoil_state(cluster, name)
+    cluster.run(1)
+    cluster.start("n3")
+    cluster.run(10)
+    assert "restore every node" in cluster.members["n1"].node.why_not_ready()
+
+
+@pytest.mark.parametrize("fault", ["checksums are gone", "a sector cannot be read"])
+def test_these_count_as_damage_too(simulate, fault):
+    cluster = filled(simulate)
+    if fault == "checksums are gone":
+        cluster.kill("n2")
+        (cluster.folder("n2") / "state-1.sums").unlink()
+        cluster.start("n2")
+    else:
+        disk = cluster.members["n2"].disk
+
+        def fail_once(name, *place):
+            if name.endswith(".db"):
+                del disk.read
+                raise OSError(errno.EIO, "Input/output error")
+            return type(disk).read(disk, name, *place)
+
+        disk.read = fail_once
+    cluster.run_until(lambda: cluster["n2"].repair.repaired)
+    assert cluster.agreed_content() == CONTENT
+
+
+def test_a_checkpoint_does_not_make_damage_in_the_wal_lasting(simulate):
+    cluster = filled(simulate, size=1)
+    cluster.client("n1").publish({"a": "in the WAL"}).result()
+    cluster["n1"].store.commit()
+    (wal,) = cluster.folder("n1").glob("*-wal")
+    wal.write_bytes(wal.read_bytes().replace(b"in the WAL", b"in the BIN"))
+    cluster["n1"].store.checkpoint(lambda _: None)
+    with pytest.raises(FatalError, match="start it again"):
+        cluster.run(0.1)
+    cluster.restart("n1")
+    assert cluster.agreed_content()["a"] == "in the WAL"
+
+
+def test_a_backup_that_begins_as_a_snapshot_is_installed_fails_and_blocks_no_other(simulate):
+    cluster = filled(simulate)
+    cluster.isolate("n3")
+    cluster.run(20)
+    cluster.heal()
+    cluster.run_until(lambda: cluster["n3"]._receiver.is_installing)
+    assert take_backup(cluster, "n3") is None
+    assert take_backup(cluster, "n3")
+
 
 def test_with_most_logs_damaged_each_node_says_what_to_do(simulate):
     cluster = filled(simulate)
@@ -207,10 +268,10 @@ def test_with_most_logs_damaged_each_node_says_what_to_do(simulate):
 def test_a_lone_node_stops_and_its_operator_may_take_the_state_as_it_is(simulate):
     cluster = filled(simulate, size=1)
     spoil_state(cluster, "n1")
-    with pytest.raises(FatalError, match=r"restore a backup, or delete state-1\.sums"):
+    with pytest.raises(FatalError, match="restore a backup, or create the file accept-damage"):
         cluster.run(1)
     cluster.kill("n1")
-    (cluster.folder("n1") / "state-1.sums").unlink()
+    (cluster.folder("n1") / "accept-damage").touch()
     cluster.start("n1")
     assert cluster.agreed_content().keys() == CONTENT.keys()
 
@@ -240,10 +301,10 @@ def test_a_power_cut_at_any_step_is_never_taken_for_damage(simulate):
         assert not cluster["n1"].repair.found
 
 
-@pytest.mark.parametrize("file", ["journal", "node.json", "node.copy"])
+@pytest.mark.parametrize("file", ["journal", "node.json", "node.copy", "state-1.sums"])
 def test_a_running_node_writes_these_again_from_memory(simulate, file):
     cluster = simulate(1)
-    flip_text(cluster.folder("n1") / file, b"n1")
+    flip(cluster.folder("n1") / file, 30)
     cluster.run_until(lambda: cluster["n1"].repair.repaired)
     cluster.run(0.01)
     cluster.restart("n1")
@@ -260,12 +321,31 @@ def drift(cluster, name, versions):
 def test_a_node_that_an_agreeing_majority_contradicts_refills(simulate, name):
     cluster = filled(simulate)
     drift(cluster, name, 5)
-    cluster.client("n3").publish({"a": 1}, project="a", branch="b").result()
+    other = {"project": "a", "branch": "b"}
+    cluster.client("n3").publish({"a": 1}, **other).result()
+    cluster.run(0.001)
+    assert cluster.client(name).content(stale=True, **other) == {"a": 1}  # As its version 6.
     cluster.run_until(lambda: cluster[name].repair.repaired)
+    for value in range(2, 7):
+        cluster.client("n3").publish({"a": value}, **other).result()
+    assert cluster.client(name).content(**other) == {"a": 6}
     assert cluster.agreed_content() == CONTENT
     cluster.run(1)
     assert [each for each in cluster.names if cluster[each].repair.found] == [name]
     assert not any(cluster[each].digests.differs_from for each in cluster.names)
+
+
+def test_a_copy_of_a_wrong_state_does_not_make_a_majority_with_it(simulate):
+    cluster = filled(simulate)
+    cluster.kill("n3")
+    drift(cluster, "n1", 5)
+    cluster.client("n2").publish({"a": 1}, project="a", branch="b").result()
+    cluster.run(20)
+    cluster.start("n3")
+    cluster.run(5)
+    assert cluster["n3"].snapshots_installed
+    assert sorted(cluster["n2"].digests.differs_from) == ["n1", "n3"]
+    assert not cluster["n2"].repair.found
 
 
 def test_any_other_mismatch_is_reported_and_discards_nothing(simulate):

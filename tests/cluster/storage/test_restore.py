@@ -20,7 +20,7 @@ def backup_of(database):
 
 def back_up(cluster, name="n1"):
     done = []
-    cluster[name].store.checkpoint(lambda: done.append(True))
+    cluster[name].store.checkpoint(done.append)
     cluster.run_until(lambda: done)
     return backup_of((cluster.folder(name) / cluster[name].store.database.name).read_bytes())
 

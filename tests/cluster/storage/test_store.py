@@ -51,7 +51,7 @@ def test_a_database_from_a_later_release_is_refused(simulate):
     (path,) = cluster.folder("n1").glob("*.db")
     with contextlib.closing(sqlite3.connect(path)) as db:
         db.execute(f"PRAGMA user_version={FORMAT_VERSION + 1}")
-    path.with_suffix(".sums").unlink()
+    path.with_name("accept-damage").touch()
     with pytest.raises(FatalError, match="upgrade this node"):
         cluster.start("n1")
 
