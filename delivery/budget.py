@@ -15,7 +15,7 @@ Job = Callable[[], object]
 TURN_SECONDS = 0.005
 # What a job is taken to cost after it has returned, in the transport that it has woken.
 _JOB_SECONDS = 20e-6
-_SECONDS_PER_BYTE = 2e-9
+_SECONDS_PER_BYTE = 5e-9
 
 
 class Budget:

@@ -185,11 +185,12 @@ class Store:
 
     def run(self, job: Callable[[Database], T], done: Callable[[T | None], None]) -> None:
         """On the bulk lane. `done` gets None if the database is damaged, or has been replaced."""
-        database = self.database
+        # Asked now too: by its turn, a damaged one may have been discarded and `damage` cleared.
+        database, was_damaged = self.database, self.damage is not None
 
         def attempt() -> T | DamagedError | None:
             try:
-                return None if database.is_closed or self.damage else job(database)
+                return None if database.is_closed or was_damaged or self.damage else job(database)
             except DamagedError as damage:
                 return damage
 
