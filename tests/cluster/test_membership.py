@@ -138,6 +138,7 @@ def test_a_node_that_has_forgotten_helps_to_elect_nobody_and_rejoins(simulate, d
     cluster.kill("n1", "n2")
     damage(cluster.folder("n2"))
     cluster.start("n2")
+    cluster.restart("n2")  # Before the scan has had a turn to write its identity again.
     cluster.heal()
     cluster.run(10)
     cluster.restart("n2")

@@ -150,6 +150,8 @@ def test_a_follower_that_installs_a_snapshot_sends_nothing_old_and_skips_nothing
     cluster.isolate("n3")
     for _ in range(28):
         writer.publish({"a": 1}).result()
+    for _ in range(30):  # So that no entry after the snapshot wakes them.
+        writer.publish({"a": 1}, branch="other").result()
     resumed = cluster.client("n3").call("watch", after_version=20)
     cluster.run(0.5)
     assert not resumed.done

@@ -9,6 +9,7 @@ import shutil
 import apsw
 import pytest
 
+from raftcast.cluster.storage.disk import Lane
 from raftcast.cluster.storage.restore import restore
 from raftcast.core.errors import FatalError, Unavailable
 from raftcast.protos.cluster_pb2 import BackupPart, BackupRequest
@@ -168,6 +169,20 @@ def test_a_refilling_node_keeps_its_log_and_its_vote(simulate):
         cluster.client("n2").content(stale=True)
     cluster.heal()
     assert cluster.agreed_content() == CONTENT | {"on two nodes": 1}
+
+
+def test_a_node_that_keeps_asking_for_a_slow_snapshot_gets_only_one(simulate):
+    cluster = filled(simulate)
+    parts = cluster.network.record("snapshot_part")
+    cluster.kill("n3")
+    spoil_state(cluster, "n3")
+    cluster.start("n3")
+    cluster.run_until(lambda: parts)
+    (disk := cluster.members["n3"].disk).stalled.add(Lane.BULK)
+    cluster.run(2)
+    assert len({message.snapshot_part.transfer for _, _, message in parts}) == 1
+    disk.stalled.clear()
+    assert cluster.agreed_content() == CONTENT
 
 
 def test_one_sound_state_mends_the_two_others(simulate):
