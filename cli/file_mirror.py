@@ -10,13 +10,13 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
-from raftcast.cli.files.formats import Format
-from raftcast.cli.files.replacing import holds, replacing
-from raftcast.cli.files.writing import write_values
 from raftcast.cli.output import say_stderr, warn
 from raftcast.client import AsyncClient, Mirror, NotFound, Snapshot, Unavailable, ValidationError
 from raftcast.core.errors import FatalError
 from raftcast.core.names import quoted
+from raftcast.core.replacing import holds, replacing
+from raftcast.files.formats import Format
+from raftcast.files.writing import write_values
 
 _DEBOUNCE_SECONDS = 0.1  # Versions that follow within this make one change of the file.
 _RETRY_SECONDS = 2.0

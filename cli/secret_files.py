@@ -7,6 +7,7 @@ from pathlib import Path
 
 from raftcast.core.credentials import new_secret
 from raftcast.core.errors import FatalError
+from raftcast.core.replacing import sync_folder
 
 SECRET_VARIABLE = "RAFTCAST_CLUSTER_SECRET"
 ROOT_TOKEN_VARIABLE = "RAFTCAST_ROOT_TOKEN"
@@ -33,8 +34,6 @@ def read_secret(variable: str, *, create: bool = False) -> str:
 
 def _create(variable: str, path: Path) -> None:
     """Nodes that share the folder race to create it. A hard link makes that atomic."""
-    from raftcast.cluster.storage.disk import sync_folder
-
     try:
         with tempfile.NamedTemporaryFile("w", dir=path.parent) as temporary:
             print(new_secret(), file=temporary, flush=True)

@@ -33,8 +33,8 @@ def backup(
     ] = False,
 ) -> None:
     """Save all documents, rooms, tokens and settings, while the cluster runs."""
-    from raftcast.cli.files.replacing import replacing
     from raftcast.cli.progress import byte_progress
+    from raftcast.core.replacing import replacing
 
     is_piped = file == STANDARD_STREAM
     if is_piped and sys.stdout.isatty():

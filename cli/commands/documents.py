@@ -6,7 +6,6 @@ import typer
 
 from raftcast.cli.command import examples
 from raftcast.cli.connecting import Cluster, client_command
-from raftcast.cli.files.formats import Format
 from raftcast.cli.options import (
     Document,
     Epoch,
@@ -18,6 +17,7 @@ from raftcast.cli.options import (
 from raftcast.cli.output import Style, as_json, say, say_file, say_stderr, warn
 from raftcast.core import limits
 from raftcast.core.names import not_found
+from raftcast.files.formats import Format
 
 if TYPE_CHECKING:
     from raftcast.client import AsyncClient, Change, Snapshot
@@ -46,7 +46,7 @@ def get(
         lambda client: client.get(project, branch, version=version, stale=stale),
     )
     if format_:
-        from raftcast.cli.files.writing import write_values
+        from raftcast.files.writing import write_values
 
         if snapshot.removed or not snapshot.version:  # That must not become an empty config file.
             raise not_found(document, snapshot.version)

@@ -7,13 +7,13 @@ import typer
 
 from raftcast.cli.command import examples
 from raftcast.cli.connecting import Cluster, client_command
-from raftcast.cli.files.formats import Format, format_of
 from raftcast.cli.options import (
     Document,
     Flat,
     Prefix,
     parse_document,
 )
+from raftcast.files.formats import Format, format_of
 
 
 @examples("mirror shop/prod app.yaml --exec 'systemctl reload shop'")

@@ -11,8 +11,6 @@ import typer
 from raftcast.cli.command import examples
 from raftcast.cli.connecting import Cluster, client_command
 from raftcast.cli.difference import Difference
-from raftcast.cli.files.formats import Format, format_of
-from raftcast.cli.files.nesting import check_shapes
 from raftcast.cli.options import (
     STANDARD_STREAM,
     Document,
@@ -25,6 +23,8 @@ from raftcast.cli.output import as_json, say, warn
 from raftcast.core.errors import Conflict, ValidationError
 from raftcast.core.names import quoted
 from raftcast.core.values import check_change, encode_value, parse_value, value_of
+from raftcast.files.formats import Format, format_of
+from raftcast.files.nesting import check_shapes
 
 if TYPE_CHECKING:
     from raftcast.client import AsyncClient
@@ -245,7 +245,7 @@ def _name_of(source: Path | None) -> str:
 
 
 def _read(source: Path, format_: Format | None, whole: list[str]) -> dict[str, Any]:
-    from raftcast.cli.files.reading import read_values
+    from raftcast.files.reading import read_values
 
     if source != STANDARD_STREAM:
         with source.open("rb") as file:

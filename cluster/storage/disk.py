@@ -15,6 +15,7 @@ from typing import Any, Protocol, TypeVar
 import apsw
 
 from raftcast.core.errors import DamagedError, FatalError
+from raftcast.core.replacing import sync_file, sync_folder
 
 T = TypeVar("T")
 
@@ -100,7 +101,7 @@ class Folder:
             written += os.pwrite(descriptor, data[written:], offset + written)
 
     def sync(self, name: str) -> None:
-        _sync(self._descriptor(name))
+        sync_file(self._descriptor(name))
 
     def sync_names(self) -> None:
         for path in (self.path, self.path.parent):  # The folder itself may be new.
@@ -143,21 +144,6 @@ class Folder:
     def _release(self, name: str) -> None:
         if name in self._descriptors:
             os.close(self._descriptors.pop(name))
-
-
-def sync_folder(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        _sync(descriptor)
-    finally:
-        os.close(descriptor)
-
-
-def _sync(descriptor: int) -> None:
-    if hasattr(fcntl, "F_FULLFSYNC"):  # On macOS, fsync leaves the data in the drive's cache.
-        fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
-    else:
-        os.fdatasync(descriptor)
 
 
 _Jobs = queue.SimpleQueue[tuple[Callable[[], Any], Callable[[Any], None]]]

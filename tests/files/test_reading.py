@@ -6,10 +6,10 @@ from pathlib import PurePath
 
 import pytest
 
-from raftcast.cli.files.formats import Format, format_of
-from raftcast.cli.files.reading import read_values
 from raftcast.core import limits
 from raftcast.core.errors import LimitExceeded, RaftcastError, ValidationError
+from raftcast.files.formats import Format, format_of
+from raftcast.files.reading import read_values
 
 BIG = 123456789012345678901234567890
 TYPED = {

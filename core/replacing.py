@@ -1,6 +1,7 @@
 """Replaces a file so that a reader, or a power cut, finds the old content or the new."""
 
 import contextlib
+import fcntl
 import os
 import secrets
 import stat
@@ -8,8 +9,22 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
-from raftcast.cluster.storage.disk import sync_folder
 from raftcast.core.errors import ValidationError
+
+
+def sync_file(descriptor: int) -> None:
+    if hasattr(fcntl, "F_FULLFSYNC"):  # On macOS, fsync leaves the data in the drive's cache.
+        fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+    else:
+        os.fdatasync(descriptor)
+
+
+def sync_folder(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        sync_file(descriptor)
+    finally:
+        os.close(descriptor)
 
 
 def holds(path: Path, content: bytes) -> bool:

@@ -7,14 +7,14 @@ import tomllib
 from collections.abc import Callable, Collection
 from typing import Any, BinaryIO
 
-from raftcast.cli.files.env import read_env
-from raftcast.cli.files.formats import Format
-from raftcast.cli.files.nesting import flatten
-from raftcast.cli.files.yaml import read_yaml
 from raftcast.core import limits
 from raftcast.core.errors import LimitExceeded, RaftcastError, ValidationError
 from raftcast.core.names import check_text
 from raftcast.core.values import encode_value, parse_value, value_of
+from raftcast.files.env import read_env
+from raftcast.files.formats import Format
+from raftcast.files.nesting import flatten
+from raftcast.files.yaml import read_yaml
 
 
 def read_values(

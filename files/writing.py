@@ -6,12 +6,12 @@ from typing import Any
 
 import tomli_w
 
-from raftcast.cli.files.env import write_env
-from raftcast.cli.files.formats import Format
-from raftcast.cli.files.nesting import nest
-from raftcast.cli.files.yaml import write_yaml
 from raftcast.core.errors import ValidationError
 from raftcast.core.names import quoted
+from raftcast.files.env import write_env
+from raftcast.files.formats import Format
+from raftcast.files.nesting import nest
+from raftcast.files.yaml import write_yaml
 
 
 def write_values(

@@ -10,11 +10,11 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from raftcast.cli.files.formats import Format
-from raftcast.cli.files.reading import read_values
-from raftcast.cli.files.replacing import holds, replacing
-from raftcast.cli.files.writing import write_values
 from raftcast.core.errors import ValidationError
+from raftcast.core.replacing import holds, replacing
+from raftcast.files.formats import Format
+from raftcast.files.reading import read_values
+from raftcast.files.writing import write_values
 
 LOOKALIKES = ["no", "on", "y", "08:30", "1:30", "1e3", "0o7", "09", "null", "", "<<", "2026-01-02"]
 AWKWARD = "a1é😀 \n\r\t\0\x1b\x7f\x85\xa0\u2028\ufeff'\"\\$`#=:-[{&*!|>%~"
