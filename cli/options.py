@@ -5,9 +5,6 @@ from typing import Annotated
 
 import typer
 
-from raftcast.core.errors import ValidationError
-from raftcast.core.names import quoted
-
 STANDARD_STREAM = Path("-")
 
 IdempotencyKey = Annotated[
@@ -20,10 +17,3 @@ Epoch = Annotated[
 ]
 Prefix = Annotated[str, typer.Option(help="Only keys that start with this.")]
 Flat = Annotated[bool, typer.Option("--flat", help="Write dotted keys as they are, not nested.")]
-
-
-def parse_document(document: str) -> tuple[str, str]:
-    project, slash, branch = document.partition("/")
-    if not slash:
-        raise ValidationError(f"{quoted(document)} is not a document: write PROJECT/BRANCH")
-    return project, branch

@@ -1,5 +1,7 @@
 """The errors that callers see, the same in the node and in the SDK."""
 
+import contextlib
+from collections.abc import Iterator
 from typing import ClassVar
 
 
@@ -75,3 +77,12 @@ _BY_CODE = {error.code: error for error in RaftcastError.__subclasses__()}
 
 def error_from_code(code: str, reason: str) -> RaftcastError:
     return _BY_CODE.get(code, InternalError)(reason)
+
+
+@contextlib.contextmanager
+def naming(subject: str) -> Iterator[None]:
+    """Begin the message of any refusal with what it is about."""
+    try:
+        yield
+    except RaftcastError as error:
+        raise type(error)(f"{subject}: {error}") from None

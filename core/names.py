@@ -49,6 +49,15 @@ def check_document(project: str, branch: str) -> None:
         raise ValidationError(f"project {quoted(project)} must not contain '/'")
 
 
+def split_document(name: str) -> tuple[str, str]:
+    utf8_size("a document's name", name)
+    project, slash, branch = name.partition("/")
+    if not slash:
+        raise ValidationError(f"{quoted(name)} is not a document: write PROJECT/BRANCH")
+    check_document(project, branch)
+    return project, branch
+
+
 def not_found(document: str, version: int) -> NotFound:
     """For a document that has no version, or that this version deleted."""
     if version:

@@ -6,6 +6,10 @@ from pathlib import PurePath
 from raftcast.core.errors import ValidationError
 
 
+class NoKeysError(ValidationError):
+    """The file is valid in its format, but has no unambiguous keys. It can be kept raw."""
+
+
 class Format(enum.StrEnum):
     YAML = "yaml"
     JSON = "json"

@@ -11,9 +11,9 @@ from raftcast.cli.command import examples
 from raftcast.cli.connecting import Cluster, client_command
 from raftcast.cli.options import (
     Json,
-    parse_document,
 )
 from raftcast.cli.output import as_json, say, say_table
+from raftcast.core.names import split_document
 
 _TIMEOUT_SECONDS = 15.0
 
@@ -40,7 +40,7 @@ def bench(
     from raftcast.cli.progress import progress_bars
 
     with progress_bars() as progress:
-        load = BenchLoad(cluster, parse_document(document), progress)
+        load = BenchLoad(cluster, split_document(document), progress)
         figures = asyncio.run(load.measure(writes, watchers))
     if json:
         say(as_json(dataclasses.asdict(figures)))

@@ -10,10 +10,10 @@ from raftcast.cli.connecting import Cluster, client_command
 from raftcast.cli.difference import Difference
 from raftcast.cli.options import (
     Json,
-    parse_document,
 )
 from raftcast.cli.output import Style, as_json, say, say_stderr
 from raftcast.core.errors import NotFound, ValidationError
+from raftcast.core.names import split_document
 
 if TYPE_CHECKING:
     from raftcast.client import AsyncClient, Snapshot
@@ -63,7 +63,7 @@ def diff(
 
 
 def _parse_sides(arguments: list[str]) -> tuple[_Side, _Side]:
-    parse_document(document := arguments[0])
+    split_document(document := arguments[0])
     match [int(each) if re.fullmatch(r"[0-9]{1,18}", each) else each for each in arguments[1:]]:
         case []:
             return (document, None), (document, None)
@@ -84,7 +84,7 @@ def _parse_sides(arguments: list[str]) -> tuple[_Side, _Side]:
 
 async def _read(client: "AsyncClient", side: _Side) -> "Snapshot":
     document, version = side
-    snapshot = await client.get(*parse_document(document), version=version)
+    snapshot = await client.get(*split_document(document), version=version)
     if version is None and not snapshot.version:
         raise NotFound(f"nothing has been published to {document}")
     return snapshot

@@ -12,11 +12,10 @@ from raftcast.cli.options import (
     Flat,
     Json,
     Prefix,
-    parse_document,
 )
 from raftcast.cli.output import Style, as_json, say, say_file, say_stderr, warn
 from raftcast.core import limits
-from raftcast.core.names import not_found
+from raftcast.core.names import not_found, split_document
 from raftcast.files.formats import Format
 
 if TYPE_CHECKING:
@@ -41,7 +40,7 @@ def get(
     """Print a document."""
     if (json and format_) or (flat and not format_):
         raise typer.BadParameter("--flat needs it, and --json excludes it", param_hint="'--format'")
-    project, branch = parse_document(document)
+    project, branch = split_document(document)
     snapshot = cluster.run(
         lambda client: client.get(project, branch, version=version, stale=stale),
     )
@@ -74,7 +73,7 @@ def history(
     json: Json = False,
 ) -> None:
     """List a document's versions, newest first."""
-    project, branch = parse_document(document)
+    project, branch = split_document(document)
     changes = cluster.run(
         lambda client: client.history(project, branch, limit=limit, before_version=before),
     )
@@ -100,7 +99,7 @@ def watch(
     json: Json = False,
 ) -> None:
     """Print each new version until interrupted, moving to another node if need be."""
-    project, branch = parse_document(document)
+    project, branch = split_document(document)
     watching = False
 
     async def follow(client: "AsyncClient") -> None:

@@ -11,8 +11,8 @@ from raftcast.cli.options import (
     Document,
     Flat,
     Prefix,
-    parse_document,
 )
+from raftcast.core.names import split_document
 from raftcast.files.formats import Format, format_of
 
 
@@ -40,5 +40,5 @@ def mirror(
     from raftcast.cli.file_mirror import FileMirror, Hook
 
     hook = Hook(command, exec_timeout) if command else None
-    job = FileMirror(parse_document(document), prefix, file, format_ or format_of(file), flat, hook)
+    job = FileMirror(split_document(document), prefix, file, format_ or format_of(file), flat, hook)
     cluster.run(lambda client: job.run(client, once), lambda: not once)

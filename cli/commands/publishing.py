@@ -17,11 +17,10 @@ from raftcast.cli.options import (
     Epoch,
     IdempotencyKey,
     Json,
-    parse_document,
 )
 from raftcast.cli.output import as_json, say, warn
 from raftcast.core.errors import Conflict, ValidationError
-from raftcast.core.names import quoted
+from raftcast.core.names import quoted, split_document
 from raftcast.core.values import check_change, encode_value, parse_value, value_of
 from raftcast.files.formats import Format, format_of
 from raftcast.files.nesting import check_shapes
@@ -99,7 +98,7 @@ def publish(
         warn(f"there are no keys in {_name_of(source)}")
     options = {"comment": comment, "idempotency_key": idempotency_key}
     edit = _Edit(
-        *parse_document(document), given, delete or [], if_version, epoch, options, bool(source)
+        *split_document(document), given, delete or [], if_version, epoch, options, bool(source)
     )
     if not (source or replace or dry_run):
         _say_written(document, cluster.run(edit.publish_all), json)
@@ -132,7 +131,7 @@ def rollback(
     json: Json = False,
 ) -> None:
     """Make a new version with the content of an old one."""
-    project, branch = parse_document(document)
+    project, branch = split_document(document)
     new_version = cluster.run(
         lambda client: client.rollback(
             project,
@@ -162,7 +161,7 @@ def delete(
 
     Mirrors keep their last values, but those of release 0.1 become empty: upgrade them first.
     """
-    project, branch = parse_document(document)
+    project, branch = split_document(document)
     version = cluster.run(
         lambda client: client.delete(
             project,
