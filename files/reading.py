@@ -8,11 +8,11 @@ from collections.abc import Callable, Collection
 from typing import Any, BinaryIO
 
 from raftcast.core import limits
-from raftcast.core.errors import LimitExceeded, RaftcastError, ValidationError
+from raftcast.core.errors import LimitExceeded, ValidationError, naming
 from raftcast.core.names import check_text
 from raftcast.core.values import encode_value, parse_value, value_of
 from raftcast.files.env import read_env
-from raftcast.files.formats import Format
+from raftcast.files.formats import Format, NoKeysError
 from raftcast.files.nesting import flatten
 from raftcast.files.yaml import read_yaml
 
@@ -21,15 +21,39 @@ def read_values(
     file: BinaryIO, name: str, format_: Format, whole: Collection[str], warn: Callable[[str], None]
 ) -> dict[str, Any]:
     """Every error and warning begins with the file's name."""
+    with naming(name):
+        text = read_text(file, limits.MAX_FILE_BYTES)
+        return values_in(text, format_, whole, lambda warning: warn(f"{name}: {warning}"))
 
-    def warn_by_name(text: str) -> None:
-        warn(f"{name}: {text}")
 
+def read_text(file: BinaryIO, max_bytes: int) -> str:
+    """The text as it was saved, with its byte order mark and its line ends."""
+    data = file.read(max_bytes + 1)
+    if len(data) > max_bytes:
+        raise LimitExceeded(f"a file is limited to {max_bytes:,} bytes")
     try:
-        tree = _parse(_read_text(file), format_, warn_by_name)
+        return data.decode()
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise ValidationError(f"line {line}: this is not UTF-8; save the file as UTF-8") from None
+
+
+def values_in(
+    text: str,
+    format_: Format,
+    whole: Collection[str] = (),
+    warn: Callable[[str], None] = lambda _: None,
+) -> dict[str, Any]:
+    """The keys of a file, given as it was saved."""
+    text = io.StringIO(text.removeprefix("\ufeff"), newline=None).read()
+    if (place := text.find("\0")) >= 0:
+        line = text.count("\n", 0, place) + 1
+        raise ValidationError(f"line {line}: there is a NUL character; save the file as UTF-8")
+    try:
+        tree = _parse(text, format_, warn)
         if not isinstance(tree, dict):
-            raise ValidationError("its top level must be a map of keys to values")
-        values = flatten(tree, whole, warn_by_name)
+            raise NoKeysError("its top level must be a map of keys to values")
+        values = flatten(tree, whole, warn)
         if len(values) > limits.MAX_DOCUMENT_KEYS:
             raise LimitExceeded(f"a document is limited to {limits.MAX_DOCUMENT_KEYS:,} keys")
         for key, value in values.items():
@@ -37,25 +61,8 @@ def read_values(
             check_text(what, text, limits.MAX_VALUE_BYTES)
             parse_value(what, text)
     except RecursionError:
-        raise LimitExceeded(f"{name}: it is nested too deep") from None
-    except RaftcastError as error:
-        raise type(error)(f"{name}: {error}") from None
+        raise LimitExceeded("it is nested too deep") from None
     return values
-
-
-def _read_text(file: BinaryIO) -> str:
-    data = file.read(limits.MAX_FILE_BYTES + 1)
-    if len(data) > limits.MAX_FILE_BYTES:
-        raise LimitExceeded(f"a file is limited to {limits.MAX_FILE_BYTES:,} bytes")
-    try:
-        text = io.TextIOWrapper(io.BytesIO(data), "utf-8-sig").read()
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise ValidationError(f"line {line}: this is not UTF-8; save the file as UTF-8") from None
-    if (place := text.find("\0")) >= 0:
-        line = text.count("\n", 0, place) + 1
-        raise ValidationError(f"line {line}: there is a NUL character; save the file as UTF-8")
-    return text
 
 
 def _parse(text: str, format_: Format, warn: Callable[[str], None]) -> Any:

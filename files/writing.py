@@ -18,7 +18,8 @@ def write_values(
     values: Mapping[str, Any], format_: Format, is_flat: bool, warn: Callable[[str], None]
 ) -> str:
     """Raises ValidationError, with the key, if the format cannot hold a value."""
-    tree = dict(values) if is_flat else nest(values)
+    values = {key: values[key] for key in sorted(values)}  # One version, one file.
+    tree = values if is_flat else nest(values)
     match format_:
         case Format.YAML:
             return write_yaml(tree)

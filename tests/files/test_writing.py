@@ -39,6 +39,13 @@ def test_a_document_comes_back_the_same(format_, values, is_flat):
     assert json.dumps(again, sort_keys=True) == json.dumps(values, sort_keys=True)
 
 
+@pytest.mark.parametrize("format_", Format)
+def test_the_order_in_which_keys_arrived_changes_no_byte(format_):
+    values = {"r.z": "1", "b": "2", "r.a": "3"}
+    backwards = dict(reversed(values.items()))
+    assert len({write_values(each, format_, False, ignore) for each in (values, backwards)}) == 1
+
+
 def test_a_reader_of_yaml_1_1_agrees():
     values = {text or "empty": text for text in LOOKALIKES} | {"large": 1e17}
     assert yaml.safe_load(write_values(values, Format.YAML, False, pytest.fail)) == values
