@@ -1,13 +1,30 @@
 """The formats, and how a file's name tells which one it has."""
 
+import contextlib
 import enum
+from collections.abc import Iterator
 from pathlib import PurePath
 
-from raftcast.core.errors import ValidationError
+from raftcast.core.errors import LimitExceeded, ValidationError
 
 
 class NoKeysError(ValidationError):
     """The file is valid in its format, but has no unambiguous keys. It can be kept raw."""
+
+
+class KeysPastLimit(NoKeysError, LimitExceeded):
+    code = LimitExceeded.code
+
+
+@contextlib.contextmanager
+def as_no_keys() -> Iterator[None]:
+    """For checks of what a valid file holds."""
+    try:
+        yield
+    except LimitExceeded as error:
+        raise KeysPastLimit(str(error)) from None
+    except ValidationError as error:
+        raise NoKeysError(str(error)) from None
 
 
 class Format(enum.StrEnum):
@@ -15,6 +32,11 @@ class Format(enum.StrEnum):
     JSON = "json"
     TOML = "toml"
     ENV = "env"
+    PROPERTIES = "properties"
+
+    @property
+    def nests(self) -> bool:
+        return self not in (Format.ENV, Format.PROPERTIES)
 
 
 _BY_SUFFIX = {format_.value: format_ for format_ in Format} | {"yml": Format.YAML}

@@ -4,48 +4,48 @@ PyYAML's own loader follows 1.1, where `no` is false, and takes repeated keys an
 aliases. So values are built here from the parser's events, by 1.2's core schema.
 """
 
-import contextlib
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import yaml
 
 from raftcast.core import limits
-from raftcast.core.errors import LimitExceeded, RaftcastError, ValidationError
+from raftcast.core.errors import LimitExceeded, ValidationError
 from raftcast.core.names import quoted
+from raftcast.files.findings import Findings
+from raftcast.files.formats import KeysPastLimit, NoKeysError
+from raftcast.files.yaml_masks import Masks
+from raftcast.files.yaml_scalars import CORE_SCHEMA, TAG, scalar_value, unsupported_tag, warn_of_key
 
-_TAG = "tag:yaml.org,2002:"
-_CORE_SCHEMA = re.compile(
-    r"(?P<null>~|null|Null|NULL|)"
-    r"|(?P<bool>true|True|TRUE|false|False|FALSE)"
-    r"|(?P<int>[-+]?[0-9]+|0o[0-7]+|0x[0-9a-fA-F]+)"
-    r"|(?P<float>[-+]?(?:\.[0-9]+|[0-9]+(?:\.[0-9]*)?)(?:[eE][-+]?[0-9]+)?"
-    r"|[-+]?\.(?:inf|Inf|INF)|\.(?:nan|NaN|NAN))"
-)
-# Numbers that were probably meant as text: a file mode, phone number, version or commit hash.
-_AMBIGUOUS_NUMBER = re.compile(r"[-+]?0[0-9].*|\+[0-9]{5,}|[1-9][0-9]*\.[1-9]+0|[0-9]{2,}e[0-9]+")
 _INVISIBLE = {"\t": "a tab", "\xa0": "a no-break space", "\ufeff": "a byte order mark"}
-_LOOSE_TIME = re.compile(r"[0-9]{4}-[0-9]{1,2}-[0-9]{1,2}[t \t]")  # Others are ISO text already.
 _MAX_DEPTH = 2 * limits.MAX_VALUE_DEPTH
 _NODE_BYTES = 4  # The least that a value takes in a file, apart from its text.
 
 
-def read_yaml(text: str, warn: Callable[[str], None]) -> Any:
-    builder = _Builder(text, warn)
+def read_yaml(text: str, findings: Findings) -> Any:
     try:
-        return builder.only_document()
-    except yaml.MarkedYAMLError as error:
-        mark, start = error.problem_mark, error.context_mark
-        context = f", {error.context} from line {start.line + 1}" if start else ""
-        line = mark.line + 1 if mark else 1
-        hint = _invisible_character_hint(text, line)
-        raise ValidationError(f"line {line}: {error.problem}{context}{hint}") from None
-    except yaml.reader.ReaderError as error:
-        line = text.encode().count(b"\n", 0, error.position) + 1
-        raise ValidationError(f"line {line}: {error.reason}") from None
-    except RaftcastError as error:
-        raise type(error)(f"line {builder.line}: {error}") from None
+        return _Builder(text, None, findings).only_document()
+    except yaml.YAMLError as error:
+        refusal = _describe(error, text)
+    if (masks := Masks(text)).text != text:
+        findings.clear()
+        try:
+            return _Builder(masks.text, masks, findings).only_document()
+        except yaml.YAMLError as error:
+            refusal = max(refusal, _describe(error, masks.text), key=lambda each: each[0])
+    line, problem = refusal
+    raise ValidationError(f"line {line}: {problem}{_invisible_character_hint(text, line)}")
+
+
+def _describe(error: yaml.YAMLError, text: str) -> tuple[int, str]:
+    """The line and the problem."""
+    if isinstance(error, yaml.reader.ReaderError):
+        return text.encode().count(b"\n", 0, error.position) + 1, error.reason
+    assert isinstance(error, yaml.MarkedYAMLError)
+    mark, start = error.problem_mark, error.context_mark
+    context = f", {error.context} from line {start.line + 1}" if start else ""
+    return mark.line + 1 if mark else 1, f"{error.problem}{context}"
 
 
 def _invisible_character_hint(text: str, error_line: int) -> str:
@@ -59,35 +59,42 @@ def _invisible_character_hint(text: str, error_line: int) -> str:
 
 
 class _Builder:
-    def __init__(self, text: str, warn: Callable[[str], None]) -> None:
-        self._events, self._warn = yaml.parse(text, yaml.CSafeLoader), warn
-        self._anchors: dict[str | None, tuple[Any, int]] = {}
+    def __init__(self, text: str, masks: Masks | None, findings: Findings) -> None:
+        self._events = yaml.parse(text, yaml.CSafeLoader)
+        self._masks, self._findings = masks, findings
+        self._anchors: dict[str | None, tuple[Any, int] | None] = {}  # None until its value ends.
         self._size = 0  # So far, with aliases expanded.
-        self.line = 1
+        self._line = 1
 
     def only_document(self) -> Any:
         content = None
         while not isinstance(event := self._next(), yaml.StreamEndEvent):
             if isinstance(event, yaml.NodeEvent):
                 if content is not None and getattr(event, "value", None) != "":
-                    raise ValidationError("a second YAML document begins; a file may hold one")
+                    self._no_keys("a second YAML document begins; keys come from only one")
                 value = self._value(event, 0)
                 content = value if content is None else content
         return {} if content is None else content
 
+    def _no_keys(self, reason: object, kind: type[NoKeysError] = NoKeysError) -> None:
+        self._findings.has_no_keys(kind(f"line {self._line}: {reason}"))
+
     def _next(self) -> yaml.Event:
         event: yaml.Event = next(self._events)
-        self.line = event.start_mark.line + 1 if event.start_mark else self.line
+        self._line = event.start_mark.line + 1 if event.start_mark else self._line
+        if self._masks and isinstance(event, yaml.ScalarEvent):
+            if (text := self._masks.restore(event.value, event.style)) is None:
+                self._no_keys("readers disagree about the tab that begins a line of this text")
+            else:
+                event.value = text
         return event
 
     def _value(self, event: Any, depth: int) -> Any:
         size_before = self._size
         if isinstance(event, yaml.AliasEvent):
-            if event.anchor not in self._anchors:
-                raise ValidationError(f"*{event.anchor} has no anchor that ends before it")
-            value, size = self._anchors[event.anchor]
-            self._grow(size)
-            return value
+            return self._alias(event.anchor or "")
+        if event.anchor:
+            self._anchors[event.anchor] = None
         if isinstance(event, yaml.ScalarEvent):
             self._grow(_NODE_BYTES + len(event.value))
             value = self._scalar(event)
@@ -98,18 +105,37 @@ class _Builder:
             self._anchors[event.anchor] = value, self._size - size_before
         return value
 
+    def _alias(self, anchor: str) -> Any:
+        if found := self._anchors.get(anchor):
+            self._grow(found[1])
+            return found[0]
+        name = self._masks.restore(anchor, None) if self._masks else anchor
+        reason = f"*{name} has no anchor that ends before it"
+        if anchor not in self._anchors:
+            raise ValidationError(f"line {self._line}: {reason}")
+        self._no_keys(reason)
+        return None
+
     def _grow(self, size: int) -> None:
+        if self._findings.no_keys:
+            return
         self._size += size
-        if self._size > limits.MAX_FILE_BYTES:
-            raise LimitExceeded(
-                f"with any aliases expanded, a file is limited to {limits.MAX_FILE_BYTES:,} bytes"
-            )
+        if self._size > (most := limits.MAX_FILE_BYTES):
+            reason = f"with any aliases expanded, a file is limited to {most:,} bytes"
+            self._no_keys(reason, KeysPastLimit)
+
+    def _scalar(self, event: yaml.ScalarEvent) -> Any:
+        try:
+            return scalar_value(event.value, event.tag, not event.style, self._line, self._findings)
+        except NoKeysError as error:
+            self._no_keys(error)
+            return event.value
 
     def _collection(self, start: yaml.CollectionStartEvent, depth: int) -> Any:
-        if depth > _MAX_DEPTH:
-            raise LimitExceeded(f"it is nested more than {_MAX_DEPTH} deep")
-        if start.tag not in (None, "!", f"{_TAG}map", f"{_TAG}seq"):
-            raise _unsupported_tag(start.tag)
+        if depth > _MAX_DEPTH:  # Reading on would cost libyaml the square of the depth.
+            raise LimitExceeded(f"line {self._line}: it is nested more than {_MAX_DEPTH} deep")
+        if start.tag not in (None, "!", f"{TAG}map", f"{TAG}seq"):
+            self._no_keys(unsupported_tag(start.tag))
         if isinstance(start, yaml.MappingStartEvent):
             return self._map(depth)
         items = []
@@ -120,66 +146,46 @@ class _Builder:
     def _map(self, depth: int) -> dict[str, Any]:
         own: dict[str, Any] = {}
         merged: dict[str, Any] = {}
+        typed: set[str] = set()  # To YAML, the keys 1 and "1" differ.
         while not isinstance(event := self._next(), yaml.MappingEndEvent):
+            is_plain = isinstance(event, yaml.ScalarEvent) and not (event.style or event.tag)
             if isinstance(event, yaml.ScalarEvent) and event.value == "<<" and not event.style:
-                sources = self._value(self._next(), depth)
-                for source in sources if isinstance(sources, list) else [sources]:
-                    if not isinstance(source, dict):
-                        raise ValidationError("<< takes a map, or a list of maps")
-                    for key, value in source.items():
-                        merged.setdefault(key, value)
-            elif (key := self._key(event, depth)) in own:
-                raise ValidationError(f"the key {quoted(key)} appears twice")
-            else:
-                own[key] = self._value(self._next(), depth)
+                self._merge(self._value(self._next(), depth), merged)
+                continue
+            key = self._key(event, depth)
+            is_typed = is_plain and bool(CORE_SCHEMA.fullmatch(key or ""))
+            if key in own:
+                reason = f"the key {quoted(key)} appears twice"
+                if is_typed == (key in typed):
+                    raise ValidationError(f"line {self._line}: {reason}")
+                self._no_keys(reason)
+            if key is not None and is_plain:
+                warn_of_key(key, self._line, self._findings)
+                typed.update([key] if is_typed else [])
+            value = self._value(self._next(), depth)
+            if key is not None:
+                own[key] = value
         return merged | own
 
-    def _key(self, event: yaml.Event, depth: int) -> str:
+    def _merge(self, sources: Any, merged: dict[str, Any]) -> None:
+        if self._findings.no_keys:  # The size is no longer bounded.
+            return
+        for source in sources if isinstance(sources, list) else [sources]:
+            if not isinstance(source, dict):
+                self._no_keys("<< takes a map, or a list of maps")
+                return
+            for key, value in source.items():
+                merged.setdefault(key, value)
+
+    def _key(self, event: yaml.Event, depth: int) -> str | None:
         if isinstance(event, yaml.ScalarEvent):
-            event.tag = f"{_TAG}str"  # A key is always text, even 404 or true.
+            event.tag = f"{TAG}str"
             if not event.style and (name := _INVISIBLE.get(event.value[:1])):
-                raise ValidationError(f"it begins with {name}; indent with plain spaces")
-        if not isinstance(key := self._value(event, depth), str):
-            raise ValidationError("a key must be text; if this is a {{ template }}, quote it")
-        return key
-
-    def _scalar(self, event: yaml.ScalarEvent) -> Any:
-        text, tag = event.value, (event.tag or "").removeprefix(_TAG)
-        if tag in ("str", "!") or (event.style and not tag):
-            return text
-        match = _CORE_SCHEMA.fullmatch(text)
-        kind = match.lastgroup if match else "timestamp"
-        if tag not in ("", kind) and (tag, kind) != ("float", "int"):
-            raise _unsupported_tag(event.tag)
-        match tag or kind:
-            case "null":
-                return None
-            case "bool":
-                return text.lower() == "true"
-            case "timestamp":
-                return _as_iso(text) if _LOOSE_TIME.match(text) else text
-        try:
-            is_whole = (tag or kind) == "int"
-            number = int(text, 0 if text[:2] in ("0o", "0x") else 10) if is_whole else float(text)
-        except ValueError:
-            raise ValidationError(f"JSON cannot hold the number {quoted(text)}") from None
-        if _AMBIGUOUS_NUMBER.fullmatch(text):
-            self._warn(f"line {self.line}: {text} is the number {number}; quotes keep it as text")
-        return number
-
-
-def _as_iso(text: str) -> str:
-    constructor = yaml.constructor.SafeConstructor()
-    if constructor.timestamp_regexp.fullmatch(text):
-        with contextlib.suppress(ValueError):
-            time = constructor.construct_yaml_timestamp(yaml.ScalarNode("", text))
-            return str(time.isoformat())
-    return text
-
-
-def _unsupported_tag(tag: str | None) -> ValidationError:
-    shown = quoted(str(tag).replace(_TAG, "!!"))
-    return ValidationError(f"the tag {shown} does not make a JSON value here")
+                self._no_keys(f"it begins with {name}; indent with plain spaces")
+        if isinstance(key := self._value(event, depth), str):
+            return key
+        self._no_keys("a key must be text; if this is a {{ template }}, quote it")
+        return None
 
 
 class _Dumper(yaml.CSafeDumper):
@@ -188,12 +194,12 @@ class _Dumper(yaml.CSafeDumper):
 
 def _represent_text(dumper: _Dumper, text: str) -> yaml.ScalarNode:
     style = '"' if text[:1] in _INVISIBLE else "|" if "\n" in text else None
-    return dumper.represent_scalar(f"{_TAG}str", text, style)
+    return dumper.represent_scalar(f"{TAG}str", text, style)
 
 
 _Dumper.add_representer(str, _represent_text)
 _Dumper.add_implicit_resolver(
-    f"{_TAG}float", re.compile(rf"(?:{_CORE_SCHEMA.pattern}|[yYnN])\Z"), None
+    f"{TAG}float", re.compile(rf"(?:{CORE_SCHEMA.pattern}|[yYnN])\Z"), None
 )
 
 

@@ -8,8 +8,8 @@ import pytest
 
 from raftcast.core import limits
 from raftcast.core.errors import LimitExceeded, RaftcastError, ValidationError
-from raftcast.files.formats import Format, format_of
-from raftcast.files.reading import read_values
+from raftcast.files.formats import Format, NoKeysError, format_of
+from raftcast.files.reading import read_values, values_in
 
 BIG = 123456789012345678901234567890
 TYPED = {
@@ -60,6 +60,16 @@ RAW='${HOME} # \\n'
 URL=http://a/b?c=d#e
 EMPTY=
 """,
+    "properties": r"""# Shop
+HOST = бд.example
+! Another comment \
+POOL:20
+LINES one\n\
+      two
+RAW=${HOME} # \\n
+URL=http\://a/b?c=d#e
+EMPTY
+""",
 }
 TEXTS = {
     "HOST": "бд.example",
@@ -85,8 +95,8 @@ def as_text(values):
 @pytest.mark.parametrize("mark", ["", "\ufeff"])
 @pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
 def test_a_mark_and_line_ends_change_nothing(format_, mark, line_end):
-    values = read(format_, mark + CLEAN[format_].replace("\n", line_end))
-    assert as_text(values) == as_text(TEXTS if format_ == "env" else TYPED)
+    values = read(format_, mark + CLEAN[format_].replace("\n", line_end), warnings=[])
+    assert as_text(values) == as_text(TYPED if Format(format_).nests else TEXTS)
 
 
 @pytest.mark.parametrize(
@@ -118,9 +128,8 @@ def test_a_mark_and_line_ends_change_nothing(format_, mark, line_end):
     ],
 )
 def test_yaml_follows_version_1_2(written, value):
-    assert as_text(read("yaml", f"%YAML 1.2\n---\nkey: {written}\n---\n")) == as_text(
-        {"key": value}
-    )
+    text = f"%YAML 1.2\n---\nkey: {written}\n---\n"
+    assert as_text(values_in(text, Format.YAML)) == as_text({"key": value})
 
 
 def test_a_maps_own_keys_win_over_merged_ones_and_the_first_merged_over_later_ones():
@@ -130,7 +139,7 @@ def test_a_maps_own_keys_win_over_merged_ones_and_the_first_merged_over_later_on
 
 
 def test_toml_times_become_iso_text():
-    values = read("toml", "a = [08:30:00]\nb = 2026-01-02 03:04:05Z")
+    values = read("toml", "a = [08:30:00]\nb = 2026-01-02 03:04:05Z", warnings=[])
     assert values == {"a": ["08:30:00"], "b": "2026-01-02T03:04:05+00:00"}
 
 
@@ -233,7 +242,137 @@ def test_a_file_past_the_limits_is_refused(case):
 
 def test_a_name_tells_the_format():
     names = "a.yml", "A.YAML", "a.b.json", "a.toml", ".env", "prod.env", ".env.local", ".env.json"
+    assert format_of(PurePath("application.properties")) == "properties"
     formats = " ".join(format_of(PurePath(name)) for name in names)
     assert formats == "yaml yaml json toml env env env json"
     with pytest.raises(ValidationError, match="--format"):
         format_of(PurePath("app.conf"))
+
+
+NO_KEYS = [
+    *(("yaml", text) for text in ["a: 1\n---\nb: 2", "a: !Ref b", "a: !Sub [b]", "- a", "a: .inf"]),
+    *(("yaml", text) for text in ["'': 1", "a.b: 1\na: {b: 2}", "1: a\n'1': b", "a: &a [*a]"]),
+    *(("yaml", text) for text in ["? [a]\n: 1", "a: {{ b }}", "a: !!binary aGk=", "a: {<<: 1}"]),
+    *(("yaml", text) for text in ["a: 1\n...\nb: 2", "a: 1\n\ufeff---\nb: 2", '"a\\tb": 1']),
+    ("yaml", "a: 0x" + "f" * 5000),
+    ("yaml", "a: &x.y >\n  b\n  \t\n  c"),
+    ("yaml", laughs("{{<<: [{}]}}")),
+    *(("json", text) for text in ['{"a": 1, "a": 2}', "[1]", '{"": 1}', '{"a": 1e999}', "null"]),
+    *(("json", text) for text in ['{"a": "\\ud800"}', '{"a": ' + "9" * 5000 + "}"]),
+    ("json", '{"a":' + "[" * 65 + "]" * 65 + "}"),
+    *(("toml", text) for text in ["a = inf", '"" = 1', '"a.b" = 1\na.b = 2', "k" * 513 + " = 1"]),
+    *(("env", text) for text in ["A=1\nA=2", "PASSED_ON", "A=" + "x" * limits.MAX_VALUE_BYTES]),
+    *(("properties", text) for text in ["=1", "a\\nb=1", "a=\\ud800"]),
+]
+
+
+@pytest.mark.parametrize(("format_", "text"), NO_KEYS, ids=lambda each: each[:20])
+def test_a_valid_file_without_keys_is_told_from_one_with_a_later_syntax_error(format_, text):
+    with pytest.raises(NoKeysError):
+        values_in(text, Format(format_))
+    with pytest.raises(ValidationError, match=r"line \d") as refusal:
+        values_in(text + '\nz="\\u: [', Format(format_))
+    assert not isinstance(refusal.value, NoKeysError)
+
+
+@pytest.mark.parametrize(
+    ("format_", "text"),
+    [
+        ("yaml", "a: !Ref b\n---\nc: 1\nc: 2"),
+        ("yaml", "a: !Ref b\nc: *missing"),
+        ("yaml", "a: &x.y 1\nb: *.example.com"),
+        ("yaml", "\t\na:\n  b: 1\n  \tc: 2"),
+        ("json", '{"a": 1, "a": "NaN",\n"b": NaN}'),
+    ],
+)
+def test_a_fault_on_the_last_line_is_found_past_an_oddity(format_, text):
+    with pytest.raises(ValidationError, match=f"^line {len(text.splitlines())}: ") as refusal:
+        values_in(text, Format(format_))
+    assert not isinstance(refusal.value, NoKeysError)
+
+
+@pytest.mark.parametrize(
+    ("text", "values"),
+    [
+        ("a: 'b'\n\t\n \t# c\nd: 2\n", {"a": "b", "d": 2}),
+        ("\t\na: |\n  b\n  \t\n  \t# c\n  \td\n  -\te\n", {"a": "b\n\t\n\t# c\n\td\n-\te\n"}),
+        ("a: |\n  \tb: c\n", {"a": "\tb: c\n"}),
+        ("a:\n-\tb\n- \t[c]\nd:\n \te\n", {"a": ["b", ["c"]], "d": "e"}),
+        ("a: &x.y {b: 1}\nc: [*x.y]\nd: 'e &x.y'", {"a.b": 1, "c": [{"b": 1}], "d": "e &x.y"}),
+        ("a: &é/1 1\nb: *é/1\nc: rm *.pyc\nd: ''", {"a": 1, "b": 1, "c": "rm *.pyc", "d": ""}),
+        ("a: [::1, :b, {c: :d}]", {"a": ["::1", ":b", {"c": ":d"}]}),
+        ('a: "\\ud83d\\ude00"\nb: \\ud83d\\ude00', {"a": "😀", "b": "\\ud83d\\ude00"}),
+        ('a: "\x7f"', {"a": "\x7f"}),
+        ("%YAML 1.3\n%OTHER x\n---\na: 1", {"a": 1}),
+    ],
+)
+def test_valid_yaml_that_libyaml_refuses_is_read(text, values):
+    assert values_in(text, Format.YAML) == values
+
+
+@pytest.mark.parametrize(
+    ("text", "values"),
+    [
+        ("colour=red #1\nname=caf\\u00e9 ", {"colour": "red #1", "name": "café "}),
+        ("a\\ b\\:c = = d\ne  f:g\nh::i", {"a b:c": "= d", "e": "f:g", "h": ":i"}),
+        ("a=b\\\\\nc=d\\\n  #e\nf=g\\\n\nh=i\\", {"a": "b\\", "c": "d#e", "f": "g", "h": "i"}),
+        ("a=\\ud83d\\u\\\n de00\\q\\t\n\\\n#b", {"a": "😀q\t"}),
+        ('a="b"\x0bc\u2028d\n\f a.b=1', {"a": '"b"\x0bc\u2028d', "a.b": "1"}),
+        ("a=1\na=2", {"a": "2"}),
+    ],
+)
+def test_properties_read_as_in_java(text, values):
+    assert values_in(text, Format.PROPERTIES) == values
+
+
+# The last column: whether it concerns the keys, and so a file that is kept exactly too.
+CHANGES_OF_MEANING = [
+    ("yaml", "nodeSelector: {kubernetes.io/os: linux}", "split 'kubernetes.io/os'", False),
+    ("yaml", "nginx.conf: x", "split 'nginx.conf'", False),
+    ("toml", 'package-dir = {"" = "src"}', "empty name in 'package-dir'", False),
+    ("yaml", "debug: off", "'off' is read as text, but is a boolean in YAML 1.1", True),
+    ("yaml", "limit: 10_000", "'10_000' is read as text, but is a number in YAML 1.1", True),
+    ("yaml", "ports: [22:22]", "'22:22' is read as text", True),
+    ("yaml", "mode: 0644", "0644 is the number 644, but octal in YAML 1.1", True),
+    ("yaml", "rate: 1e-3", "1e-3 is the number 0.001, but text in YAML 1.1", True),
+    ("yaml", "day: 2026-01-02", "a date in YAML 1.1", False),
+    ("yaml", "pages: {404: a}", "the key '404' will come back as text", False),
+    ("yaml", "routes: {/b: 1, /*: 2}", "'routes' will come back in sorted order", False),
+    ("toml", "day = 2026-01-02", "'day' will come back as text", False),
+    ("json", '{"use": {"node": 1, "default": 2}}', "'use' will come back in sorted order", False),
+    ("env", 'HOST=db\nURL="pg://${HOST}/shop"', "line 2: '${HOST}' in 'URL'", True),
+    ("env", "PATH=$HOME/bin", "'$HOME' in 'PATH'", True),
+    ("env", "DATA=~/data", "the ~ in 'DATA'", False),
+    ("env", "export A=1", "export is dropped", False),
+    ("properties", "a=1\na=2", "line 2: 'a' appears again", True),
+    ("properties", "a=C:\\temp", "a backslash is an escape", True),
+    ("properties", "\ufeffa=1", "byte order mark", True),
+]
+
+
+@pytest.mark.parametrize(("format_", "text", "words", "is_of_keys"), CHANGES_OF_MEANING)
+def test_a_change_of_meaning_draws_one_warning_that_names_it(format_, text, words, is_of_keys):
+    read(format_, text, warnings=(warnings := []))
+    assert [words in each and "--exact" in each for each in warnings] == [True]
+    values_in(text, Format(format_), warn=(warnings := []).append)
+    assert [words in each and "--exact" not in each for each in warnings] == [True] * is_of_keys
+
+
+@pytest.mark.parametrize(
+    ("format_", "text"),
+    [
+        ("yaml", "# Shop\nz: &z {port: 80, tls: true, rate: 0.5}\ny: *z\na: ['no', 1.2.3]"),
+        ("json", '{"a": {"b": 1}, "c": [{"z": 1, "y": 2}]}'),
+        ("toml", "z = 1\n[a.b]\nc = 10_000"),
+        ("env", "Z=1\nA='${Z}'\nPRICE=\"5$\" # In $US"),
+        ("properties", "z.y=${a}\nz=1"),
+    ],
+)
+def test_an_ordinary_file_draws_no_warning(format_, text):
+    assert read(format_, text, warnings=(warnings := []))
+    assert warnings == []
+
+
+def test_many_warnings_of_a_kind_become_one():
+    read("yaml", "".join(f"k{n}: yes\n" for n in range(50)), warnings=(warnings := []))
+    assert ["'yes' on line 6 and 44 more" in each for each in warnings] == [True]

@@ -35,7 +35,7 @@ def read_back(text, format_):
 @pytest.mark.parametrize("format_", [Format.YAML, Format.JSON, Format.TOML])
 @given(values=st.dictionaries(KEYS, VALUES, max_size=5), is_flat=st.booleans())
 def test_a_document_comes_back_the_same(format_, values, is_flat):
-    again = read_back(write_values(values, format_, is_flat, pytest.fail), format_)
+    again = read_back(write_values(values, format_, is_flat, ignore), format_)
     assert json.dumps(again, sort_keys=True) == json.dumps(values, sort_keys=True)
 
 
@@ -46,6 +46,13 @@ def test_the_order_in_which_keys_arrived_changes_no_byte(format_):
     assert len({write_values(each, format_, False, ignore) for each in (values, backwards)}) == 1
 
 
+@given(st.dictionaries(st.text("a.é😀 =:#!\\", min_size=1, max_size=5), TEXTS, max_size=5))
+def test_properties_come_back_the_same_from_ascii(values):
+    text = write_values(values, Format.PROPERTIES, False, pytest.fail)
+    assert text.isascii()
+    assert read_back(text, Format.PROPERTIES) == values
+
+
 def test_a_reader_of_yaml_1_1_agrees():
     values = {text or "empty": text for text in LOOKALIKES} | {"large": 1e17}
     assert yaml.safe_load(write_values(values, Format.YAML, False, pytest.fail)) == values
@@ -54,7 +61,8 @@ def test_a_reader_of_yaml_1_1_agrees():
 def test_keys_nest_as_far_as_they_can():
     values = {"a.b": 1, "a.b.c": 2, "a.d.e": None, ".f": 3}
     tree = {"a": {"b": 1, "b.c": 2, "d": {"e": None}}, ".f": 3}
-    assert json.loads(write_values(values, Format.JSON, False, pytest.fail)) == tree
+    assert json.loads(write_values(values, Format.JSON, False, (warnings := []).append)) == tree
+    assert ["'a.b' is a value, so 'a.b.c'" in each for each in warnings] == [True]
     assert json.loads(write_values(values, Format.JSON, True, pytest.fail)) == values
 
 
@@ -77,6 +85,7 @@ def test_env_reads_alike_here_and_in_a_shell(texts):
     ("format_", "values", "words"),
     [
         ("toml", {"a": [{"b": None}]}, "'a': it has no null"),
+        ("properties", {"a": None}, "'a': it has no lists"),
         ("env", {"a": [1]}, "'a': it has no lists"),
         ("env", {"a b": "c"}, "'a b': a name has only"),
         ("env", {"a": "it's $5"}, "'a': no quoting"),
