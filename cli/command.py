@@ -20,6 +20,14 @@ def examples(*lines: str) -> Callable[[F], F]:
     return mark
 
 
+def refuse_with(flag: str, **others: object) -> None:
+    """Refuse any of the other options that was given."""
+    for name, value in others.items():
+        if value:
+            other = f"--{name.replace('_', '-')}"
+            raise typer.BadParameter(f"it cannot be used with {flag}", param_hint=f"'{other}'")
+
+
 def epilog(lines: Sequence[str]) -> str:
     # \b keeps the lines of its paragraph from being joined.
     return "\n".join(["\b", "Examples:", *(f"  raftcast {each}" for each in lines)])

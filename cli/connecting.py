@@ -103,3 +103,7 @@ def client_command(
     call.__dict__["__signature__"] = inspect.Signature(parameters)
     call.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return call
+
+
+# For commands that wait for work on every document, or on every node.
+slow_client_command = functools.partial(client_command, timeout=60.0)

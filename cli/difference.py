@@ -1,10 +1,35 @@
-"""The keys to set and delete to turn one version's content into another's."""
+"""What turns one version's content into another's: keys to set and delete, and a file."""
 
 import json
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from raftcast.cli.output import Style, as_json, say
+from raftcast.cli.text_difference import count_lines, show_text_difference
+
+if TYPE_CHECKING:
+    from raftcast.client import Change, Snapshot
+
+
+class File(NamedTuple):
+    text: str
+    format: str
+
+    @staticmethod
+    def of(version: "Change | Snapshot") -> "File | None":
+        return None if version.file is None else File(version.file, version.file_format or "")
+
+    def __str__(self) -> str:
+        return f"{'an' if self.format == 'env' else 'a'} {self.format} file of {count_lines(self.text)}"
+
+
+class Content(NamedTuple):
+    data: Mapping[str, Any]
+    file: File | None = None
+
+    @staticmethod
+    def of(snapshot: "Snapshot") -> "Content":
+        return Content(snapshot.data, File.of(snapshot))
 
 
 def _is_same(one: Any, other: Any) -> bool:
@@ -13,7 +38,10 @@ def _is_same(one: Any, other: Any) -> bool:
 
 
 class Difference:
-    def __init__(self, old: Mapping[str, Any], new: Mapping[str, Any]) -> None:
+    def __init__(self, before: Content, after: Content) -> None:
+        self._before, self._after = before, after
+        self._file_differs = before.file != after.file
+        old, new = before.data, after.data
         self.deleted = sorted(old.keys() - new.keys())
         self.changed = {
             key: new[key]
@@ -23,10 +51,14 @@ class Difference:
         self._previous = {key: old[key] for key in (*self.changed, *self.deleted) if key in old}
 
     def __bool__(self) -> bool:
-        return bool(self.changed or self.deleted)
+        return bool(self.changed or self.deleted or self._file_differs)
 
     def fields(self) -> dict[str, Any]:
-        return {"changed": self.changed, "deleted": self.deleted, "previous": self._previous}
+        fields = {"changed": self.changed, "deleted": self.deleted, "previous": self._previous}
+        files = {"file": self._after.file, "previous_file": self._before.file}
+        return fields | {
+            name: file and file._asdict() for name, file in files.items() if self._file_differs
+        }
 
     def summary(self) -> str:
         altered = len(self._previous) - len(self.deleted)
@@ -35,9 +67,23 @@ class Difference:
             "changed": altered,
             "deleted": len(self.deleted),
         }
-        return ", ".join(f"{count:,} {what}" for what, count in counts.items() if count)
+        parts = [f"{count:,} {what}" for what, count in counts.items() if count]
+        if self._file_differs:
+            parts.append("a new file" if self._after.file else "the file dropped")
+        return ", ".join(parts)
 
     def show(self) -> None:
+        """As text, unless one side has only keys, with which a text cannot be compared."""
+        old, new = self._before.file, self._after.file
+        if self._file_differs and all(s.file or not s.data for s in (self._before, self._after)):
+            show_text_difference(old.text if old else "", new.text if new else "")
+        else:
+            self._show_keys()
+        if (old and old.format) != (new and new.format):
+            say(*[f"- ({old})"] * bool(old), style=Style.RED)
+            say(*[f"+ ({new})"] * bool(new), style=Style.GREEN)
+
+    def _show_keys(self) -> None:
         for key in sorted(self.changed.keys() | self.deleted):
             if key in self._previous:
                 say(f"- {key} = {as_json(self._previous[key])}", style=Style.RED)

@@ -18,10 +18,15 @@ from raftcast.cli.commands import (
     documents,
     listing,
     mirror,
+    promote,
+    publish_many,
     publishing,
+    redact,
     rooms,
+    schemas,
     serve,
     tokens,
+    watch,
 )
 from raftcast.cli.output import say, say_stderr
 from raftcast.core.errors import FatalError, RaftcastError, Unavailable
@@ -32,8 +37,10 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,  # Drawing help with rich takes longer than all the rest of a start.
 )
-add_commands(app, demo, dev, serve, publishing, documents, mirror, diff, listing)
-add_commands(app, rooms, admin, backups, bench)
+add_commands(app, demo, dev, serve, publishing, publish_many, promote)
+add_commands(app, documents, watch, mirror, diff, listing, redact, rooms, admin, backups, bench)
+add_commands(schema_app := typer.Typer(help=schemas.SUMMARY), schemas)
+app.add_typer(schema_app, name="schema", epilog=epilog([schemas.SET_EXAMPLE]))
 add_commands(token_app := typer.Typer(help=tokens.SUMMARY), tokens)
 app.add_typer(token_app, name="token", epilog=epilog([tokens.CREATE_EXAMPLE]))
 

@@ -17,3 +17,23 @@ Epoch = Annotated[
 ]
 Prefix = Annotated[str, typer.Option(help="Only keys that start with this.")]
 Flat = Annotated[bool, typer.Option("--flat", help="Write dotted keys as they are, not nested.")]
+Comment = Annotated[str, typer.Option("--comment", "-m", help="Kept with the version.")]
+IfVersion = Annotated[
+    int | None, typer.Option(metavar="N", help="Only if the document is at this version.")
+]
+DryRun = Annotated[
+    bool, typer.Option("--dry-run", help="Show the difference, check it, and publish nothing.")
+]
+Exact = Annotated[
+    bool, typer.Option("--exact", help="Keep the file byte for byte, as the whole content.")
+]
+Raw = Annotated[bool, typer.Option("--raw", help="As --exact, for any text. It has no keys.")]
+Replace = Annotated[
+    bool, typer.Option("--replace", help="Also delete the keys that are not given.")
+]
+AllowEmpty = Annotated[
+    bool, typer.Option("--allow-empty", help="Let --replace, --exact or --raw empty a document.")
+]
+DropFile = Annotated[
+    bool, typer.Option("--drop-file", help="Write keys to a document with a file, which then goes.")
+]

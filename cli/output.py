@@ -1,11 +1,13 @@
 """Printing that escapes control characters, so that users' text cannot drive the terminal."""
 
+import contextlib
 import enum
 import json
+import logging
 import os
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from rich.cells import cell_len
 
@@ -30,8 +32,17 @@ def as_json(value: object) -> str:
 
 def say(*lines: str, style: Style | None = None) -> None:
     """Print lines to standard output. The style applies only on a terminal."""
+    _print(map(printable, lines), style)
+
+
+def say_text(*lines: str, style: Style | None = None) -> None:
+    """As `say`, for lines of a file, which keep their tabs."""
+    _print(("\t".join(map(printable, line.split("\t"))) for line in lines), style)
+
+
+def _print(lines: Iterable[str], style: Style | None) -> None:
     is_styled = style and sys.stdout.isatty() and not os.environ.get("NO_COLOR")
-    for line in map(printable, lines):
+    for line in lines:
         print(f"\x1b[{style}m{line}\x1b[0m" if is_styled else line)
     sys.stdout.flush()
 
@@ -39,7 +50,7 @@ def say(*lines: str, style: Style | None = None) -> None:
 def say_file(text: str) -> None:
     """Print a file's content unchanged, as UTF-8. Only on a terminal is it escaped."""
     if sys.stdout.isatty():
-        say(*text.removesuffix("\n").split("\n"))
+        say_text(*text.replace("\r\n", "\n").removesuffix("\n").split("\n"))
     else:
         sys.stdout.buffer.write(text.encode())
         sys.stdout.flush()
@@ -51,6 +62,21 @@ def say_stderr(line: str) -> None:
 
 def warn(line: str) -> None:
     say_stderr(f"warning: {line}")
+
+
+class _Warner(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        warn(record.getMessage())
+
+
+@contextlib.contextmanager
+def sdk_warnings() -> Iterator[None]:
+    """Print what the SDK logs as the command's own warnings."""
+    (log := logging.getLogger("raftcast.client")).addHandler(handler := _Warner())
+    try:
+        yield
+    finally:
+        log.removeHandler(handler)
 
 
 def say_table(rows: Sequence[Sequence[object]], *, has_heading: bool = True) -> None:

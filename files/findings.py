@@ -1,10 +1,11 @@
 """What a reader finds in a file besides its values."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 
 from raftcast.files.formats import NoKeysError
 
+INVISIBLE = {"\t": "a tab", "\xa0": "a no-break space", "\ufeff": "a byte order mark"}
 _MOST_NAMED = 6
 
 
@@ -53,3 +54,13 @@ class Findings:
 
     def clear(self) -> None:
         self.as_read, self.as_rewritten, self.no_keys = Warnings(), Warnings(), None
+
+
+def invisible_character_hint(text: str, error_line: int, suspects: Collection[str]) -> str:
+    """Also checks the previous line, since the parser may report the error one line late."""
+    lines = text.split("\n")
+    for number in range(min(error_line, len(lines)), max(error_line - 2, 0), -1):
+        for character in suspects:
+            if character in lines[number - 1]:
+                return f"; line {number} has {INVISIBLE[character]}"
+    return ""

@@ -61,7 +61,7 @@ def _warn_of_names(outer: str, names: Collection[str], warnings: Warnings) -> No
 
 def clash_warning(keys: Collection[str], written: Collection[str]) -> str | None:
     """If a written key and another of `keys` are as `a` and `a.b`, which no tree can hold."""
-    for key in keys:
+    for key in sorted(keys):
         for outer in _outer_keys(key):
             if outer in keys and (key in written or outer in written):
                 return (

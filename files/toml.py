@@ -1,6 +1,7 @@
 """TOML 1.0."""
 
 import datetime
+import re
 import tomllib
 from collections.abc import Mapping
 from typing import Any
@@ -9,17 +10,18 @@ import tomli_w
 
 from raftcast.core.errors import ValidationError
 from raftcast.core.names import quoted
-from raftcast.files.findings import Findings
+from raftcast.files.findings import Findings, invisible_character_hint
 
 
 def read_toml(text: str, findings: Findings) -> Any:
     try:
         tree = tomllib.loads(text)
     except ValueError as error:
-        lines = text.splitlines()
-        raise ValidationError(
-            str(error).replace("at end of document", f"at line {len(lines)}, the last")
-        ) from None
+        last = f"at line {len(text.splitlines())}, the last"
+        problem = str(error).replace("at end of document", last)
+        place = re.search(r"\(at line (\d+)", problem)
+        hint = invisible_character_hint(text, int(place[1]), "\xa0\ufeff") if place else ""
+        raise ValidationError(problem + hint) from None
     return _with_iso_times("", tree, findings)
 
 

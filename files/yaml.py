@@ -13,12 +13,11 @@ import yaml
 from raftcast.core import limits
 from raftcast.core.errors import LimitExceeded, ValidationError
 from raftcast.core.names import quoted
-from raftcast.files.findings import Findings
+from raftcast.files.findings import INVISIBLE, Findings, invisible_character_hint
 from raftcast.files.formats import KeysPastLimit, NoKeysError
 from raftcast.files.yaml_masks import Masks
 from raftcast.files.yaml_scalars import CORE_SCHEMA, TAG, scalar_value, unsupported_tag, warn_of_key
 
-_INVISIBLE = {"\t": "a tab", "\xa0": "a no-break space", "\ufeff": "a byte order mark"}
 _MAX_DEPTH = 2 * limits.MAX_VALUE_DEPTH
 _NODE_BYTES = 4  # The least that a value takes in a file, apart from its text.
 
@@ -35,7 +34,9 @@ def read_yaml(text: str, findings: Findings) -> Any:
         except yaml.YAMLError as error:
             refusal = max(refusal, _describe(error, masks.text), key=lambda each: each[0])
     line, problem = refusal
-    raise ValidationError(f"line {line}: {problem}{_invisible_character_hint(text, line)}")
+    raise ValidationError(
+        f"line {line}: {problem}{invisible_character_hint(text, line, INVISIBLE)}"
+    )
 
 
 def _describe(error: yaml.YAMLError, text: str) -> tuple[int, str]:
@@ -46,16 +47,6 @@ def _describe(error: yaml.YAMLError, text: str) -> tuple[int, str]:
     mark, start = error.problem_mark, error.context_mark
     context = f", {error.context} from line {start.line + 1}" if start else ""
     return mark.line + 1 if mark else 1, f"{error.problem}{context}"
-
-
-def _invisible_character_hint(text: str, error_line: int) -> str:
-    """Also checks the previous line, since the parser may report the error one line late."""
-    lines = text.split("\n")
-    for number in range(min(error_line, len(lines)), max(error_line - 2, 0), -1):
-        for character, name in _INVISIBLE.items():
-            if character in lines[number - 1]:
-                return f"; line {number} has {name}"
-    return ""
 
 
 class _Builder:
@@ -180,7 +171,7 @@ class _Builder:
     def _key(self, event: yaml.Event, depth: int) -> str | None:
         if isinstance(event, yaml.ScalarEvent):
             event.tag = f"{TAG}str"
-            if not event.style and (name := _INVISIBLE.get(event.value[:1])):
+            if not event.style and (name := INVISIBLE.get(event.value[:1])):
                 self._no_keys(f"it begins with {name}; indent with plain spaces")
         if isinstance(key := self._value(event, depth), str):
             return key
@@ -193,7 +184,7 @@ class _Dumper(yaml.CSafeDumper):
 
 
 def _represent_text(dumper: _Dumper, text: str) -> yaml.ScalarNode:
-    style = '"' if text[:1] in _INVISIBLE else "|" if "\n" in text else None
+    style = '"' if text[:1] in INVISIBLE else "|" if "\n" in text else None
     return dumper.represent_scalar(f"{TAG}str", text, style)
 
 

@@ -7,7 +7,7 @@ import typer
 
 from raftcast.cli.command import examples
 from raftcast.cli.connecting import Cluster, client_command
-from raftcast.cli.difference import Difference
+from raftcast.cli.difference import Content, Difference
 from raftcast.cli.options import (
     Json,
 )
@@ -49,7 +49,7 @@ def diff(
         ), new
 
     old, new = cluster.run(read_both)
-    difference = Difference(old.data, new.data)
+    difference = Difference(Content.of(old), Content.of(new))
     titles = f"{old_side[0]} version {old.version}", f"{new_side[0]} version {new.version}"
     if json:
         say(as_json({"old_version": old.version, "new_version": new.version} | difference.fields()))

@@ -1,45 +1,49 @@
-"""The commands that make versions."""
+"""The commands that make one version of one document."""
 
-import dataclasses
+import contextlib
 import shlex
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from raftcast.cli.command import examples
+from raftcast.cli.command import examples, refuse_with
 from raftcast.cli.connecting import Cluster, client_command
-from raftcast.cli.difference import Difference
+from raftcast.cli.edits import Edit, KeyEdit, check_limits, publish_edits
+from raftcast.cli.input_files import InputFile
 from raftcast.cli.options import (
     STANDARD_STREAM,
+    AllowEmpty,
+    Comment,
     Document,
+    DropFile,
+    DryRun,
     Epoch,
+    Exact,
     IdempotencyKey,
+    IfVersion,
     Json,
+    Raw,
+    Replace,
 )
 from raftcast.cli.output import as_json, say, warn
-from raftcast.core.errors import Conflict, ValidationError
+from raftcast.core.errors import RaftcastError, ValidationError
 from raftcast.core.names import quoted, split_document
-from raftcast.core.values import check_change, encode_value, parse_value, value_of
-from raftcast.files.formats import Format, format_of
-from raftcast.files.nesting import check_shapes
+from raftcast.core.values import parse_value, value_of
+from raftcast.files.formats import Format
+from raftcast.files.nesting import clash_warning
 
 if TYPE_CHECKING:
     from raftcast.client import AsyncClient
 
-Comment = Annotated[str, typer.Option("--comment", "-m", help="Kept with the version.")]
-IfVersion = Annotated[
-    int | None, typer.Option(metavar="N", help="Only if the document is at this version.")
-]
-
-_ATTEMPTS = 20  # An attempt is repeated only if another writer published first.
+_MOST_PREFIX_READS = 8  # Beyond these, one read of the whole document is likely to cost less.
 
 
 @examples(
     "publish shop/prod db.host=10.0.0.5 db.pool:=20 -m 'new database'",
-    "publish shop/prod -f app.yaml --replace --dry-run",
-    "publish shop/prod --format json < app.json",
+    "publish shop/prod -f app.yaml --exact --dry-run",
+    "publish edge/nginx -f nginx.conf --raw",
+    "publish shop/prod --format json --replace < app.json",
 )
 @client_command
 def publish(
@@ -62,60 +66,63 @@ def publish(
         Format | None,
         typer.Option("--format", help="The file's format. With no file, read standard input."),
     ] = None,
+    exact: Exact = False,
+    raw: Raw = False,
     whole: Annotated[
         list[str] | None,
         typer.Option(metavar="KEY", help="Keep this map of the file as one value. Repeatable."),
     ] = None,
-    replace: Annotated[
-        bool, typer.Option("--replace", help="Also delete the keys that are not given.")
-    ] = False,
-    allow_empty: Annotated[
-        bool, typer.Option("--allow-empty", help="Let --replace delete every key.")
-    ] = False,
-    dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Show the difference, and publish nothing.")
-    ] = False,
+    replace: Replace = False,
+    allow_empty: AllowEmpty = False,
+    drop_file: DropFile = False,
+    dry_run: DryRun = False,
     comment: Comment = "",
     if_version: IfVersion = None,
     epoch: Epoch = None,
     idempotency_key: IdempotencyKey = None,
     json: Json = False,
 ) -> None:
-    """Set and delete keys, or publish a YAML, JSON, TOML or .env file, as one version."""
+    """Set and delete keys, or publish a config file, as one version."""
     if files and len(files) > 1:
         raise typer.BadParameter("give one file", param_hint="'--file'")
-    source = files[0] if files else STANDARD_STREAM if format_ else None
-    values = _parse_assignments(assignments or [])
-    if values or delete or not (source or replace):
-        _check_limits(values, delete or [])
-    given = (_read(source, format_, whole or []) if source else {}) | values
-    if replace and not given and not allow_empty:
-        raise ValidationError(
-            f"there are no keys in {_name_of(source)}, so --replace would empty {document}: "
-            "--allow-empty allows that"
-        )
-    if source and not given and not replace:
-        warn(f"there are no keys in {_name_of(source)}")
-    options = {"comment": comment, "idempotency_key": idempotency_key}
-    edit = _Edit(
-        *split_document(document), given, delete or [], if_version, epoch, options, bool(source)
-    )
-    if not (source or replace or dry_run):
-        _say_written(document, cluster.run(edit.publish_all), json)
-        return
-    version, difference = cluster.run(
-        lambda client: edit.publish_difference(client, replace, dry_run)
-    )
-    if json:
-        is_published = bool(difference) and not dry_run
-        say(as_json({"version": version, "published": is_published} | difference.fields()))
-    elif not difference:
-        say(f"{document} is unchanged, at version {version}")
-    elif dry_run:
-        difference.show()
-        say(f"{document} stays at version {version}; this would be {difference.summary()}")
+    split_document(document)
+    path = files[0] if files else STANDARD_STREAM if format_ or exact or raw else None
+    source = InputFile(path, format_) if path else None
+    options: dict[str, Any] = {"comment": comment, "idempotency_key": idempotency_key}
+    edit: Edit
+    if source and (exact or raw):
+        if raw:
+            refuse_with("--raw", exact=exact, format=format_)
+        flag = "--raw" if raw else "--exact"
+        refuse_with(flag, delete=delete, whole=whole, drop_file=drop_file)
+        if assignments:
+            reason = f"with {flag} the file is the whole content; name it with -f"
+            raise typer.BadParameter(reason, param_hint=quoted(assignments[0]))
+        edit = source.as_edit(document, raw, if_version, allow_empty)
     else:
-        say(f"{document} version {version}: {difference.summary()}")
+        values = _parse_assignments(assignments or [])
+        if values or delete or not (source or replace or drop_file):
+            check_limits(values, delete or [])
+        given = (source.values(whole or []) if source else {}) | values
+        edit = keys = KeyEdit(
+            document,
+            given,
+            delete or (),
+            if_version,
+            replace,
+            drop_file,
+            source.format if source else None,
+        )
+        keys.check_not_empty(source.name if source else "the arguments", allow_empty)
+        if (values or delete) and not (source or replace or dry_run):
+            version = cluster.run(lambda client: _publish_keys(client, keys, epoch, options))
+            _say_written(document, version, json)
+            return
+    [outcome] = cluster.run(lambda client: publish_edits(client, [edit], dry_run, epoch, **options))
+    if json:
+        say(as_json(outcome.fields()))
+    else:
+        outcome.show(dry_run)
 
 
 @examples("rollback shop/prod 3 -m 'undo the new database'")
@@ -177,81 +184,28 @@ def delete(
     say(as_json({"version": version}) if json else said)
 
 
-@dataclasses.dataclass(frozen=True)
-class _Edit:
-    project: str
-    branch: str
-    values: dict[str, Any]
-    deleted: list[str]
-    if_version: int | None
-    epoch: str | None
-    options: dict[str, Any]
-    is_from_file: bool = False
-
-    async def publish_all(self, client: "AsyncClient") -> int:
-        return await client.publish(
-            self.project,
-            self.branch,
-            self.values,
-            delete=self.deleted,
-            if_version=self.if_version,
-            epoch=self.epoch,
-            **self.options,
-        )
-
-    async def publish_difference(
-        self, client: "AsyncClient", replace: bool, dry_run: bool
-    ) -> tuple[int, Difference]:
-        """Compare and swap: the write is conditional on the version that was compared."""
-        for attempts_left in reversed(range(_ATTEMPTS)):
-            now = await client.get(self.project, self.branch)
-            wanted = self.values if replace else now.data | self.values
-            difference = Difference(now.data, {k: wanted[k] for k in wanted.keys() - self.deleted})
-            if not difference:
-                break
-            matching = None, now.version, 0 if now.removed else None
-            if self.if_version not in matching or self.epoch not in (None, now.epoch):
-                raise Conflict(
-                    f"{self.project}/{self.branch} is at version {now.version} of epoch {now.epoch}"
-                )
-            _check_limits(difference.changed, difference.deleted)
-            if self.is_from_file and not replace:
-                kept = now.data.keys() - self.values.keys() - set(self.deleted)
-                check_shapes(kept, difference.changed.keys() - now.data.keys())
-            if dry_run:
-                break
-            edit = dataclasses.replace(
-                self,
-                values=difference.changed,
-                deleted=difference.deleted,
-                if_version=now.version,
-                epoch=now.epoch,
-            )
-            try:
-                return await edit.publish_all(client), difference
-            except Conflict:
-                if not attempts_left:
-                    raise
-        return now.version, difference
-
-
-def _check_limits(values: dict[str, Any], deleted: list[str]) -> None:
-    check_change({key: encode_value(value_of(key), values[key]) for key in values}, deleted)
-
-
-def _name_of(source: Path | None) -> str:
-    return "standard input" if source == STANDARD_STREAM else str(source or "the arguments")
-
-
-def _read(source: Path, format_: Format | None, whole: list[str]) -> dict[str, Any]:
-    from raftcast.files.reading import read_values
-
-    if source != STANDARD_STREAM:
-        with source.open("rb") as file:
-            return read_values(file, str(source), format_ or format_of(source), whole, warn)
-    if not format_:
-        raise ValidationError("standard input needs --format")
-    return read_values(sys.stdin.buffer, _name_of(source), format_, whole, warn)
+async def _publish_keys(
+    client: "AsyncClient", edit: KeyEdit, epoch: str | None, options: dict[str, Any]
+) -> int:
+    """Write the keys as they were typed, whether or not they differ."""
+    names = split_document(edit.document)
+    version = await client.publish(
+        *names,
+        edit.values,
+        delete=edit.deleted,
+        drop_file=edit.drop_file,
+        if_version=edit.if_version,
+        epoch=epoch,
+        **options,
+    )
+    roots = {key.partition(".")[0] for key in edit.values}
+    neighbours: set[str] = set()
+    with contextlib.suppress(RaftcastError):  # The write is done, and must not seem to have failed.
+        for prefix in roots if len(roots) <= _MOST_PREFIX_READS else [""]:
+            neighbours.update((await client.get(*names, prefix=prefix)).data)
+    if warning := clash_warning(neighbours, edit.values):
+        warn(warning)
+    return version
 
 
 def _parse_assignments(assignments: list[str]) -> dict[str, Any]:

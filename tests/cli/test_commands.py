@@ -84,7 +84,9 @@ def test_publish_get_history_and_rollback(raftcast, doc):
 def test_every_command_has_examples_that_it_accepts():
     group = typer.main.get_command(app)
     commands = dict(group.commands)
-    commands |= {f"token {name}": each for name, each in commands.pop("token").commands.items()}
+    for outer in ("schema", "token"):
+        inner = commands.pop(outer).commands
+        commands |= {f"{outer} {name}": each for name, each in inner.items()}
     for name, command in commands.items():
         _, *examples = command.epilog.split("\n  raftcast ")
         assert examples, name

@@ -6,31 +6,9 @@ import os
 import pty
 import subprocess
 
-import pytest
+from raftcast.cli.edits import KeyEdit, publish_edits
 
-from raftcast.cli.commands.publishing import _Edit
-
-from support.real import COMMAND, run_command, running, until
-
-
-@pytest.fixture
-def name(doc):
-    return "/".join(doc)
-
-
-@pytest.fixture
-def variables(shared):
-    return os.environ | {"RAFTCAST_ENDPOINTS": ",".join(shared.endpoints()), "NO_COLOR": ""}
-
-
-@pytest.fixture
-def raftcast(variables, tmp_path):
-    def run(*arguments, code=0, **options):
-        result = run_command(*arguments, env=variables, cwd=tmp_path, **options)
-        assert result.returncode == code, result.stderr
-        return result.stdout + result.stderr
-
-    return run
+from support.real import COMMAND, running, until
 
 
 async def test_a_file_makes_one_version_with_only_its_difference(
@@ -84,8 +62,8 @@ async def test_a_version_that_slips_in_is_compared_with_again(client, doc, monke
         return snapshot
 
     monkeypatch.setattr(client, "get", get_then_interfere)
-    edit = _Edit(*doc, {"a": 1}, [], None, None, {})
-    assert (await edit.publish_difference(client, replace=True, dry_run=False))[0] == 2
+    edit = KeyEdit("/".join(doc), {"a": 1}, replace=True)
+    assert [each.version for each in await publish_edits(client, [edit], False, None)] == [2]
     assert (await real_get(*doc)).data == {"a": 1}
 
 

@@ -199,6 +199,7 @@ def test_a_file_may_be_empty(format_):
         ("toml", "a = 1\na = 2\n", "line 2"),
         ("toml", "a = 1\na = 2", "line 2"),
         ("toml", '"a.b" = 1\na.b = 2\n', "two keys become 'a.b'"),
+        ("toml", "a =\xa01\n", "line 1 has a no-break space"),
         ("toml", "a = nan\n", "'a'"),
         ("env", "A=1\n\n\nA=2\n", "line 4: the key 'A' appears twice"),
         ("env", "A=1\nB\n", "line 2: expected NAME=VALUE"),

@@ -119,6 +119,36 @@ async def test_it_shows_a_delete_and_its_undoing(page, root, parts):
     await expect(page.locator("#detail .badge.bad")).to_have_count(0)
 
 
+async def test_it_shows_a_files_changes_as_text_and_a_redaction_as_such(page, root):
+    middle = "".join(f"  option{n}: {n}\n" for n in range(9))
+    old = f"# Shop\ndb:\n  password: hunter2\n{middle}pool: 20\n"
+    new = old.replace("hunter2", "rotated").replace("pool: 20", f"pool: 30  # {MARKUP}")
+    for text in (old, new):
+        await root.publish_file("shop", "prod", text, format="yaml")
+    await sign_in(page, ROOT_TOKEN)
+    await expect(page.locator(".removed .text")).to_have_text(["password: hunter2", "pool: 20"])
+    await expect(page.locator(".added .number")).to_have_text(["3", "13"])
+    await expect(page.locator(".difference .gap")).to_have_count(1)
+    await expect(page.locator(".file .text")).to_have_text(new.splitlines())
+    assert await page.locator("main img").count() == 0
+    await shoot(page, "file")
+
+    await root.redact("shop", "prod", "db.password")
+    await expect(page.locator(".versions .badge")).to_have_text(["redacted"])
+    await expect(page.locator("#detail")).not_to_contain_text("hunter2")
+    await page.get_by_role("button", name="v1").click()
+    await expect(page.locator("#detail")).to_contain_text("This version was redacted")
+    await expect(page.locator(".row.redacted .key")).to_have_text(["db.password"])
+    await shoot(page, "redacted")
+
+    await page.get_by_role("button", name="Follow the newest").click()
+    for parity in (0, 1):  # Too much differs to search for what does not.
+        text = "".join(f"{n * 2 + parity}\n" for n in range(100_000))
+        await root.publish_file("shop", "prod", text, format="raw")
+    await expect(page.locator(".difference")).to_contain_text("And 199,500 more")
+    await expect(page.locator(".values")).to_have_count(0)
+
+
 async def test_it_shows_each_versions_difference_and_moves_when_its_node_dies(cluster, page, root):
     await sign_in(page, ROOT_TOKEN)
     await expect(page.locator("#health")).to_contain_text("Healthy: 3 of 3")
