@@ -8,7 +8,7 @@ from raftcast.cluster.formats import highest_format
 from raftcast.cluster.proposals import Outcome
 from raftcast.cluster.replica import Replica
 from raftcast.core import limits
-from raftcast.core.clock import Clock
+from raftcast.core.clock import Clock, wait_until
 from raftcast.core.errors import Conflict, ValidationError
 from raftcast.core.formats import FIRST_FORMAT
 from raftcast.core.names import check_idempotency_key, check_number, quoted
@@ -27,7 +27,6 @@ from raftcast.state.operation import Caller, Context, Read, Stream, Task, Write
 
 # The leader holds writes for a second at most, and the election takes far less.
 _TRANSFER_SECONDS = 3.0
-_TRANSFER_POLL_SECONDS = 0.005
 
 
 class Admin(NamedTuple):
@@ -99,18 +98,20 @@ class TransferLeader(Task[Admin]):
             known = ", ".join(voters)
             raise ValidationError(f"there is no node {quoted(request.node)}; there are {known}")
 
-    def start(self, request: TransferLeaderRequest, done: Callable[[Outcome], None]) -> None:
+    def start(
+        self,
+        request: TransferLeaderRequest,
+        _caller: Caller,
+        _answer: bytes,
+        done: Callable[[Outcome], None],
+    ) -> None:
         replica, clock, successor = self.state.replica, self.state.clock, request.node
-        own, deadline = replica.membership.identity.node, clock.now() + _TRANSFER_SECONDS
+        own = replica.membership.identity.node
         heartbeat = (replica.links.heartbeats() | {own: replica.heartbeat()}).get(successor)
 
-        def finish_if_due() -> None:
-            if replica.leader == successor:
-                done(b"")
-            elif clock.now() > deadline:
-                done(Conflict(f"{successor} did not take over: it is behind, or does not answer"))
-            else:
-                clock.call_later(_TRANSFER_POLL_SECONDS, finish_if_due)
+        def finish() -> None:
+            failure = Conflict(f"{successor} did not take over: it is behind, or does not answer")
+            done(b"" if replica.leader == successor else failure)
 
         if heartbeat is None:
             done(Conflict(f"{successor} cannot lead: {own} is not connected to it"))
@@ -119,7 +120,7 @@ class TransferLeader(Task[Admin]):
         else:
             if replica.leader != successor:
                 replica.hand_over_to(successor)
-            finish_if_due()
+            wait_until(clock, lambda: replica.leader == successor, _TRANSFER_SECONDS, finish)
 
 
 class Backup(Stream[Admin]):

@@ -6,6 +6,7 @@ from raftcast.client._blocking_subscriptions import (
     BlockingMessages,
     BlockingMirror,
     BlockingWatch,
+    BlockingWatchAll,
 )
 from raftcast.client._client import AsyncClient
 from raftcast.client._messages import Message, Messages
@@ -13,16 +14,21 @@ from raftcast.client._mirror import Mirror
 from raftcast.client._models import (
     Backup,
     Change,
+    DocumentChange,
     DocumentInfo,
     Gap,
     Member,
     NodeStatus,
+    Publish,
     Receipt,
+    Redaction,
     RoomInfo,
     Snapshot,
     Token,
+    Violation,
 )
 from raftcast.client._watch import Watch
+from raftcast.client._watch_all import WatchAll
 from raftcast.core.errors import (
     Conflict,
     Forbidden,
@@ -43,9 +49,11 @@ __all__ = [
     "BlockingMessages",
     "BlockingMirror",
     "BlockingWatch",
+    "BlockingWatchAll",
     "Change",
     "Client",
     "Conflict",
+    "DocumentChange",
     "DocumentInfo",
     "Forbidden",
     "Gap",
@@ -57,8 +65,10 @@ __all__ = [
     "Mirror",
     "NodeStatus",
     "NotFound",
+    "Publish",
     "RaftcastError",
     "Receipt",
+    "Redaction",
     "RoomInfo",
     "Snapshot",
     "Token",
@@ -66,5 +76,7 @@ __all__ = [
     "Unavailable",
     "ValidationError",
     "VersionPruned",
+    "Violation",
     "Watch",
+    "WatchAll",
 ]

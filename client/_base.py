@@ -13,9 +13,14 @@ from raftcast.core import limits
 from raftcast.core.errors import RaftcastError, ValidationError
 from raftcast.core.names import check_number, check_text
 from raftcast.protos.broker_pb2 import ListRoomsRequest, ListRoomsResponse
-from raftcast.protos.watch_pb2 import ListDocumentsRequest, ListDocumentsResponse
+from raftcast.protos.watch_pb2 import (
+    ListDocumentsRequest,
+    ListDocumentsResponse,
+    ListSchemasRequest,
+    ListSchemasResponse,
+)
 
-Page = TypeVar("Page", ListDocumentsResponse, ListRoomsResponse)
+Page = TypeVar("Page", ListDocumentsResponse, ListRoomsResponse, ListSchemasResponse)
 _FLUSH_ACKS_SECONDS = 2.0
 
 
@@ -79,7 +84,7 @@ class BaseClient:
 
     async def _pages(
         self,
-        request: ListDocumentsRequest | ListRoomsRequest,
+        request: ListDocumentsRequest | ListRoomsRequest | ListSchemasRequest,
         page_type: type[Page],
         prefix: str,
         after: str,

@@ -8,13 +8,21 @@ from typing import Self
 from raftcast.client._admin import BlockingAdminCalls
 from raftcast.client._background import BACKGROUND
 from raftcast.client._client import AsyncClient
+from raftcast.client._content import BlockingContentCalls
 from raftcast.client._documents import BlockingDocumentCalls
+from raftcast.client._publishing import BlockingPublishingCalls
 from raftcast.client._rooms import BlockingRoomCalls
 from raftcast.core.errors import RaftcastError
 from raftcast.core.limits import DEFAULT_TIMEOUT_SECONDS
 
 
-class Client(BlockingDocumentCalls, BlockingRoomCalls, BlockingAdminCalls):
+class Client(
+    BlockingPublishingCalls,
+    BlockingDocumentCalls,
+    BlockingContentCalls,
+    BlockingRoomCalls,
+    BlockingAdminCalls,
+):
     """`AsyncClient` for programs without asyncio. Any number of threads may share one.
 
     Its methods are the same, and their examples apply without `await` and `async`. It may be

@@ -1,15 +1,16 @@
-"""What the blocking client's `watch`, `mirror` and `subscribe` return."""
+"""What the blocking client's `watch`, `watch_all`, `mirror` and `subscribe` return."""
 
-from collections.abc import AsyncIterator, ItemsView, Iterator, Mapping, ValuesView
+from collections.abc import AsyncIterator, Callable, ItemsView, Iterator, Mapping, ValuesView
 from typing import Any, Generic, Self, TypeVar
 
 from raftcast.client._background import BACKGROUND, blocking
 from raftcast.client._forks import FORKS
 from raftcast.client._messages import Message, MessageFields, Messages
 from raftcast.client._mirror import Mirror
-from raftcast.client._models import Change, Snapshot
+from raftcast.client._models import Change, DocumentChange, Snapshot
 from raftcast.client._subscription import Subscription
 from raftcast.client._watch import Watch
+from raftcast.client._watch_all import WatchAll
 
 S = TypeVar("S", bound=Subscription)
 T = TypeVar("T")
@@ -20,6 +21,15 @@ def _next(items: AsyncIterator[T]) -> T:
         return BACKGROUND.run(items.__anext__)
     except StopAsyncIteration:
         raise StopIteration from None
+
+
+def _on_loop(read: Callable[[], T]) -> T:
+    """So that it sees no partial update."""
+
+    async def call() -> T:
+        return read()
+
+    return BACKGROUND.run(call)
 
 
 class _BlockingSubscription(Generic[S]):
@@ -50,11 +60,7 @@ class BlockingWatch(_BlockingSubscription[Watch]):
     @property
     def version(self) -> int:
         """The version up to which all has been read. Save it, with `epoch`, to resume later."""
-
-        async def read() -> int:  # On the loop's thread, so that it sees no partial update.
-            return self._inner.version
-
-        return BACKGROUND.run(read)
+        return _on_loop(lambda: self._inner.version)
 
     @property
     def epoch(self) -> str:
@@ -65,6 +71,26 @@ class BlockingWatch(_BlockingSubscription[Watch]):
         return self
 
     def __next__(self) -> Change:
+        return _next(self._inner)
+
+
+class BlockingWatchAll(_BlockingSubscription[WatchAll]):
+    """Many documents' versions. Enter it with `with`, then read it with `for`."""
+
+    @property
+    def cursor(self) -> str:
+        """Where to resume, with `after`, so as to get all that has not been read."""
+        return _on_loop(lambda: self._inner.cursor)
+
+    @property
+    def is_loading(self) -> bool:
+        """Whether documents of the snapshot are yet to be read."""
+        return _on_loop(lambda: self._inner.is_loading)
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> DocumentChange:
         return _next(self._inner)
 
 

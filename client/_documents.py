@@ -1,162 +1,39 @@
-"""The client's calls about documents."""
+"""The client's calls that read and follow documents."""
 
-from collections.abc import Awaitable, Iterable, Mapping
 from typing import Any
 
 from raftcast.client._background import blocking, subscribing
-from raftcast.client._base import BaseClient, given_key, list_of_texts, optional_text
-from raftcast.client._blocking_subscriptions import BlockingMirror, BlockingWatch
+from raftcast.client._base import BaseClient, optional_text
+from raftcast.client._blocking_subscriptions import BlockingMirror, BlockingWatch, BlockingWatchAll
 from raftcast.client._direct import stale_get
 from raftcast.client._mirror import Mirror
-from raftcast.client._models import Change, DocumentInfo, Snapshot, decode_page
+from raftcast.client._models import Change, DocumentInfo, Snapshot, decode_page, file_of
 from raftcast.client._watch import Watch
+from raftcast.client._watch_all import WatchAll
 from raftcast.core import limits
 from raftcast.core.errors import ValidationError
-from raftcast.core.names import check_document, check_number, check_text
-from raftcast.core.values import check_change, encode_value, value_of
+from raftcast.core.names import check_document, check_key, check_number, check_text
 from raftcast.protos.views_pb2 import GetResponseView
 from raftcast.protos.watch_pb2 import (
-    DeleteRequest,
     GetRequest,
     HistoryRequest,
     HistoryResponse,
     ListDocumentsRequest,
     ListDocumentsResponse,
-    PublishRequest,
-    PublishResponse,
-    RollbackRequest,
+    WatchAllRequest,
     WatchRequest,
 )
 
-_Write = PublishRequest | RollbackRequest | DeleteRequest
-
 
 class DocumentCalls(BaseClient):
-    async def publish(
-        self,
-        project: str,
-        branch: str,
-        values: Mapping[str, Any] | None = None,
-        *,
-        delete: Iterable[str] = (),
-        comment: str = "",
-        if_version: int | None = None,
-        epoch: str | None = None,
-        idempotency_key: str | None = None,
-        timeout: float | None = None,
-    ) -> int:
-        """Set and delete keys atomically, and return the new version.
-
-        Args:
-            project: The first part of the document's name: "shop" in shop/prod.
-            branch: The second part: "prod" in shop/prod.
-            values: The keys to set, with their JSON values. Other keys are left as they are.
-            delete: The keys to delete.
-            comment: Stored with the new version.
-            if_version: Write only if the document is at this version. 0: only if new or deleted.
-            epoch: Write only if the cluster has this epoch, the one `if_version` was read with.
-            idempotency_key: Makes a repeat within 10 minutes harmless. By default, a new key.
-            timeout: Seconds to try for, retries included. By default, the client's.
-
-        Raises:
-            Conflict: `if_version` or `epoch` does not match, or the key was used for other content.
-
-        Example:
-            version = await client.publish("shop", "prod", {"db.pool": 20, "debug": True})
-            await client.publish("shop", "prod", delete=["debug"], if_version=version)
-        """
-        if type(values) is not dict and not isinstance(values, Mapping | None):
-            raise ValidationError(f"values must be a mapping, not {type(values).__name__}")
-        texts = {
-            key: encode_value(value_of(str(key)), value) for key, value in (values or {}).items()
-        }
-        deleted = list_of_texts("delete", delete)
-        check_change(texts, deleted)
-        request = PublishRequest(delete=deleted) if deleted else PublishRequest()
-        for key, text in texts.items():
-            request.set[key] = text  # The constructor fills a map far more slowly.
-        _fill_write(request, project, branch, comment, if_version, epoch, idempotency_key)
-        return (await self._add_version(request, timeout)).version
-
-    async def rollback(
-        self,
-        project: str,
-        branch: str,
-        version: int,
-        *,
-        comment: str = "",
-        if_version: int | None = None,
-        epoch: str | None = None,
-        idempotency_key: str | None = None,
-        timeout: float | None = None,
-    ) -> int:
-        """Make a new version with the content of an old one, and return the new version.
-
-        Args:
-            project: The first part of the document's name: "shop" in shop/prod.
-            branch: The second part: "prod" in shop/prod.
-            version: The version whose content to restore. It must not be a delete.
-            comment: Stored with the new version. By default, "rollback to version N".
-            if_version: Write only if the document is at this version.
-            epoch: Write only if the cluster has this epoch, the one `if_version` was read with.
-            idempotency_key: Makes a repeat within 10 minutes harmless. By default, a new key.
-            timeout: Seconds to try for, retries included. By default, the client's.
-
-        Raises:
-            Conflict: `if_version` or `epoch` does not match, or the key was used for other content.
-            NotFound: `version` does not exist yet.
-            VersionPruned: `version` is no longer retained.
-
-        Example:
-            await client.rollback("shop", "prod", 1, comment="undo the new database")
-        """
-        check_number("the version to roll back to", version, least=1)
-        request = RollbackRequest(version=version)
-        _fill_write(request, project, branch, comment, if_version, epoch, idempotency_key)
-        return (await self._add_version(request, timeout)).version
-
-    async def delete(
-        self,
-        project: str,
-        branch: str,
-        *,
-        comment: str = "",
-        if_version: int | None = None,
-        epoch: str | None = None,
-        idempotency_key: str | None = None,
-        timeout: float | None = None,
-    ) -> int:
-        """Delete a document, and return the version that records the delete.
-
-        A rollback to an earlier version undoes it, for 7 days by default.
-
-        Args:
-            project: The first part of the document's name: "shop" in shop/prod.
-            branch: The second part: "prod" in shop/prod.
-            comment: Stored with the new version.
-            if_version: Write only if the document is at this version.
-            epoch: Write only if the cluster has this epoch, the one `if_version` was read with.
-            idempotency_key: Makes a repeat within 10 minutes harmless. By default, a new key.
-            timeout: Seconds to try for, retries included. By default, the client's.
-
-        Raises:
-            Conflict: `if_version` or `epoch` does not match, or the key was used for other content.
-            NotFound: The document was never published, or is already deleted.
-
-        Example:
-            version = await client.delete("shop", "prod")
-            await client.rollback("shop", "prod", version - 1)  # Undo it.
-        """
-        request = DeleteRequest()
-        _fill_write(request, project, branch, comment, if_version, epoch, idempotency_key)
-        return (await self._add_version(request, timeout)).version
-
     async def get(
         self,
         project: str,
         branch: str,
         *,
         version: int | None = None,
+        key: str | None = None,
+        prefix: str = "",
         stale: bool = False,
         timeout: float | None = None,
     ) -> Snapshot:
@@ -166,6 +43,8 @@ class DocumentCalls(BaseClient):
             project: The first part of the document's name: "shop" in shop/prod.
             branch: The second part: "prod" in shop/prod.
             version: A retained version to read. By default, the newest.
+            key: Read only this key, if the document has it, and not the file.
+            prefix: Read only keys that start with this, and not the file.
             stale: Read one node's copy. That needs no quorum, but may miss recent writes.
             timeout: Seconds to try for, retries included. By default, the client's.
 
@@ -180,7 +59,12 @@ class DocumentCalls(BaseClient):
         check_document(project, branch)
         check_number("version", 0 if version is None else version)
         request = GetRequest(project=project, branch=branch, version=version, stale=bool(stale))
-        deadline = self._deadline(timeout)
+        if key is not None:
+            check_key(key)
+            request.key = key
+        if prefix != "":
+            request.prefix = optional_text("the prefix", prefix)
+        deadline, file, file_format = self._deadline(timeout), None, None
         data: dict[str, Any] = {}
         while True:
             if stale:
@@ -188,9 +72,14 @@ class DocumentCalls(BaseClient):
             else:
                 page = await self._calls.call(request, GetResponseView, deadline)
             data |= decode_page(page.data)
+            if page.HasField("file"):
+                file, file_format = file_of(page)
             if not page.next_page_token:
-                return Snapshot(page.version, page.epoch, data, page.removed)
+                break
             request.page_token = page.next_page_token
+        if key or prefix:  # A node of the first release ignores both.
+            data = {k: data[k] for k in data if k.startswith(prefix) and key in (None, k)}
+        return Snapshot(page.version, page.epoch, data, page.removed, file, file_format)
 
     async def history(
         self,
@@ -199,6 +88,7 @@ class DocumentCalls(BaseClient):
         *,
         limit: int = limits.DEFAULT_HISTORY_VERSIONS,
         before_version: int | None = None,
+        key: str | None = None,
         timeout: float | None = None,
     ) -> list[Change]:
         """List a document's retained versions, newest first.
@@ -208,6 +98,7 @@ class DocumentCalls(BaseClient):
             branch: The second part: "prod" in shop/prod.
             limit: The most versions to return.
             before_version: List only versions below this one, as for the next page.
+            key: List only versions that changed this key or one nested in it, and only such keys.
             timeout: Seconds to try for, retries included. By default, the client's.
 
         Example:
@@ -220,6 +111,9 @@ class DocumentCalls(BaseClient):
         request = HistoryRequest(
             project=project, branch=branch, before_version=before_version, accept_removed=True
         )
+        if key is not None:
+            check_key(key)
+            request.key = key
         changes: list[Change] = []
         deadline = self._deadline(timeout)
         while len(changes) < limit:
@@ -229,7 +123,7 @@ class DocumentCalls(BaseClient):
             changes += (Change(each.version, run, index) for index, each in enumerate(run))
             if not page.more:
                 break
-            request.before_version = changes[-1].version
+            request.before_version = page.next_before_version or changes[-1].version
         return changes
 
     async def list_documents(
@@ -303,6 +197,41 @@ class DocumentCalls(BaseClient):
         request = _watch_request(project, branch, prefix, snapshot=False)
         return Watch(self._link, request, after_version, epoch, self._seconds(timeout))
 
+    def watch_all(
+        self,
+        prefix: str = "",
+        *,
+        snapshot: bool = False,
+        after: str | None = None,
+        timeout: float | None = None,
+    ) -> WatchAll:
+        """Receive the versions of many documents, in one order and each once, across failovers.
+
+        It covers those that the token may read, including any that are created later.
+
+        Args:
+            prefix: Follow the documents whose PROJECT/BRANCH starts with this.
+            snapshot: First receive each document's content, all as of one moment.
+            after: Resume from this `cursor` of an earlier watch. By default, start from now.
+            timeout: Seconds to wait on entering. By default, the client's. Reading has no timeout.
+
+        Raises:
+            VersionPruned: On entering or reading, if what comes next is no longer retained, or the
+                cursor is from another epoch. Start again with a snapshot.
+
+        Example:
+            async with client.watch_all("svc/", snapshot=True) as changes:
+                async for change in changes:
+                    handle(change.project, change.branch, change.changed)
+                    save_cursor(changes.cursor)
+        """
+        request = WatchAllRequest(
+            prefix=optional_text("the prefix", prefix, limits.MAX_VALUE_BYTES),
+            snapshot=bool(snapshot),
+            after=optional_text("the cursor", after),
+        )
+        return WatchAll(self._link, request, self._seconds(timeout))
+
     def mirror(
         self,
         project: str,
@@ -331,45 +260,16 @@ class DocumentCalls(BaseClient):
         request = _watch_request(project, branch, prefix, snapshot=True)
         return Mirror(self._link, request, missing_ok, self._seconds(timeout))
 
-    def _add_version(self, request: _Write, timeout: float | None) -> Awaitable[PublishResponse]:
-        order, deadline = ("document", request.project, request.branch), self._deadline(timeout)
-        return self._calls.call(request, PublishResponse, deadline, order, request)
-
 
 class BlockingDocumentCalls:
     _inner: DocumentCalls
 
-    publish = blocking(DocumentCalls.publish)
-    rollback = blocking(DocumentCalls.rollback)
-    delete = blocking(DocumentCalls.delete)
     get = blocking(DocumentCalls.get)
     history = blocking(DocumentCalls.history)
     list_documents = blocking(DocumentCalls.list_documents)
     watch = subscribing(DocumentCalls.watch, BlockingWatch)
+    watch_all = subscribing(DocumentCalls.watch_all, BlockingWatchAll)
     mirror = subscribing(DocumentCalls.mirror, BlockingMirror)
-
-
-def _fill_write(
-    request: _Write,
-    project: str,
-    branch: str,
-    comment: str,
-    if_version: int | None,
-    epoch: str | None,
-    idempotency_key: str | None,
-) -> None:
-    check_document(project, branch)
-    request.project, request.branch = project, branch
-    if comment != "":
-        check_text("the comment", comment, limits.MAX_COMMENT_BYTES)
-        request.comment = comment
-    if if_version is not None:
-        check_number("if_version", if_version)
-        request.if_version = if_version
-    if epoch is not None:
-        request.epoch = optional_text("epoch", epoch)
-    if idempotency_key is not None:
-        request.idempotency_key = given_key(idempotency_key)
 
 
 def _watch_request(project: str, branch: str, prefix: str, *, snapshot: bool) -> WatchRequest:

@@ -1,8 +1,8 @@
 """What the SDK returns."""
 
 import json
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
@@ -37,12 +37,47 @@ class Snapshot:
         epoch: The cluster's id. Versions compare only within one epoch, so save the two together.
         data: The keys, with their decoded JSON values.
         removed: Whether this version deleted the document. `data` is then empty.
+        file: The text that was published as a file, exactly. None if there is none.
+        file_format: That file's format, such as "yaml" or "raw".
     """
 
     version: int
     epoch: str
     data: dict[str, Any]
     removed: bool = False
+    file: str | None = None
+    file_format: str | None = None
+
+
+def file_of(holder: Any) -> tuple[str, str] | tuple[None, None]:
+    """The text and the format in a message's `file`."""
+    return (holder.file.text, holder.file.format) if holder.HasField("file") else (None, None)
+
+
+@dataclass(frozen=True)
+class Publish:
+    """One document's part of `publish_many` or `check`.
+
+    Attributes:
+        project: The first part of the document's name: "shop" in shop/prod.
+        branch: The second part: "prod" in shop/prod.
+        values: The keys to set, with their JSON values.
+        delete: The keys to delete.
+        if_version: Write only if the document is at this version. 0: only if new or deleted.
+        drop_file: Allow `values` and `delete` on a document that has a file, which then goes.
+        file: In place of `values` and `delete`, the whole content, as in `publish_file`.
+        format: That file's format.
+    """
+
+    project: str
+    branch: str
+    values: Mapping[str, Any] | None = None
+    _: KW_ONLY
+    delete: Iterable[str] = ()
+    if_version: int | None = None
+    drop_file: bool = False
+    file: str | None = None
+    format: str | None = None
 
 
 class Change:
@@ -82,6 +117,31 @@ class Change:
         return self._message.removed
 
     @property
+    def file(self) -> str | None:
+        """The document's new file, exactly, if this version set one."""
+        return file_of(self._message)[0]
+
+    @property
+    def file_format(self) -> str | None:
+        """That file's format, such as "yaml" or "raw"."""
+        return file_of(self._message)[1]
+
+    @property
+    def file_dropped(self) -> bool:
+        """Whether the document had a file, and has none from this version on."""
+        return self._message.file_dropped
+
+    @property
+    def redacted(self) -> bool:
+        """Whether `redact` erased part of this version's content. Only history shows these."""
+        return self._message.redacted
+
+    @property
+    def redacted_changes(self) -> list[str]:
+        """The keys that it set to values which have been erased. `changed` lacks them."""
+        return list(self._message.redacted_changes)
+
+    @property
     def author(self) -> str:
         """The identity that wrote it."""
         return self._message.author
@@ -104,6 +164,61 @@ class Change:
             f"Change(version={self.version}, changed={self.changed!r}, "
             f"deleted={self.deleted!r}, author={self.author!r}{', removed=True' * self.removed})"
         )
+
+
+class DocumentChange(Change):
+    """A version from `watch_all`, with the document that it belongs to.
+
+    Attributes:
+        project: The first part of the document's name.
+        branch: The second part.
+        is_snapshot: It stands for the document's whole content, which `changed` and `file` hold.
+            It then has no author, time or comment.
+    """
+
+    __slots__ = ("branch", "is_snapshot", "project")
+
+    def __init__(
+        self, project: str, branch: str, change: watch_pb2.Change, is_snapshot: bool = False
+    ) -> None:
+        super().__init__(change.version, (change,), 0)
+        self.project, self.branch, self.is_snapshot = project, branch, is_snapshot
+
+    def __eq__(self, other: object) -> bool:
+        name = getattr(other, "project", self.project), getattr(other, "branch", self.branch)
+        return name == (self.project, self.branch) and super().__eq__(other)
+
+    def __repr__(self) -> str:
+        rest = super().__repr__().removeprefix("Change(")
+        return f"DocumentChange(project={self.project!r}, branch={self.branch!r}, {rest}"
+
+
+@dataclass(frozen=True)
+class Violation:
+    """A document that fails a schema.
+
+    Attributes:
+        reason: The key and the rule.
+    """
+
+    project: str
+    branch: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Redaction:
+    """What `redact` did.
+
+    Attributes:
+        versions: How many of the retained versions held what was erased.
+        copies: Documents, as PROJECT/BRANCH, linked to this one by promotion. They may hold it too.
+        pending_nodes: Nodes that are away or have not finished. Each erases it by itself.
+    """
+
+    versions: int
+    copies: list[str]
+    pending_nodes: list[str]
 
 
 @dataclass(frozen=True)

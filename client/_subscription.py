@@ -99,9 +99,12 @@ class Subscription(abc.ABC):
         has_capacity = self._unread_bytes < _GRANT_BYTES
         wanted = has_capacity and not self._is_closed and self._retry is None
         if wanted and self._link.stream and self._route not in self._link.routes:
-            request = self._request()
-            if request.ByteSize() + REQUEST_OVERHEAD_BYTES > limits.MAX_FRAME_BYTES:
-                self._fail(LimitExceeded("the cursors of a subscription must fit in one frame"))
+            try:
+                request = self._request()
+                if request.ByteSize() + REQUEST_OVERHEAD_BYTES > limits.MAX_FRAME_BYTES:
+                    raise LimitExceeded("the cursors of a subscription must fit in one frame")
+            except RaftcastError as error:
+                self._fail(error)
                 return
             request.id = self._route = self._link.route(self._on_response)
             self._ungranted = -self._unread_bytes

@@ -16,6 +16,7 @@ from raftcast.cluster.applier import Applier, Machine
 from raftcast.cluster.digests import Digests
 from raftcast.cluster.election import Election
 from raftcast.cluster.engine import Engine
+from raftcast.cluster.erasure import Erasure
 from raftcast.cluster.flow_control import FlowControl
 from raftcast.cluster.formats import Formats, OldFollowers
 from raftcast.cluster.handover import Handover
@@ -40,6 +41,7 @@ from raftcast.core.clock import Clock
 from raftcast.core.errors import Unavailable
 from raftcast.core.formats import FIRST_FORMAT, FORMAT_VERSION
 from raftcast.core.limits import COMMAND_DEADLINE_MS
+from raftcast.core.workers import Workers
 from raftcast.protos.peer_pb2 import PeerMessage
 
 log = logging.getLogger(__name__)
@@ -61,6 +63,7 @@ class Environment:
     disk: Disk
     rng: random.Random
     tuning: Tuning
+    workers: Workers
 
 
 @dataclass(frozen=True)
@@ -107,6 +110,9 @@ class Replica:
             engine, journal, store, links, self.membership, self._sender, old, clock, tuning
         )
         self._compactor = Compactor(journal, store, tuning, self._flow.needed_index, self.wake)
+        self.erasure = Erasure(
+            store, journal, disk, clock, self._flow.needed_index, self._receiver.drop, self.wake
+        )
         self._proposals = Proposals(clock, rng, tuning, listeners.committed)
         self._reads = ReadIndex(engine, journal, store, links, self.membership, clock, rng, tuning)
         self._log_time = LogTimeSource(clock, tuning)
@@ -248,6 +254,7 @@ class Replica:
             needs_snapshot_from=self.repair.needs_snapshot_from,
             digest=self.store.digest if has_digest else None,
             prepared=self._postponing.commands.prepared,
+            erased_through=self.erasure.erased_through,
             unix_ms=self.wall_clock.own_ms(),
             installed_index=self.store.installed_index,
             agreed_through=self.digests.agreed_through,
@@ -437,6 +444,8 @@ class Replica:
         self._advance_membership()
         self._flow.update_visibility()
         self.repair.advance()
+        if not self.repair.is_under_way:
+            self.erasure.advance()
         if not self._flow.disk_is_stalled and not self.is_leaving and self.repair.may_campaign:
             self._election.pre_vote_if_due()
         self._engine.tick()
@@ -522,7 +531,7 @@ class Replica:
         self._proposals.fail_postponed(_SKIPPED)
 
     def _discard_state(self) -> None:
-        if not self._receiver.is_installing:  # Otherwise it is being replaced already.
+        if not self.store.is_being_replaced:
             self.repair.discard_if_damaged()
         elif self._contact.is_current:
             self._stop_serving()

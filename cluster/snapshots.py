@@ -184,8 +184,17 @@ class SnapshotReceiver:
     def end(self, leader: str, part: SnapshotPart) -> None:
         self._reply(leader, SnapshotReply(transfer=part.transfer))
 
+    def drop(self) -> None:
+        """Give up any transfer, and remove what it has left."""
+        if not self.is_installing:
+            self._incoming = None
+            self._disk.run(Lane.BULK, lambda: self._disk.remove(_INCOMING_FILE), lambda _: None)
+
     def _written(self, leader: str, part: SnapshotPart, incoming: _Incoming) -> None:
         self._unwritten_parts -= 1
+        if incoming is not self._incoming:
+            self.end(leader, part)
+            return
         if (written := part.offset + len(part.data)) != part.size:
             self._reply(leader, SnapshotReply(transfer=part.transfer, next_offset=written))
             return
@@ -193,7 +202,11 @@ class SnapshotReceiver:
         if not incoming.matches(part):
             log.warning("the snapshot from %s failed its checksum", leader)
             self.end(leader, part)
-        elif self._store.damage or part.last_index < self._journal.first_index:
+        elif (
+            self._store.damage
+            or self._store.is_being_replaced
+            or part.last_index < self._journal.first_index
+        ):
             self.end(leader, part)
         elif not self._end_if_redundant(leader, part):
             self._install(leader, part, incoming.checksums)

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Protocol
 
+_POLL_SECONDS = 0.005
+
 
 class Clock(Protocol):
     def now(self) -> float:
@@ -13,3 +15,18 @@ class Clock(Protocol):
 
     def call_later(self, seconds: float, callback: Callable[[], None]) -> None:
         """Run `callback` on the node's one thread. If it raises, the process ends."""
+
+
+def wait_until(
+    clock: Clock, condition: Callable[[], bool], seconds: float, done: Callable[[], None]
+) -> None:
+    """`done` runs once the condition holds, or the time is up."""
+    deadline = clock.now() + seconds
+
+    def poll() -> None:
+        if condition() or clock.now() > deadline:
+            done()
+        else:
+            clock.call_later(_POLL_SECONDS, poll)
+
+    poll()

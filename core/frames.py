@@ -10,6 +10,7 @@ from raftcast.core.rpcs import Rpc
 # What a request costs in a frame beyond its own size: its id, a made-up key, tags and lengths.
 REQUEST_OVERHEAD_BYTES = 128
 _ROWS_PER_RECIPIENT = 3
+_ROWS_PER_WRITE = 10
 
 
 def _rows_of_send(request: Any) -> int:
@@ -17,8 +18,14 @@ def _rows_of_send(request: Any) -> int:
     return _ROWS_PER_RECIPIENT * len(envelope.to.names) if envelope.HasField("to") else 0
 
 
+def _rows_of_many(request: Any) -> int:
+    return sum(_ROWS_PER_WRITE + len(each.set) + len(each.delete) for each in request.writes)
+
+
 _ROW_COUNTS: dict[str, Callable[[Any], int]] = {
     "Publish": lambda publish: len(publish.set) + len(publish.delete),
+    "PublishMany": _rows_of_many,
+    "Check": _rows_of_many,
     "Send": _rows_of_send,
 }
 
@@ -55,6 +62,7 @@ class FrameLoad:
         if self.requests == limits.MAX_FRAME_REQUESTS:
             return f"a frame is limited to {limits.MAX_FRAME_REQUESTS:,} requests"
         return (
-            f"a frame is limited to one rollback or delete, and to {limits.MAX_FRAME_ROWS:,} "
-            f"keys beside its largest write (a recipient counts as {_ROWS_PER_RECIPIENT})"
+            f"a frame is limited to one rollback, delete, promotion or redaction, and to "
+            f"{limits.MAX_FRAME_ROWS:,} keys beside its largest write "
+            f"(a recipient counts as {_ROWS_PER_RECIPIENT})"
         )

@@ -26,6 +26,14 @@ MAX_GRANTS = 64
 MAX_TOKENS = 100_000
 MAX_TOKEN_LIFE_MS = 100 * 365 * DAY_SECONDS * 1000
 MAX_FILE_BYTES = 4 * MIB  # More than a version may change, and parsed within seconds.
+MAX_EXACT_FILE_BYTES = 1 * MIB  # It travels with its version's keys, in one frame.
+MAX_WRITES_TOGETHER = 100  # In one publish_many.
+MAX_EXCEPT_PREFIXES = 100
+MAX_SCHEMAS = 256  # Each document's name is matched against them all.
+MAX_CHECKED_BYTES = 8 * MIB  # The content that one request has checked against schemas.
+MAX_CHECK_SECONDS = 5  # Of CPU, for one document.
+MAX_WAITING_CHECKS = 64  # For one identity, on one node.
+RETAINED_POSITIONS = 250_000  # How far back, in versions of all documents, watch_all resumes.
 
 # Loops. Hops stop a chain, and the trace's budget stops one that branches.
 DEFAULT_HOPS = 32

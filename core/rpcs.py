@@ -56,6 +56,7 @@ class Rpc:
         self.scope_prefix = options.idempotency_scope.partition("{")[0]
         self.is_idempotent = bool(self._scope)
         self._has_condition = "if_version" in method.input_type.fields_by_name
+        self._has_conditions = "writes" in method.input_type.fields_by_name
         self._later_fields = {
             field.name: first
             for field in method.input_type.fields
@@ -70,7 +71,9 @@ class Rpc:
 
     def depends_on_state(self, request: Message) -> bool:
         """Whether a refusal depends on the document's state, so that a repeat could succeed."""
-        return self.scans_document or (self._has_condition and request.HasField("if_version"))
+        if self._has_condition and request.HasField("if_version"):
+            return True
+        return self.scans_document or self._has_conditions
 
     def idempotency_scope(self, request: object) -> str:
         return self._scope.format(request)

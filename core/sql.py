@@ -7,6 +7,10 @@ from typing import Any, Protocol
 class Rows(Protocol):
     def __iter__(self) -> Iterator[Any]: ...
     def fetchall(self) -> list[Any]: ...
+    @property
+    def get(self) -> Any:
+        """The one value of the one row, or None if there is no row."""
+
     def close(self) -> None: ...
 
 

@@ -24,35 +24,38 @@ _sym_db = _symbol_database.Default()
 
 from raftcast.protos import access_pb2 as raftcast_dot_protos_dot_access__pb2
 from raftcast.protos import broker_pb2 as raftcast_dot_protos_dot_broker__pb2
+from raftcast.protos import checks_pb2 as raftcast_dot_protos_dot_checks__pb2
 from raftcast.protos import cluster_pb2 as raftcast_dot_protos_dot_cluster__pb2
 from raftcast.protos import watch_pb2 as raftcast_dot_protos_dot_watch__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19raftcast/protos/log.proto\x12\x14raftcast.v1.internal\x1a\x1craftcast/protos/access.proto\x1a\x1craftcast/protos/broker.proto\x1a\x1draftcast/protos/cluster.proto\x1a\x1braftcast/protos/watch.proto\"\x99\x01\n\rJournalRecord\x12\x10\n\x08sequence\x18\x01 \x01(\x04\x12\x0c\n\x04term\x18\x02 \x01(\x04\x12\x0c\n\x04vote\x18\x03 \x01(\t\x12\x14\n\x0c\x63ommit_index\x18\x04 \x01(\x04\x12\x13\n\x0b\x66irst_index\x18\x05 \x01(\x04\x12/\n\x07\x65ntries\x18\x06 \x03(\x0b\x32\x1e.raftcast.v1.internal.LogEntry\")\n\x08LogEntry\x12\x0c\n\x04term\x18\x01 \x01(\x04\x12\x0f\n\x07payload\x18\x02 \x01(\x0c\"p\n\x05\x42\x61tch\x12\x0e\n\x06\x66ormat\x18\x01 \x01(\r\x12\n\n\x02id\x18\x02 \x01(\x0c\x12\x13\n\x0b\x64\x65\x61\x64line_ms\x18\x03 \x01(\x04\x12\x13\n\x0blog_time_ms\x18\x04 \x01(\x04\x12\x10\n\x08\x63ommands\x18\x05 \x03(\x0c\x12\x0f\n\x07resumed\x18\x06 \x03(\x04\"\xad\x06\n\x07\x43ommand\x12\x0e\n\x06\x61uthor\x18\x01 \x01(\t\x12\x0f\n\x07time_ms\x18\x02 \x01(\x03\x12\x13\n\x0b\x66ingerprint\x18\x03 \x01(\x0c\x12.\n\x07publish\x18\x04 \x01(\x0b\x32\x1b.raftcast.v1.PublishRequestH\x00\x12\x30\n\x08rollback\x18\x05 \x01(\x0b\x32\x1c.raftcast.v1.RollbackRequestH\x00\x12\x30\n\x08settings\x18\x06 \x01(\x0b\x32\x1c.raftcast.v1.SettingsRequestH\x00\x12%\n\x04send\x18\t \x01(\x0b\x32\x15.raftcast.v1.EnvelopeH\x00\x12\x0e\n\x04join\x18\n \x01(\tH\x00\x12*\n\x05leave\x18\x0b \x01(\x0b\x32\x19.raftcast.v1.LeaveRequestH\x00\x12&\n\x03\x61\x63k\x18\x0c \x01(\x0b\x32\x17.raftcast.v1.AckRequestH\x00\x12\x33\n\x0c\x63reate_token\x18\r \x01(\x0b\x32\x1b.raftcast.v1.internal.TokenH\x00\x12\x37\n\x0crevoke_token\x18\x0e \x01(\x0b\x32\x1f.raftcast.v1.RevokeTokenRequestH\x00\x12;\n\tauto_acks\x18\x0f \x01(\x0b\x32&.raftcast.v1.internal.AcknowledgementsH\x00\x12\x38\n\x08presence\x18\x10 \x01(\x0b\x32$.raftcast.v1.internal.PresenceReportH\x00\x12\x30\n\x04\x63\x61ll\x18\x11 \x01(\x0b\x32 .raftcast.v1.internal.InvocationH\x00\x12,\n\x05group\x18\x14 \x01(\x0b\x32\x1b.raftcast.v1.internal.GroupH\x00\x12\x10\n\x08token_id\x18\x07 \x01(\t\x12\x17\n\x0funauthenticated\x18\x08 \x01(\x08\x12\x17\n\x0f\x63onfirmed_below\x18\x12 \x01(\r\x12\x14\n\x0cstarts_trace\x18\x13 \x01(\x08\x12\x15\n\rhas_plain_key\x18\x15 \x01(\x08\x12\x0f\n\x07session\x18\x16 \x01(\x06\x42\x06\n\x04kind\"\xa4\x01\n\x05Group\x12\x0e\n\x06method\x18\x01 \x01(\t\x12\x0e\n\x06\x63lient\x18\x02 \x01(\t\x12\x0f\n\x07serials\x18\x03 \x03(\r\x12\x14\n\x0c\x66ingerprints\x18\x04 \x03(\x0c\x12\r\n\x05names\x18\x05 \x03(\t\x12\x0e\n\x06\x62odies\x18\x06 \x03(\x0c\x12\x12\n\nkey_counts\x18\x07 \x03(\r\x12\x0c\n\x04keys\x18\x08 \x03(\t\x12\x13\n\x0bvalue_sizes\x18\t \x03(\r\"-\n\nInvocation\x12\x0e\n\x06method\x18\x01 \x01(\t\x12\x0f\n\x07request\x18\x02 \x01(\x0c\"U\n\x05Token\x12$\n\x04info\x18\x01 \x01(\x0b\x32\x16.raftcast.v1.TokenInfo\x12\x0e\n\x06sha256\x18\x02 \x01(\x0c\x12\x16\n\x0e\x65xpires_log_ms\x18\x03 \x01(\x04\"\x83\x01\n\x10\x41\x63knowledgements\x12:\n\x05seats\x18\x01 \x03(\x0b\x32+.raftcast.v1.internal.Acknowledgements.Seat\x1a\x33\n\x04Seat\x12\x0c\n\x04room\x18\x01 \x01(\t\x12\x10\n\x08identity\x18\x02 \x01(\t\x12\x0b\n\x03seq\x18\x03 \x01(\x04\"_\n\x0ePresenceReport\x12\x0c\n\x04node\x18\x01 \x01(\t\x12\x0e\n\x06series\x18\x02 \x01(\x0c\x12\x0e\n\x06number\x18\x03 \x01(\x04\x12\x0e\n\x06online\x18\x04 \x03(\t\x12\x0f\n\x07offline\x18\x05 \x03(\tb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19raftcast/protos/log.proto\x12\x14raftcast.v1.internal\x1a\x1craftcast/protos/access.proto\x1a\x1craftcast/protos/broker.proto\x1a\x1craftcast/protos/checks.proto\x1a\x1draftcast/protos/cluster.proto\x1a\x1braftcast/protos/watch.proto\"\x99\x01\n\rJournalRecord\x12\x10\n\x08sequence\x18\x01 \x01(\x04\x12\x0c\n\x04term\x18\x02 \x01(\x04\x12\x0c\n\x04vote\x18\x03 \x01(\t\x12\x14\n\x0c\x63ommit_index\x18\x04 \x01(\x04\x12\x13\n\x0b\x66irst_index\x18\x05 \x01(\x04\x12/\n\x07\x65ntries\x18\x06 \x03(\x0b\x32\x1e.raftcast.v1.internal.LogEntry\")\n\x08LogEntry\x12\x0c\n\x04term\x18\x01 \x01(\x04\x12\x0f\n\x07payload\x18\x02 \x01(\x0c\"p\n\x05\x42\x61tch\x12\x0e\n\x06\x66ormat\x18\x01 \x01(\r\x12\n\n\x02id\x18\x02 \x01(\x0c\x12\x13\n\x0b\x64\x65\x61\x64line_ms\x18\x03 \x01(\x04\x12\x13\n\x0blog_time_ms\x18\x04 \x01(\x04\x12\x10\n\x08\x63ommands\x18\x05 \x03(\x0c\x12\x0f\n\x07resumed\x18\x06 \x03(\x04\"\xa0\x07\n\x07\x43ommand\x12\x0e\n\x06\x61uthor\x18\x01 \x01(\t\x12\x0f\n\x07time_ms\x18\x02 \x01(\x03\x12\x13\n\x0b\x66ingerprint\x18\x03 \x01(\x0c\x12.\n\x07publish\x18\x04 \x01(\x0b\x32\x1b.raftcast.v1.PublishRequestH\x00\x12\x30\n\x08rollback\x18\x05 \x01(\x0b\x32\x1c.raftcast.v1.RollbackRequestH\x00\x12\x30\n\x08settings\x18\x06 \x01(\x0b\x32\x1c.raftcast.v1.SettingsRequestH\x00\x12%\n\x04send\x18\t \x01(\x0b\x32\x15.raftcast.v1.EnvelopeH\x00\x12\x0e\n\x04join\x18\n \x01(\tH\x00\x12*\n\x05leave\x18\x0b \x01(\x0b\x32\x19.raftcast.v1.LeaveRequestH\x00\x12&\n\x03\x61\x63k\x18\x0c \x01(\x0b\x32\x17.raftcast.v1.AckRequestH\x00\x12\x33\n\x0c\x63reate_token\x18\r \x01(\x0b\x32\x1b.raftcast.v1.internal.TokenH\x00\x12\x37\n\x0crevoke_token\x18\x0e \x01(\x0b\x32\x1f.raftcast.v1.RevokeTokenRequestH\x00\x12;\n\tauto_acks\x18\x0f \x01(\x0b\x32&.raftcast.v1.internal.AcknowledgementsH\x00\x12\x38\n\x08presence\x18\x10 \x01(\x0b\x32$.raftcast.v1.internal.PresenceReportH\x00\x12\x30\n\x04\x63\x61ll\x18\x11 \x01(\x0b\x32 .raftcast.v1.internal.InvocationH\x00\x12,\n\x05group\x18\x14 \x01(\x0b\x32\x1b.raftcast.v1.internal.GroupH\x00\x12\x30\n\x07\x63hecked\x18\x17 \x01(\x0b\x32\x1d.raftcast.v1.internal.CheckedH\x00\x12\x10\n\x08token_id\x18\x07 \x01(\t\x12\x17\n\x0funauthenticated\x18\x08 \x01(\x08\x12\x17\n\x0f\x63onfirmed_below\x18\x12 \x01(\r\x12\x14\n\x0cstarts_trace\x18\x13 \x01(\x08\x12\x15\n\rhas_plain_key\x18\x15 \x01(\x08\x12\x0f\n\x07session\x18\x16 \x01(\x06\x12\x0f\n\x07repeats\x18\x18 \x03(\r\x12.\n\x07verdict\x18\x19 \x01(\x0b\x32\x1d.raftcast.v1.internal.VerdictB\x06\n\x04kind\"I\n\x07\x43hecked\x12\x0e\n\x06ticket\x18\x01 \x01(\x04\x12.\n\x07verdict\x18\x02 \x01(\x0b\x32\x1d.raftcast.v1.internal.Verdict\"\xa4\x01\n\x05Group\x12\x0e\n\x06method\x18\x01 \x01(\t\x12\x0e\n\x06\x63lient\x18\x02 \x01(\t\x12\x0f\n\x07serials\x18\x03 \x03(\r\x12\x14\n\x0c\x66ingerprints\x18\x04 \x03(\x0c\x12\r\n\x05names\x18\x05 \x03(\t\x12\x0e\n\x06\x62odies\x18\x06 \x03(\x0c\x12\x12\n\nkey_counts\x18\x07 \x03(\r\x12\x0c\n\x04keys\x18\x08 \x03(\t\x12\x13\n\x0bvalue_sizes\x18\t \x03(\r\"-\n\nInvocation\x12\x0e\n\x06method\x18\x01 \x01(\t\x12\x0f\n\x07request\x18\x02 \x01(\x0c\"U\n\x05Token\x12$\n\x04info\x18\x01 \x01(\x0b\x32\x16.raftcast.v1.TokenInfo\x12\x0e\n\x06sha256\x18\x02 \x01(\x0c\x12\x16\n\x0e\x65xpires_log_ms\x18\x03 \x01(\x04\"\x83\x01\n\x10\x41\x63knowledgements\x12:\n\x05seats\x18\x01 \x03(\x0b\x32+.raftcast.v1.internal.Acknowledgements.Seat\x1a\x33\n\x04Seat\x12\x0c\n\x04room\x18\x01 \x01(\t\x12\x10\n\x08identity\x18\x02 \x01(\t\x12\x0b\n\x03seq\x18\x03 \x01(\x04\"_\n\x0ePresenceReport\x12\x0c\n\x04node\x18\x01 \x01(\t\x12\x0e\n\x06series\x18\x02 \x01(\x0c\x12\x0e\n\x06number\x18\x03 \x01(\x04\x12\x0e\n\x06online\x18\x04 \x03(\t\x12\x0f\n\x07offline\x18\x05 \x03(\tb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'raftcast.protos.log_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_JOURNALRECORD']._serialized_start=172
-  _globals['_JOURNALRECORD']._serialized_end=325
-  _globals['_LOGENTRY']._serialized_start=327
-  _globals['_LOGENTRY']._serialized_end=368
-  _globals['_BATCH']._serialized_start=370
-  _globals['_BATCH']._serialized_end=482
-  _globals['_COMMAND']._serialized_start=485
-  _globals['_COMMAND']._serialized_end=1298
-  _globals['_GROUP']._serialized_start=1301
-  _globals['_GROUP']._serialized_end=1465
-  _globals['_INVOCATION']._serialized_start=1467
-  _globals['_INVOCATION']._serialized_end=1512
-  _globals['_TOKEN']._serialized_start=1514
-  _globals['_TOKEN']._serialized_end=1599
-  _globals['_ACKNOWLEDGEMENTS']._serialized_start=1602
-  _globals['_ACKNOWLEDGEMENTS']._serialized_end=1733
-  _globals['_ACKNOWLEDGEMENTS_SEAT']._serialized_start=1682
-  _globals['_ACKNOWLEDGEMENTS_SEAT']._serialized_end=1733
-  _globals['_PRESENCEREPORT']._serialized_start=1735
-  _globals['_PRESENCEREPORT']._serialized_end=1830
+  _globals['_JOURNALRECORD']._serialized_start=202
+  _globals['_JOURNALRECORD']._serialized_end=355
+  _globals['_LOGENTRY']._serialized_start=357
+  _globals['_LOGENTRY']._serialized_end=398
+  _globals['_BATCH']._serialized_start=400
+  _globals['_BATCH']._serialized_end=512
+  _globals['_COMMAND']._serialized_start=515
+  _globals['_COMMAND']._serialized_end=1443
+  _globals['_CHECKED']._serialized_start=1445
+  _globals['_CHECKED']._serialized_end=1518
+  _globals['_GROUP']._serialized_start=1521
+  _globals['_GROUP']._serialized_end=1685
+  _globals['_INVOCATION']._serialized_start=1687
+  _globals['_INVOCATION']._serialized_end=1732
+  _globals['_TOKEN']._serialized_start=1734
+  _globals['_TOKEN']._serialized_end=1819
+  _globals['_ACKNOWLEDGEMENTS']._serialized_start=1822
+  _globals['_ACKNOWLEDGEMENTS']._serialized_end=1953
+  _globals['_ACKNOWLEDGEMENTS_SEAT']._serialized_start=1902
+  _globals['_ACKNOWLEDGEMENTS_SEAT']._serialized_end=1953
+  _globals['_PRESENCEREPORT']._serialized_start=1955
+  _globals['_PRESENCEREPORT']._serialized_end=2050
 # @@protoc_insertion_point(module_scope)

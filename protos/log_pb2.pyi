@@ -1,5 +1,6 @@
 from raftcast.protos import access_pb2 as _access_pb2
 from raftcast.protos import broker_pb2 as _broker_pb2
+from raftcast.protos import checks_pb2 as _checks_pb2
 from raftcast.protos import cluster_pb2 as _cluster_pb2
 from raftcast.protos import watch_pb2 as _watch_pb2
 from google.protobuf.internal import containers as _containers
@@ -51,7 +52,7 @@ class Batch(_message.Message):
     def __init__(self, format: _Optional[int] = ..., id: _Optional[bytes] = ..., deadline_ms: _Optional[int] = ..., log_time_ms: _Optional[int] = ..., commands: _Optional[_Iterable[bytes]] = ..., resumed: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class Command(_message.Message):
-    __slots__ = ("author", "time_ms", "fingerprint", "publish", "rollback", "settings", "send", "join", "leave", "ack", "create_token", "revoke_token", "auto_acks", "presence", "call", "group", "token_id", "unauthenticated", "confirmed_below", "starts_trace", "has_plain_key", "session")
+    __slots__ = ("author", "time_ms", "fingerprint", "publish", "rollback", "settings", "send", "join", "leave", "ack", "create_token", "revoke_token", "auto_acks", "presence", "call", "group", "checked", "token_id", "unauthenticated", "confirmed_below", "starts_trace", "has_plain_key", "session", "repeats", "verdict")
     AUTHOR_FIELD_NUMBER: _ClassVar[int]
     TIME_MS_FIELD_NUMBER: _ClassVar[int]
     FINGERPRINT_FIELD_NUMBER: _ClassVar[int]
@@ -68,12 +69,15 @@ class Command(_message.Message):
     PRESENCE_FIELD_NUMBER: _ClassVar[int]
     CALL_FIELD_NUMBER: _ClassVar[int]
     GROUP_FIELD_NUMBER: _ClassVar[int]
+    CHECKED_FIELD_NUMBER: _ClassVar[int]
     TOKEN_ID_FIELD_NUMBER: _ClassVar[int]
     UNAUTHENTICATED_FIELD_NUMBER: _ClassVar[int]
     CONFIRMED_BELOW_FIELD_NUMBER: _ClassVar[int]
     STARTS_TRACE_FIELD_NUMBER: _ClassVar[int]
     HAS_PLAIN_KEY_FIELD_NUMBER: _ClassVar[int]
     SESSION_FIELD_NUMBER: _ClassVar[int]
+    REPEATS_FIELD_NUMBER: _ClassVar[int]
+    VERDICT_FIELD_NUMBER: _ClassVar[int]
     author: str
     time_ms: int
     fingerprint: bytes
@@ -90,13 +94,24 @@ class Command(_message.Message):
     presence: PresenceReport
     call: Invocation
     group: Group
+    checked: Checked
     token_id: str
     unauthenticated: bool
     confirmed_below: int
     starts_trace: bool
     has_plain_key: bool
     session: int
-    def __init__(self, author: _Optional[str] = ..., time_ms: _Optional[int] = ..., fingerprint: _Optional[bytes] = ..., publish: _Optional[_Union[_watch_pb2.PublishRequest, _Mapping]] = ..., rollback: _Optional[_Union[_watch_pb2.RollbackRequest, _Mapping]] = ..., settings: _Optional[_Union[_cluster_pb2.SettingsRequest, _Mapping]] = ..., send: _Optional[_Union[_broker_pb2.Envelope, _Mapping]] = ..., join: _Optional[str] = ..., leave: _Optional[_Union[_broker_pb2.LeaveRequest, _Mapping]] = ..., ack: _Optional[_Union[_broker_pb2.AckRequest, _Mapping]] = ..., create_token: _Optional[_Union[Token, _Mapping]] = ..., revoke_token: _Optional[_Union[_access_pb2.RevokeTokenRequest, _Mapping]] = ..., auto_acks: _Optional[_Union[Acknowledgements, _Mapping]] = ..., presence: _Optional[_Union[PresenceReport, _Mapping]] = ..., call: _Optional[_Union[Invocation, _Mapping]] = ..., group: _Optional[_Union[Group, _Mapping]] = ..., token_id: _Optional[str] = ..., unauthenticated: _Optional[bool] = ..., confirmed_below: _Optional[int] = ..., starts_trace: _Optional[bool] = ..., has_plain_key: _Optional[bool] = ..., session: _Optional[int] = ...) -> None: ...
+    repeats: _containers.RepeatedScalarFieldContainer[int]
+    verdict: _checks_pb2.Verdict
+    def __init__(self, author: _Optional[str] = ..., time_ms: _Optional[int] = ..., fingerprint: _Optional[bytes] = ..., publish: _Optional[_Union[_watch_pb2.PublishRequest, _Mapping]] = ..., rollback: _Optional[_Union[_watch_pb2.RollbackRequest, _Mapping]] = ..., settings: _Optional[_Union[_cluster_pb2.SettingsRequest, _Mapping]] = ..., send: _Optional[_Union[_broker_pb2.Envelope, _Mapping]] = ..., join: _Optional[str] = ..., leave: _Optional[_Union[_broker_pb2.LeaveRequest, _Mapping]] = ..., ack: _Optional[_Union[_broker_pb2.AckRequest, _Mapping]] = ..., create_token: _Optional[_Union[Token, _Mapping]] = ..., revoke_token: _Optional[_Union[_access_pb2.RevokeTokenRequest, _Mapping]] = ..., auto_acks: _Optional[_Union[Acknowledgements, _Mapping]] = ..., presence: _Optional[_Union[PresenceReport, _Mapping]] = ..., call: _Optional[_Union[Invocation, _Mapping]] = ..., group: _Optional[_Union[Group, _Mapping]] = ..., checked: _Optional[_Union[Checked, _Mapping]] = ..., token_id: _Optional[str] = ..., unauthenticated: _Optional[bool] = ..., confirmed_below: _Optional[int] = ..., starts_trace: _Optional[bool] = ..., has_plain_key: _Optional[bool] = ..., session: _Optional[int] = ..., repeats: _Optional[_Iterable[int]] = ..., verdict: _Optional[_Union[_checks_pb2.Verdict, _Mapping]] = ...) -> None: ...
+
+class Checked(_message.Message):
+    __slots__ = ("ticket", "verdict")
+    TICKET_FIELD_NUMBER: _ClassVar[int]
+    VERDICT_FIELD_NUMBER: _ClassVar[int]
+    ticket: int
+    verdict: _checks_pb2.Verdict
+    def __init__(self, ticket: _Optional[int] = ..., verdict: _Optional[_Union[_checks_pb2.Verdict, _Mapping]] = ...) -> None: ...
 
 class Group(_message.Message):
     __slots__ = ("method", "client", "serials", "fingerprints", "names", "bodies", "key_counts", "keys", "value_sizes")

@@ -60,7 +60,7 @@ class PeerMessage(_message.Message):
     def __init__(self, term: _Optional[int] = ..., pulse: _Optional[_Union[Pulse, _Mapping]] = ..., append: _Optional[_Union[Append, _Mapping]] = ..., append_reply: _Optional[_Union[AppendReply, _Mapping]] = ..., pre_vote_request: _Optional[_Union[PreVoteRequest, _Mapping]] = ..., pre_vote_grant: _Optional[_Union[PreVoteGrant, _Mapping]] = ..., vote_request: _Optional[_Union[VoteRequest, _Mapping]] = ..., vote_grant: _Optional[_Union[VoteGrant, _Mapping]] = ..., forward: _Optional[bytes] = ..., snapshot_part: _Optional[_Union[SnapshotPart, _Mapping]] = ..., snapshot_reply: _Optional[_Union[SnapshotReply, _Mapping]] = ..., take_over: _Optional[_Union[TakeOver, _Mapping]] = ..., hand_over_to: _Optional[str] = ..., read_index_request: _Optional[_Union[ReadIndexRequest, _Mapping]] = ..., read_index_reply: _Optional[_Union[ReadIndexReply, _Mapping]] = ..., read_round: _Optional[int] = ..., read_round_echo: _Optional[int] = ...) -> None: ...
 
 class Pulse(_message.Message):
-    __slots__ = ("cluster_id", "folder_id", "founders", "role", "leading", "accepting", "recovery_term", "electable", "backup", "slow_disk", "highest_format", "needs_snapshot_from", "digest", "agreed_through", "installed_index", "prepared", "unix_ms", "active_format", "ready", "commit_index", "applied_index", "lag", "card")
+    __slots__ = ("cluster_id", "folder_id", "founders", "role", "leading", "accepting", "recovery_term", "electable", "backup", "slow_disk", "highest_format", "needs_snapshot_from", "digest", "agreed_through", "installed_index", "prepared", "erased_through", "unix_ms", "active_format", "ready", "commit_index", "applied_index", "lag", "card")
     class AgreedThroughEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -84,6 +84,7 @@ class Pulse(_message.Message):
     AGREED_THROUGH_FIELD_NUMBER: _ClassVar[int]
     INSTALLED_INDEX_FIELD_NUMBER: _ClassVar[int]
     PREPARED_FIELD_NUMBER: _ClassVar[int]
+    ERASED_THROUGH_FIELD_NUMBER: _ClassVar[int]
     UNIX_MS_FIELD_NUMBER: _ClassVar[int]
     ACTIVE_FORMAT_FIELD_NUMBER: _ClassVar[int]
     READY_FIELD_NUMBER: _ClassVar[int]
@@ -107,6 +108,7 @@ class Pulse(_message.Message):
     agreed_through: _containers.ScalarMap[str, int]
     installed_index: int
     prepared: _containers.RepeatedScalarFieldContainer[int]
+    erased_through: int
     unix_ms: int
     active_format: int
     ready: bool
@@ -114,7 +116,7 @@ class Pulse(_message.Message):
     applied_index: int
     lag: int
     card: Card
-    def __init__(self, cluster_id: _Optional[str] = ..., folder_id: _Optional[str] = ..., founders: _Optional[_Iterable[str]] = ..., role: _Optional[str] = ..., leading: _Optional[bool] = ..., accepting: _Optional[bool] = ..., recovery_term: _Optional[int] = ..., electable: _Optional[bool] = ..., backup: _Optional[str] = ..., slow_disk: _Optional[bool] = ..., highest_format: _Optional[int] = ..., needs_snapshot_from: _Optional[int] = ..., digest: _Optional[int] = ..., agreed_through: _Optional[_Mapping[str, int]] = ..., installed_index: _Optional[int] = ..., prepared: _Optional[_Iterable[int]] = ..., unix_ms: _Optional[int] = ..., active_format: _Optional[int] = ..., ready: _Optional[bool] = ..., commit_index: _Optional[int] = ..., applied_index: _Optional[int] = ..., lag: _Optional[int] = ..., card: _Optional[_Union[Card, _Mapping]] = ...) -> None: ...
+    def __init__(self, cluster_id: _Optional[str] = ..., folder_id: _Optional[str] = ..., founders: _Optional[_Iterable[str]] = ..., role: _Optional[str] = ..., leading: _Optional[bool] = ..., accepting: _Optional[bool] = ..., recovery_term: _Optional[int] = ..., electable: _Optional[bool] = ..., backup: _Optional[str] = ..., slow_disk: _Optional[bool] = ..., highest_format: _Optional[int] = ..., needs_snapshot_from: _Optional[int] = ..., digest: _Optional[int] = ..., agreed_through: _Optional[_Mapping[str, int]] = ..., installed_index: _Optional[int] = ..., prepared: _Optional[_Iterable[int]] = ..., erased_through: _Optional[int] = ..., unix_ms: _Optional[int] = ..., active_format: _Optional[int] = ..., ready: _Optional[bool] = ..., commit_index: _Optional[int] = ..., applied_index: _Optional[int] = ..., lag: _Optional[int] = ..., card: _Optional[_Union[Card, _Mapping]] = ...) -> None: ...
 
 class Card(_message.Message):
     __slots__ = ("grpc_address", "http_address", "subscriptions", "writes", "deliveries")

@@ -67,18 +67,20 @@ class ResponseView(_message.Message):
     def __init__(self, id: _Optional[int] = ..., error: _Optional[_Union[_session_pb2.Error, _Mapping]] = ..., publish: _Optional[bytes] = ..., get: _Optional[bytes] = ..., history: _Optional[bytes] = ..., settings: _Optional[bytes] = ..., watch: _Optional[bytes] = ..., status: _Optional[bytes] = ..., send: _Optional[bytes] = ..., subscribe: _Optional[bytes] = ..., ack: _Optional[bytes] = ..., leave: _Optional[bytes] = ..., who: _Optional[bytes] = ..., create_token: _Optional[bytes] = ..., list_tokens: _Optional[bytes] = ..., revoke_token: _Optional[bytes] = ..., list_documents: _Optional[bytes] = ..., list_rooms: _Optional[bytes] = ..., peek: _Optional[bytes] = ..., transfer_leader: _Optional[bytes] = ..., result: _Optional[bytes] = ..., end: _Optional[bytes] = ...) -> None: ...
 
 class GetResponseView(_message.Message):
-    __slots__ = ("version", "epoch", "data", "next_page_token", "removed")
+    __slots__ = ("version", "epoch", "data", "next_page_token", "removed", "file")
     VERSION_FIELD_NUMBER: _ClassVar[int]
     EPOCH_FIELD_NUMBER: _ClassVar[int]
     DATA_FIELD_NUMBER: _ClassVar[int]
     NEXT_PAGE_TOKEN_FIELD_NUMBER: _ClassVar[int]
     REMOVED_FIELD_NUMBER: _ClassVar[int]
+    FILE_FIELD_NUMBER: _ClassVar[int]
     version: int
     epoch: str
     data: MapView
     next_page_token: str
     removed: bool
-    def __init__(self, version: _Optional[int] = ..., epoch: _Optional[str] = ..., data: _Optional[_Union[MapView, _Mapping]] = ..., next_page_token: _Optional[str] = ..., removed: _Optional[bool] = ...) -> None: ...
+    file: _watch_pb2.File
+    def __init__(self, version: _Optional[int] = ..., epoch: _Optional[str] = ..., data: _Optional[_Union[MapView, _Mapping]] = ..., next_page_token: _Optional[str] = ..., removed: _Optional[bool] = ..., file: _Optional[_Union[_watch_pb2.File, _Mapping]] = ...) -> None: ...
 
 class WatchResponseView(_message.Message):
     __slots__ = ("watching", "snapshot", "changes", "keepalive", "snapshot_required")
@@ -95,16 +97,18 @@ class WatchResponseView(_message.Message):
     def __init__(self, watching: _Optional[_Union[_watch_pb2.Watching, _Mapping]] = ..., snapshot: _Optional[_Union[SnapshotChunkView, _Mapping]] = ..., changes: _Optional[_Union[ChangesView, _Mapping]] = ..., keepalive: _Optional[_Union[_watch_pb2.Keepalive, _Mapping]] = ..., snapshot_required: _Optional[_Union[_watch_pb2.SnapshotRequired, _Mapping]] = ...) -> None: ...
 
 class SnapshotChunkView(_message.Message):
-    __slots__ = ("version", "data", "last", "removed")
+    __slots__ = ("version", "data", "last", "removed", "file")
     VERSION_FIELD_NUMBER: _ClassVar[int]
     DATA_FIELD_NUMBER: _ClassVar[int]
     LAST_FIELD_NUMBER: _ClassVar[int]
     REMOVED_FIELD_NUMBER: _ClassVar[int]
+    FILE_FIELD_NUMBER: _ClassVar[int]
     version: int
     data: MapView
     last: bool
     removed: bool
-    def __init__(self, version: _Optional[int] = ..., data: _Optional[_Union[MapView, _Mapping]] = ..., last: _Optional[bool] = ..., removed: _Optional[bool] = ...) -> None: ...
+    file: _watch_pb2.File
+    def __init__(self, version: _Optional[int] = ..., data: _Optional[_Union[MapView, _Mapping]] = ..., last: _Optional[bool] = ..., removed: _Optional[bool] = ..., file: _Optional[_Union[_watch_pb2.File, _Mapping]] = ...) -> None: ...
 
 class ChangesView(_message.Message):
     __slots__ = ("changes", "version")

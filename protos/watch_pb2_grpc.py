@@ -39,6 +39,26 @@ class WatchServiceStub:
                 request_serializer=raftcast_dot_protos_dot_watch__pb2.PublishRequest.SerializeToString,
                 response_deserializer=raftcast_dot_protos_dot_watch__pb2.PublishResponse.FromString,
                 _registered_method=True)
+        self.PublishMany = channel.unary_unary(
+                '/raftcast.v1.WatchService/PublishMany',
+                request_serializer=raftcast_dot_protos_dot_watch__pb2.PublishManyRequest.SerializeToString,
+                response_deserializer=raftcast_dot_protos_dot_watch__pb2.PublishManyResponse.FromString,
+                _registered_method=True)
+        self.Check = channel.unary_unary(
+                '/raftcast.v1.WatchService/Check',
+                request_serializer=raftcast_dot_protos_dot_watch__pb2.CheckRequest.SerializeToString,
+                response_deserializer=raftcast_dot_protos_dot_watch__pb2.CheckResponse.FromString,
+                _registered_method=True)
+        self.Promote = channel.unary_unary(
+                '/raftcast.v1.WatchService/Promote',
+                request_serializer=raftcast_dot_protos_dot_watch__pb2.PromoteRequest.SerializeToString,
+                response_deserializer=raftcast_dot_protos_dot_watch__pb2.PublishResponse.FromString,
+                _registered_method=True)
+        self.Redact = channel.unary_unary(
+                '/raftcast.v1.WatchService/Redact',
+                request_serializer=raftcast_dot_protos_dot_watch__pb2.RedactRequest.SerializeToString,
+                response_deserializer=raftcast_dot_protos_dot_watch__pb2.RedactResponse.FromString,
+                _registered_method=True)
         self.Rollback = channel.unary_unary(
                 '/raftcast.v1.WatchService/Rollback',
                 request_serializer=raftcast_dot_protos_dot_watch__pb2.RollbackRequest.SerializeToString,
@@ -69,6 +89,31 @@ class WatchServiceStub:
                 request_serializer=raftcast_dot_protos_dot_watch__pb2.WatchRequest.SerializeToString,
                 response_deserializer=raftcast_dot_protos_dot_watch__pb2.WatchResponse.FromString,
                 _registered_method=True)
+        self.WatchAll = channel.unary_stream(
+                '/raftcast.v1.WatchService/WatchAll',
+                request_serializer=raftcast_dot_protos_dot_watch__pb2.WatchAllRequest.SerializeToString,
+                response_deserializer=raftcast_dot_protos_dot_watch__pb2.WatchAllResponse.FromString,
+                _registered_method=True)
+        self.SetSchema = channel.unary_unary(
+                '/raftcast.v1.WatchService/SetSchema',
+                request_serializer=raftcast_dot_protos_dot_watch__pb2.SetSchemaRequest.SerializeToString,
+                response_deserializer=raftcast_dot_protos_dot_watch__pb2.CheckDocumentsResponse.FromString,
+                _registered_method=True)
+        self.CheckDocuments = channel.unary_unary(
+                '/raftcast.v1.WatchService/CheckDocuments',
+                request_serializer=raftcast_dot_protos_dot_watch__pb2.CheckDocumentsRequest.SerializeToString,
+                response_deserializer=raftcast_dot_protos_dot_watch__pb2.CheckDocumentsResponse.FromString,
+                _registered_method=True)
+        self.ListSchemas = channel.unary_unary(
+                '/raftcast.v1.WatchService/ListSchemas',
+                request_serializer=raftcast_dot_protos_dot_watch__pb2.ListSchemasRequest.SerializeToString,
+                response_deserializer=raftcast_dot_protos_dot_watch__pb2.ListSchemasResponse.FromString,
+                _registered_method=True)
+        self.DeleteSchema = channel.unary_unary(
+                '/raftcast.v1.WatchService/DeleteSchema',
+                request_serializer=raftcast_dot_protos_dot_watch__pb2.DeleteSchemaRequest.SerializeToString,
+                response_deserializer=raftcast_dot_protos_dot_watch__pb2.DeleteSchemaResponse.FromString,
+                _registered_method=True)
 
 
 class WatchServiceServicer:
@@ -76,6 +121,34 @@ class WatchServiceServicer:
 
     def Publish(self, request, context):
         """Sets and deletes keys atomically, making the next version.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def PublishMany(self, request, context):
+        """Publishes to several documents: all of the writes take effect, or none.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Check(self, request, context):
+        """Fails as PublishMany would for a file or a schema, and changes nothing. It needs read grants.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Promote(self, request, context):
+        """Gives a document the content of another, which the token must be allowed to read.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Redact(self, request, context):
+        """Erases a key's earlier values, or the earlier files, from history and from every node's disk.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -123,6 +196,41 @@ class WatchServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def WatchAll(self, request, context):
+        """Streams the versions of all documents under a prefix that the token may read, in one order.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def SetSchema(self, request, context):
+        """Makes every later write to the matching documents pass a JSON Schema, and checks them now.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def CheckDocuments(self, request, context):
+        """Lists the matching documents that fail the schema which is set for that pattern.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListSchemas(self, request, context):
+        """Lists the schemas, in order of pattern.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DeleteSchema(self, request, context):
+        """Removes the schema that is set for exactly this pattern.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_WatchServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -130,6 +238,26 @@ def add_WatchServiceServicer_to_server(servicer, server):
                     servicer.Publish,
                     request_deserializer=raftcast_dot_protos_dot_watch__pb2.PublishRequest.FromString,
                     response_serializer=raftcast_dot_protos_dot_watch__pb2.PublishResponse.SerializeToString,
+            ),
+            'PublishMany': grpc.unary_unary_rpc_method_handler(
+                    servicer.PublishMany,
+                    request_deserializer=raftcast_dot_protos_dot_watch__pb2.PublishManyRequest.FromString,
+                    response_serializer=raftcast_dot_protos_dot_watch__pb2.PublishManyResponse.SerializeToString,
+            ),
+            'Check': grpc.unary_unary_rpc_method_handler(
+                    servicer.Check,
+                    request_deserializer=raftcast_dot_protos_dot_watch__pb2.CheckRequest.FromString,
+                    response_serializer=raftcast_dot_protos_dot_watch__pb2.CheckResponse.SerializeToString,
+            ),
+            'Promote': grpc.unary_unary_rpc_method_handler(
+                    servicer.Promote,
+                    request_deserializer=raftcast_dot_protos_dot_watch__pb2.PromoteRequest.FromString,
+                    response_serializer=raftcast_dot_protos_dot_watch__pb2.PublishResponse.SerializeToString,
+            ),
+            'Redact': grpc.unary_unary_rpc_method_handler(
+                    servicer.Redact,
+                    request_deserializer=raftcast_dot_protos_dot_watch__pb2.RedactRequest.FromString,
+                    response_serializer=raftcast_dot_protos_dot_watch__pb2.RedactResponse.SerializeToString,
             ),
             'Rollback': grpc.unary_unary_rpc_method_handler(
                     servicer.Rollback,
@@ -161,6 +289,31 @@ def add_WatchServiceServicer_to_server(servicer, server):
                     request_deserializer=raftcast_dot_protos_dot_watch__pb2.WatchRequest.FromString,
                     response_serializer=raftcast_dot_protos_dot_watch__pb2.WatchResponse.SerializeToString,
             ),
+            'WatchAll': grpc.unary_stream_rpc_method_handler(
+                    servicer.WatchAll,
+                    request_deserializer=raftcast_dot_protos_dot_watch__pb2.WatchAllRequest.FromString,
+                    response_serializer=raftcast_dot_protos_dot_watch__pb2.WatchAllResponse.SerializeToString,
+            ),
+            'SetSchema': grpc.unary_unary_rpc_method_handler(
+                    servicer.SetSchema,
+                    request_deserializer=raftcast_dot_protos_dot_watch__pb2.SetSchemaRequest.FromString,
+                    response_serializer=raftcast_dot_protos_dot_watch__pb2.CheckDocumentsResponse.SerializeToString,
+            ),
+            'CheckDocuments': grpc.unary_unary_rpc_method_handler(
+                    servicer.CheckDocuments,
+                    request_deserializer=raftcast_dot_protos_dot_watch__pb2.CheckDocumentsRequest.FromString,
+                    response_serializer=raftcast_dot_protos_dot_watch__pb2.CheckDocumentsResponse.SerializeToString,
+            ),
+            'ListSchemas': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListSchemas,
+                    request_deserializer=raftcast_dot_protos_dot_watch__pb2.ListSchemasRequest.FromString,
+                    response_serializer=raftcast_dot_protos_dot_watch__pb2.ListSchemasResponse.SerializeToString,
+            ),
+            'DeleteSchema': grpc.unary_unary_rpc_method_handler(
+                    servicer.DeleteSchema,
+                    request_deserializer=raftcast_dot_protos_dot_watch__pb2.DeleteSchemaRequest.FromString,
+                    response_serializer=raftcast_dot_protos_dot_watch__pb2.DeleteSchemaResponse.SerializeToString,
+            ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
             'raftcast.v1.WatchService', rpc_method_handlers)
@@ -189,6 +342,114 @@ class WatchService:
             '/raftcast.v1.WatchService/Publish',
             raftcast_dot_protos_dot_watch__pb2.PublishRequest.SerializeToString,
             raftcast_dot_protos_dot_watch__pb2.PublishResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def PublishMany(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/raftcast.v1.WatchService/PublishMany',
+            raftcast_dot_protos_dot_watch__pb2.PublishManyRequest.SerializeToString,
+            raftcast_dot_protos_dot_watch__pb2.PublishManyResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Check(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/raftcast.v1.WatchService/Check',
+            raftcast_dot_protos_dot_watch__pb2.CheckRequest.SerializeToString,
+            raftcast_dot_protos_dot_watch__pb2.CheckResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Promote(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/raftcast.v1.WatchService/Promote',
+            raftcast_dot_protos_dot_watch__pb2.PromoteRequest.SerializeToString,
+            raftcast_dot_protos_dot_watch__pb2.PublishResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Redact(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/raftcast.v1.WatchService/Redact',
+            raftcast_dot_protos_dot_watch__pb2.RedactRequest.SerializeToString,
+            raftcast_dot_protos_dot_watch__pb2.RedactResponse.FromString,
             options,
             channel_credentials,
             insecure,
@@ -351,6 +612,141 @@ class WatchService:
             '/raftcast.v1.WatchService/Watch',
             raftcast_dot_protos_dot_watch__pb2.WatchRequest.SerializeToString,
             raftcast_dot_protos_dot_watch__pb2.WatchResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def WatchAll(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/raftcast.v1.WatchService/WatchAll',
+            raftcast_dot_protos_dot_watch__pb2.WatchAllRequest.SerializeToString,
+            raftcast_dot_protos_dot_watch__pb2.WatchAllResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def SetSchema(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/raftcast.v1.WatchService/SetSchema',
+            raftcast_dot_protos_dot_watch__pb2.SetSchemaRequest.SerializeToString,
+            raftcast_dot_protos_dot_watch__pb2.CheckDocumentsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def CheckDocuments(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/raftcast.v1.WatchService/CheckDocuments',
+            raftcast_dot_protos_dot_watch__pb2.CheckDocumentsRequest.SerializeToString,
+            raftcast_dot_protos_dot_watch__pb2.CheckDocumentsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListSchemas(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/raftcast.v1.WatchService/ListSchemas',
+            raftcast_dot_protos_dot_watch__pb2.ListSchemasRequest.SerializeToString,
+            raftcast_dot_protos_dot_watch__pb2.ListSchemasResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DeleteSchema(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/raftcast.v1.WatchService/DeleteSchema',
+            raftcast_dot_protos_dot_watch__pb2.DeleteSchemaRequest.SerializeToString,
+            raftcast_dot_protos_dot_watch__pb2.DeleteSchemaResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -15,6 +15,7 @@ from raftcast.broker.rules import ACCEPTED
 from raftcast.cluster.peers.links import NodeInfo
 from raftcast.cluster.replica import OUT_OF_TOUCH, STOPPING, Environment, Listeners, Replica
 from raftcast.core import limits
+from raftcast.core.clock import wait_until
 from raftcast.core.errors import Unavailable, ValidationError
 from raftcast.delivery.accounts import Accounts, Resource
 from raftcast.delivery.hub import Hub
@@ -22,14 +23,18 @@ from raftcast.delivery.table import DeliverySettings
 from raftcast.protos.session_pb2 import Welcome
 from raftcast.server.dispatch import Dispatcher
 from raftcast.server.metrics import Metrics
+from raftcast.state.checks import Checks
 from raftcast.state.machine import StateMachine
 from raftcast.state.operation import handlers_in
+from raftcast.state.verdicts import Checked, Verdicts
 from raftcast.watch import operations as watch_operations
+from raftcast.watch import read_operations, schema_operations
 from raftcast.watch.documents import Documents
 
 # Time for an election and for pending requests. It usually takes a few milliseconds.
 _LEAVE_SECONDS = 2.0
 _LEAVE_POLL_SECONDS = 0.002
+_TASK_SECONDS = 20.0  # Well within the SDK's default timeout.
 
 
 @dataclass(frozen=True)
@@ -55,9 +60,20 @@ class Node:
         self.authenticator = access = Authenticator(
             settings.root_token, self.clock, lambda time: self.replica.wall_clock.has_passed(time)
         )
-        self.documents = Documents(self.hub.table, settings.recent_events)
+        checks = Checks(environment.workers, self.clock)
+        self.documents = Documents(
+            self.hub.table, settings.recent_events, checks, lambda: self.replica.erasure.request()
+        )
         self.broker = Broker(self.hub.table.wake, access)
-        self.machine = StateMachine([access, self.documents, self.broker], access.require_live)
+        self.machine = machine = StateMachine(access.require_live)
+        verdicts = Verdicts(
+            machine.postponed,
+            machine.question,
+            checks,
+            lambda: self.replica.role == "leader",
+            lambda commands, done: self.replica.propose(commands, done),
+        )
+        machine.subjects += access, self.documents, self.broker, checks, verdicts
 
         listeners = Listeners(
             self._on_contact_changed,
@@ -72,6 +88,9 @@ class Node:
         handlers = [
             *handlers_in(access_operations, access),
             *handlers_in(watch_operations, self.documents),
+            *handlers_in(read_operations, self.documents),
+            *handlers_in(schema_operations, self.documents),
+            Checked(machine.postponed),
             *handlers_in(broker_operations, self.broker),
             *handlers_in(admin_operations, admin),
         ]
@@ -107,6 +126,23 @@ class Node:
                 f"{what} needs format {needed}, and the cluster is at format {formats.active}: "
                 f"{formats.why_not(needed)}"
             )
+
+    def after_started_writes(self, done: Callable[[], None]) -> None:
+        postponed, tickets = self.machine.postponed, self.machine.postponed.started()
+        wait_until(self.clock, lambda: tickets.isdisjoint(postponed.started()), _TASK_SECONDS, done)
+
+    def after_erasure(self, done: Callable[[list[str]], None]) -> None:
+        replica, index = self.replica, self.replica.store.erase_through
+
+        def connected() -> dict[str, bool]:
+            reported = {peer: h.erased_through for peer, h in replica.links.heartbeats().items()}
+            reported[self.id] = replica.erasure.erased_through
+            return {node: through >= index for node, through in reported.items()}
+
+        def finish() -> None:
+            done([voter for voter in sorted(self._settings.voters) if not connected().get(voter)])
+
+        wait_until(self.clock, lambda: all(connected().values()), _TASK_SECONDS, finish)
 
     def why_not_ready(self) -> str | None:
         """A node that serves but has no vote must not let an operator take the next one down."""

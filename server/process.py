@@ -38,6 +38,7 @@ from raftcast.server.listening import (
 )
 from raftcast.server.node import Node, NodeSettings
 from raftcast.server.tls import Tls, TlsFiles
+from raftcast.server.workers import WorkerProcesses
 
 log = logging.getLogger(__name__)
 
@@ -123,7 +124,8 @@ async def _serve(settings: ProcessSettings) -> None:
     )
     try:
         disk = ThreadedDisk(settings.data_dir, runtime.call_from_thread)
-        environment = Environment(runtime, network, disk, random.Random(), Tuning())
+        workers = WorkerProcesses(runtime, runtime.call_from_thread)
+        environment = Environment(runtime, network, disk, random.Random(), Tuning(), workers)
         node = Node(dataclasses.replace(settings.node, ceilings=sockets), environment)
     except Exception as error:
         raise runtime.explain(error) or error from None

@@ -22,7 +22,7 @@ from raftcast.protos.log_pb2 import Command
 from raftcast.protos.session_pb2 import Request
 from raftcast.server.dispatch import Commands, parse_frame, refuse_unknown_fields
 from raftcast.server.node import Node
-from raftcast.state.operation import Caller, Read, Stream, Task
+from raftcast.state.operation import Caller, Read, Stream
 
 T = TypeVar("T")
 _Result = Outcomes | RaftcastError
@@ -34,8 +34,9 @@ LIGHT_BYTES = 16 * limits.KIB
 
 
 def _is_large(rpc: Rpc, request: Any) -> bool:
-    is_write = rpc.is_idempotent and not rpc.scans_document
-    return is_write and (rows_of(rpc, request) > STEP_ITEMS or request.ByteSize() > _STEP_BYTES)
+    return not rpc.scans_document and (
+        rows_of(rpc, request) > STEP_ITEMS or request.ByteSize() > _STEP_BYTES
+    )
 
 
 @dataclass(slots=True, eq=False)
@@ -277,7 +278,7 @@ class Session:
             command = checked
             if not (is_grouped or checked):
                 command = dispatcher.check(rpc, request, caller, self.principal)
-            if (is_call or may_have_unknown_fields) and (command or isinstance(operation, Task)):
+            if (is_call or may_have_unknown_fields) and (command or operation.is_task):
                 refuse_unknown_fields(request)
                 refuse_unknown_fields(framed)
         except Exception as error:
@@ -341,15 +342,19 @@ class Session:
             self._refuse(pending.id, outcome, pending.size)
         elif is_stream:
             self._subscribe(pending, operation)
+        elif operation.is_task:
+            done = partial(self._on_task_done, pending)
+            try:
+                operation.start(pending.request, pending.caller, outcome, done)
+            except Exception as error:
+                self._refuse(pending.id, error, pending.size)
         elif pending.has_command:
             answer = outcome + operation.local_fields(pending.request, pending.caller)
             connection.answer((pending.id, pending.kind, answer), pending.size)
-        elif isinstance(operation, Read):
+        else:
+            assert isinstance(operation, Read), "a write's check must give a command"
             # Read only when it can be written, so that pages do not pile up in memory.
             connection.answer(partial(self._read, pending, operation), pending.size)
-        else:
-            assert isinstance(operation, Task), "a write's check must give a command"
-            operation.start(pending.request, partial(self._on_task_done, pending))
 
     def _read(self, pending: _Pending, read: Read[Any]) -> Outgoing:
         try:

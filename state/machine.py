@@ -7,9 +7,11 @@ from raftcast.cluster.proposals import Applied, Outcome
 from raftcast.core.errors import FatalError, RaftcastError
 from raftcast.core.rpcs import RPCS
 from raftcast.core.sql import Sql
-from raftcast.core.steps import Steps
+from raftcast.core.steps import Steps, in_one_step
+from raftcast.protos.checks_pb2 import Question
 from raftcast.protos.log_pb2 import Command, Group
-from raftcast.state.groups import writes_in
+from raftcast.state.checks import refusal_in
+from raftcast.state.groups import Prepared, writes_in
 from raftcast.state.idempotency import IdempotencyKeys
 from raftcast.state.migrations import migrate
 from raftcast.state.operation import Context, Declined, Handler, LongWrite, Mutation, Subject, Write
@@ -20,8 +22,9 @@ from raftcast.state.settings import Settings
 class StateMachine:
     """`require_token` refuses a command whose token has expired or was revoked."""
 
-    def __init__(self, subjects: Sequence[Subject], require_token: Callable[[str], None]) -> None:
-        self._subjects, self._require_token = subjects, require_token
+    def __init__(self, require_token: Callable[[str], None]) -> None:
+        self._require_token = require_token
+        self.subjects: list[Subject] = []
         self._mutations: dict[str | None, Mutation[Any]] = {}
         self._writes: dict[str, Write[Any]] = {}
         self.postponed = PostponedCommands(self, lambda: self._log_time_ms)
@@ -37,16 +40,16 @@ class StateMachine:
         self._log_time_ms = log_time_ms
         self.postponed.open(db)
         self._keys, self.settings = IdempotencyKeys(db), Settings(db)
-        for subject in self._subjects:
+        for subject in self.subjects:
             subject.open(db, self.settings, log_time_ms)
 
     def apply(self, encoded: bytes, entry_format: int) -> Applied:
         context = Context(Command.FromString(encoded), self._log_time_ms, entry_format)
         postponed = self.postponed
         if postponed.lanes and not postponed.lanes.keys().isdisjoint(lanes := self._lanes(context)):
-            return postponed.add(encoded, context, lanes, has_started=False)
+            return postponed.add(encoded, context, lanes)
         if isinstance(outcome := self.start(context), Large):
-            return postponed.add(encoded, context, self._lanes(context), has_started=True)
+            return postponed.add(encoded, context, self._lanes(context), outcome)
         return outcome
 
     def start(self, context: Context) -> Outcome | list[Outcome] | Large:
@@ -63,7 +66,8 @@ class StateMachine:
                     mutation.check_repeat(request, context)
                     return first + mutation.repeat_fields
                 if mutation.reserve_if_large(request, context):
-                    return Large()
+                    assert isinstance(mutation, LongWrite)
+                    return Large(mutation.needs_verdict(request))
                 plan = mutation.plan(request, context)
         except Declined as declined:
             return declined.answer.SerializeToString()
@@ -71,18 +75,31 @@ class StateMachine:
             return refusal
         # If what follows raises, the node ends.
         if is_group:
-            return self._apply_group(command.group, context)
+            return self._start_group(command.group, context)
         answer = mutation.commit(plan) or b""
         if key:
             self._keys.remember(scope, key, context, answer)
         return answer
 
+    def question(self, context: Context) -> Steps[Question]:
+        if (command := context.command).HasField("group"):
+            repeats, writes = set(command.repeats), enumerate(writes_in(command.group))
+            new = [None if place in repeats else write for place, write in writes]
+            return self._writes[command.group.method].group_question(new)
+        write, request = self._decode(context)
+        assert isinstance(write, LongWrite)
+        return write.question(request)
+
     def prepare(self, context: Context) -> Steps[Any]:
+        if context.command.HasField("group"):
+            return in_one_step(lambda: None)
         write, request = self._decode(context)
         assert isinstance(write, LongWrite)
         return write.prepare_large(request, context)
 
-    def finish(self, plan: Any, context: Context) -> Outcome:
+    def finish(self, plan: Any, context: Context) -> Outcome | list[Outcome]:
+        if (command := context.command).HasField("group"):
+            return self._apply_group(command.group, writes_in(command.group), context)
         write, request = self._decode(context)
         assert isinstance(write, LongWrite)
         write.release(request)
@@ -101,16 +118,38 @@ class StateMachine:
                 lanes.update(write.rpc.scope_prefix + name for name in command.group.names)
         else:
             mutation, request = self._decode(context)
-            if isinstance(mutation, LongWrite):
-                lanes.add(mutation.rpc.idempotency_scope(request))
+            lanes.update(mutation.lanes(request))
         return lanes
 
-    def _apply_group(self, group: Group, context: Context) -> list[Outcome]:
+    def _start_group(self, group: Group, context: Context) -> list[Outcome] | Large:
+        operation, writes = self._writes[group.method], writes_in(group)
+        if not operation.group_needs_verdict(writes):
+            return self._apply_group(group, writes, context)
+        client, prefix = self._keys.client(group.client, context), operation.rpc.scope_prefix
+
+        def is_repeat(serial: int, name: str, digest: bytes) -> bool:
+            try:
+                return client.find(serial, prefix + name, digest, context.log_time_ms) is not None
+            except RaftcastError:
+                return True
+
+        serials = enumerate(group.serials)
+        return Large(True, [n for n, serial in serials if is_repeat(serial, *writes[n][:2])])
+
+    def _apply_group(self, group: Group, writes: list[Prepared], context: Context) -> list[Outcome]:
         operation, client = self._writes[group.method], self._keys.client(group.client, context)
-        serials, writes, prefix = group.serials[:], writes_in(group), operation.rpc.scope_prefix
+        serials, prefix = group.serials[:], operation.rpc.scope_prefix
+
+        def apply_checked(place: int) -> Outcome | Declined:
+            refusal = refusal_in(context.command.verdict, place)
+            return refusal or operation.apply_group([writes[place]], context)[0]
 
         def apply_new(start: int, end: int) -> list[Outcome]:
-            outcomes = operation.apply_group(writes[start:end], context)
+            outcomes: Sequence[Outcome | Declined]
+            if context.command.HasField("verdict"):
+                outcomes = [apply_checked(place) for place in range(start, end)]
+            else:
+                outcomes = operation.apply_group(writes[start:end], context)
             client.remember(serials[start:end], prefix, writes[start:end], outcomes)
             return [
                 o.answer.SerializeToString() if isinstance(o, Declined) else o for o in outcomes
@@ -134,30 +173,30 @@ class StateMachine:
     def pass_time(self, log_time_ms: int) -> None:
         self._log_time_ms = log_time_ms
         self._keys.expire(log_time_ms)
-        for subject in self._subjects:
+        for subject in self.subjects:
             subject.pass_time(log_time_ms)
 
     def on_format_activated(self) -> None:
-        for subject in self._subjects:
+        for subject in self.subjects:
             subject.on_format_activated()
 
     def flush(self) -> None:
         self._keys.flush()
-        for subject in self._subjects:
+        for subject in self.subjects:
             subject.flush()
 
     def end_entry(self) -> None:
         self._keys.flush_if_large()
-        for subject in self._subjects:
+        for subject in self.subjects:
             subject.end_entry()
 
     def announce(self) -> None:
-        for subject in self._subjects:
+        for subject in self.subjects:
             subject.announce()
 
     def change_settings(self, changes: Mapping[str, int]) -> None:
         self.settings.update(changes)
-        for subject in self._subjects:
+        for subject in self.subjects:
             subject.on_settings_changed(self._log_time_ms)
 
     def _decode(self, context: Context) -> tuple[Mutation[Any], Any]:

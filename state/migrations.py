@@ -13,6 +13,9 @@ _STEPS = {
             "ALTER TABLE documents ADD COLUMN last_removal INTEGER NOT NULL DEFAULT 0",
             "ALTER TABLE documents ADD COLUMN cell_set INTEGER NOT NULL DEFAULT 0",
             "ALTER TABLE documents ADD COLUMN removed_ms INTEGER",
+            "ALTER TABLE documents ADD COLUMN has_file INTEGER NOT NULL DEFAULT 0",
+            "ALTER TABLE documents ADD COLUMN position INTEGER NOT NULL DEFAULT 0",
+            "ALTER TABLE documents ADD COLUMN redacted_through INTEGER NOT NULL DEFAULT 0",
             "UPDATE documents SET cell_set = id",
         ],
         # No row is rewritten, so that a large database migrates at once, and needs no spare room.

@@ -11,7 +11,7 @@ every later release, so they use only the state, the command and its Context.
 import abc
 import random
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from types import ModuleType
 from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar
@@ -27,6 +27,7 @@ from raftcast.core.sql import Sql
 from raftcast.core.steps import Steps, finish, in_one_step
 from raftcast.delivery.accounts import Account
 from raftcast.delivery.subscription import Cursor
+from raftcast.protos.checks_pb2 import Question
 from raftcast.protos.log_pb2 import Command, Invocation
 from raftcast.state.groups import Prepared
 from raftcast.state.settings import Settings
@@ -66,7 +67,10 @@ class Identity(Protocol):
     def display_name(self) -> str: ...
     @property
     def agent_type(self) -> str: ...
+    @property
+    def grants(self) -> tuple[str, ...]: ...
     def may(self, action: str, name: str = "") -> bool: ...
+    def require(self, grant: str) -> None: ...
 
 
 class Host(Protocol):
@@ -82,6 +86,12 @@ class Host(Protocol):
     def has_data(self) -> bool: ...
     def wall_time_ms(self) -> int: ...
     def require_format(self, needed: int, what: str) -> None: ...
+
+    def after_started_writes(self, done: Callable[[], None]) -> None:
+        """Wait for the postponed writes that have started, but not for later ones."""
+
+    def after_erasure(self, done: Callable[[list[str]], None]) -> None:
+        """Wait for the nodes to erase what was redacted. `done` gets those that have not."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -143,6 +153,10 @@ class Mutation(Handler[S], abc.ABC):
         """See LongWrite."""
         return False
 
+    def lanes(self, _request: Any, /) -> Collection[str]:
+        """It waits for any postponed command that has one of these."""
+        return ()
+
     @abc.abstractmethod
     def plan(self, request: Any, context: Context, /) -> Any: ...
 
@@ -152,6 +166,8 @@ class Mutation(Handler[S], abc.ABC):
 
 
 class Operation(Handler[S], abc.ABC):
+    is_task: ClassVar[bool] = False
+
     def __init__(self, state: S) -> None:
         super().__init__(state)
         if (name := type(self).__name__) not in RPCS:
@@ -183,8 +199,15 @@ class Stream(Operation[S]):
 
 
 class Task(Operation[S]):
+    """It answers when it has finished. One that is also a Write starts after its commit."""
+
+    is_task = True
+
     @abc.abstractmethod
-    def start(self, request: Any, done: Callable[[Outcome], None], /) -> None: ...
+    def start(
+        self, request: Any, caller: Caller, answer: bytes, done: Callable[[Outcome], None], /
+    ) -> None:
+        """`answer` is the commit's, if there was one."""
 
 
 class Write(Operation[S], Mutation[S]):
@@ -217,6 +240,14 @@ class Write(Operation[S], Mutation[S]):
         """In place of `plan` and `commit`, and with the same effect, for each write in turn."""
         raise NotImplementedError
 
+    def group_needs_verdict(self, _writes: Sequence[Prepared], /) -> bool:
+        """As in LongWrite."""
+        return False
+
+    def group_question(self, _writes: Sequence[Prepared | None], /) -> Steps[Question]:
+        """One check for each write. None stands for a repeat."""
+        raise NotImplementedError
+
     def local_fields(self, _request: Any, _caller: Caller, /) -> bytes:
         """Added to the answer by the node that took the request, and kept out of the state."""
         return b""
@@ -225,16 +256,27 @@ class Write(Operation[S], Mutation[S]):
 class LongWrite(Write[S]):
     """A write that may go through many rows. If it does, it is postponed (postponed.py).
 
-    Writes with the same idempotency scope keep their order, and no other may change what it reads.
+    Writes that share a lane keep their order, and no other may change what it reads.
     """
+
+    def lanes(self, request: Any, /) -> Collection[str]:
+        return (self.rpc.idempotency_scope(request),)
+
+    def needs_verdict(self, _request: Any, /) -> bool:
+        """For one that is large. If so, its plan finds the verdict in its command (checks.py)."""
+        return False
+
+    def question(self, _request: Any, /) -> Steps[Question]:
+        """On the leader. It only reads, and may refuse."""
+        raise NotImplementedError
 
     @abc.abstractmethod
     def reserve_if_large(self, request: Any, context: Context, /) -> bool:
         """If it is, keep what it reads from being pruned. It may refuse, as `plan` does."""
 
-    @abc.abstractmethod
-    def release(self, request: Any, /) -> None:
+    def release(self, _request: Any, /) -> None:
         """Undo that."""
+        return
 
     @abc.abstractmethod
     def plan_in_steps(self, request: Any, context: Context, /) -> Steps[Any]: ...
@@ -242,9 +284,9 @@ class LongWrite(Write[S]):
     def plan(self, request: Any, context: Context, /) -> Any:
         return finish(self.plan_in_steps(request, context))
 
-    @abc.abstractmethod
     def prepare_large(self, request: Any, context: Context, /) -> Steps[Any]:
         """Plan it, and write ahead what no reader sees before `commit`. It may be run again."""
+        return self.plan_in_steps(request, context)
 
 
 def handlers_in(module: ModuleType, state: object) -> list[Handler[Any]]:

@@ -13,12 +13,12 @@ from raftcast.core.errors import LimitExceeded, ValidationError
 from raftcast.core.names import check_text
 from raftcast.core.sql import Sql
 from raftcast.protos.broker_pb2 import ListRoomsRequest
-from raftcast.protos.watch_pb2 import ListDocumentsRequest
+from raftcast.protos.watch_pb2 import ListDocumentsRequest, ListSchemasRequest
 
-ListRequest = ListDocumentsRequest | ListRoomsRequest
+ListRequest = ListDocumentsRequest | ListRoomsRequest | ListSchemasRequest
 
 _PAGE_TOKEN = re.compile(r"[0-9]{1,18}")
-_NAME_BYTES = 4 * (2 * limits.MAX_NAME_CHARS + 1)
+NAME_BYTES = 4 * (2 * limits.MAX_NAME_CHARS + 1)
 
 
 def check_limit(limit: int) -> None:
@@ -27,8 +27,8 @@ def check_limit(limit: int) -> None:
 
 
 def check_listing(request: ListRequest) -> None:
-    check_text("the prefix", request.prefix, _NAME_BYTES)
-    check_text("the name to list after", request.after, _NAME_BYTES)
+    check_text("the prefix", request.prefix, NAME_BYTES)
+    check_text("the name to list after", request.after, NAME_BYTES)
     check_limit(request.limit)
 
 

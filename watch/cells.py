@@ -1,12 +1,13 @@
 """Each key's value from a version on, so that content is read in key order with no replay.
 
 A key has one cell for each run that changes it, with the last value that it had there. A document
-gets a new, empty set of cells when it is deleted.
+gets a new, empty set of cells when it is deleted. Its file is a cell too, so whatever carries keys
+from one version to another carries that.
 """
 
 import contextlib
 import itertools
-from collections.abc import Generator, Iterable, Mapping
+from collections.abc import Callable, Generator, Iterable, Mapping
 
 from raftcast.core.sql import Sql
 from raftcast.core.steps import STEP_ITEMS, Steps, pieces
@@ -44,10 +45,19 @@ _ONE = (
     "SELECT {columns} FROM cells WHERE cell_set = ? AND key = ? AND version <= ? "
     "ORDER BY version DESC LIMIT 1"
 )
+_ERASED_ROWS = 8  # Each may hold a file.
 _ONE_VALUE = _ONE.format(columns="value")
 _ONE_SIZE = _ONE.format(columns="length(value)")
 
+FILE_KEY = ""  # No user's key is empty. Its value is an encoded File.
+
 Cell = tuple[int, bytes | None]  # A version, and the value that it set.
+
+
+def file_cell(change: Change) -> dict[str, Cell]:
+    if change.HasField("file"):
+        return {FILE_KEY: (change.version, change.file.SerializeToString())}
+    return {FILE_KEY: (change.version, None)} if change.file_dropped else {}
 
 
 class Cells:
@@ -130,11 +140,29 @@ class Cells:
             cells = itertools.chain(
                 ((key, (change.version, b"")) for key in change.changed),
                 ((key, (change.version, None)) for key in change.deleted),
+                file_cell(change).items(),
             )
             for piece in pieces(cells):
                 self.drop_replaced(cell_set, piece)
                 yield
             db.execute("DELETE FROM unfreed_changes WHERE rowid = ?", (row,))
+
+    def erase(self, cell_set: int, key: str, keeps: Callable[[bytes], bool]) -> Steps[None]:
+        """Remove each of the key's values that is not to be kept, whatever its version."""
+        query = (
+            "SELECT rowid, version, value FROM cells WHERE cell_set = ? AND key = ? "
+            "AND version > ? ORDER BY version LIMIT ?"
+        )
+        after = 0
+        while rows := self._db.execute(query, (cell_set, key, after, _ERASED_ROWS)).fetchall():
+            gone = [(row,) for row, _, value in rows if value is not None and not keeps(value)]
+            self._db.executemany("DELETE FROM cells WHERE rowid = ?", gone)
+            after = rows[-1][1]
+            yield
+
+    def has_any(self, cell_set: int, key: str) -> bool:
+        query = "SELECT 1 FROM cells WHERE cell_set = ? AND key = ? LIMIT 1"
+        return bool(self._db.execute(query, (cell_set, key)).fetchall())
 
     def abandon(self, cell_set: int) -> None:
         self._db.execute("INSERT OR IGNORE INTO abandoned_cell_sets VALUES (?)", (cell_set,))

@@ -10,9 +10,10 @@ from typing import NamedTuple
 from raftcast.core import limits
 from raftcast.core.wire import message_field
 from raftcast.protos.watch_pb2 import Change
-from raftcast.watch.cells import Cell, Cells
+from raftcast.watch.cells import FILE_KEY, Cell, Cells, file_cell
 
 _KEY = operator.itemgetter(0)
+_FIRST_KEY = " "  # No user's key sorts before it, and the file's does.
 
 
 def changed_cells(changes: Iterable[bytes]) -> dict[str, Cell]:
@@ -23,6 +24,7 @@ def changed_cells(changes: Iterable[bytes]) -> dict[str, Cell]:
             cells[key] = version, changed[key].encode()
         for key in () if change.removed else change.deleted:  # A delete starts a new set of cells.
             cells[key] = version, None
+        cells |= file_cell(change)
     return cells
 
 
@@ -57,9 +59,13 @@ class Content(NamedTuple):
             return self.later[key][1]
         return self.cells.value(self.cell_set, key, self.stored_version)
 
+    def file_field(self, field_number: int) -> bytes:
+        """Its file as that field of a message, if it has one."""
+        return message_field(field_number, file) if (file := self.value(FILE_KEY)) else b""
+
     def page(self, prefix: str, start_key: str, max_bytes: int) -> Page:
         data: dict[str, bytes] = {}
-        size, start = 0, max(prefix, start_key)
+        size, start = 0, max(prefix, start_key, _FIRST_KEY)
         rows: Iterable[tuple[str, bytes | None]]
         with contextlib.closing(
             self.cells.values(self.cell_set, start, self.stored_version)

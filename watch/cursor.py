@@ -15,8 +15,9 @@ from raftcast.protos.watch_pb2 import (
     WatchRequest,
     WatchResponse,
 )
+from raftcast.watch.content import Page
 from raftcast.watch.documents import Documents, Span
-from raftcast.watch.tables import Document, document_name
+from raftcast.watch.tables import Document, Tables, document_name
 from raftcast.watch.versions import require_listed_keys
 
 
@@ -40,6 +41,7 @@ def _encode(
             change.ClearField("changed")
             change.changed.update(changed)
             change.deleted[:] = deleted
+            change.ClearField("file")
             response.changes.changes.append(change)
     if not response.changes.changes:
         # The watcher must still learn how far it is, or pruning would overtake its cursor.
@@ -53,6 +55,19 @@ def _before_omitted_keys(span: Span, document: Document) -> Span:
     require_listed_keys(document, changes[0])
     listed = list(itertools.takewhile(lambda change: not change.keys_omitted, changes))
     return Span(Changes(changes=listed).SerializeToString(), listed[-1].version)
+
+
+def snapshot_chunk(
+    tables: Tables, name: str, version: int, prefix: str, start_key: str
+) -> tuple[bytes, Page]:
+    content = tables.content(document := tables.find(name), version)
+    page = content.page(prefix, start_key, limits.RUN_BYTES)
+    chunk = SnapshotChunk(version=version, last=page.next_key is None)
+    chunk.removed = tables.is_removal(document, version)
+    encoded = chunk.SerializeToString() + page.as_map(SnapshotChunk.DATA_FIELD_NUMBER)
+    if not (prefix or start_key):
+        encoded += content.file_field(SnapshotChunk.FILE_FIELD_NUMBER)
+    return encoded, page
 
 
 def _keepalive(version: int) -> bytes:
@@ -90,10 +105,8 @@ class WatchCursor:
             raise VersionPruned(
                 f"{self.topic} is at version {self.published()}, not yet {self._version}"
             )
-        if not documents.can_resume(self.topic, self._version):
-            raise VersionPruned(
-                f"version {self._version + 1} of {self.topic} has been pruned: load it again"
-            )
+        if reason := documents.why_gone(self.topic, self._version + 1):
+            raise VersionPruned(f"{reason}: load it again")
 
     def attach(self) -> None:
         pass  # Its topic is all that is needed to wake it.
@@ -155,18 +168,16 @@ class WatchCursor:
     def _read_snapshot(self, start_key: str) -> Reading:
         tables = self._documents.tables
         document = tables.find(self.topic)
-        if not document.retains(self._version):
+        if not document.retains(self._version) or tables.is_redacted(document, self._version):
             raise HistoryGoneError(f"version {self._version} was pruned before it had been sent")
         key = "snapshot", self.topic, self._version, self._prefix, start_key
         shared: tuple[Reading, str | None] | None = self._documents.cache.find(key)
         if shared is None:
-            content = tables.content(document, self._version)
-            page = content.page(self._prefix, start_key, limits.RUN_BYTES)
-            chunk = SnapshotChunk(version=self._version, last=page.next_key is None)
-            chunk.removed = tables.is_removal(document, self._version)
-            encoded = chunk.SerializeToString() + page.as_map(SnapshotChunk.DATA_FIELD_NUMBER)
+            encoded, page = snapshot_chunk(
+                tables, self.topic, self._version, self._prefix, start_key
+            )
             notice = message_field(WatchResponse.SNAPSHOT_FIELD_NUMBER, encoded)
-            shared = Reading([notice], 0, page.scanned_bytes), page.next_key
+            shared = Reading([notice], 0, max(len(notice), page.scanned_bytes)), page.next_key
             self._documents.cache.add(key, shared, len(notice))
         reading, self._snapshot_key = shared
         return reading

@@ -1,6 +1,6 @@
 """The state of documents: their tables, and the recent versions in memory."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple, Protocol
 
 from raftcast.cluster.proposals import Outcome
@@ -12,12 +12,18 @@ from raftcast.core.wire import field_header, number_tag, varint
 from raftcast.delivery.subscription import HistoryGoneError
 from raftcast.delivery.table import SubscriptionTable
 from raftcast.protos.watch_pb2 import Change, Changes, PublishResponse
+from raftcast.state.checks import Checks
 from raftcast.state.groups import Prepared
 from raftcast.state.operation import Subject
 from raftcast.state.settings import Settings
+from raftcast.watch.edits import file_conflict
+from raftcast.watch.prefixes import WatchedPrefixes
+from raftcast.watch.promotions import Promotions
 from raftcast.watch.read_cache import ReadCache
 from raftcast.watch.recent import RecentEvents
+from raftcast.watch.redaction import Redaction
 from raftcast.watch.retention import Retention
+from raftcast.watch.schemas import Schemas
 from raftcast.watch.tables import Document, Tables, document_name
 from raftcast.watch.versions import Draft, check_size
 
@@ -41,8 +47,16 @@ class _Named(Protocol):
 class Documents(Subject):
     """The tables and memory hold the same bytes for a version, so memory serves what it has."""
 
-    def __init__(self, subscriptions: SubscriptionTable, recent_events: int) -> None:
+    def __init__(
+        self,
+        subscriptions: SubscriptionTable,
+        recent_events: int,
+        checks: Checks,
+        erase_old_bytes: Callable[[], None],
+    ) -> None:
         self._subscriptions, self._recent_events = subscriptions, recent_events
+        self.checks, self._erase_old_bytes = checks, erase_old_bytes
+        self.prefixes = WatchedPrefixes(subscriptions.wake)
         self._changed: dict[str, None] = {}
         self.versions_made = 0  # Since the node started.
 
@@ -52,11 +66,30 @@ class Documents(Subject):
     # For apply
 
     def open(self, db: Sql, settings: Settings, _log_time_ms: int) -> None:
-        self.tables, self.cache = Tables(db), ReadCache()
+        self.tables, self.schemas, self.promotions = Tables(db), Schemas(db), Promotions(db)
         self._retention = Retention(self.tables, settings)
         # Entries inside a snapshot were never applied here, so memory would have a gap.
-        self.recent = RecentEvents(self._recent_events)
+        self._forget_recent()
         self._subscriptions.wake_all()
+
+    def _forget_recent(self) -> None:
+        self.cache, self.recent = ReadCache(), RecentEvents(self._recent_events)
+
+    def prepare_redaction(self, name: str, key: str) -> Steps[Redaction]:
+        """Readers are kept from its versions before any is altered."""
+        yield from (redaction := Redaction(self.tables, name, key)).find()
+        self.tables.mark_redacted(self.tables.find(name), max(redaction.versions, default=0))
+        self._forget_recent()
+        yield from redaction.erase()
+        return redaction
+
+    def finish_redaction(self, redaction: Redaction) -> None:
+        tables = self.tables
+        tables.mark_unsaved(document := tables.find(redaction.name))
+        document.history_bytes = redaction.history_bytes
+        self.promotions.note_redaction(redaction.name, redaction.key, tables.order.last_position)
+        self.cache = ReadCache()
+        self._erase_old_bytes()
 
     def write_ahead(self, draft: Draft) -> Steps[Draft]:
         """Write its cells. No read sees them while the document is at an earlier version."""
@@ -68,9 +101,10 @@ class Documents(Subject):
             yield
         return draft._replace(is_written=True)
 
-    def add_version(self, draft: Draft) -> None:
+    def add_version(self, draft: Draft, is_joined_to_next: bool = False) -> None:
         document, keys = self.tables.find(draft.name), len(draft.values)
         document.key_count, document.content_bytes = draft.key_count, draft.content_bytes
+        document.has_file = draft.has_file
         if draft.removed_ms is not None:
             self.tables.add_removal(document, draft.change, draft.removed_ms)
         elif draft.is_written:
@@ -79,6 +113,8 @@ class Documents(Subject):
         else:
             sizes = [(key, None if value is None else len(value)) for key, value in draft.values]
             self.tables.add_version(document, draft.change, sizes)
+        if is_joined_to_next:
+            self.tables.order.join_last_to_next()
         self._retention.after_publish(document, keys, len(draft.change))
         self.recent.add(document.name, document.version, draft.change)
         self._changed[document.name] = None
@@ -89,7 +125,9 @@ class Documents(Subject):
         tables, recent, changed = self.tables, self.recent, self._changed
         after_publish, outcomes = self._retention.after_publish, list[Outcome]()
         for name, _, body, sizes in writes:
-            document = tables.find(name)
+            if (document := tables.find(name)).has_file:
+                outcomes.append(file_conflict(document))
+                continue
             key_count, content_bytes = document.key_count, document.content_bytes
             for key, size in sizes:
                 if (old_size := tables.value_size(document, key)) is None:
@@ -120,7 +158,7 @@ class Documents(Subject):
         self._retention.on_settings_changed(log_time_ms)
 
     def on_format_activated(self) -> None:
-        self.tables.start_positions()
+        self.tables.order.start()
 
     def flush(self) -> None:
         self.tables.flush()
@@ -128,25 +166,26 @@ class Documents(Subject):
     def announce(self) -> None:
         for name in self._changed:
             self._subscriptions.wake(name)
+        self.prefixes.announce(self._changed, self.tables.order.last_position)
         self._changed.clear()
 
     # For watchers
 
-    def can_resume(self, name: str, after_version: int) -> bool:
+    def why_gone(self, name: str, version: int) -> str | None:
+        """For one who would be sent that version, and then the later ones."""
         document = self.tables.find(name)
-        return (
-            after_version == document.version
-            or document.retains(after_version + 1)
-            or self.recent.holds(name, after_version + 1)
-        )
+        if version <= document.redacted_through:
+            return f"version {document.redacted_through} of {name} has been redacted"
+        if version < document.oldest_version and not self.recent.holds(name, version):
+            return f"version {version} of {name} has been pruned"
+        return None
 
     def span_after(self, name: str, after_version: int) -> Span:
-        first = after_version + 1
+        if reason := self.why_gone(name, first := after_version + 1):
+            raise HistoryGoneError(reason)
         if self.recent.holds(name, first):
             return _span(self.recent.starting_at(name, first), after_version)
         document = self.tables.find(name)
-        if not document.retains(first):
-            raise HistoryGoneError(f"version {first} has been pruned")
         rows = self.tables.changes(
             document, first, _SPAN_VERSIONS, limits.RUN_BYTES, newest_first=False
         )

@@ -1,68 +1,70 @@
-"""The operations on documents."""
+"""The operations that write documents. Those that read them, and schemas, have files beside it."""
 
 import functools
-import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
-from raftcast.access.grants import READ
+from raftcast.access.grants import READ, WRITE
 from raftcast.cluster.proposals import Outcome
 from raftcast.core import limits
-from raftcast.core.errors import LimitExceeded, Unavailable, ValidationError, VersionPruned
+from raftcast.core.errors import (
+    LimitExceeded,
+    ValidationError,
+)
 from raftcast.core.formats import FIRST_FORMAT
-from raftcast.core.names import check_document, check_idempotency_key, check_number, check_text
-from raftcast.core.steps import STEP_ITEMS, Steps, finish, pieces
+from raftcast.core.names import (
+    check_document,
+    check_idempotency_key,
+    check_key,
+    check_number,
+    check_text,
+    not_found,
+)
+from raftcast.core.rpcs import RPCS
+from raftcast.core.steps import Steps, finish
 from raftcast.core.values import (
     check_change,
-    check_change_size,
-    parse_value,
-    require_some_change,
-    size_of_deletes,
-    size_of_values,
-    value_of,
 )
-from raftcast.core.wire import message_field, number_field
+from raftcast.core.wire import message_field
+from raftcast.protos.checks_pb2 import Question
 from raftcast.protos.log_pb2 import Command
 from raftcast.protos.watch_pb2 import (
     Change,
     DeleteRequest,
-    GetRequest,
-    GetResponse,
-    HistoryRequest,
-    HistoryResponse,
-    ListDocumentsRequest,
-    ListDocumentsResponse,
+    DocumentWrite,
+    PromoteRequest,
+    PublishManyRequest,
+    PublishManyResponse,
     PublishRequest,
     PublishResponse,
+    RedactRequest,
+    RedactResponse,
     RollbackRequest,
-    WatchRequest,
 )
+from raftcast.state.checks import refusal_in
 from raftcast.state.groups import Prepared
-from raftcast.state.idempotency import fingerprint, fingerprint_in_steps
-from raftcast.state.operation import Caller, Context, LongWrite, Read, Stream
-from raftcast.state.paging import check_listing
-from raftcast.watch.cursor import WatchCursor, is_resume
+from raftcast.state.idempotency import fingerprint
+from raftcast.state.operation import Caller, Context, LongWrite, Task
+from raftcast.watch.cells import FILE_KEY
 from raftcast.watch.documents import Documents
+from raftcast.watch.edits import Edit, Questioning, plan_promotion, plan_writes
+from raftcast.watch.redaction import Redaction
+from raftcast.watch.requests import check_content, check_writes, fingerprint_parts
 from raftcast.watch.tables import Document, document_name
 from raftcast.watch.versions import (
-    Draft,
     VersionRequest,
-    check_size,
     difference_to,
     draft_removal,
     draft_version,
+    require_content,
     require_current,
     require_existing,
-    require_listed_keys,
-    require_version,
 )
 
-_PAGE_TOKEN = re.compile(
-    rf"(?P<epoch>\w*)/(?P<version>[0-9]{{1,18}})/(?P<key>.{{1,{limits.MAX_KEY_BYTES}}})", re.DOTALL
-)
 # Beyond these a write is postponed. Every node must agree on that, so they are part of format 2.
 LARGE_KEYS = 2000
 _LARGE_HISTORY_BYTES = 16 * limits.KIB
+_LANE = RPCS["Publish"].scope_prefix
 # A group holds each key twice, and must still fit in an entry.
 _GROUPED_KEYS = 16
 _GROUPED_KEY_BYTES = 256
@@ -73,75 +75,99 @@ def _epoch_field(epoch: str) -> bytes:
     return message_field(PublishResponse.EPOCH_FIELD_NUMBER, epoch.encode())
 
 
-class _NewVersion(LongWrite[Documents]):
-    """A write whose plan is the draft of a document's next version."""
+class _NewVersions(LongWrite[Documents]):
+    """A write whose plan is a list of edits, which all take effect at once."""
+
+    def documents(self, request: Any, /) -> list[Document]:
+        """All that it reads or writes."""
+        return [self.state.named_in(request)]
+
+    def require_conditions(self, request: Any, /) -> None:
+        require_current(self.state.named_in(request), request)
 
     def check_common(self, request: VersionRequest, caller: Caller) -> None:
         check_document(request.project, request.branch)
         check_number("if_version", request.if_version)
-        check_text("the comment", request.comment, limits.MAX_COMMENT_BYTES)
-        check_idempotency_key(request.idempotency_key)
-        caller.require_epoch(request.epoch)
+        _check_options(request, caller)
 
-    def is_large(self, _request: Any, document: Document, /) -> bool:
+    def lanes(self, request: Any) -> Collection[str]:
+        return [_LANE + document.name for document in self.documents(request)]
+
+    def is_large(self, request: Any, /) -> bool:
         """For a write that looks through the keys that its document has, or has had."""
+        document = self.state.named_in(request)
         return document.key_count > LARGE_KEYS or document.history_bytes > _LARGE_HISTORY_BYTES
 
-    def reserve_if_large(self, request: VersionRequest, context: Context) -> bool:
-        require_current(document := self.state.named_in(request), request)
-        if is_large := context.format > FIRST_FORMAT and self.is_large(request, document):
-            self.state.tables.reserve(document)
+    def needs_verdict(self, request: Any) -> bool:
+        return bool(self.state.schemas.applying_to(self.state.named_in(request).name))
+
+    def questioning(self) -> Questioning:
+        return Questioning(self.state.tables, self.state.schemas)
+
+    def reserve_if_large(self, request: Any, context: Context) -> bool:
+        self.require_conditions(request)
+        is_large = self.is_large(request) or self.needs_verdict(request)
+        if is_large := is_large and context.format > FIRST_FORMAT:
+            for document in self.documents(request):
+                self.state.tables.reserve(document)
         return is_large
 
-    def release(self, request: VersionRequest) -> None:
-        self.state.tables.release(self.state.named_in(request))
+    def release(self, request: Any) -> None:
+        for document in self.documents(request):
+            self.state.tables.release(document)
 
-    def prepare_large(self, request: VersionRequest, context: Context) -> Steps[Draft]:
-        draft = yield from self.plan_in_steps(request, context)
-        return (yield from self.state.write_ahead(draft))
+    def prepare_large(self, request: Any, context: Context) -> Steps[list[Edit]]:
+        edits: list[Edit] = yield from self.plan_in_steps(request, context)
+        for place, edit in enumerate(edits):
+            if edit.draft:
+                edits[place] = edit._replace(draft=(yield from self.state.write_ahead(edit.draft)))
+        return edits
 
-    def commit(self, draft: Draft) -> bytes:
-        self.state.add_version(draft)
-        return number_field(PublishResponse.VERSION_FIELD_NUMBER, draft.version)
+    def commit_all(self, edits: list[Edit]) -> list[PublishResponse]:
+        drafts = [edit.draft for edit in edits if edit.draft]
+        for draft in drafts:
+            self.state.add_version(draft, is_joined_to_next=draft is not drafts[-1])
+        return [
+            PublishResponse(
+                version=(edit.draft or edit.document).version,
+                unchanged=not edit.draft,
+                notice=edit.notice,
+            )
+            for edit in edits
+        ]
 
-    def local_fields(self, _request: VersionRequest, caller: Caller) -> bytes:
+    def commit(self, edits: list[Edit]) -> bytes:
+        return self.commit_all(edits)[0].SerializeToString()
+
+    def local_fields(self, _request: Any, caller: Caller) -> bytes:
         return _epoch_field(caller.host.epoch)
 
 
-def _fingerprinted(
-    comment: str, changed: Mapping[str, str], deleted: Sequence[str]
-) -> Iterator[str]:
-    """What a publish's fingerprint is made of. This also checks its values."""
-    yield from ("publish", comment, str(len(deleted)), *deleted)
-    for key in sorted(changed):
-        parse_value(value_of(key), changed[key])
-        yield key
-        yield changed[key]
+def _check_options(request: VersionRequest | PublishManyRequest, caller: Caller) -> None:
+    check_text("the comment", request.comment, limits.MAX_COMMENT_BYTES)
+    check_idempotency_key(request.idempotency_key)
+    caller.require_epoch(request.epoch)
 
 
-class Publish(_NewVersion):
+def _require_accepted(context: Context) -> None:
+    if refusal := refusal_in(context.command.verdict, 0):
+        raise refusal
+
+
+class Publish(_NewVersions):
     def check(self, request: PublishRequest, caller: Caller) -> Command:
         return finish(self.check_in_steps(request, caller))
 
     def check_in_steps(self, request: PublishRequest, caller: Caller) -> Steps[Command]:
         self.check_common(request, caller)
-        check_size(len(texts := request.set), 0)
-        changed, deleted, size = dict[str, str](), set[str](), 0
-        for keys in pieces(texts):
-            changed |= (piece := {key: texts[key] for key in keys})
-            check_change_size(size := size + size_of_values(piece))
-            yield
-        for keys in pieces(request.delete):
-            deleted.update(keys)
-            check_change_size(size := size + size_of_deletes(keys, changed))
-            yield
-        require_some_change(size)
-        parts = _fingerprinted(request.comment, changed, sorted(deleted))
-        return self.command(request, (yield from fingerprint_in_steps(parts)))
+        digest, _ = yield from check_content(request, request.comment)
+        return self.command(request, digest)
 
     def prepare(self, request: PublishRequest, caller: Caller) -> Prepared | None:
         if (
             request.delete
+            or request.drop_file
+            or request.HasField("file")
             or request.HasField("if_version")
             or len(values := request.set) > _GROUPED_KEYS
         ):
@@ -151,7 +177,7 @@ class Publish(_NewVersion):
             return None
         self.check_common(request, caller)
         check_change(changed, ())
-        digest = fingerprint(_fingerprinted(request.comment, changed, ()))
+        digest = fingerprint(fingerprint_parts(request.comment, changed, ()))
         author, time_ms = caller.principal.identity, caller.host.clock.unix_ms()
         change, sizes = Change(author=author, time_ms=time_ms, comment=request.comment), []
         for key, text in changed.items():
@@ -163,20 +189,121 @@ class Publish(_NewVersion):
     def apply_group(self, writes: Sequence[Prepared], _context: Context) -> Sequence[Outcome]:
         return self.state.add_prepared(writes)
 
-    def is_large(self, request: PublishRequest, _document: Document) -> bool:
+    def group_needs_verdict(self, writes: Sequence[Prepared]) -> bool:
+        schemas = self.state.schemas
+        return bool(schemas.patterns) and any(schemas.applying_to(each[0]) for each in writes)
+
+    def group_question(self, writes: Sequence[Prepared | None]) -> Steps[Question]:
+        def as_write(name: str, body: bytes) -> DocumentWrite:
+            project, _, branch = name.partition("/")
+            return DocumentWrite(
+                project=project, branch=branch, set=Change.FromString(body).changed
+            )
+
+        return self.questioning().add_writes(each and as_write(each[0], each[2]) for each in writes)
+
+    def is_large(self, request: PublishRequest) -> bool:
         return len(request.set) + len(request.delete) > LARGE_KEYS
 
-    def plan_in_steps(self, request: PublishRequest, context: Context) -> Steps[Draft]:
-        document, texts = self.state.named_in(request), request.set
-        values: dict[str, bytes | None] = dict.fromkeys(request.delete)
-        for piece in pieces(texts, 5 * STEP_ITEMS):
-            values |= {key: texts[key].encode() for key in piece}
-            yield
-        tables = self.state.tables
-        return (yield from draft_version(tables, document, values, context, request.comment))
+    def needs_verdict(self, request: PublishRequest) -> bool:
+        return request.HasField("file") or super().needs_verdict(request)
+
+    def question(self, request: PublishRequest) -> Steps[Question]:
+        return self.questioning().add_writes([request])
+
+    def plan_in_steps(self, request: PublishRequest, context: Context) -> Steps[list[Edit]]:
+        return plan_writes(self.state.tables, [request], context, request.comment)
 
 
-class Rollback(_NewVersion):
+class PublishMany(_NewVersions):
+    def check(self, request: PublishManyRequest, caller: Caller) -> Command:
+        return finish(self.check_in_steps(request, caller))
+
+    def check_in_steps(self, request: PublishManyRequest, caller: Caller) -> Steps[Command]:
+        _check_options(request, caller)
+        digest = yield from check_writes(request.writes, request.comment)
+        for write in request.writes:
+            caller.principal.require(f"{WRITE}:{document_name(write.project, write.branch)}")
+        return self.command(request, digest)
+
+    def documents(self, request: PublishManyRequest) -> list[Document]:
+        return [self.state.named_in(write) for write in request.writes]
+
+    def require_conditions(self, request: PublishManyRequest) -> None:
+        for write in request.writes:
+            require_current(self.state.named_in(write), write)
+
+    def is_large(self, request: PublishManyRequest) -> bool:
+        return sum(len(write.set) + len(write.delete) for write in request.writes) > LARGE_KEYS
+
+    def needs_verdict(self, request: PublishManyRequest) -> bool:
+        has_schema = super().needs_verdict
+        return any(write.HasField("file") or has_schema(write) for write in request.writes)
+
+    def question(self, request: PublishManyRequest) -> Steps[Question]:
+        return self.questioning().add_writes(request.writes)
+
+    def plan_in_steps(self, request: PublishManyRequest, context: Context) -> Steps[list[Edit]]:
+        return plan_writes(self.state.tables, request.writes, context, request.comment)
+
+    def commit(self, edits: list[Edit]) -> bytes:
+        return PublishManyResponse(results=self.commit_all(edits)).SerializeToString()
+
+
+class Promote(_NewVersions):
+    def check(self, request: PromoteRequest, caller: Caller) -> Command:
+        self.check_common(request, caller)
+        check_document(request.from_project, request.from_branch)
+        source = document_name(request.from_project, request.from_branch)
+        if source == document_name(request.project, request.branch):
+            raise ValidationError(f"{source} cannot be promoted to itself: that is a rollback")
+        if request.HasField("version"):
+            check_number("the version to promote", request.version, least=1)
+        if len(prefixes := request.except_prefixes) > limits.MAX_EXCEPT_PREFIXES:
+            raise LimitExceeded(
+                f"a promotion is limited to {limits.MAX_EXCEPT_PREFIXES} exceptions"
+            )
+        for prefix in prefixes:
+            if not check_text("an exception", prefix, limits.MAX_KEY_BYTES):
+                raise ValidationError("an empty exception would leave out every key")
+        caller.principal.require(f"{READ}:{source}")
+        parts = "promote", request.comment, source, f"{request.version} {request.drop_file}"
+        return self.command(request, fingerprint([*parts, *prefixes]))
+
+    def documents(self, request: PromoteRequest) -> list[Document]:
+        source = self.state.tables.find(document_name(request.from_project, request.from_branch))
+        return [source, self.state.named_in(request)]
+
+    def require_conditions(self, request: PromoteRequest) -> None:
+        source, version, target = self._sides(request)
+        require_current(target, request)
+        if version in (0, source.version) or not source.version:
+            require_existing(source)
+        require_content(self.state.tables, source, version, "promote")
+
+    def is_large(self, _request: PromoteRequest) -> bool:
+        return True
+
+    def question(self, request: PromoteRequest) -> Steps[Question]:
+        yield from (questioning := self.questioning()).add_promotion(request, *self._sides(request))
+        return questioning.question
+
+    def plan_in_steps(self, request: PromoteRequest, context: Context) -> Steps[list[Edit]]:
+        _require_accepted(context)
+        edit = yield from plan_promotion(self.state.tables, request, *self._sides(request), context)
+        return [edit._replace(source=document_name(request.from_project, request.from_branch))]
+
+    def commit(self, edits: list[Edit]) -> bytes:
+        answer, position = super().commit(edits), self.state.tables.order.last_position
+        self.state.promotions.note_promotion(edits[0].source, edits[0].document.name, position)
+        return answer
+
+    def _sides(self, request: PromoteRequest) -> tuple[Document, int, Document]:
+        source, target = self.documents(request)
+        return source, request.version or source.version, target
+
+
+class Rollback(_NewVersions):
     def check(self, request: RollbackRequest, caller: Caller) -> Command:
         self.check_common(request, caller)
         # A field left out reads as 0, which must not empty a document.
@@ -184,112 +311,75 @@ class Rollback(_NewVersion):
         digest = fingerprint(["rollback", request.comment, str(request.version)])
         return self.command(request, digest)
 
-    def plan_in_steps(self, request: RollbackRequest, context: Context) -> Steps[Draft]:
-        require_version(document := self.state.named_in(request), request.version)
-        if self.state.tables.is_removal(document, request.version):
-            raise ValidationError(
-                f"version {request.version} deleted {document.name}: roll back to another"
-            )
-        values = yield from difference_to(self.state.tables, document, request.version)
+    def require_conditions(self, request: RollbackRequest) -> None:
+        require_current(document := self.state.named_in(request), request)
+        require_content(self.state.tables, document, request.version, "roll back to")
+
+    def question(self, request: RollbackRequest) -> Steps[Question]:
+        name, questioning = self.state.named_in(request).name, self.questioning()
+        yield from questioning.add_version(name, request.version)
+        return questioning.question
+
+    def plan_in_steps(self, request: RollbackRequest, context: Context) -> Steps[list[Edit]]:
+        _require_accepted(context)
+        tables, document = self.state.tables, self.state.named_in(request)
+        values = yield from difference_to(tables, document, request.version)
         comment = request.comment or f"rollback to version {request.version}"
-        return (yield from draft_version(self.state.tables, document, values, context, comment))
+        draft = yield from draft_version(tables, document, values, context, comment)
+        return [Edit(document, draft)]
 
 
-class Delete(_NewVersion):
+class Delete(_NewVersions):
     def check(self, request: DeleteRequest, caller: Caller) -> Command:
         self.check_common(request, caller)
         return self.command(request, fingerprint(["delete", request.comment]))
 
-    def plan_in_steps(self, request: DeleteRequest, context: Context) -> Steps[Draft]:
+    def needs_verdict(self, _request: DeleteRequest) -> bool:
+        return False
+
+    def plan_in_steps(self, request: DeleteRequest, context: Context) -> Steps[list[Edit]]:
         require_existing(document := self.state.named_in(request))
-        return (yield from draft_removal(self.state.tables, document, context, request.comment))
+        draft = yield from draft_removal(self.state.tables, document, context, request.comment)
+        return [Edit(document, draft)]
 
 
-class Get(Read[Documents]):
-    def check(self, request: GetRequest, caller: Caller) -> None:
+class Redact(LongWrite[Documents], Task[Documents]):
+    """Its commit leaves no row with the secret. It answers when no node's file has it either."""
+
+    def check(self, request: RedactRequest, _caller: Caller) -> Command:
         check_document(request.project, request.branch)
-        check_number("version", request.version)
-        if not caller.host.has_data:
-            raise Unavailable("this node has no copy of the data yet")
+        check_idempotency_key(request.idempotency_key)
+        if bool(request.key) == request.files:
+            raise ValidationError("name one key to redact, or else the files")
+        if request.key:
+            check_key(request.key)
+        return self.command(request, fingerprint(["redact", request.key]))
 
-    def is_stale(self, request: GetRequest) -> bool:
-        return request.stale
+    def reserve_if_large(self, request: RedactRequest, _context: Context) -> bool:
+        if not (document := self.state.named_in(request)).version:
+            raise not_found(document.name, 0)
+        self.state.tables.reserve(document)
+        return True
 
-    def read(self, request: GetRequest, caller: Caller) -> bytes:
-        document, epoch = self.state.named_in(request), caller.host.epoch
-        version = request.version if request.HasField("version") else document.version
-        start_key = ""
-        if request.page_token:
-            token = _PAGE_TOKEN.fullmatch(request.page_token)
-            if not token:
-                raise ValidationError("page_token is not one that an earlier page gave")
-            if token["epoch"] != epoch:
-                raise VersionPruned("the cluster has a new epoch: read from the first page again")
-            version, start_key = int(token["version"]), token["key"]
-        require_version(document, version)
-        key = "get", document.name, version, start_key, epoch
-        encoded: bytes | None = self.state.cache.find(key)
-        if encoded is None:
-            tables = self.state.tables
-            page = tables.content(document, version).page("", start_key, limits.PAGE_BYTES)
-            encoded = GetResponse(
-                version=version,
-                epoch=epoch,
-                next_page_token=f"{epoch}/{version}/{page.next_key}" if page.next_key else "",
-                removed=tables.is_removal(document, version),
-            ).SerializeToString() + page.as_map(GetResponse.DATA_FIELD_NUMBER)
-            self.state.cache.add(key, encoded, len(encoded))
-        return encoded
+    def release(self, request: RedactRequest) -> None:
+        self.state.tables.release(self.state.named_in(request))
 
+    def plan_in_steps(self, request: RedactRequest, _context: Context) -> Steps[Redaction]:
+        key = FILE_KEY if request.files else request.key
+        return self.state.prepare_redaction(self.state.named_in(request).name, key)
 
-class History(Read[Documents]):
-    def check(self, request: HistoryRequest, _caller: Caller) -> None:
-        check_document(request.project, request.branch)
-        check_number("before_version", request.before_version)
-        if request.limit > limits.MAX_HISTORY_VERSIONS:
-            raise LimitExceeded(f"a page of history is limited to {limits.MAX_HISTORY_VERSIONS:,}")
+    def commit(self, redaction: Redaction) -> bytes:
+        self.state.finish_redaction(redaction)
+        return RedactResponse(versions=len(redaction.versions)).SerializeToString()
 
-    def read(self, request: HistoryRequest, caller: Caller) -> HistoryResponse:
-        document = self.state.named_in(request)
-        start = request.before_version - 1 if request.before_version else document.version
-        count = request.limit or limits.DEFAULT_HISTORY_VERSIONS
-        response = HistoryResponse(epoch=caller.host.epoch)
-        for version, change in self.state.tables.changes(
-            document, start, count, limits.FRAME_FILL_BYTES, newest_first=True
-        ):
-            response.changes.add().MergeFromString(change)
-            if not request.accept_removed:
-                require_listed_keys(document, response.changes[-1])
-            response.more = version > document.oldest_version
-        return response
+    def start(
+        self, request: RedactRequest, caller: Caller, answer: bytes, done: Callable[[Outcome], None]
+    ) -> None:
+        tables, key = self.state.tables, FILE_KEY if request.files else request.key
+        linked = self.state.promotions.linked_to(self.state.named_in(request).name, key)
+        copies = [name for name in linked if tables.may_have_held(tables.find(name), key)]
 
+        def finish(pending: list[str]) -> None:
+            done(answer + RedactResponse(copies=copies, pending_nodes=pending).SerializeToString())
 
-class ListDocuments(Read[Documents]):
-    def check(self, request: ListDocumentsRequest, _caller: Caller) -> None:
-        check_listing(request)
-
-    def read(self, request: ListDocumentsRequest, caller: Caller) -> ListDocumentsResponse:
-        rows, next_token = self.state.tables.listed(
-            request, functools.partial(caller.principal.may, READ)
-        )
-        response = ListDocumentsResponse(next_page_token=next_token)
-        for name, version, keys, size in rows:
-            project, _, branch = name.partition("/")
-            response.documents.add(
-                project=project, branch=branch, version=version, key_count=keys, size_bytes=size
-            )
-        return response
-
-
-class Watch(Stream[Documents]):
-    def check(self, request: WatchRequest, _caller: Caller) -> None:
-        check_document(request.project, request.branch)
-        check_number("after_version", request.after_version)
-        check_text("the prefix", request.prefix, limits.MAX_KEY_BYTES)
-        if request.snapshot and is_resume(request):
-            raise ValidationError(
-                "ask for a snapshot, or resume with after_version or epoch; not both"
-            )
-
-    def open(self, request: WatchRequest, caller: Caller) -> WatchCursor:
-        return WatchCursor(self.state, request, caller.host.epoch, caller.host.keepalive_ms)
+        caller.host.after_erasure(finish)

@@ -35,6 +35,13 @@ class Run(NamedTuple):
     def last_version(self) -> int:
         return self.first_version + len(self.changes) - 1
 
+    def change(self, version: int) -> bytes:
+        return self.changes[version - self.first_version]
+
+    def position(self, version: int) -> int:
+        from_the_end = self.last_version + 1 - version
+        return self.positions[-from_the_end] if from_the_end <= len(self.positions) else 0
+
 
 def _to_row(run: Run) -> tuple[Any, ...]:
     data, version = b"".join(run.changes), run.last_version
@@ -57,7 +64,7 @@ class Runs:
         db.execute(_SCHEMA)
 
     def add(self, runs: Iterable[Run]) -> None:
-        self._db.executemany("INSERT INTO runs VALUES (?, ?, ?, ?, ?, ?)", map(_to_row, runs))
+        self._db.executemany("REPLACE INTO runs VALUES (?, ?, ?, ?, ?, ?)", map(_to_row, runs))
 
     def starting_at(self, document: int, version: int) -> Generator[Run, None, None]:
         """The one that holds the version, and those after it."""
@@ -69,6 +76,14 @@ class Runs:
             if (run := _from_row(row)).first_version <= version:
                 return run
         raise AssertionError(f"version {version} is missing from its document's runs")
+
+    def last_before(self, document: int, version: int) -> Run | None:
+        """It may be one whose versions are pruned."""
+        query = (
+            "SELECT * FROM runs WHERE document = ? AND version < ? ORDER BY version DESC LIMIT 1"
+        )
+        rows = self._db.execute(query, (document, version)).fetchall()
+        return _from_row(rows[0]) if rows else None
 
     def pop_before(self, document: int, version: int) -> list[Run]:
         """Remove those that end before that version."""

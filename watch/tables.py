@@ -5,6 +5,7 @@ they changed again and again once. Until then the journal is their durable recor
 that only reads ever flushes, since an error while reading must not leave a write half done.
 """
 
+import bisect
 import contextlib
 import itertools
 import operator
@@ -18,6 +19,7 @@ from raftcast.protos.watch_pb2 import Change
 from raftcast.state.paging import ListRequest, list_page
 from raftcast.watch.cells import Cell, Cells
 from raftcast.watch.content import Content, changed_cells, count_keys
+from raftcast.watch.order import Order
 from raftcast.watch.runs import Run, Runs
 
 _RESTORABLE = "removed_ms NOTNULL AND oldest_version < version"
@@ -33,17 +35,27 @@ _SCHEMA = (
         overdue INTEGER NOT NULL,  -- Holds more history than it may.
         last_removal INTEGER NOT NULL DEFAULT 0,  -- The last version that deleted it.
         cell_set INTEGER NOT NULL DEFAULT 0,  -- Its id, or minus the position of its last removal.
-        removed_ms INTEGER  -- While it is deleted, the log time of that.
+        removed_ms INTEGER,  -- While it is deleted, the log time of that.
+        has_file INTEGER NOT NULL DEFAULT 0,
+        position INTEGER NOT NULL DEFAULT 0,  -- That of its newest version.
+        redacted_through INTEGER NOT NULL DEFAULT 0  -- The last version that was redacted.
     )""",
     "CREATE INDEX IF NOT EXISTS overdue_documents ON documents (id) WHERE overdue",
     "CREATE INDEX IF NOT EXISTS live_documents ON documents (name) WHERE removed_ms ISNULL",
     f"CREATE INDEX IF NOT EXISTS deleted_documents ON documents (removed_ms) WHERE {_RESTORABLE}",
     # Those that a large write is being prepared for, and that are not pruned meanwhile.
     "CREATE TABLE IF NOT EXISTS reserved_documents (id INTEGER PRIMARY KEY)",
-    # What the next version of any document gets. 0 until the switch to format 2.
-    "CREATE TABLE IF NOT EXISTS next_position AS SELECT 0 AS position",
 )
-_COLUMNS = "version", "oldest_version", "key_count", "content_bytes", "history_bytes", "overdue"
+_COLUMNS = (
+    "version",
+    "oldest_version",
+    "key_count",
+    "content_bytes",
+    "history_bytes",
+    "overdue",
+    "has_file",
+    "position",
+)
 _SAVE = f"UPDATE documents SET {' = ?, '.join(_COLUMNS)} = ? WHERE id = ?"
 _SAVED_FIELDS = operator.attrgetter(*_COLUMNS, "id")
 
@@ -81,6 +93,9 @@ class Document:
     last_removal: int = 0
     cell_set: int = 0
     removed_ms: int | None = None
+    has_file: bool = False
+    position: int = 0
+    redacted_through: int = 0
     unsaved: _Unsaved | None = None
 
     @property
@@ -105,10 +120,9 @@ class Document:
 
 class Tables:
     def __init__(self, db: Sql) -> None:
-        self._db, self._runs, self.cells = db, Runs(db), Cells(db)
+        self._db, self.runs, self.cells, self.order = db, Runs(db), Cells(db), Order(db)
         for statement in _SCHEMA:
             db.execute(statement)
-        ((self._next_position,),) = db.execute("SELECT * FROM next_position").fetchall()
         self._cache: dict[str, Document] = {}
         self._unsaved: dict[str, Document] = {}
         self._unsaved_rows = self._unsaved_bytes = 0
@@ -142,7 +156,7 @@ class Tables:
         if version in (0, document.version):
             unsaved = document.unsaved_cells() if version else {}
             return Content(self.cells, document.cell_set, version, unsaved)
-        run = self._run_holding(document, version)
+        run = self.run_holding(document, version)
         if version == run.last_version:
             return Content(self.cells, run.cell_set, version, {})
         replayed = changed_cells(run.changes[: version - run.first_version + 1])
@@ -152,8 +166,39 @@ class Tables:
         """For a version that is retained."""
         if not 0 < version < document.last_removal:
             return 0 < version == document.last_removal
-        run = self._run_holding(document, version)
-        return Change.FromString(run.changes[version - run.first_version]).removed
+        return Change.FromString(self.run_holding(document, version).change(version)).removed
+
+    def is_redacted(self, document: Document, version: int) -> bool:
+        """For a version that is retained."""
+        if not 0 < version <= document.redacted_through:
+            return False
+        return Change.FromString(self.run_holding(document, version).change(version)).redacted
+
+    def may_have_held(self, document: Document, key: str) -> bool:
+        is_unsaved = document.unsaved is not None and key in document.unsaved.keys
+        return (
+            is_unsaved or bool(document.last_removal) or self.cells.has_any(document.cell_set, key)
+        )
+
+    def version_at(self, document: Document, position: int) -> int:
+        """Its newest as of that position. If that is pruned, some other that is pruned."""
+        if document.position <= position:
+            return document.version
+        retained = range(document.oldest_version, document.version)
+        count = bisect.bisect(
+            retained, position, key=lambda each: self.run_holding(document, each).position(each)
+        )
+        return document.oldest_version + count - 1
+
+    def names_from(self, start: str, count: int) -> list[tuple[int, str]]:
+        """Ids and names in order of name, those of deleted documents too."""
+        query = "SELECT id, name FROM documents WHERE name >= ? ORDER BY name LIMIT ?"
+        return self._db.execute(query, (start, count)).fetchall()
+
+    def name_of(self, document_id: int) -> str | None:
+        query = "SELECT name FROM documents WHERE id = ?"
+        name: str | None = self._db.execute(query, (document_id,)).get
+        return name
 
     def changes(
         self, document: Document, start: int, max_count: int, max_bytes: int, *, newest_first: bool
@@ -170,7 +215,7 @@ class Tables:
         return found
 
     def _walk_on(self, document: Document, start: int) -> Generator[tuple[int, bytes], None, None]:
-        with contextlib.closing(self._runs.starting_at(document.id, start)) as stored:
+        with contextlib.closing(self.runs.starting_at(document.id, start)) as stored:
             for run in itertools.chain(stored, [document.unsaved_run()]):
                 first = max(start, run.first_version)
                 yield from enumerate(run.changes[first - run.first_version :], first)
@@ -180,20 +225,16 @@ class Tables:
     ) -> Generator[tuple[int, bytes], None, None]:
         version = min(start, document.version)
         while version >= document.oldest_version:
-            run = self._run_holding(document, version)
+            run = self.run_holding(document, version)
             while version >= max(run.first_version, document.oldest_version):
                 yield version, run.changes[version - run.first_version]
                 version -= 1
 
-    def _run_holding(self, document: Document, version: int) -> Run:
+    def run_holding(self, document: Document, version: int) -> Run:
         run = document.unsaved_run()
-        return run if version >= run.first_version else self._runs.holding(document.id, version)
+        return run if version >= run.first_version else self.runs.holding(document.id, version)
 
     # For apply
-
-    def start_positions(self) -> None:
-        self._next_position = self._next_position or 1
-        self._db.execute("UPDATE next_position SET position = ?", (self._next_position,))
 
     def add_version(
         self, document: Document, change: bytes, sizes: Sequence[tuple[str, int | None]]
@@ -203,9 +244,9 @@ class Tables:
         unsaved = document.unsaved or self.mark_unsaved(document)
         version = document.version = document.version + 1
         unsaved.changes.append(change)
-        if self._next_position:
-            unsaved.positions.append(self._next_position)
-            self._next_position += 1
+        if self.order.next_position:
+            document.position = self.order.add(document.name, version)
+            unsaved.positions.append(document.position)
         keys, size = unsaved.keys, len(change)
         for key, value_size in sizes:
             self._unsaved_rows += key not in keys
@@ -234,10 +275,15 @@ class Tables:
 
     def add_removal(self, document: Document, change: bytes, log_time_ms: int) -> None:
         self._save_runs([document])
-        document.cell_set = -self._next_position
+        document.cell_set = -self.order.next_position
         self.add_version(document, change, ())
         document.last_removal, document.removed_ms = document.version, log_time_ms
         self._save_existence(document)
+
+    def mark_redacted(self, document: Document, through: int) -> None:
+        document.redacted_through = max(document.redacted_through, through)
+        query = "UPDATE documents SET redacted_through = ? WHERE id = ?"
+        self._db.execute(query, (document.redacted_through, document.id))
 
     def mark_unsaved(self, document: Document) -> _Unsaved:
         if document.unsaved is None:
@@ -249,7 +295,7 @@ class Tables:
         """Return its change. Its rows are freed at a flush, once all of its run is pruned."""
         unsaved = self.mark_unsaved(document)
         if not unsaved.prunable:
-            run = self._run_holding(document, document.oldest_version)
+            run = self.run_holding(document, document.oldest_version)
             unsaved.prunable = [
                 *reversed(run.changes[document.oldest_version - run.first_version :])
             ]
@@ -269,7 +315,7 @@ class Tables:
         documents = self._unsaved.values()
         self._save_runs(documents)
         self._db.executemany(_SAVE, map(_SAVED_FIELDS, documents))
-        self._db.execute("UPDATE next_position SET position = ?", (self._next_position,))
+        self.order.flush()
         for document in documents:
             if document.unsaved and document.unsaved.prunable is not None:
                 self._free_pruned_runs(document)
@@ -303,7 +349,7 @@ class Tables:
         return self.find(rows[0][0]) if rows else None
 
     def _insert(self, document: Document) -> None:
-        insert = "INSERT INTO documents VALUES (NULL, ?, 0, 1, 0, 0, 0, 0, 0, 0, NULL)"
+        insert = "INSERT INTO documents VALUES (NULL, ?, 0, 1, 0, 0, 0, 0, 0, 0, NULL, 0, 0, 0)"
         self._db.execute(insert, (document.name,))
         document.id = document.cell_set = self._db.last_insert_rowid()
 
@@ -322,16 +368,16 @@ class Tables:
 
     def _save_runs(self, documents: Iterable[Document]) -> None:
         changed = [(d, d.unsaved) for d in documents if d.unsaved and d.unsaved.changes]
-        self._runs.add(document.unsaved_run() for document, _ in changed)
+        self.runs.add(document.unsaved_run() for document, _ in changed)
         self.cells.add((document.cell_set, document.unsaved_cells()) for document, _ in changed)
         for _, unsaved in changed:
             unsaved.changes, unsaved.positions, unsaved.keys, unsaved.size = [], [], {}, 0
 
     def _free_pruned_runs(self, document: Document) -> None:
         oldest = document.oldest_version
-        for run in self._runs.pop_before(document.id, oldest):
+        for run in self.runs.pop_before(document.id, oldest):
             is_current = run.cell_set == document.cell_set
-            if is_current or run.cell_set == self._runs.holding(document.id, oldest).cell_set:
+            if is_current or run.cell_set == self.runs.holding(document.id, oldest).cell_set:
                 *changes, last = run.changes  # A run ends at a large change.
                 if count_keys(last) > _UNSAVED_ROWS:
                     self.cells.drop_replaced_later(run.cell_set, last)

@@ -1,15 +1,23 @@
 """Works out a document's next version, in steps. All of it may refuse, and changes no state."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from raftcast.core import limits
-from raftcast.core.errors import Conflict, LimitExceeded, NotFound, VersionPruned
+from raftcast.core.errors import Conflict, LimitExceeded, NotFound, ValidationError, VersionPruned
 from raftcast.core.names import not_found
 from raftcast.core.steps import STEP_ITEMS, Steps, pieces
 from raftcast.core.values import check_change_size
-from raftcast.protos.watch_pb2 import Change, DeleteRequest, PublishRequest, RollbackRequest
+from raftcast.protos.watch_pb2 import (
+    Change,
+    DeleteRequest,
+    DocumentWrite,
+    PromoteRequest,
+    PublishRequest,
+    RollbackRequest,
+)
 from raftcast.state.operation import Context
+from raftcast.watch.cells import FILE_KEY
 from raftcast.watch.tables import Document, Tables
 
 _SHORT_READ_VERSIONS = 10_000
@@ -23,14 +31,15 @@ class Draft(NamedTuple):
     values: list[tuple[str, bytes | None]]  # None deletes a key.
     key_count: int
     content_bytes: int
+    has_file: bool = False
     removed_ms: int | None = None  # For a delete, the log time.
     is_written: bool = False  # Its cells are in their table already.
 
 
-VersionRequest = PublishRequest | RollbackRequest | DeleteRequest
+VersionRequest = PublishRequest | RollbackRequest | DeleteRequest | PromoteRequest
 
 
-def require_version(document: Document, version: int) -> None:
+def require_version(tables: Tables, document: Document, version: int) -> None:
     if version > document.version:
         raise NotFound(f"{document.name} has no version {version}: it is at {document.version}")
     if not document.retains(version):
@@ -38,9 +47,26 @@ def require_version(document: Document, version: int) -> None:
             f"version {version} of {document.name} has been pruned: "
             f"the oldest is {document.oldest_version}"
         )
+    if tables.is_redacted(document, version):
+        raise VersionPruned(f"version {version} of {document.name} has been redacted")
 
 
-def require_current(document: Document, request: VersionRequest) -> None:
+def require_content(tables: Tables, document: Document, version: int, action: str) -> None:
+    require_version(tables, document, version)
+    if tables.is_removal(document, version):
+        raise ValidationError(f"version {version} deleted {document.name}: {action} another")
+
+
+def pages_of(tables: Tables, name: str, version: int) -> Iterator[dict[str, bytes]]:
+    """A version's keys and values. Other writes may be applied between two pages."""
+    start: str | None = ""
+    while start is not None:
+        require_version(tables, document := tables.find(name), version)
+        data, start, _ = tables.content(document, version).page("", start, limits.PAGE_BYTES)
+        yield data
+
+
+def require_current(document: Document, request: VersionRequest | DocumentWrite) -> None:
     """A deleted document is at its last version, and also at 0."""
     wanted = request.if_version
     if (
@@ -75,7 +101,13 @@ def draft_version(
     change = _next_change(document, context, comment)
     changed: list[tuple[str, bytes | None]] = []
     key_count, content_bytes = document.key_count, document.content_bytes
-    for count, key in enumerate(sorted(values), 1):
+    has_file = bool(values.get(FILE_KEY, document.has_file))
+    if file := values.get(FILE_KEY):
+        change.file.MergeFromString(file)
+    change.file_dropped = bool(document.has_file) and not has_file
+    if file or change.file_dropped:
+        changed.append((FILE_KEY, file))
+    for count, key in enumerate(sorted(values.keys() - {FILE_KEY}), 1):
         if not count % STEP_ITEMS:
             yield
         value, key_bytes = values[key], len(key.encode())
@@ -93,7 +125,9 @@ def draft_version(
             changed.append((key, None))
     check_size(key_count, content_bytes)
     encoded = change.SerializeToString(deterministic=True)
-    return Draft(document.name, change.version, encoded, changed, key_count, content_bytes)
+    return Draft(
+        document.name, change.version, encoded, changed, key_count, content_bytes, has_file
+    )
 
 
 def check_size(key_count: int, content_bytes: int) -> None:
@@ -111,7 +145,7 @@ def draft_removal(
     change.removed, change.keys_omitted = True, keys is None
     change.deleted.extend(keys or ())
     encoded = change.SerializeToString(deterministic=True)
-    return Draft(document.name, change.version, encoded, [], 0, 0, context.log_time_ms)
+    return Draft(document.name, change.version, encoded, [], 0, 0, False, context.log_time_ms)
 
 
 def difference_to(
@@ -132,6 +166,8 @@ def difference_to(
             values[key] = value
             size += len(key.encode()) + len(value or b"")
             check_change_size(size)
+    if (file := then.value(FILE_KEY)) != now.value(FILE_KEY):
+        values[FILE_KEY] = file
     return values
 
 
@@ -140,7 +176,7 @@ def _first_keys(tables: Tables, document: Document, cell_set: int) -> Steps[dict
     tables.flush()
     keys, most = dict[str, bool](), limits.MAX_ROLLBACK_KEYS + 1
     for piece in tables.cells.keys(cell_set, document.version, document.oldest_version):
-        keys.update(piece[: most - len(keys)])
+        keys.update([each for each in piece if each[0] != FILE_KEY][: most - len(keys)])
         if len(keys) == most:
             break
         yield
@@ -173,7 +209,7 @@ def _keys_that_may_differ(tables: Tables, document: Document, version: int) -> S
     is_whole, keys = len(later) == document.version - version, set[str]()
     for count, (_, encoded) in enumerate(later if is_whole else (), 1):
         change = Change.FromString(encoded)
-        is_whole &= not change.keys_omitted
+        is_whole &= not (change.keys_omitted or change.redacted)
         for listed in (change.changed, change.deleted):
             for piece in pieces(listed, 10 * STEP_ITEMS):
                 keys.update(piece)

@@ -29,6 +29,7 @@ from raftcast.protos.log_pb2 import Batch
 log = logging.getLogger(__name__)
 
 TRANSFER_PREFIX = "transfer-"
+DAMAGED_JOURNAL_FILE = f"damaged-{JOURNAL_FILE}"
 # Exists from a restore until the first start. It holds the backup's checksum.
 RESTORED_FILE = "restored"
 _ACCEPT_DAMAGE_FILE = "accept-damage"
@@ -117,5 +118,5 @@ def _forget_journal(
     identity = dataclasses.replace(identity, state=NodeState.RECOVERING)
     identity.save(disk)
     if JOURNAL_FILE in disk.names():
-        disk.rename(JOURNAL_FILE, f"damaged-{JOURNAL_FILE}")
+        disk.rename(JOURNAL_FILE, DAMAGED_JOURNAL_FILE)
     return identity, Journal(file, [])

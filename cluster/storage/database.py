@@ -79,13 +79,14 @@ class Database:
         self._file = ChecksumFile(disk, name)
         self._uncheckpointed: dict[int, int] = {}  # Where each page is in the WAL.
         self.position = ORIGIN  # The last entry that its main file holds.
-        self._commit, self.is_closed = 0, False
+        self._commit, self.checkpoints, self.is_closed = 0, 0, False
         with contextlib.ExitStack() as connections, _as_damage():
             self._connections = connections
             self.in_file = self._recover()
             self._vfs = CheckedVfs(PageChecksums(self.in_file.values), on_damage)
             self.db = self._connect(self._vfs.name)
             self.db.pragma("cache_size", -_CACHE_KIB)
+            self.db.pragma("secure_delete", 1)  # So that a page in use again holds nothing old.
             self._connections = connections.pop_all()
 
     @property
@@ -106,6 +107,7 @@ class Database:
         self._file.sync()
         with _as_damage():
             self._empty_wal()
+        self.checkpoints += 1
         changed, self._uncheckpointed = set(self._uncheckpointed), {}
         for number in changed:
             self.in_file.set(number, self._vfs.checksums.values[number])

@@ -37,7 +37,12 @@ class StateCopy:
         else:
             started()
 
-    def read(self, most_bytes: int, done: Callable[[Pages | None], None]) -> None:
+    def read(
+        self,
+        most_bytes: int,
+        done: Callable[[Pages | None], None],
+        on_lane: Callable[[Database, Pages], None] = lambda _database, _pages: None,
+    ) -> None:
         """`done` gets None if the state is damaged, or has been replaced."""
         store, count = self._store, max(1, most_bytes // PAGE_SIZE)
 
@@ -49,7 +54,9 @@ class StateCopy:
             numbers = self._take(count, len(database.in_file))
             is_whole = self._next == len(database.in_file) and not self._changed
             digest = database.in_file.digest() if is_whole else None
-            return Pages(numbers, database.read_pages(numbers), database.position, digest)
+            pages = Pages(numbers, database.read_pages(numbers), database.position, digest)
+            on_lane(database, pages)
+            return pages
 
         store.run(job, done)
 

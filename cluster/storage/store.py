@@ -34,6 +34,7 @@ _SCHEMA = (
     f"{ORIGIN.number} AS applied_index, {ORIGIN.term} AS applied_term, 0 AS log_time_ms",
     f"CREATE TABLE IF NOT EXISTS active_format AS SELECT {FIRST_FORMAT} AS format",
     "CREATE TABLE IF NOT EXISTS digest AS SELECT 0 AS digest",
+    "CREATE TABLE IF NOT EXISTS erasure AS SELECT 0 AS requested, 0 AS scrubbed",
 )
 
 
@@ -101,12 +102,15 @@ class Store:
     log_time_ms: int
     active_format: int  # The highest of any entry applied so far.
     digest: int  # Of every outcome so far.
+    # The entry of the last redaction, and of the last that this file has been scrubbed after.
+    erase_through: int
+    scrubbed_through: int
 
     def __init__(self, disk: Disk, tables: Tables) -> None:
         self._disk, self._tables = disk, tables
         self.on_damage: Callable[[], None] = lambda: None
         self.damage: DamagedError | None = None
-        self._writing, self._pauses = False, 0
+        self._writing, self._pauses, self._replacements = False, 0, 0
         # Each gets the pages that a checkpoint has changed. For the bulk lane only.
         self.page_listeners: list[set[int]] = []
         self._database: Database | None = None
@@ -136,6 +140,26 @@ class Store:
     def paused(self) -> bool:
         """Nothing may be applied now. Unless it is damaged, reads go on."""
         return self._pauses > 0 or self.damage is not None
+
+    @property
+    def is_being_replaced(self) -> bool:
+        return self._replacements > 0
+
+    def pause(self) -> Callable[[], None]:
+        """Until the result is called."""
+
+        def resume() -> None:
+            self._pauses -= 1
+
+        self._pauses += 1
+        return resume
+
+    def note_scrubbed(self, index: int) -> None:
+        with contextlib.suppress(DamagedError):  # It has been reported.
+            if not self.paused:
+                self.begin()
+                self.db.execute("UPDATE erasure SET scrubbed = ?", (index,))
+                self.scrubbed_through = index
 
     def begin(self) -> None:
         self._check_transaction()
@@ -242,6 +266,7 @@ class Store:
     ) -> None:
         def finished(database: Database | None) -> None:
             self._pauses -= 1
+            self._replacements -= 1
             if database:
                 old = self.database
                 with contextlib.suppress(DamagedError):  # It has been reported.
@@ -256,6 +281,7 @@ class Store:
                 self._disk.remove(DAMAGED_STATE_FILE)
 
         self._pauses += 1
+        self._replacements += 1
         self._disk.run(Lane.BULK, job, finished)
 
     def _open_newest(self) -> Database:
@@ -297,6 +323,7 @@ class Store:
         database.position = self.applied
         self.active_format = self.db.execute("SELECT * FROM active_format").get
         self.digest = self.db.execute("SELECT * FROM digest").get
+        self.erase_through, self.scrubbed_through = self.db.execute("SELECT * FROM erasure").get
         self.begin()
         self._tables.open(self.db, self.log_time_ms)
         self.commit()

@@ -7,6 +7,7 @@ from google.protobuf.message import Message
 
 from raftcast.core.errors import RaftcastError
 from raftcast.core.message_json import to_json
+from raftcast.protos.watch_pb2 import WatchAllResponse
 from raftcast.server.http.call import RestCall, version_tag
 from raftcast.server.http.frames import error_frame, watch_frames
 
@@ -49,6 +50,22 @@ async def watch(call: RestCall) -> web.StreamResponse:
             tag = None if is_loading else version_tag(epoch, each.fields["version"])
             encoded.append(_event(each.type, each.text, tag))
         return b"".join(encoded)
+
+    return await _serve(call, request, encode)
+
+
+async def watch_all(call: RestCall) -> web.StreamResponse:
+    """As `stream`, and an event's id is its cursor."""
+    request = await call.read_request()
+    if last := call.request.headers.get("Last-Event-ID"):
+        request.after, request.snapshot = last, False
+
+    def encode(encoded: bytes) -> bytes:
+        response = WatchAllResponse.FromString(encoded)
+        notice = getattr(response, kind := response.WhichOneof("kind") or "")
+        parts = notice.chunks if kind == "snapshot" else [notice]
+        cursor = next((each.cursor for each in reversed(parts) if each.cursor), None)
+        return _event(kind, to_json(response).encode(), cursor)
 
     return await _serve(call, request, encode)
 

@@ -59,8 +59,9 @@ async def _get(call: RestCall) -> web.StreamResponse:
     if call.request.method == "HEAD":
         return response
     await call.start_stream(response)
-    heading = encode_object({"version": page.version, "epoch": page.epoch}, {"data": "{"})
-    await response.write(heading.removesuffix("}").encode())
+    texts = {"file": to_json(page.file)} if page.HasField("file") else {}
+    heading = encode_object({"version": page.version, "epoch": page.epoch}, texts | {"data": "{"})
+    await call.session.write(response.write(heading.removesuffix("}").encode()), len(heading))
     separator = ""
     while True:
         if page.data:
@@ -100,7 +101,13 @@ async def _backup(call: RestCall) -> web.StreamResponse:
 
 
 # Where HTTP has a better form than the rpc's messages as JSON.
-_ADAPTED: dict[str, Route] = {"Get": _get, "Watch": events.watch, "Send": _send, "Backup": _backup}
+_ADAPTED: dict[str, Route] = {
+    "Get": _get,
+    "Watch": events.watch,
+    "WatchAll": events.watch_all,
+    "Send": _send,
+    "Backup": _backup,
+}
 
 
 async def _any_other(request: web.Request) -> web.Response:

@@ -15,7 +15,15 @@ def logical_tables(db):
     """A table that is missing reads as an empty one."""
     names = db.execute("SELECT name FROM sqlite_master WHERE type = 'table'").fetchall()
     tables = {name: db.execute(f"SELECT * FROM {name}").fetchall() for (name,) in names}
-    for name in ("position", "digest", "runs", "abandoned_cell_sets", "unfreed_changes"):
+    for name in (
+        "position",
+        "digest",
+        "erasure",
+        "runs",
+        "positions",
+        "abandoned_cell_sets",
+        "unfreed_changes",
+    ):
         tables.pop(name, None)
     for name in ("idempotency_keys", "clients"):
         tables[name] = sorted(row[1:] for row in tables.get(name, ()))

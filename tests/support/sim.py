@@ -1,5 +1,6 @@
 """The shipped node code on a simulated clock, network and disk. A seed fixes every run."""
 
+import contextlib
 import heapq
 import itertools
 import math
@@ -10,7 +11,9 @@ from functools import partial
 
 from raftcast.cluster.replica import Environment
 from raftcast.cluster.tuning import Tuning
+from raftcast.protos.checks_pb2 import Question
 from raftcast.server.node import Node, NodeSettings
+from raftcast.watch import worker
 
 from support import released_node
 from support.logical import logical_tables
@@ -34,7 +37,7 @@ def _exit():
 
 
 class Process:
-    """One run of one node's process. It is that node's Clock and Network."""
+    """One run of one node's process. It is that node's Clock, Network and Workers."""
 
     def __init__(self, cluster, name):
         self.cluster, self.name = cluster, name
@@ -57,6 +60,10 @@ class Process:
     def call_later(self, seconds, callback):
         heapq.heappush(self.timers, (self.cluster.time + seconds, next(self._order), callback))
 
+    def ask(self, question, done):
+        verdict = worker.answer(Question.FromString(question), contextlib.nullcontext)
+        self.call_later(self.cluster.check_seconds(), partial(done, verdict.SerializeToString()))
+
     def send(self, peer, frame):
         self.cluster.network.transmit(self.name, peer, frame)
 
@@ -78,6 +85,7 @@ class SimCluster:
         self.network = SimNetwork(lambda: self.time)
         # How long an end of a broken link goes on as if it were whole.
         self.seconds_to_notice = lambda: None
+        self.check_seconds = lambda: 0.001
         self.candidates = None  # If set, only these may stand for election.
         self.leaders_by_term, self._committed_terms = {}, {}
         self._synced_by = defaultdict(set)
@@ -103,7 +111,7 @@ class SimCluster:
         for name in names:
             member = Process(self, name)
             rng = random.Random(self.rng.getrandbits(64))
-            environment = Environment(member, member, member.disk, rng, self.tuning)
+            environment = Environment(member, member, member.disk, rng, self.tuning, member)
             prepare(member.disk)
             try:
                 arguments = name, self.names, f"{name}:1", f"{name}:2"
