@@ -115,6 +115,11 @@ class BlockingMirror(_BlockingSubscription[Mirror], Mapping[str, Any]):
         """Whether the document is deleted. The mirror then keeps the values that it had."""
         return self._current.removed
 
+    @property
+    def is_stale(self) -> bool:
+        """Whether it may lack versions: it is out of touch, still catching up, or closed."""
+        return self._current.is_stale
+
     def snapshot(self) -> Snapshot:
         """Return a copy of the current content, which later versions do not change."""
         return self._current.snapshot()

@@ -1,10 +1,12 @@
 """The client's calls that read and follow documents."""
 
+import os
 from typing import Any
 
 from raftcast.client._background import blocking, subscribing
 from raftcast.client._base import BaseClient, optional_text
 from raftcast.client._blocking_subscriptions import BlockingMirror, BlockingWatch, BlockingWatchAll
+from raftcast.client._cache import cache_path
 from raftcast.client._direct import stale_get
 from raftcast.client._mirror import Mirror
 from raftcast.client._models import Change, DocumentInfo, Snapshot, decode_page, file_of
@@ -239,6 +241,7 @@ class DocumentCalls(BaseClient):
         *,
         prefix: str = "",
         missing_ok: bool = False,
+        cache: str | os.PathLike[str] | None = None,
         timeout: float | None = None,
     ) -> Mirror:
         """Keep a local, read-only copy of a document current. Entering it waits for the content.
@@ -248,6 +251,8 @@ class DocumentCalls(BaseClient):
             branch: The second part: "prod" in shop/prod.
             prefix: Hold only keys that start with this.
             missing_ok: Start empty if the document was never published, or is deleted.
+            cache: A file to keep the content in. If the cluster is away, the mirror then starts
+                from it within 2 s, and `is_stale` until it has caught up.
             timeout: Seconds to wait on entering and in `wait_for`. By default, the client's.
 
         Raises:
@@ -258,7 +263,8 @@ class DocumentCalls(BaseClient):
                 print(config["db.pool"])
         """
         request = _watch_request(project, branch, prefix, snapshot=True)
-        return Mirror(self._link, request, missing_ok, self._seconds(timeout))
+        path = None if cache is None else cache_path(cache)
+        return Mirror(self._link, request, missing_ok, path, self._seconds(timeout))
 
 
 class BlockingDocumentCalls:

@@ -44,12 +44,14 @@ Handler = Callable[[bytes | RaftcastError], None]
 
 # A stream that lasts this long resets the backoff.
 _STABLE_SECONDS = 1.0
+_FINISH_SECONDS = 10.0
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Listener:
     on_connected: Callable[[], None]  # A new stream knows nothing of earlier requests.
     fail: Callable[[RaftcastError], None]  # Called on an error that no retry can fix.
+    on_outage: Callable[[], None] | None = None  # Called each time that every node has failed.
 
 
 class Link:
@@ -64,6 +66,7 @@ class Link:
         self.welcome = Welcome()  # From the latest stream.
         self.routes: dict[int, Handler] = {}
         self.runs = RunDecoder()
+        self.finishing: set[asyncio.Task[None]] = set()  # Closing waits for these.
         self._listeners: dict[Listener, None] = {}
         self._ids = itertools.count(1)
         self._outbox: deque[Sender] = deque()
@@ -139,6 +142,8 @@ class Link:
         if self._task:
             self._task.cancel()
             await asyncio.wait([self._task])
+        if self.finishing:
+            await asyncio.wait(self.finishing, timeout=_FINISH_SECONDS)
 
     async def _run(self) -> None:
         try:
@@ -159,6 +164,9 @@ class Link:
                     break
             else:
                 self.endpoints.check_trust()
+                for listener in list(self._listeners):
+                    if listener.on_outage:
+                        listener.on_outage()
                 if failed_rounds == 1:  # A single failed round may be only an election.
                     causes = self.endpoints.explain_failures()
                     self.report(Unavailable(f"no node is available; still trying ({causes})"))

@@ -209,6 +209,18 @@ async def test_a_mirror_keeps_its_values_when_the_cluster_comes_back_blank(node,
     assert (dict(mirror), [error.code for error in errors]) == ({"b": 2}, ["ERR_NOT_FOUND"])
 
 
+async def test_a_mirror_is_stale_until_its_replay_has_ended(node, client):
+    mirror, _ = await node.accept(client.mirror(*DOC), 5)
+    node.hang_up()
+    resume = await node.watch_request()
+    node.notify(resume, watching={"version": 5, "epoch": "e"})
+    node.respond((await node.requests())[-1], get={"version": 7})
+    for version, is_stale in ((6, True), (7, False)):
+        node.send_versions(resume, version)
+        await mirror.wait_for(version)
+        assert mirror.is_stale == is_stale
+
+
 async def test_a_stream_that_ends_with_an_internal_error_is_opened_again(node, client):
     await node.accept(client.mirror(*DOC), 5)
     node.hang_up(InternalError("a fault"))
