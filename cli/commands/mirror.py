@@ -33,7 +33,10 @@ def mirror(
         ),
     ],
     file: Annotated[
-        Path, typer.Argument(metavar="FILE", help="Replaced at each change. With --all, a folder.")
+        Path,
+        typer.Argument(
+            metavar="FILE", readable=False, help="Replaced at each change. With --all, a folder."
+        ),
     ],
     all_: Annotated[
         bool, typer.Option("--all", help="Write each document to FILE/PROJECT/BRANCH.FORMAT.")

@@ -1,7 +1,11 @@
 """Mirroring one document to one file, as typed."""
 
+import asyncio
+import functools
 import os
+import shutil
 import signal
+import subprocess
 
 import pytest
 
@@ -11,7 +15,7 @@ from raftcast.core.permissions import Permissions
 from raftcast.files.formats import Format
 
 from support.mirroring import Mirroring
-from support.real import DOC, until
+from support.real import COMMAND, DOC, until
 
 YAML = "\ufeff# Why.\r\nz: off\r\nnodeSelector: {kubernetes.io/os: linux}\r\n"
 ENV = 'URL="pg://${HOST}/shop"\nHOST=db\n'
@@ -139,6 +143,21 @@ async def test_a_deleted_file_gets_back_its_last_good_content_and_its_readers(
         file.unlink()
         await until(lambda: mirror.runs == ["1", "1"])
     assert (file.read_text(), Permissions.of(file)) == ("good: 1\n", permissions)
+
+
+async def test_a_file_whose_owner_is_unmapped_is_replaced_though_it_cannot_be_read(
+    shared, client, doc, name, tmp_path
+):
+    run = functools.partial(asyncio.to_thread, subprocess.run, capture_output=True, text=True)
+    unshare = "unshare", "--user", "--map-root-user"
+    if os.geteuid() or not shutil.which("unshare") or (await run([*unshare, "true"])).returncode:
+        pytest.skip("it needs root, and user namespaces")
+    (file := tmp_path / "app.yaml").touch(0o600)
+    os.chown(file, 1234, 2345)
+    await client.publish(*doc, {"a": 1})
+    command = COMMAND, "mirror", name, file, "--once", "--endpoints", shared.address("n1")
+    assert "could not keep its group, owner" in (await run([*unshare, *command])).stderr
+    assert (file.read_text(), Permissions.of(file).mode) == ("a: 1\n", 0o600)
 
 
 async def test_sighup_checks_again_and_undoes_an_edit(mirror, client, doc, name, tmp_path):
