@@ -110,6 +110,8 @@ class Erasure:
         if self._trimmed and self._journal.synced_revision >= self._trimmed[1]:
             self.erased_through, self._trimmed = self._trimmed[0], None
         index = store.erase_through
+        if store.scrubbed_through < self.erased_through:  # It took a snapshot that has traces.
+            self.erased_through = 0
         if index <= self.erased_through or self._is_busy or self._trimmed or store.paused:
             return
         if store.scrubbed_through < index:

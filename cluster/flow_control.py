@@ -25,6 +25,7 @@ class FlowControl:
     clock: Clock
     tuning: Tuning
     _slow_syncs: int = 0
+    _applied_at: tuple[int, float] = (0, 0.0)  # The last entry applied, and since when it waits.
 
     def note_sync(self, seconds: float) -> None:
         self._slow_syncs = self._slow_syncs + 1 if seconds > self.tuning.slow_sync_seconds else 0
@@ -36,7 +37,7 @@ class FlowControl:
     @property
     def is_fit_to_lead(self) -> bool:
         """A leader with a slow disk steps down only if a majority has faster ones."""
-        if self.disk_is_stalled:
+        if self.is_stalled:
             return False
         if self._slow_syncs < self.tuning.slow_syncs_in_a_row:
             return True
@@ -45,6 +46,16 @@ class FlowControl:
             peer for peer in self.membership.electable_peers() if not heartbeats[peer].slow_disk
         ]
         return len(faster) < self.membership.majority
+
+    @property
+    def is_stalled(self) -> bool:
+        """A leader that cannot apply would never resume a postponed command."""
+        now, applied = self.clock.now(), self.store.applied.number
+        if not self.store.paused or applied != self._applied_at[0]:
+            self._applied_at = applied, now
+        apply_is_stalled = now - self._applied_at[1] > 2 * self.tuning.disk_stall_seconds
+        others_serve = any(each.ready for each in self.links.heartbeats().values())
+        return self.disk_is_stalled or (apply_is_stalled and others_serve)
 
     @property
     def disk_is_stalled(self) -> bool:

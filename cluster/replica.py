@@ -446,7 +446,7 @@ class Replica:
         self.repair.advance()
         if not self.repair.is_under_way:
             self.erasure.advance()
-        if not self._flow.disk_is_stalled and not self.is_leaving and self.repair.may_campaign:
+        if not self._flow.is_stalled and not self.is_leaving and self.repair.may_campaign:
             self._election.pre_vote_if_due()
         self._engine.tick()
         if not self._engine.is_leader:

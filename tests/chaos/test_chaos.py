@@ -12,6 +12,7 @@ from support.chaos import Chaos, behind_proxies
 from support.promises import check_promises
 from support.real import CHECKOUT, ROOT_TOKEN, RealCluster
 from support.real_load import RealLoad
+from support.real_platform import RealPlatform
 from support.seeds import seeds
 from support.stopped import tables_of_stopped_nodes
 
@@ -20,7 +21,7 @@ KILLS = {("kill", "leader"): 10, ("kill", "follower"): 4, ("kill_two", "leader")
 KILLS |= {("kill_all", "leader"): 3}
 OTHER_FAULTS = [
     *("terminate", "suspend", "wipe", "force_snapshot"),
-    *("damage", "damage_while_running", "step_clock"),
+    *("damage", "damage_while_running", "step_clock", "redact_while_away"),
     *("cut", "silence", "mute", "deafen", "mute_one_link"),
 ]
 
@@ -32,8 +33,9 @@ async def run(folder, seed, faults, fault_writes):
         async with behind_proxies(cluster) as proxies:
             await cluster.start_all()
             load = RealLoad(cluster.nodes, ROOT_TOKEN, random.Random(seed))
-            chaos = Chaos(cluster, proxies, load, random.Random(seed), fault_writes)
-            async with load.running():
+            platform = RealPlatform(cluster, load.history.platform, random.Random(seed))
+            chaos = Chaos(cluster, proxies, load, platform, random.Random(seed), fault_writes)
+            async with load.running(), platform.running():
                 for fault in faults:
                     await chaos.strike(*fault)
                 await cluster.until_healthy()

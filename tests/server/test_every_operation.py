@@ -14,6 +14,8 @@ from support.peers import Socket
 from support.real import ROOT_TOKEN, until
 from support.transports import TRANSPORTS, encoded
 
+SCHEMA = {"properties": {"a": {"type": "integer"}}}
+
 
 class Case(NamedTuple):
     grant: str | None  # None: any token will do.
@@ -29,6 +31,7 @@ def cases(name, token_id="", leader=""):
     read, write, talk = f"read:{name}/b", f"write:{name}/b", f"room:{name}"
     envelope = {"roomId": name, "idempotencyKey": "k", "from": {}, "to": ["root"], "payload": [1]}
     second = {"version": 2, "changed": {"a": 2**60}, "deleted": [], "author": "root", "time": ANY}
+    pattern, broken = {"pattern": f"{name}*"}, "the key 'a' breaks the rule type: \"integer\""
     return {
         "Publish": Case(
             write,
@@ -50,6 +53,63 @@ def cases(name, token_id="", leader=""):
             {"version": 3},
             {"ifVersion": 1},
             f"ERR_CONFLICT {name}/b is at version 2, not 1",
+        ),
+        "PublishMany": Case(
+            write,
+            {"writes": [doc | {"file": {"text": "a: 1", "format": "yaml"}}]},
+            {"results": [{"version": 3}], "epoch": ANY},
+            {"writes": [doc | {"set": {"a": 1}, "ifVersion": 1}]},
+            f"ERR_CONFLICT {name}/b is at version 2, not 1",
+        ),
+        "Check": Case(
+            read,
+            {"writes": [doc | {"set": {"a": 1}}]},
+            {},
+            {"writes": [doc | {"set": {"a": "text"}}]},
+            f"ERR_VALIDATION {name}/b: it fails the schema for {name}*: {broken}",
+        ),
+        "Promote": Case(
+            write,
+            doc | {"fromProject": name, "fromBranch": "source"},
+            {"version": 3},
+            {"version": 9},
+            f"ERR_NOT_FOUND {name}/source has no version 9: it is at 1",
+        ),
+        "Redact": Case(
+            "admin",
+            doc | {"key": "a"},
+            {"versions": 1, "copies": [], "pendingNodes": []},
+            {"key": "typo"},
+            f"ERR_NOT_FOUND {name}/b has never had the key 'typo'",
+        ),
+        "WatchAll": Case(
+            None,
+            {"prefix": name, "snapshot": True},
+            {"watching": {"loading": True}},
+            {"after": "x"},
+            "ERR_VALIDATION 'x' is not a cursor that watch_all gave",
+        ),
+        "SetSchema": Case(
+            "admin",
+            pattern | {"schema": {"required": ["z"]}},
+            {"violations": [doc | {"reason": ANY}], "nextPageToken": ""},
+            {"schema": 1},
+            "ERR_VALIDATION the schema: it must be an object",
+        ),
+        "CheckDocuments": Case(
+            "admin",
+            pattern,
+            {"violations": []},
+            {"pattern": "no*"},
+            "ERR_NOT_FOUND no schema has the pattern 'no*'",
+        ),
+        "ListSchemas": Case("admin", {"prefix": name}, {"schemas": [pattern | {"schema": SCHEMA}]}),
+        "DeleteSchema": Case(
+            "admin",
+            pattern,
+            {},
+            {"pattern": "no*"},
+            "ERR_NOT_FOUND no schema has the pattern 'no*'",
         ),
         "Get": Case(
             read,
@@ -183,12 +243,17 @@ async def test_an_operation_is_the_same_on_every_transport(secured, root, room, 
     name = room
     await root.publish(name, "b", {"a": 1})
     await root.publish(name, "b", {"a": 2**60})
+    if "Schema" in method or "Check" in method:
+        await root.set_schema(f"{name}*", SCHEMA)
+    if method == "Promote":
+        await root.publish(name, "source", {"a": 3})
     spare = await root.create_token(name, [f"room:{name}"])
     async with root.subscribe(name):
         await root.send(name, {"n": 1}, to=[name])
     case = cases(name, spare.id, await secured.leader())[method]
     everything_else = [f"read:{name}/b", f"write:{name}/b", f"room:{name}"]
-    allowed = await root.create_token(name, [case.grant] if case.grant else everything_else)
+    grants = [case.grant] if case.grant else everything_else
+    allowed = await root.create_token(name, [*grants, f"read:{name}/source"])
 
     async def call(token, params):
         return await transport(secured, token, method, params)
@@ -197,7 +262,9 @@ async def test_an_operation_is_the_same_on_every_transport(secured, root, room, 
         await call("rct_" + "A" * 43, case.params)
     if case.grant:
         too_much = case.grant, case.grant.replace("read:", "write:")
-        other = await root.create_token(name, sorted({*everything_else} - {*too_much}))
+        other = await root.create_token(
+            name, sorted({*everything_else, f"read:{name}/source"} - {*too_much})
+        )
         with pytest.raises(Forbidden, match=f"lacks the grant {case.grant}$"):
             await call(other.secret, case.params)
     if case.bad:
@@ -225,6 +292,7 @@ WRITES = [name for name, rpc in RPCS.items() if rpc.is_idempotent] + [
     "Ack",
     "Subscribe",
     "TransferLeader",
+    "Check",
 ]
 
 

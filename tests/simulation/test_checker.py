@@ -8,6 +8,7 @@ import pytest
 from support import promises
 from support.cast import DOCUMENTS, LATECOMER, OUTSIDER, ROOMS
 from support.history import REMOVAL, Event, History, Listening
+from support.platform_team import PAIR
 from support.sim_run import run_seed
 
 DOCUMENT, ROOM = DOCUMENTS[0], ROOMS[0]
@@ -269,6 +270,43 @@ def a_message_outlasts_a_leave(history):
 def a_waiting_broadcast_is_not_counted(history):
     room, seq, _, _ = history.tables["n1"]["broadcasts"][-1]
     history.tables["n1"]["broadcasts"].append((room, seq + 1000, "nobody", 0))
+
+
+@breaks(promises.files_come_back_exactly)
+def a_file_loses_its_carriage_returns(history):
+    for change in history.platform.changes.values():
+        change.file.text = change.file.text.replace("\r", "")
+
+
+@breaks(promises.nothing_stored_fails_its_schema)
+def a_refused_value_is_stored(history):
+    history.platform.changes[PAIR[1], 1].changed["n"] = "-1"
+
+
+@breaks(promises.documents_change_together)
+def half_of_a_write_is_stored(history):
+    record = history.platform
+    record.order = [each for each in record.order if each[1] != (PAIR[1], 1)]
+
+
+@breaks(promises.documents_change_together)
+def half_of_a_write_arrives_alone(history):
+    history.platform.followings[0].notices.append([(PAIR[0], 1)])
+
+
+@breaks(promises.watch_all_has_no_gap_or_repeat)
+def watch_all_skips_a_notice(history):
+    del max(history.platform.followings, key=lambda each: len(each.notices)).notices[0]
+
+
+@breaks(promises.watch_all_has_no_gap_or_repeat)
+def a_snapshot_shows_a_later_version(history):
+    history.platform.followings[0].snapshot.append((PAIR[0], 1000))
+
+
+@breaks(promises.a_redacted_secret_is_gone)
+def a_secret_stays_in_a_row(history):
+    history.platform.redacted.append("password")
 
 
 @breaks(promises.replicas_are_identical)

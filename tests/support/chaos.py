@@ -27,9 +27,9 @@ async def behind_proxies(cluster):
 
 
 class Chaos:
-    def __init__(self, cluster, proxies, load, rng, fault_writes):
+    def __init__(self, cluster, proxies, load, platform, rng, fault_writes):
         self._cluster, self._proxies, self._load, self._rng = cluster, proxies, load, rng
-        self._fault_writes = fault_writes
+        self._platform, self._fault_writes = platform, fault_writes
         self.counts = Counter()
 
     async def strike(self, fault, target):
@@ -92,6 +92,15 @@ class Chaos:
             for offset in range(200, path.stat().st_size, 4096):
                 flip(path, offset)
         await cluster.until_metric(node, "raftcast_repairs_total", repairs + 1)
+
+    async def redact_while_away(self, node):
+        await self._cluster.until_healthy()
+        self._cluster.kill(node)
+        await self._load.progress()
+        await self._platform.leak()
+        self._cluster.start(node)
+        await self._cluster.until_healthy()
+        await self._platform.leak()
 
     async def step_clock(self, node):
         await self._cluster.until_healthy()

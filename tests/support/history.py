@@ -13,6 +13,8 @@ from typing import NamedTuple
 from raftcast.protos.broker_pb2 import Envelope
 from raftcast.protos.watch_pb2 import Change
 
+from support import platform_team
+
 REMOVAL = "the document is deleted"
 
 
@@ -129,6 +131,7 @@ class History:
         self.prefix_streams = []  # Of the keys that start with PREFIX.
         # The lounge has writes and readers of its own, since not all of its messages are stored.
         self.chatter, self.stored_chatter, self.visits = [], [], []
+        self.platform = platform_team.Record()
         self.logs = defaultdict(list)  # Topic -> its events, at the end.
         self.deleted_keys = {}  # (topic, version) -> what that version lists as deleted.
         self.tables = {}  # Node -> table -> rows, at the end.
@@ -184,8 +187,13 @@ class History:
         rooms = {id_: Topic(name, is_room=True) for id_, name, *_ in rows["rooms"]}
         for document, version, encoded in sorted(rows["versions"]):
             topic, change = documents[document], Change.FromString(encoded)
+            if topic.name.startswith(f"{platform_team.PROJECT}/"):
+                self.platform.changes[topic.name, version] = change
+                continue
             self.logs[topic].append(change_event(change))
             self.deleted_keys[topic, version] = list(change.deleted)
+        placed = ((at, (documents[id_].name, n)) for at, id_, n in rows["positions"])
+        self.platform.order = [each for each in placed if each[1] in self.platform.changes]
         for room, _, _, envelope in sorted(rows["messages"]):
             self.logs[rooms[room]].append(envelope_event(Envelope.FromString(envelope)))
         self.stored_chatter = self.logs.pop(LOUNGE, [])

@@ -2,10 +2,12 @@
 
 import bisect
 import itertools
+import json
 import math
 from collections import Counter, defaultdict
 
 from support.history import PREFIX, REMOVAL
+from support.platform_team import PAIR, file_text
 
 
 def acknowledged_writes_are_present(history):
@@ -197,6 +199,61 @@ def messages_reach_exactly_their_recipients(history):
                 yield f"{reader} was not sent {owed[start - 1]} in {room.name}, being at {most}"
 
 
+def files_come_back_exactly(history):
+    record = history.platform
+    for version, text in record.files.items():
+        stored = record.changes.get(version)
+        if stored is None or (stored.file.text != text and not stored.redacted_file):
+            yield f"{version} was acknowledged as {text!r}, and is {stored}"
+    for version, text, data in record.reads:
+        keys_as_file = file_text(data["n"], json.loads(data["password"]))
+        if not text == keys_as_file == record.changes[version].file.text:
+            yield f"{version} was read as {text!r}, with {data}"
+
+
+def nothing_stored_fails_its_schema(history):
+    for version, change in history.platform.changes.items():
+        if "n" in change.changed and int(change.changed["n"]) < 0:
+            yield f"{version} is {change}"
+
+
+def documents_change_together(history):
+    record = history.platform
+    pairs = [version for _, version in record.order if version[0] in PAIR]
+    comments = [record.changes[version].comment for version in pairs]
+    if [name for name, _ in pairs] != [*PAIR] * (len(pairs) // 2) or comments[::2] != comments[
+        1::2
+    ]:
+        yield f"the pair's versions are {list(zip(pairs, comments, strict=True))}"
+    for comment in (each for each in record.pairs if comments.count(each) != 2):
+        yield f"the pair {comment} was acknowledged, and made {comments.count(comment)} versions"
+    for notice in (notice for each in record.followings for notice in each.notices):
+        if notice[-1][0] == PAIR[0]:
+            yield f"a notice ends within a write: {notice}"
+
+
+def watch_all_has_no_gap_or_repeat(history):
+    order = history.platform.order
+    for following in history.platform.followings:
+        before = dict(version for at, version in order if at <= following.position)
+        loaded = None if following.is_loaded else len(following.snapshot)
+        if following.snapshot != sorted(before.items())[:loaded]:
+            yield f"the snapshot at {following.position} was {following.snapshot}, not {before}"
+        seen = [version for notice in following.notices for version in notice]
+        due = [version for at, version in order if at > following.position]
+        if seen != due[: None if following.is_current else len(seen)]:
+            yield f"watch_all got {seen[-4:]} of {due[: len(seen) + 1][-4:]}"
+
+
+def a_redacted_secret_is_gone(history):
+    for trace in history.platform.traces:
+        yield f"{trace} has a secret, though its node had reported it erased"
+    for node, tables in history.tables.items():
+        rows = repr(tables) if history.platform.redacted else ""
+        for secret in (each for each in history.platform.redacted if each in rows):
+            yield f"a row of {node} has {secret}"
+
+
 def replicas_are_identical(history):
     (first, expected), *others = history.tables.items()
     for node, tables in others:
@@ -218,6 +275,11 @@ PROMISES = (
     reads_are_not_stale,
     a_key_has_one_effect,
     messages_reach_exactly_their_recipients,
+    files_come_back_exactly,
+    nothing_stored_fails_its_schema,
+    documents_change_together,
+    watch_all_has_no_gap_or_repeat,
+    a_redacted_secret_is_gone,
     replicas_are_identical,
 )
 

@@ -1,6 +1,7 @@
 """Clients of a simulated cluster. They retry and resume as the SDK does, but hide nothing."""
 
 import base64
+import contextlib
 import json
 
 from raftcast.access.authenticator import UnknownTokenError
@@ -13,8 +14,14 @@ from raftcast.core.errors import (
     Unavailable,
     ValidationError,
 )
+from raftcast.core.rpcs import RPC_BY_REQUEST_TYPE
 from raftcast.protos.session_pb2 import Cancel, Request
-from raftcast.protos.watch_pb2 import DeleteRequest, PublishResponse
+from raftcast.protos.watch_pb2 import (
+    DeleteRequest,
+    PublishRequest,
+    PublishResponse,
+    WatchAllResponse,
+)
 
 from support.cast import (
     ABSENTEE,
@@ -39,6 +46,7 @@ from support.history import (
     decoded,
     envelope_event,
 )
+from support.platform_team import Follower, Platform
 
 _MOST_OPEN_WRITES = 12
 
@@ -79,7 +87,7 @@ def _request(write, key, **beside):
 class SimLoad:
     """Each client is a generator, which yields when it waits for the cluster."""
 
-    def __init__(self, cluster, history):
+    def __init__(self, cluster, history, with_platform=False):
         self._cluster, self._history, self._rng = cluster, history, cluster.rng
         self._tokens, self._connections = {}, {}
         self._calls, self._readers, self._serials = [], [], {}
@@ -108,6 +116,12 @@ class SimLoad:
         for document in DOCUMENTS:
             self._readers += [self._watch(document, name) for name in MEMBERS]
             self._readers.append(self._watch_prefix(document))
+        self._platform = Platform(history.platform, self._rng) if with_platform else None
+        self._platform_jobs, self._retries, self._is_leaking = 0, 0, False
+        if self._platform:
+            for _ in self._do(self._platform.set_up()):
+                cluster.run(0.01)
+            self._readers += [self._watch_all()]
 
     @property
     def is_idle(self):
@@ -134,6 +148,11 @@ class SimLoad:
             self._calls.append(self._write(chat))
         if rng.random() < 0.03:
             self._calls.append(self._use_a_token_and_lose_it())
+        if self._platform and self._platform_jobs < 4 and rng.random() < 0.5:
+            self._calls.append(self._do(self._platform.any_job()))
+        if self._platform and not self._is_leaking and rng.random() < 0.1:
+            self._is_leaking = True
+            self._calls.append(self._leak())
         self._calls.append(self._read(rng.choice(DOCUMENTS), stale=rng.random() < 0.2))
 
     def add_write(self, topic, conditional=False):
@@ -302,6 +321,51 @@ class SimLoad:
             assert isinstance(call.error, Unauthenticated | Unavailable | None), call.error
         if not self._began_mixed:
             assert not (yield from self._answer(self._ask("root", "create_token", **token)))
+
+    def _call(self, request):
+        rpc, client = RPC_BY_REQUEST_TYPE[type(request)], self._connect("root")
+        return client and client.offer(rpc.as_call(request.SerializeToString()))[0]
+
+    def _do(self, job):
+        self._platform_jobs += 1
+        answer = None
+        with contextlib.suppress(StopIteration):
+            while True:
+                request, answer = job.send(answer), None
+                while answer is None:
+                    call = self._call(request)
+                    yield
+                    while call and not call.done and not self._is_lost(call):
+                        yield
+                    if call and call.acknowledged:
+                        rpc = RPC_BY_REQUEST_TYPE[type(request)]
+                        answer = rpc.response_type.FromString(call.result())
+                    elif call and not isinstance(call.error, Unavailable | None):
+                        answer = call.error
+                    else:
+                        self._retries += isinstance(request, PublishRequest)
+        self._platform_jobs -= 1
+
+    def _leak(self):
+        folders = {name: self._cluster.folder(name) for name in self._cluster.names}
+        yield from self._do(self._platform.leak(folders, lambda: self._retries))
+        self._is_leaking = False
+
+    def _watch_all(self):
+        follower = Follower(self._history.platform)
+        while True:
+            call, has_ended = self._call(follower.request()), False
+
+            def take(response):
+                nonlocal has_ended
+                if response.HasField("result"):
+                    follower.take(notice := WatchAllResponse.FromString(response.result))
+                    has_ended |= notice.HasField("snapshot_required")
+
+            for _ in self._follow(call, take, whim=0.1):
+                if has_ended:
+                    break
+                yield
 
     def _visit(self):
         has_given_up_a_join = False

@@ -47,10 +47,11 @@ def run_seed(seed, is_mixed=False):
             mock.patch.object(budget, "TURN_SECONDS", rng.choice([3e-5, budget.TURN_SECONDS])),
             contextlib.closing(cluster),
         ):
-            return _run(cluster)
+            # A redaction trims journals and replaces states, so some runs must go without.
+            return _run(cluster, with_platform=not is_mixed and seed % 4 < 2)
 
 
-def _run(cluster):
+def _run(cluster, with_platform):
     history, faults, rng = History(), SimFaults(cluster), cluster.rng
     faults.choose_some()
     for _ in range(rng.choice([0, 10, 30])):
@@ -59,7 +60,8 @@ def _run(cluster):
     faults.repair_all_and_settle()
     faults.find_all_damage()
 
-    load, fault_rate = SimLoad(cluster, history), rng.choice([0.2, 0.4, 0.6])
+    cluster.check_seconds = lambda: rng.choice(_ROUND_SECONDS[:-1])
+    load, fault_rate = SimLoad(cluster, history, with_platform), rng.choice([0.2, 0.4, 0.6])
     for _ in range(ROUNDS):
         if rng.random() < fault_rate:
             faults.strike()

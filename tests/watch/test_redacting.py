@@ -8,19 +8,14 @@ import pytest
 
 from raftcast.client import Conflict, NotFound, ValidationError, VersionPruned
 
+from support.platform_team import traces_in
 from support.real import DOC, take, until
 
 SECRET = "hunter2-5f1c9a"
 
 
 def files_with_the_secret(folder):
-    found = []
-    for path in sorted(path for path in folder.rglob("*") if path.is_file()):
-        try:
-            found += [str(path.relative_to(folder))] * (SECRET.encode() in path.read_bytes())
-        except FileNotFoundError:  # A running node has just replaced it.
-            continue
-    return found
+    return [trace for node in folder.iterdir() for trace in traces_in(node, SECRET)]
 
 
 async def scatter(client):
