@@ -82,9 +82,11 @@ async def _earlier_text(
     client: "AsyncClient", document: str, version: int, before: "Change | None"
 ) -> str | None:
     """Empty if that version had no file. None if it cannot be read."""
+    if not version:
+        return ""
     if before and before.version == version and before.file is not None:
         return before.file
     try:
-        return version and (await client.get(*split_document(document), version=version)).file or ""
+        return (await client.get(*split_document(document), version=version)).file or ""
     except (VersionPruned, Unavailable):
         return None

@@ -20,7 +20,8 @@ class File(NamedTuple):
         return None if version.file is None else File(version.file, version.file_format or "")
 
     def __str__(self) -> str:
-        return f"{'an' if self.format == 'env' else 'a'} {self.format} file of {count_lines(self.text)}"
+        article = "an" if self.format == "env" else "a"
+        return f"{article} {self.format} file of {count_lines(self.text)}"
 
 
 class Content(NamedTuple):

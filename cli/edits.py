@@ -177,7 +177,7 @@ async def _check(client: "AsyncClient", writes: Sequence["Publish"]) -> None:
     except ValidationError:
         # A cluster at the first format cannot check, and has no schema that keys could fail.
         has_file = any(write.file is not None for write in writes)
-        formats = (node.active_format for node in (await client.status()).nodes)
+        formats = (node.active_format for node in await client.nodes())
         if has_file or max(formats) > FIRST_FORMAT:
             raise
 

@@ -11,7 +11,7 @@ from typing import Any
 import yaml
 
 from raftcast.core import limits
-from raftcast.core.errors import LimitExceeded, ValidationError
+from raftcast.core.errors import LimitExceeded, ValidationError, naming
 from raftcast.core.names import quoted
 from raftcast.files.findings import INVISIBLE, Findings, invisible_character_hint
 from raftcast.files.formats import KeysPastLimit, NoKeysError
@@ -74,10 +74,11 @@ class _Builder:
         event: yaml.Event = next(self._events)
         self._line = event.start_mark.line + 1 if event.start_mark else self._line
         if self._masks and isinstance(event, yaml.ScalarEvent):
-            if (text := self._masks.restore(event.value, event.style)) is None:
-                self._no_keys("readers disagree about the tab that begins a line of this text")
-            else:
-                event.value = text
+            try:
+                with naming(f"line {self._line}"):
+                    event.value = self._masks.restore(event.value, event.style)
+            except NoKeysError as error:
+                self._findings.has_no_keys(error)
         return event
 
     def _value(self, event: Any, depth: int) -> Any:

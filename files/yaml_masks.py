@@ -8,8 +8,11 @@ import hashlib
 import json
 import re
 
+from raftcast.core.errors import ValidationError
+from raftcast.files.formats import NoKeysError
+
 _SPOTS = re.compile(
-    r"(?P<directive>^%(?!TAG))"
+    r"(?P<directive>^%)(?=(?!TAG)\w.*+\n(?:(?:[%#].*+)?\n){0,20}---\s)"
     r"|(?P<end>^\.\.\.(?=\s)(?!\s*%))"  # The next document need not begin with ---.
     r"|(?P<bom>^\ufeff(?=---|#))"
     r"|(?<![^\s\[{,])[&*](?P<anchor>[^\s,\[\]{}\"'\\]*[^\s,\[\]{}\"'\\:])"
@@ -44,15 +47,17 @@ class Masks:
         before = match[0].removesuffix(match[kind])
         return before + _FORMS.get(kind, "{}").format(f"{self._stem}{number}m")
 
-    def restore(self, text: str, style: str | None) -> str | None:
-        """A scalar's own text. None if a mask has changed how its lines were folded."""
+    def restore(self, text: str, style: str | None) -> str:
+        """A scalar's own text. Raises NoKeysError if a mask has changed how its lines fold."""
         first, *rest = text.split(self._stem)
         parts = [first]
         for part in rest:
             number, _, after = part.partition("m")
             kind, original = self._spots[int(number)]
             if kind in ("blank", "gap") and style != "|":
-                return None
+                raise NoKeysError("readers disagree about the tab that begins a line of this text")
+            if kind == "control" and style not in ("'", '"'):
+                raise ValidationError("control characters are not allowed")
             opening, _, closing = _FORMS.get(kind, "{}").partition("{}")
             parts[-1] = parts[-1].removesuffix(opening)
             is_escape = kind == "pair" and style == '"'

@@ -282,6 +282,8 @@ def test_a_valid_file_without_keys_is_told_from_one_with_a_later_syntax_error(fo
         ("yaml", "a: !Ref b\n---\nc: 1\nc: 2"),
         ("yaml", "a: !Ref b\nc: *missing"),
         ("yaml", "a: &x.y 1\nb: *.example.com"),
+        ("yaml", "a: &x.y 1\n%b: 2"),
+        ("yaml", "a: '\x7f'\nb: \x7f"),
         ("yaml", "\t\na:\n  b: 1\n  \tc: 2"),
         ("json", '{"a": 1, "a": "NaN",\n"b": NaN}'),
     ],
