@@ -34,8 +34,10 @@ class KeyEdit:
     replace: bool = False
     drop_file: bool = False
     format: Format | None = None  # Of the file that the values are from.
+    name: str = ""  # That file's.
 
-    def check_not_empty(self, source: str, allow_empty: bool) -> None:
+    def check_not_empty(self, allow_empty: bool) -> None:
+        source = self.name or "the arguments"
         if self.replace and not self.values and not allow_empty:
             raise ValidationError(
                 f"there are no keys in {source}, so --replace would empty {self.document}: "
@@ -152,6 +154,8 @@ async def publish_edits(
         except Conflict:
             if not attempts_left:
                 raise
+        except ValidationError as error:
+            raise _with_file_name(error, edits) from None
     for edit, plan in zip(edits, plans, strict=True):
         if dry_run and isinstance(edit, FileEdit) and edit.notice:
             warn(edit.notice)
@@ -161,6 +165,14 @@ async def publish_edits(
         Outcome(document, version, plan.difference, version != now.version)
         for (document, version), plan, now in zip(versions.items(), plans, snapshots, strict=True)
     ]
+
+
+def _with_file_name(error: ValidationError, edits: Sequence[Edit]) -> ValidationError:
+    """The node's refusal begins with the document, as it does not know the file's name."""
+    for edit in edits:
+        if edit.name and str(error).startswith(f"{edit.document}: "):
+            return ValidationError(f"{edit.name}, for {error}")
+    return error
 
 
 def _check_condition(

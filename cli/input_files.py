@@ -56,7 +56,10 @@ class InputFile:
         """The node derives the keys. Doing so here too gives warnings, and errors with a name."""
         from raftcast.files.reading import values_in
 
-        format_ = None if is_raw else self.format
+        try:
+            format_ = None if is_raw else self.format
+        except ValidationError as error:
+            raise ValidationError(f"{error}, or use --raw for any text") from None
         text, values, notice = self._text(limits.MAX_EXACT_FILE_BYTES), {}, None
         with naming(self.name):
             try:

@@ -11,6 +11,7 @@ from raftcast.cli.connecting import Cluster, client_command
 from raftcast.cli.edits import Edit, KeyEdit, publish_edits
 from raftcast.cli.input_files import InputFile
 from raftcast.cli.options import (
+    STANDARD_STREAM,
     AllowEmpty,
     Comment,
     DropFile,
@@ -68,6 +69,8 @@ def publish_many(
         refuse_with("--exact", drop_file=drop_file)
     if len(paths := _by_document(pairs, "FILE")) > limits.MAX_WRITES_TOGETHER:
         raise LimitExceeded(f"at most {limits.MAX_WRITES_TOGETHER} documents can change together")
+    if list(paths.values()).count(str(STANDARD_STREAM)) > 1:
+        raise ValidationError("standard input can be read for only one document")
     conditions = _by_document(if_version or [], "N")
     for document, number in conditions.items():
         if document not in paths:
@@ -81,8 +84,11 @@ def publish_many(
         if exact or raw:
             edits.append(file.as_edit(document, raw, version, allow_empty))
         else:
-            edit = KeyEdit(document, file.values(), (), version, replace, drop_file, file.format)
-            edit.check_not_empty(file.name, allow_empty)
+            values = file.values()
+            edit = KeyEdit(
+                document, values, (), version, replace, drop_file, file.format, file.name
+            )
+            edit.check_not_empty(allow_empty)
             edits.append(edit)
     outcomes = cluster.run(
         lambda client: publish_edits(

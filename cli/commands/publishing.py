@@ -104,16 +104,11 @@ def publish(
         if values or delete or not (source or replace or drop_file):
             check_limits(values, delete or [])
         given = (source.values(whole or []) if source else {}) | values
+        origin = (source.format, source.name) if source else ()
         edit = keys = KeyEdit(
-            document,
-            given,
-            delete or (),
-            if_version,
-            replace,
-            drop_file,
-            source.format if source else None,
+            document, given, delete or (), if_version, replace, drop_file, *origin
         )
-        keys.check_not_empty(source.name if source else "the arguments", allow_empty)
+        keys.check_not_empty(allow_empty)
         if (values or delete) and not (source or replace or dry_run):
             version = cluster.run(lambda client: _publish_keys(client, keys, epoch, options))
             _say_written(document, version, json)

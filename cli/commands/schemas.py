@@ -41,9 +41,12 @@ def set_(
     file = InputFile(path, format_)
     if (schema := file.tree()) == {}:
         raise ValidationError(f"{file.name}: it is empty, so it would allow everything")
-    failing = cluster.run(
-        lambda client: client.set_schema(pattern, schema, idempotency_key=idempotency_key)
-    )
+    try:
+        failing = cluster.run(
+            lambda client: client.set_schema(pattern, schema, idempotency_key=idempotency_key)
+        )
+    except ValidationError as error:
+        raise ValidationError(f"{file.name}: {error}") from None
     if json:
         say(as_json({"pattern": pattern, "violations": list(map(dataclasses.asdict, failing))}))
         return

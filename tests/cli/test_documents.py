@@ -40,7 +40,9 @@ async def test_many_files_are_published_all_or_none(raftcast, client, doc, name,
     assert "no file" in raftcast(*publish, "--if-version", "test/typo=3", code=1)
     await client.set_schema(f"{name}-2", {"required": ["C"]})
     for flags in (["--exact"], ["--exact", "--dry-run"]):
-        assert "'C' is missing" in raftcast(*publish, *flags, code=1)
+        said = raftcast(*publish, *flags, code=1)
+        assert said.startswith(f"error: b.env, for {name}-2: ")
+        assert "'C' is missing" in said
     assert (await client.get(*doc)).version == 0
     await client.delete_schema(f"{name}-2")
     assert raftcast(*publish, "--if-version", f"{name}=0").splitlines() == [
@@ -83,7 +85,10 @@ async def test_a_schema_is_set_from_a_file_listed_and_deleted(
     assert f"\n{name}: " in said
     assert "'pool' breaks the rule minimum" in said
     assert f"{name}*" in raftcast("schema", "list")
-    for text, words in {"": "schema.yaml: it is empty", "a: b: c": "schema.yaml: line 1"}.items():
+    for text, words in {
+        "": "schema.yaml: it is empty",
+        "type: 1": "schema.yaml: the schema",
+    }.items():
         file.write_text(text)
         assert words in raftcast("schema", "set", f"{name}*", file, code=1)
     listed = json.loads(raftcast("schema", "list", "--json"))

@@ -46,6 +46,7 @@ async def test_todays_sdk_and_commands_work_with_old_nodes(old_cluster):
     ):
         for command in (
             "publish shop/prod a=1",
+            "publish shop/prod a=2 --dry-run",
             "rollback shop/prod 1",
             "diff shop/prod",
             "list",
