@@ -15,6 +15,7 @@ from typing import Any
 import aiohttp
 import grpc
 
+from raftcast.client import LimitExceeded
 from raftcast.protos.session_pb2 import ClientFrame, Request, ServerFrame
 
 from systems.base import VALUE, Running
@@ -246,6 +247,40 @@ async def costly_values(cluster: Running, begin: Begin) -> str:
     return f"{count} answered"
 
 
+async def slow_checks(cluster: Running, begin: Begin) -> str:
+    """Writes to 10 documents whose schema takes for ever, and files of 1 MB"""
+    text = "".join(f"k{number}: {number}\n" for number in range(60_000))
+
+    async def write(number: int) -> str:
+        async with client_of(cluster, number) as client:
+            try:
+                if number >= 10:
+                    await client.publish_file(PROJECT, f"file-{number}", text, format="yaml")
+                else:
+                    await client.publish(PROJECT, f"slow-{number}", {"a": "a" * 60 + "!"})
+            except LimitExceeded:
+                return "stopped"
+        return "published"
+
+    async with client_of(cluster, 0) as client:
+        await client.set_schema(f"{PROJECT}/slow-*", {"properties": {"a": {"pattern": "^(a+)+$"}}})
+    begin()
+    outcomes = Counter(await asyncio.gather(*map(write, range(12))))
+    return ", ".join(f"{count} {outcome}" for outcome, count in outcomes.items())
+
+
+async def redaction(cluster: Running, begin: Begin) -> str:
+    """A redaction of 5,000 versions, in a state of 200 MB"""
+    async with client_of(cluster, 0) as client:
+        for start in range(0, 5000, 100):
+            values = ({"password": n, "padding": "x" * 20_000} for n in range(start, start + 100))
+            await asyncio.gather(*(client.publish(PROJECT, "leaky", each) for each in values))
+        for number in range(400):
+            await client.publish(PROJECT, f"ballast-{number}", {"a": "x" * 120_000})
+        begin()
+        return await _timed([lambda: client.redact(PROJECT, "leaky", "password")])
+
+
 ALL = [
     idle_connections,
     unread_subscriptions,
@@ -258,4 +293,6 @@ ALL = [
     largest_writes,
     largest_json,
     costly_values,
+    slow_checks,
+    redaction,
 ]

@@ -31,6 +31,7 @@ PEERS: dict[str, list[type[System]]] = {
     "lone_event": [Etcd],
     "broadcast": [JetStream],
     "steady": [Etcd],
+    "prefix_watch": [Etcd],
     "scaling": [],
     "failover": [Etcd, JetStream],
     "frozen_leader": [Etcd],
@@ -38,7 +39,7 @@ PEERS: dict[str, list[type[System]]] = {
     "stream_memory": [],
 }
 _WITHOUT_THE_SDK = "broadcast", "stream_memory"
-_WITHOUT_A_FLOOR = "failover", "frozen_leader", "memory", "stream_memory"
+_WITHOUT_A_FLOOR = "prefix_watch", "failover", "frozen_leader", "memory", "stream_memory"
 
 
 class Column(NamedTuple):
@@ -104,6 +105,8 @@ def main() -> None:
             systems += [] if scenario in _WITHOUT_THE_SDK else [RaftcastWebSocket]
             systems += [] if scenario in _WITHOUT_A_FLOOR else [Bare]
             for column in (column for column in columns if column.system in systems):
+                if column.python != sys.executable and scenario == "prefix_watch":
+                    continue  # The last release has no such call.
                 measured = measure(scenario, column)
                 for name, value in measured.items():
                     results[name][column].append(value)

@@ -7,6 +7,7 @@ import os
 import signal
 import statistics
 import time
+from array import array
 from collections.abc import Awaitable, Callable, Iterator
 from functools import partial
 
@@ -20,7 +21,7 @@ import sockets
 from harness import in_workers
 from process_stats import cpu_seconds, resident_mib
 from systems.bare import Bare
-from systems.base import VALUE, Running, System, clients_on_all
+from systems.base import PREFIX_TOPICS, VALUE, Running, System, clients_on_all
 from systems.ours import PROJECT, Raftcast, client_of
 from watchers import Client, spread, watching
 
@@ -225,6 +226,18 @@ async def broadcast(system: type[System], cluster: Running) -> Figures:
     return {"broadcast": milliseconds, "socket memory": 1024 * grown / SOCKETS}
 
 
+async def _write_steadily(clients: list[System], topics: list[str], rate: int, count: int) -> float:
+    """Go round the topics, and return when the first write was due."""
+    started = time.monotonic()
+    async with asyncio.TaskGroup() as tasks:
+        for number in range(count):
+            if (early := started + number / rate - time.monotonic()) > 0:
+                await asyncio.sleep(early)
+            place = number % len(topics)
+            tasks.create_task(clients[place % 3].write(topics[place]))
+    return started
+
+
 async def steady(system: type[System], cluster: Running) -> Figures:
     """Latency counts from when a write was due, so a publisher that falls behind hides nothing."""
     rate, seconds = 1000, 8
@@ -233,13 +246,8 @@ async def steady(system: type[System], cluster: Running) -> Figures:
         clients_on_all(system, cluster) as clients,
         watching(system, cluster, spread(100, DOCUMENTS), events) as arrivals,
     ):
-        started, cpu_before = time.monotonic(), cpu_seconds(cluster.pids)
-        async with asyncio.TaskGroup() as tasks:
-            for number in range(writes):
-                if (early := started + number / rate - time.monotonic()) > 0:
-                    await asyncio.sleep(early)
-                place = number % len(DOCUMENTS)
-                tasks.create_task(clients[place % 3].write(DOCUMENTS[place]))
+        cpu_before = cpu_seconds(cluster.pids)
+        started = await _write_steadily(clients, DOCUMENTS, rate, writes)
         places = {topic: place for place, topic in enumerate(DOCUMENTS)}
         latencies = sorted(
             arrived - started - (version * len(DOCUMENTS) + places[topic]) / rate
@@ -251,6 +259,49 @@ async def steady(system: type[System], cluster: Running) -> Figures:
         "steady p99": 1000 * latencies[len(latencies) * 99 // 100],
         "steady cpu": 1e6 * cpu / len(latencies),
     }
+
+
+async def prefix_watch(system: type[System], cluster: Running) -> Figures:
+    """As in `steady`. Writes through different nodes may commit in any order."""
+    rate, writes = 1000, 5000
+    async with (
+        clients_on_all(system, cluster) as clients,
+        in_workers(partial(_follow_prefix, system, cluster, writes), range(100)) as arrivals,
+    ):
+        started = await _write_steadily(clients, PREFIX_TOPICS, rate, writes)
+        latencies = sorted(
+            arrived - started - number / rate
+            for share in await arrivals()
+            for times in share
+            for number, arrived in enumerate(times)
+        )
+    return {"prefix p99": 1000 * latencies[len(latencies) * 99 // 100]}
+
+
+async def _follow_prefix(
+    system: type[System], cluster: Running, events: int, numbers: range, ready: Callable[[], None]
+) -> list["array[float]"]:
+    arrivals = [array("d", [0.0]) * events for _ in numbers]
+    missing, finished = events * len(numbers), asyncio.Event()
+
+    def take(times: "array[float]", number: int) -> None:
+        nonlocal missing
+        if times[number]:
+            raise SystemExit(f"{system.name} sent event {number} twice")
+        times[number], missing = time.monotonic(), missing - 1
+        if not missing:
+            finished.set()
+
+    followers = []
+    for number, times in zip(numbers, arrivals, strict=True):
+        follow = await (await system.connect(cluster, number % 3)).watch_prefix("service-")
+        followers.append(asyncio.ensure_future(follow(partial(take, times))))
+    ready()
+    waits = [*followers, asyncio.ensure_future(finished.wait())]
+    ended, _ = await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
+    if missing:
+        raise SystemExit(f"{system.name} ended a subscription: {ended.pop()}")
+    return arrivals
 
 
 async def failover(system: type[System], cluster: Running) -> Figures:

@@ -79,6 +79,11 @@ ROWS = {
         lambda ours, f: ours < min(f.etcd / 20, 1000),
     ),
     "steady cpu": Row("The same, server CPU a delivery, µs"),
+    "prefix p99": Row(
+        "1,000 writes/s to 100 watchers of 1,000 documents, p99, ms",
+        "half of etcd",
+        lambda ours, f: ours <= f.etcd / 2,
+    ),
     "fan-out": Row("20 versions to 10,000 subscriptions, ms"),
     "scaling": Row("The same to 100,000, times as long", "11", lambda ours, _: ours <= 11),
     "failover": Row(

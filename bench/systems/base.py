@@ -14,6 +14,7 @@ from raftcast.cli.layout import LocalNode
 
 VALUE = "x" * 256
 CALL_SECONDS = 120
+PREFIX_TOPICS = [f"service-{number:04}" for number in range(1000)]
 
 
 class Running(NamedTuple):
@@ -68,11 +69,20 @@ class System(abc.ABC):
     async def watch(self, topic: str) -> Callable[[Callable[[int], None]], Awaitable[None]]:
         """Subscribe. What it returns runs for ever, and passes on each event's number, from 1."""
 
+    async def watch_prefix(self, prefix: str) -> Callable[[Callable[[int], None]], Awaitable[None]]:
+        """The same for all topics that start so. It passes on what `number_among` gives."""
+        raise NotImplementedError
+
     @abc.abstractmethod
     async def leader(self) -> str: ...
 
     @abc.abstractmethod
     async def close(self) -> None: ...
+
+
+def number_among(topic: str, version: int) -> int:
+    """From 0, for writes that go round PREFIX_TOPICS."""
+    return (version - 1) * len(PREFIX_TOPICS) + int(topic[-4:])
 
 
 def program_version(program: str, package: str) -> str:

@@ -12,7 +12,7 @@ import aetcd
 from raftcast.cli.layout import LocalNode
 from raftcast.cli.local_cluster import nodes_on_free_ports
 
-from systems.base import VALUE, Running, System, keep_trying, program_version, spawned
+from systems.base import VALUE, Running, System, keep_trying, number_among, program_version, spawned
 
 _VALUE = VALUE.encode()
 
@@ -82,6 +82,15 @@ class Etcd(System):
         async def follow(take: Callable[[int], None]) -> None:
             async for event in events:
                 take(event.kv.version)
+
+        return follow
+
+    async def watch_prefix(self, prefix: str) -> Callable[[Callable[[int], None]], Awaitable[None]]:
+        events = await self._client.watch_prefix(prefix.encode())
+
+        async def follow(take: Callable[[int], None]) -> None:
+            async for event in events:
+                take(number_among(event.kv.key.decode(), event.kv.version))
 
         return follow
 

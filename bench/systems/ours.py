@@ -10,7 +10,7 @@ from raftcast.cli.local_cluster import LocalCluster, nodes_on_free_ports
 from raftcast.client import AsyncClient
 from raftcast.core.credentials import new_secret
 
-from systems.base import CALL_SECONDS, VALUE, Running, System
+from systems.base import CALL_SECONDS, VALUE, Running, System, number_among
 
 PROJECT = "bench"
 
@@ -87,6 +87,15 @@ class Raftcast(System):
         async def follow(take: Callable[[int], None]) -> None:
             async for change in changes:
                 take(change.version)
+
+        return follow
+
+    async def watch_prefix(self, prefix: str) -> Callable[[Callable[[int], None]], Awaitable[None]]:
+        changes = await self._client.watch_all(f"{PROJECT}/{prefix}").__aenter__()
+
+        async def follow(take: Callable[[int], None]) -> None:
+            async for change in changes:
+                take(number_among(change.branch, change.version))
 
         return follow
 

@@ -22,7 +22,7 @@ pytestmark = pytest.mark.long
 EXAMPLES = examples("test-docs")
 # In the manual these have a terminal of their own.
 ENDLESS = re.compile(
-    r"^(raftcast (watch|listen|mirror)|curl --no-buffer) .*|^grpcurl .*\n.*/Watch$", re.M
+    r"^(raftcast (watch|listen|mirror)|curl --no-buffer) .*[^\\\n]$|^grpcurl .*\n.*/Watch$", re.M
 )
 ENDLESS_NODE = re.compile(r"^raftcast serve .*\\\n.*[^&\\\n]$", re.M)
 IN_BACKGROUND = """
@@ -37,6 +37,7 @@ STILL_RUNNING = """
 find . -name 'output-*' -exec cat {} ';' -delete
 for pid in "${pids[@]}"; do kill $pid; done
 """
+STORY = "docs/platform.md"
 # What the text around an example takes for granted.
 EARLIER_VERSIONS = {"docs/files.md": 3}
 
@@ -65,6 +66,7 @@ def folder(tmp_path):
 async def run_console(code, cluster, folder):
     nodes = free_nodes(3) if "raftcast serve" in code else list(cluster.nodes.values())
     variables = user_variables() | {"RAFTCAST_ENDPOINTS": ",".join(str(n.grpc) for n in nodes)}
+    variables["NODE_PID"] = str(cluster.processes["n1"].pid)
     variables["PATH"] = f"{folder}:{variables['PATH']}"
     code = on_ports_of(nodes, code)
     for pattern in (ENDLESS, ENDLESS_NODE):
@@ -132,6 +134,8 @@ async def test_the_examples_work_in_order(tmp_path, folder, page):
             for number in range(EARLIER_VERSIONS.get(page, 0)):
                 await client.publish(*DOC, {"earlier": number})
                 await client.publish("shop", "staging", {"earlier": number})
-        for example in EXAMPLES:
-            if example.page == page:
-                await RUNNERS[example.language](example.code, cluster, folder)
+        own = [example for example in EXAMPLES if example.page == page]
+        if page == STORY:  # One terminal, with a mirror that runs throughout.
+            own = [own[0]._replace(code="".join(example.code for example in own))]
+        for example in own:
+            await RUNNERS[example.language](example.code, cluster, folder)

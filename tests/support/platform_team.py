@@ -71,7 +71,9 @@ class Platform:
         return kind(idempotency_key=f"p{next(self._numbers)}", **fields)
 
     def set_up(self):
-        _accepted((yield self._write(pb.SetSchemaRequest, pattern=f"{PROJECT}/*", schema=_SCHEMA)))
+        """One of the other load's documents gets a schema too, which all of its writes pass."""
+        for pattern in (f"{PROJECT}/*", "shop/test"):
+            _accepted((yield self._write(pb.SetSchemaRequest, pattern=pattern, schema=_SCHEMA)))
 
     def any_job(self):
         return self._rng.choice([self._release, self._change_pair, self._change_a_schema])()

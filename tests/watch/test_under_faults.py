@@ -1,0 +1,150 @@
+"""Checks, watch_all and redaction, at the moments that a real cluster seldom meets."""
+
+import json
+
+import pytest
+
+from raftcast.cluster import postponing
+from raftcast.cluster.storage.disk import Lane
+from raftcast.core import limits
+from raftcast.core.errors import ValidationError, VersionPruned
+from raftcast.core.rpcs import RPCS
+from raftcast.core.serials import serial_key
+from raftcast.protos.watch_pb2 import WatchAllResponse
+
+from support.platform_team import traces_in
+from support.sim_client import DOCUMENT, publish_request
+
+SECRET = "hunter2-5f1c9a"
+FILE = {"text": "a: 1", "format": "yaml"}
+
+
+def start(client, method, **fields):
+    request = RPCS[method].request_type(**fields).SerializeToString()
+    return client.call("call", method=method, request=request)
+
+
+def ask(client, method, **fields):
+    return RPCS[method].response_type.FromString(start(client, method, **fields).result())
+
+
+def notices(call):
+    return [WatchAllResponse.FromString(each.result) for each in call.responses]
+
+
+def test_a_new_leader_checks_what_the_old_one_had_begun(simulate):
+    cluster = simulate()
+    cluster.check_seconds = lambda: 5
+    call = cluster.client("n2").call("publish", file=FILE)
+    cluster.run_until(lambda: cluster.members["n2"].node.machine.postponed.unchecked)
+    cluster.check_seconds = lambda: 0.001
+    cluster.kill("n1")
+    cluster.run_until(lambda: call.done)
+    assert cluster.agreed_content() == {"a": 1}
+
+
+def test_a_leader_that_cannot_apply_leaves_the_checks_to_another(simulate):
+    cluster = simulate()
+    cluster.members["n1"].disk.stalled.add(Lane.BULK)
+    cluster["n1"].store.checkpoint(lambda _: None)
+    call = cluster.client("n2").call("publish", file=FILE)
+    cluster.run_until(lambda: call.done, 10)
+    assert call.acknowledged
+
+
+def test_a_retried_group_is_checked_without_its_repeats(simulate):
+    client = simulate().client("n2")
+    schema = {"if": {"properties": {"a": {"const": 1}}}, "then": {"not": {"required": ["b"]}}}
+    ask(client, "SetSchema", pattern="*", schema=json.dumps(schema))
+
+    def send(*numbered):
+        requests = [
+            publish_request(values, idempotency_key=serial_key(f"rcs1-{'ab' * 12}-", serial))
+            for serial, values in numbered
+        ]
+        for request in requests:
+            request.confirmed_below = 1
+        return client.send(*requests)
+
+    assert send((1, {"a": 1}))[0].result().version == 1
+    client.publish({"a": 2}).result()
+    repeat, valid, invalid = send((1, {"a": 1}), (2, {"b": 1}), (3, {"a": 1}))
+    assert (repeat.result().version, valid.result().version) == (1, 3)
+    with pytest.raises(ValidationError, match="breaks the rule not"):
+        invalid.result()
+
+
+def test_a_write_that_was_being_checked_is_listed_by_a_new_schema(simulate):
+    cluster = simulate()
+    cluster.check_seconds = lambda: 2
+    slow = cluster.client("n2").call("publish", file=FILE)
+    cluster.run(0.1)
+    cluster.check_seconds = lambda: 0.001
+    answer = ask(cluster.client("n3"), "SetSchema", pattern="*", schema='{"required": ["b"]}')
+    assert slow.result().version == 1
+    assert [each.branch for each in answer.violations] == ["prod"]
+
+
+def test_the_versions_of_one_write_share_a_notice_whatever_their_size(simulate):
+    cluster = simulate(1)
+    watching = start(cluster.client("n1"), "WatchAll")
+    watching.result()
+    value = json.dumps("x" * 100_000)
+    writes = [{"project": "p", "branch": str(n), "set": {"a": value}} for n in range(5)]
+    ask(cluster.client("n1"), "PublishMany", writes=writes)
+    cluster.run(0.1)
+    assert [len(each.changes.changes) for each in notices(watching)] == [0, 5]
+
+
+def test_a_quiet_prefix_keeps_up_and_a_cursor_that_is_left_behind_is_told(simulate, monkeypatch):
+    monkeypatch.setattr(limits, "RETAINED_POSITIONS", 5000)
+    cluster = simulate(1)
+    client = cluster.client("n1")
+    watching = start(cluster.client("n1"), "WatchAll", prefix="quiet/")
+    watching.result()
+    client.publish_many(9000)
+    client.publish({"a": 1}, project="quiet").result()
+    cluster.run(0.1)
+    first, *_, last = notices(watching)
+    assert [each.project for each in last.changes.changes] == ["quiet"]
+    with pytest.raises(VersionPruned, match="5,000 versions behind"):
+        ask(client, "WatchAll", after=first.watching.cursor)
+    assert cluster.row_counts("n1", "positions")[0] < 30
+
+
+def test_traces_outside_the_rows_are_erased(simulate):
+    """As in a database from a release that left deleted rows in place."""
+    cluster = simulate(1)
+    client, store = cluster.client("n1"), cluster["n1"].store
+    store.db.pragma("secure_delete", 0)
+    for n in range(100):
+        client.publish({"password": f"{SECRET}{n}", "a": "x" * 500}).result()
+        store.commit()
+    client.publish({"password": "new"}).result()
+    client.call("settings", set={"version-retain": 1}).result()
+    cluster.run(2)
+    store.db.pragma("secure_delete", 1)
+    assert ask(client, "Redact", key="password", **DOCUMENT).pending_nodes == []
+    assert traces_in(cluster.folder("n1"), SECRET) == []
+    assert store.db.pragma("integrity_check") == "ok"
+
+
+@pytest.mark.parametrize("steps", [1, 4, 8])
+def test_a_redaction_that_is_cut_short_comes_to_the_same_end(simulate, monkeypatch, steps):
+    cluster = simulate()
+    client = cluster.client("n1")
+    for n in range(10):
+        client.publish({"password": SECRET} if n % 5 == 0 else {"n": n}).result()
+        cluster.run(1)
+    client.publish({"password": "new"}).result()
+    monkeypatch.setattr(postponing, "PAUSE_SECONDS", 0.1)
+    redacting = start(client, "Redact", key="password", **DOCUMENT)
+    jobs = cluster.members["n3"].node.machine.postponed.unprepared
+    cluster.run_until(lambda: any(job.steps_taken == steps for job in jobs.values()))
+    cluster["n3"].store.commit()
+    cluster.restart("n3")
+    cluster.run_until(lambda: redacting.done)
+    cluster.run_until(lambda: all(cluster[name].erasure.erased_through for name in cluster.names))
+    assert cluster.agreed_content() == {"password": "new", "n": 9}
+    assert len({cluster[name].store.digest for name in cluster.names}) == 1
+    assert traces_in(cluster.folder("n3"), SECRET) == []
