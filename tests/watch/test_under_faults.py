@@ -129,7 +129,7 @@ def test_traces_outside_the_rows_are_erased(simulate):
     assert store.db.pragma("integrity_check") == "ok"
 
 
-@pytest.mark.parametrize("steps", [1, 4, 8])
+@pytest.mark.parametrize("steps", [1, 6, 12, 13])
 def test_a_redaction_that_is_cut_short_comes_to_the_same_end(simulate, monkeypatch, steps):
     cluster = simulate()
     client = cluster.client("n1")
