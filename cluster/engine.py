@@ -18,16 +18,19 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from pysyncobj import SyncObj, SyncObjConf, syncobj
-from pysyncobj.config import SERIALIZER_STATE
-from pysyncobj.node import Node
-from pysyncobj.transport import Transport
-
 from raftcast.cluster.storage.journal import Entry, Journal
 from raftcast.cluster.tuning import APPEND_BYTES, Tuning
 from raftcast.core.clock import Clock
+from raftcast.core.imports import without_module
 from raftcast.protos.log_pb2 import LogEntry
 from raftcast.protos.peer_pb2 import PeerMessage
+
+# If that is installed, the library loads its 7 MiB for a transport that is not used here.
+with without_module("cryptography"):
+    from pysyncobj import SyncObj, SyncObjConf, syncobj
+    from pysyncobj.config import SERIALIZER_STATE
+    from pysyncobj.node import Node
+    from pysyncobj.transport import Transport
 
 _NO_OP = b"\x01"  # The entry that the library writes on winning. No Batch encodes to this.
 
