@@ -1,6 +1,6 @@
 """This node's subscribers, indexed so that a message wakes only those it may be for."""
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Protocol
 
 from raftcast.broker.mailbox import Mailbox
@@ -17,23 +17,17 @@ class Listener(Hashable, Protocol):
     def notify_all(self) -> None: ...
 
 
-class ListenerIndex:
-    def __init__(self) -> None:
-        self._listeners: dict[str, dict[Listener, None]] = {}
-
+class ListenerIndex(dict[str, dict[Listener, None]]):
     def add(self, key: str, listener: Listener) -> None:
-        self._listeners.setdefault(key, {})[listener] = None
+        self.setdefault(key, {})[listener] = None
 
     def remove(self, key: str, listener: Listener) -> None:
-        del self._listeners[key][listener]
-        if not self._listeners[key]:
-            del self._listeners[key]
-
-    def get(self, key: str) -> Iterable[Listener]:
-        return self._listeners.get(key, ())
+        del self[key][listener]
+        if not self[key]:
+            del self[key]
 
     def all(self) -> list[Listener]:
-        return [listener for listeners in self._listeners.values() for listener in listeners]
+        return [listener for listeners in self.values() for listener in listeners]
 
 
 class Audience:
@@ -56,8 +50,10 @@ class Audience:
             self._wake(listener)
 
     def on_message(
-        self, room: Room, sender: str, named: list[str], online_only: bool, envelope: bytes
+        self, room: Room, sender: str, named: Sequence[str], online_only: bool, envelope: bytes
     ) -> None:
+        if not (named or online_only or room.name in self.by_room or room.name in self.recent.tails):
+            return  # Whoever subscribes later reads it from the mailbox.
         message = RecentMessage(
             sender, frozenset(named) if named else _NOBODY, online_only, encode_for_run(envelope)
         )
@@ -74,9 +70,9 @@ class Audience:
 
     def announce(self) -> None:
         for room, identity in self._changed_members:
-            self._notify(self.by_identity.get(identity), room)
+            self._notify(self.by_identity.get(identity, ()), room)
         for room in self._broadcast_rooms:
-            self._notify(self.by_room.get(room), room)
+            self._notify(self.by_room.get(room, ()), room)
         self._changed_members.clear()
         self._broadcast_rooms.clear()
         self._new_after_seq.clear()

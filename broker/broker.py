@@ -44,11 +44,12 @@ class Broker(Subject):
         self._retention.on_settings_changed(log_time_ms)
 
     def end_entry(self) -> None:
-        self.mailbox.flush()
+        self.mailbox.end_entry()
         self.rooms.flush_if_large()
         self.audience.recent.trim()
 
     def flush(self) -> None:
+        self.mailbox.flush()
         self.rooms.flush()
 
     def announce(self) -> None:

@@ -7,13 +7,20 @@ was sent to others.
 Acknowledging or leaving touches two rows, however long the backlog. Broadcasts are numbered, so
 those between two seqs are counted by subtraction, and a member is counted only on the first that
 it has yet to acknowledge.
+
+New messages wait in memory until the state commits, or until apply needs their rows. The journal is
+their durable record meanwhile. Nothing here that only reads ever flushes, since an error while
+reading must not leave a write half done.
 """
 
+import contextlib
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
+from dataclasses import dataclass, field
 
 from raftcast.broker.rooms import Member, Room
-from raftcast.core.sql import Rows, Sql
+from raftcast.core import limits
+from raftcast.core.sql import Sql, insert_rows
 from raftcast.protos.broker_pb2 import Envelope
 
 _SCHEMA = (
@@ -46,6 +53,21 @@ _OWN_BROADCASTS = "room = ? AND sender = ? AND seq > ? AND seq <= ?"
 _MEMBER_BROADCASTS = "room = ? AND sender != ? AND seq > ? AND seq <= ?"
 _MEMBER_DIRECTS = "room = ? AND identity = ? AND seq > ? AND seq <= ?"
 
+# Each keeps a flush to about 20 ms.
+_UNSAVED_MESSAGES = 2000
+_UNSAVED_BYTES = 4 * limits.MIB
+
+
+@dataclass(slots=True)
+class _Unsaved:
+    """One room's newest rows, in order. Written together, they touch few pages."""
+
+    messages: dict[int, tuple[int | None, int, int, bytes]] = field(default_factory=dict)  # By seq.
+    broadcasts: list[tuple[int | None, int, str, int, int]] = field(default_factory=list)
+
+
+_NONE_UNSAVED = _Unsaved()
+
 
 def direct_recipients(envelope: Envelope) -> list[str]:
     return sorted(set(envelope.to.names) - {envelope.sender.agent_id})
@@ -56,34 +78,44 @@ class Mailbox:
         self._db = db
         for statement in _SCHEMA:
             db.execute(statement)
-        self._messages: list[tuple[int | None, int, int, bytes]] = []
-        self._broadcasts: list[tuple[int | None, int, str, int, int]] = []
+        self._unsaved = defaultdict[int | None, _Unsaved](_Unsaved)
+        self._unsaved_messages = self._unsaved_bytes = 0
         self._directs: list[tuple[int | None, str, int, int]] = []
 
+    def end_entry(self) -> None:
+        if self._unsaved_messages > _UNSAVED_MESSAGES or self._unsaved_bytes > _UNSAVED_BYTES:
+            self.flush()
+        elif self._directs:  # A client's read looks for these in their table only.
+            self._save_directs()
+
     def flush(self) -> None:
-        """New rows are written together: at the end of an entry, or before apply reads any."""
-        for table, rows in (
-            ("messages", self._messages),
-            ("broadcasts", self._broadcasts),
-            ("directs", self._directs),
-        ):
-            if rows:
-                places = ", ".join("?" * len(rows[0]))
-                self._db.executemany(f"INSERT INTO {table} VALUES ({places})", rows)
-                rows.clear()
+        self._save_directs()
+        if rooms := self._unsaved.values():
+            insert_rows(self._db, "messages", [row for r in rooms for row in r.messages.values()])
+            insert_rows(self._db, "broadcasts", [row for r in rooms for row in r.broadcasts])
+            self._unsaved.clear()
+            self._unsaved_messages = self._unsaved_bytes = 0
+
+    def _save_directs(self) -> None:
+        insert_rows(self._db, "directs", self._directs)
+        self._directs.clear()
 
     def store(self, room: Room, encoded: bytes, log_time_ms: int) -> None:
         """Store the room's newest message."""
-        self._messages.append((room.id, room.last_seq, log_time_ms, encoded))
+        seq, size = room.last_seq, len(encoded)
+        self._unsaved[room.id].messages[seq] = room.id, seq, log_time_ms, encoded
+        self._unsaved_messages += 1
+        self._unsaved_bytes += size
         room.stored_messages += 1
-        room.stored_bytes += len(encoded)
+        room.stored_bytes += size
         if room.oldest_ms is None:
             room.oldest_ms = log_time_ms
 
     def add_broadcast(self, room: Room, sender: str, recipients: int) -> None:
         caught_up, room.members_behind = room.members - room.members_behind, room.members
         room.broadcasts += 1
-        self._broadcasts.append((room.id, room.last_seq, sender, caught_up, room.broadcasts))
+        row = room.id, room.last_seq, sender, caught_up, room.broadcasts
+        self._unsaved[room.id].broadcasts.append(row)
         room.waiting += recipients
 
     def add_directs(self, room: Room, identities: Iterable[str], serial: int) -> None:
@@ -98,8 +130,14 @@ class Mailbox:
         rows = self._db.execute(query, (room.id, member.identity, after, through, count)).fetchall()
         if member.joined_after is not None:
             query = f"SELECT seq FROM broadcasts WHERE {_MEMBER_BROADCASTS} ORDER BY seq LIMIT ?"
-            bounds = room.id, member.identity, max(after, member.joined_after), through, count
+            after = max(after, member.joined_after)
+            bounds = room.id, member.identity, after, through, count
             rows += self._db.execute(query, bounds).fetchall()
+            rows += [
+                (seq,)
+                for _, seq, sender, _, _ in self._unsaved.get(room.id, _NONE_UNSAVED).broadcasts
+                if after < seq <= through and sender != member.identity
+            ]
         return sorted(seq for (seq,) in rows)[:count]
 
     def position_at(self, room: Room, member: Member, serial: int) -> int:
@@ -115,14 +153,18 @@ class Mailbox:
 
     def envelopes(self, room: Room, seqs: Iterable[int]) -> Iterator[tuple[int, bytes]]:
         query = "SELECT envelope FROM messages WHERE room = ? AND seq = ?"
+        unsaved = self._unsaved.get(room.id, _NONE_UNSAVED).messages
         for seq in seqs:
-            ((encoded,),) = self._db.execute(query, (room.id, seq)).fetchall()
-            yield seq, encoded
+            row = unsaved.get(seq) or self._db.execute(query, (room.id, seq)).fetchall()[0]
+            yield seq, row[-1]
 
-    def newest_first(self, room: Room, before: int) -> Rows:
-        """Rows of a seq and an encoded envelope, whoever they are for."""
+    def newest_first(self, room: Room, before: int) -> Generator[tuple[int, bytes], None, None]:
+        """Each seq with its encoded envelope, whoever it is for."""
+        unsaved = self._unsaved.get(room.id, _NONE_UNSAVED).messages
+        yield from ((seq, row[-1]) for seq, row in reversed(unsaved.items()) if seq < before)
         query = "SELECT seq, envelope FROM messages WHERE room = ? AND seq < ? ORDER BY seq DESC"
-        return self._db.execute(query, (room.id, before))
+        with contextlib.closing(self._db.execute(query, (room.id, before))) as rows:
+            yield from rows
 
     def release_broadcasts(self, room: Room, members: Iterable[tuple[Member, int]]) -> None:
         """Count each member as done with its broadcasts up to that seq. Most share one range."""

@@ -55,21 +55,21 @@ class BroadcastRun:
 
 class RecentMessages:
     def __init__(self) -> None:
-        self._tails: dict[str, Tail] = {}
+        self.tails: dict[str, Tail] = {}
         self._arrivals: deque[Tail] = deque()
         self._size = 0
         self.last_run: BroadcastRun | None = None
 
     def tail(self, room: Room) -> Tail:
-        return self._tails.get(room.name) or Tail(
+        return self.tails.get(room.name) or Tail(
             room.name, room.last_seq + 1, room.last_online_seq
         )
 
     def add(self, room: Room, message: RecentMessage) -> None:
         """`message` has the room's last seq, and `last_online_seq` does not count it yet."""
-        if room.name not in self._tails:
-            self._tails[room.name] = Tail(room.name, room.last_seq, room.last_online_seq)
-        tail = self._tails[room.name]
+        if room.name not in self.tails:
+            self.tails[room.name] = Tail(room.name, room.last_seq, room.last_online_seq)
+        tail = self.tails[room.name]
         tail.messages[room.last_seq] = message
         self._arrivals.append(tail)
         self._size += _weight(message)
@@ -85,7 +85,7 @@ class RecentMessages:
             tail.first_seq += 1
             self._size -= _weight(message)
             if not tail.messages:
-                del self._tails[tail.room]
+                del self.tails[tail.room]
 
 
 def _weight(message: RecentMessage) -> int:

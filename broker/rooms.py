@@ -56,7 +56,7 @@ class LastBroadcast(NamedTuple):
 
     def after(self, seq: int, sender: str) -> "LastBroadcast":
         by_another = self.seq_by_another if sender == self.sender else self.seq
-        return LastBroadcast(seq, sender, by_another)
+        return tuple.__new__(LastBroadcast, (seq, sender, by_another))  # Twice as fast.
 
     def seq_for(self, identity: str) -> int:
         return self.seq_by_another if identity == self.sender else self.seq

@@ -138,20 +138,18 @@ class Rules:
         self, writes: Sequence[Prepared], context: Context
     ) -> list[bytes | Declined | LimitExceeded]:
         """Stored broadcasts that each start a trace, and have hops left."""
-        sender, token_id, now = (
-            context.command.author,
-            context.command.token_id,
-            context.log_time_ms,
-        )
-        rooms, mailbox, outcomes = (
-            self._rooms,
-            self._mailbox,
-            list[bytes | Declined | LimitExceeded](),
-        )
-        has_rate = self._tokens.has_send_rate(token_id)
+        command, now, _ = context
+        sender, token_id, rooms, mailbox = command.author, command.token_id, self._rooms, self._mailbox
+        on_message, after_send = self._audience.on_message, self._retention.after_send
+        has_rate, accepted = self._tokens.has_send_rate(token_id), 0
+        outcomes: list[bytes | Declined | LimitExceeded] = []
+        last_name = None
         for name, _, body, _ in writes:
-            room = rooms.find(name)
-            recipients = room.members - (rooms.member(name, sender).joined_after is not None)
+            if name != last_name:  # The SDK sends a room's messages together.
+                last_name, room = name, rooms.find(name)
+                recipients = room.members - (rooms.member(name, sender).joined_after is not None)
+                if recipients:
+                    rooms.save(room)
             if not recipients:
                 outcomes.append(self._declined(NO_RECIPIENTS))
                 continue
@@ -161,16 +159,16 @@ class Rules:
             except LimitExceeded as refusal:
                 outcomes.append(refusal)
                 continue
-            self._outcomes[ACCEPTED] += 1
+            accepted += 1
             seq = room.last_seq = room.last_seq + 1
-            encoded = body + _ENVELOPE_SEQ + (number := varint(seq))
-            self._audience.on_message(room, sender, [], False, encoded)
+            encoded = b"".join((body, _ENVELOPE_SEQ, number := varint(seq)))
+            on_message(room, sender, (), False, encoded)
             room.last_broadcast = room.last_broadcast.after(seq, sender)
             mailbox.store(room, encoded, now)
             mailbox.add_broadcast(room, sender, recipients)
-            self._retention.after_send(room, 2, len(encoded), now)
-            rooms.save(room)
+            after_send(room, 2, len(encoded), now)
             outcomes.append(ACCEPTED_AS + number)
+        self._outcomes[ACCEPTED] += accepted
         return outcomes
 
     def join(self, member: Member) -> None:
