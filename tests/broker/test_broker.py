@@ -205,6 +205,9 @@ async def test_12_a_storage_error_in_the_backlog_is_called_that_and_closes_nothi
     cluster = await launch(size=1)
     async with cluster.client(token="alice") as alice:
         await alice.send("lobby", "stored", to=["bob"])
+        async with alice.subscribe("lobby"):
+            pass
+        await alice.leave("lobby")  # This moves the message from memory to its table.
     cluster.kill("n1")
     with contextlib.closing(sqlite3.connect(cluster.data_dir / "n1" / "state-1.db")) as db:
         db.execute("ALTER TABLE messages RENAME COLUMN envelope TO unreadable")

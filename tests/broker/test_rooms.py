@@ -394,6 +394,7 @@ def test_giving_up_a_backlog_takes_the_same_work_however_long_it_is(simulate, ki
         bob.subscribe(backlog_only=True)
         for call in [alice.say(number) for number in range(messages)]:
             call.result()
+        cluster["n1"].store.commit()  # Or writing the newest messages would count as its work.
         fields = {"seq": messages} if kind == "ack" else {}
         steps = steps_of_sqlite(cluster, lambda: bob.call(kind, room="lobby", **fields).result())
         assert cluster.members["n1"].node.broker.audience.rooms.waiting() == 0
