@@ -52,7 +52,9 @@ class Audience:
     def on_message(
         self, room: Room, sender: str, named: Sequence[str], online_only: bool, envelope: bytes
     ) -> None:
-        if not (named or online_only or room.name in self.by_room or room.name in self.recent.tails):
+        if not (
+            named or online_only or room.name in self.by_room or room.name in self.recent.tails
+        ):
             return  # Whoever subscribes later reads it from the mailbox.
         message = RecentMessage(
             sender, frozenset(named) if named else _NOBODY, online_only, encode_for_run(envelope)

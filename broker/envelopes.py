@@ -26,7 +26,14 @@ def check_send(request: SendRequest) -> bytes:
         )
     if not envelope.idempotency_key:
         raise ValidationError("idempotencyKey must be a non-empty string")
-    if envelope.ByteSize() > limits.MAX_KEY_BYTES:  # Otherwise no label can be too long.
+    content = Envelope()
+    content.CopyFrom(envelope)
+    content.ClearField("sender")  # A retry may come from a new session.
+    content.ClearField("seq")
+    encoded = content.SerializeToString(deterministic=True)
+    payload_size = len(envelope.payload.encode())
+    # Otherwise no label can be too long.
+    if len(encoded) - payload_size > limits.MAX_KEY_BYTES or envelope.sender.session_id:
         labels = {
             "messageId": envelope.message_id,
             "traceId": envelope.trace_id,
@@ -39,24 +46,17 @@ def check_send(request: SendRequest) -> bytes:
     if envelope.delivery_mode not in ("", STORE_IF_OFFLINE, ONLINE_ONLY):
         raise ValidationError(f"deliveryMode must be {STORE_IF_OFFLINE} or {ONLINE_ONLY}")
     check_number("timestamp", envelope.timestamp, most=_LATEST_TIMESTAMP_MS)
-    _check_content(envelope)
-    content = Envelope()
-    content.CopyFrom(envelope)
-    for name in ("sender", "seq"):  # A retry may come from a new session.
-        content.ClearField(name)
-    return fingerprint([content.SerializeToString(deterministic=True)])
+    _check_content(envelope, payload_size)
+    return fingerprint([encoded])
 
 
-def _check_content(envelope: Envelope) -> None:
+def _check_content(envelope: Envelope, payload_size: int) -> None:
     # What the node fills in does not count, so a received envelope can always be sent again.
-    size = len(envelope.payload.encode()) + len(envelope.ack.encode())
-    to = envelope.to.names[:] if envelope.HasField("to") else ()
-    for field, names in (("to", to), ("mentions", envelope.mentions[:])):
-        if len(names) > limits.MAX_RECIPIENTS:
-            raise LimitExceeded(f"'{field}' is limited to {limits.MAX_RECIPIENTS:,} names")
-        for name in names:
-            check_name(f"a name in '{field}'", name)
-            size += len(name.encode())
+    size = payload_size + len(envelope.ack.encode())
+    if envelope.HasField("to"):
+        size += _size_of_names("to", envelope.to.names[:])
+    if mentions := envelope.mentions:
+        size += _size_of_names("mentions", mentions[:])
     if size > limits.MAX_VALUE_BYTES:
         raise LimitExceeded(
             f"the envelope is {size:,} bytes; the limit is {limits.MAX_VALUE_BYTES:,}"
@@ -67,6 +67,14 @@ def _check_content(envelope: Envelope) -> None:
         parse_value("ack", envelope.ack)
 
 
+def _size_of_names(field: str, names: list[str]) -> int:
+    if len(names) > limits.MAX_RECIPIENTS:
+        raise LimitExceeded(f"'{field}' is limited to {limits.MAX_RECIPIENTS:,} names")
+    for name in names:
+        check_name(f"a name in '{field}'", name)
+    return len("".join(names).encode())
+
+
 def stamp(envelope: Envelope, caller: Caller) -> None:
     """Fill in all but the seq. The sender comes from the token, whatever the client wrote."""
     sender, who = envelope.sender, caller.principal
@@ -75,6 +83,7 @@ def stamp(envelope: Envelope, caller: Caller) -> None:
     envelope.message_id = envelope.message_id or random_hex[:32]
     envelope.trace_id = envelope.trace_id or NODE_MADE_PREFIX + random_hex[32:]
     envelope.timestamp = envelope.timestamp or caller.host.clock.unix_ms()
-    envelope.delivery_mode = envelope.delivery_mode or STORE_IF_OFFLINE
+    if not envelope.delivery_mode:
+        envelope.delivery_mode = STORE_IF_OFFLINE
     if not envelope.HasField("hop"):
         envelope.hop = limits.DEFAULT_HOPS

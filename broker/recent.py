@@ -61,9 +61,7 @@ class RecentMessages:
         self.last_run: BroadcastRun | None = None
 
     def tail(self, room: Room) -> Tail:
-        return self.tails.get(room.name) or Tail(
-            room.name, room.last_seq + 1, room.last_online_seq
-        )
+        return self.tails.get(room.name) or Tail(room.name, room.last_seq + 1, room.last_online_seq)
 
     def add(self, room: Room, message: RecentMessage) -> None:
         """`message` has the room's last seq, and `last_online_seq` does not count it yet."""

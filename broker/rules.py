@@ -139,7 +139,12 @@ class Rules:
     ) -> list[bytes | Declined | LimitExceeded]:
         """Stored broadcasts that each start a trace, and have hops left."""
         command, now, _ = context
-        sender, token_id, rooms, mailbox = command.author, command.token_id, self._rooms, self._mailbox
+        sender, token_id, rooms, mailbox = (
+            command.author,
+            command.token_id,
+            self._rooms,
+            self._mailbox,
+        )
         on_message, after_send = self._audience.on_message, self._retention.after_send
         has_rate, accepted = self._tokens.has_send_rate(token_id), 0
         outcomes: list[bytes | Declined | LimitExceeded] = []

@@ -67,6 +67,13 @@ def not_found(document: str, version: int) -> NotFound:
 
 def check_key(key: str) -> int:
     """Return the size of `key` in bytes."""
+    if (
+        type(key) is str
+        and key.isascii()
+        and key.isprintable()
+        and 0 < len(key) <= limits.MAX_KEY_BYTES
+    ):
+        return len(key)
     size = check_text("a key", key, limits.MAX_KEY_BYTES)
     if not size:
         raise ValidationError("a key must not be empty")

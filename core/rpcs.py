@@ -1,5 +1,7 @@
 """Every operation, as its rpc describes it. The node's transports and the SDK work from these."""
 
+import operator
+import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -12,6 +14,8 @@ from raftcast.core.formats import FIRST_FORMAT
 from raftcast.core.names import quoted
 from raftcast.protos import access_pb2, broker_pb2, cluster_pb2, options_pb2, watch_pb2
 from raftcast.protos.session_pb2 import Call, Request, Response
+
+_FIELD = re.compile(r"\{(.*?)\}")
 
 
 def option_of(descriptor: Any, extension: Any) -> Any:
@@ -51,7 +55,8 @@ class Rpc:
         self.scans_document = options.scans_document
         self.first_format = options.first_format or FIRST_FORMAT
         self.grant, self._grant_only_with = options.grant, options.grant_only_with
-        self._grant = options.grant.replace("{", "{0.")
+        self._grant, names = _FIELD.sub("%s", options.grant), _FIELD.findall(options.grant)
+        self._grant_fields = operator.attrgetter(*names) if names else lambda _: ()
         self._scope = options.idempotency_scope.replace("{", "{0.")
         self.scope_prefix = options.idempotency_scope.partition("{")[0]
         self.is_idempotent = bool(self._scope)
@@ -67,7 +72,7 @@ class Rpc:
     def grant_for(self, request: Message) -> str:
         if self._grant_only_with and not _is_set(request, self._grant_only_with):
             return "any"
-        return self._grant.format(request)
+        return self._grant % self._grant_fields(request)
 
     def depends_on_state(self, request: Message) -> bool:
         """Whether a refusal depends on the document's state, so that a repeat could succeed."""

@@ -73,10 +73,19 @@ def encode_object(fields: Mapping[str, object], verbatim: Mapping[str, str]) -> 
     return "{" + ", ".join(members) + "}"
 
 
+def _decode(text: str) -> Any:
+    """`decode` spends longer looking for white space around a short value than parsing it."""
+    if text == text.strip():
+        value, end = _STRICT.raw_decode(text)
+        if end == len(text):
+            return value
+    return _STRICT.decode(text)
+
+
 def parse_value(what: str, text: str, *, check_depth: bool = True) -> Any:
     """Parse only what every client will be able to read back, and read as the same value."""
     try:
-        value = _STRICT.decode(text)
+        value = _decode(text)
     except RecursionError:
         raise _too_deep(what) from None
     except ValueError as error:

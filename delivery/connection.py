@@ -83,8 +83,8 @@ class Connection:
         self.unanswered += 1
         self.unanswered_bytes += request_bytes
 
-    def release(self, request_bytes: int) -> None:
-        self.unanswered -= 1
+    def release(self, request_bytes: int, requests: int = 1) -> None:
+        self.unanswered -= requests
         self.unanswered_bytes -= request_bytes
         assert self.unanswered >= 0, "a request is answered once"
 
@@ -116,6 +116,11 @@ class Connection:
         if not self._has_turn:
             self._pacer.release(self)
             self._start_turn()
+
+    def answer_all(self, answers: list[Outgoing], request_bytes: int) -> None:
+        """For requests of one size."""
+        self._answers += zip(answers[:-1], itertools.repeat(request_bytes))
+        self.answer(answers[-1], request_bytes)
 
     def subscribe(self, subscription_id: int, kind: str, cursor: Cursor, credit: float) -> None:
         subscription = self._table.register(subscription_id, kind, cursor, self, credit)
@@ -210,18 +215,20 @@ class Connection:
 
     def _take_answers(self) -> list[Outgoing]:
         frame: list[Outgoing] = []
-        work, deadline = 0, self._clock.now() + _FILL_SECONDS
+        work, freed, deadline = 0, 0, self._clock.now() + _FILL_SECONDS
         for answer, request_bytes in self._answers:
-            self.release(request_bytes)
+            freed += request_bytes
             if callable(answer):
-                frame.append(answer())
+                outgoing = answer()
                 work += FRAME_FILL_BYTES * (self._clock.now() > deadline)
             else:
-                frame.append(answer)
-            work += len(frame[-1][2]) + _ITEM_WORK_BYTES
+                outgoing = answer
+            frame.append(outgoing)
+            work += len(outgoing[2]) + _ITEM_WORK_BYTES
             if work >= FRAME_FILL_BYTES:
                 break
         del self._answers[: len(frame)]
+        self.release(freed, len(frame))
         self._count_requests()
         self._budget.charge(work)
         return frame

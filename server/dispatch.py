@@ -57,7 +57,7 @@ class Commands:
         self._session = session
         self._encoded: list[bytes] = []
         self._group: GroupBuilder | None = None
-        self.sizes: list[int] = []  # The writes in each command.
+        self.writes = 0
 
     def add(self, command: Command, confirmed_below: int = 0, writes: int = 1) -> None:
         self._end_group()
@@ -67,20 +67,24 @@ class Commands:
             command.token_id = token.info.id
         command.unauthenticated, command.confirmed_below = self._auth_is_off, confirmed_below
         self._encoded.append(command.SerializeToString())
-        self.sizes.append(writes)
+        self.writes += writes
 
     def add_to_group(
         self, operation: Write[Any], request: Any, caller: Caller, confirmed_below: int
-    ) -> bool:
-        """Check and authorize it. Return False, having done neither, if it is not simple."""
-        rpc, pair = operation.rpc, split_key(operation.key_in(request))
+    ) -> int:
+        """Check and authorize it, and return its place in its group, from 1.
+
+        Return 0, having done neither, if it is not simple.
+        """
+        rpc, group, pair = operation.rpc, self._group, split_key(operation.key_in(request))
         if not pair or not (write := operation.prepare(request, caller)):
-            return False
+            return 0
         self._principal.require(rpc.grant_for(request))
-        (client, serial), group = pair, self._group
+        client, serial = pair
         if (
             not group
-            or (group.method, group.client) != (rpc.name, client)
+            or group.method != rpc.name
+            or group.client != client
             or serial <= group.serials[-1]
         ):
             self._end_group()
@@ -88,7 +92,7 @@ class Commands:
             group = self._group = GroupBuilder(rpc.name, client, confirmed_below)
         group.serials.append(serial)
         group.writes.append(write)
-        return True
+        return len(group.writes)
 
     def finish(self) -> list[bytes]:
         self._end_group()

@@ -1,8 +1,7 @@
 """One client's requests, from any transport, on their way to the log and back."""
 
-import itertools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, TypeVar
 
@@ -33,10 +32,8 @@ _SMALL_BYTES = 256
 LIGHT_BYTES = 16 * limits.KIB
 
 
-def _is_large(rpc: Rpc, request: Any) -> bool:
-    return not rpc.scans_document and (
-        rows_of(rpc, request) > STEP_ITEMS or request.ByteSize() > _STEP_BYTES
-    )
+def _is_large(rpc: Rpc, request: Any, rows: int) -> bool:
+    return not rpc.scans_document and (rows > STEP_ITEMS or request.ByteSize() > _STEP_BYTES)
 
 
 @dataclass(slots=True, eq=False)
@@ -50,14 +47,19 @@ class _Pending:
     request: Any
     caller: Caller
     has_command: bool
+    group: list[int] | None = None  # If it is the first of a group, the ids of all.
 
 
 @dataclass(slots=True)
 class _Frame:
     """Its requests wait together, for their entry or for a read barrier."""
 
-    requests: list[_Pending]
-    command_sizes: list[int]
+    commands: Commands
+    share: int  # It stays in memory as a whole, so its requests share its size.
+    may_have_unknown_fields: bool
+    requests: list[_Pending] = field(default_factory=list)
+    group: list[int] = field(default_factory=list)  # That of its last group.
+    count: int = 0  # Of requests, each of a group's too.
     load: int = 0
     result: _Result | None = None
 
@@ -181,20 +183,19 @@ class Session:
                 found = error
             if not load.take(0, rows):
                 raise LimitExceeded(load.excess())
-            unwrapped.append((framed, kind, found))
+            unwrapped.append((framed, kind, found, rows))
 
-        # The frame stays in memory as a whole, so its requests share its size.
-        size = size or sum(each.ByteSize() for each in requests)
-        share, node = size // (len(unwrapped) or 1), self.node
+        size, node = size or sum(each.ByteSize() for each in requests), self.node
         auth_is_off = node.authenticator.auth_is_off
         commands = Commands(self.principal, self._id, node.clock.unix_ms(), auth_is_off)
-        frame, is_large = _Frame([], commands.sizes), size > _STEP_BYTES or load.rows > STEP_ITEMS
-        for count, (framed, kind, found) in enumerate(unwrapped, 1):
+        frame = _Frame(commands, size // (len(unwrapped) or 1), may_have_unknown_fields)
+        is_large = size > _STEP_BYTES or load.rows > STEP_ITEMS
+        for count, (framed, kind, found, rows) in enumerate(unwrapped, 1):
             if found is None:
                 self._control(framed, kind)
                 continue
             checked = None
-            if is_large and isinstance(found, tuple) and _is_large(*found):
+            if is_large and isinstance(found, tuple) and _is_large(found[0], found[1], rows):
                 try:
                     checked = yield from node.dispatcher.check_in_steps(
                         found[0], found[1], self._caller, self.principal
@@ -204,17 +205,14 @@ class Session:
                 yield
             elif not count % _STEP_REQUESTS:
                 yield
-            if pending := self._admit(
-                framed, kind == "call", found, checked, share, may_have_unknown_fields, commands
-            ):
-                frame.requests.append(pending)
+            self._admit(framed, kind == "call", found, checked, frame)
         if frame.requests:
             self._frames.append(frame)
-            frame.load = load_of(size, len(frame.requests), load.rows)
+            frame.load = load_of(size, frame.count, load.rows)
             node.hub.admission.add(self.account, frame.load)
             encoded, done = commands.finish(), partial(self._on_applied, frame)
             try:
-                node.replica.propose(encoded, done, load.rows, sum(commands.sizes), self.account)
+                node.replica.propose(encoded, done, load.rows, commands.writes, self.account)
             except RaftcastError as error:
                 self._on_applied(frame, error)
 
@@ -241,61 +239,68 @@ class Session:
             self.connection.unsubscribe(framed.id)
 
     def _admit(
-        self,
-        framed: Request,
-        is_call: bool,
-        found: Any,
-        checked: Command | None,
-        size: int,
-        may_have_unknown_fields: bool,
-        commands: Commands,
-    ) -> _Pending | None:
-        """Deal with the request now, or add its command and return what must wait for the log."""
+        self, framed: Request, is_call: bool, found: Any, checked: Command | None, frame: _Frame
+    ) -> None:
+        """Deal with the request now, or add it to the frame, to wait for the log."""
         request_id, connection, dispatcher = framed.id, self.connection, self.node.dispatcher
         if request_id in self._opening or request_id in connection.subscriptions:
             raise ValidationError(f"request id {request_id} is that of an open subscription")
-        connection.expect_answer(size)
+        connection.expect_answer(size := frame.share)
         caller = Caller(self.node, self.principal, self.account) if is_call else self._caller
+        may_have_unknown_fields, confirmed_below = (
+            frame.may_have_unknown_fields,
+            framed.confirmed_below,
+        )
         try:
             if isinstance(found, Exception):
                 raise found
             rpc, request = found
             operation: Any = dispatcher.operations[rpc.name]
+            if not self._has_serials and rpc.is_idempotent:
+                self._check_format_for(operation.key_in(request))
+            if (
+                confirmed_below
+                and not (checked or is_call or may_have_unknown_fields)
+                and rpc.is_idempotent
+                and (
+                    place := frame.commands.add_to_group(
+                        operation, request, caller, confirmed_below
+                    )
+                )
+            ):
+                if place == 1:
+                    frame.group, kind = [], rpc.response_field
+                    frame.requests.append(
+                        _Pending(
+                            request_id, size, kind, operation, request, caller, True, frame.group
+                        )
+                    )
+                frame.group.append(request_id)
+                frame.count += 1
+                return
             # These may wait long, and a part of a frame would keep all of it in memory.
             if not is_call and (
                 rpc.is_stream or (size > _SMALL_BYTES and isinstance(operation, Read))
             ):
                 request = rpc.request_type.FromString(request.SerializeToString())
-            confirmed_below = framed.confirmed_below
-            if not self._has_serials and rpc.is_idempotent:
-                self._check_format_for(operation.key_in(request))
-            is_grouped = (
-                confirmed_below
-                and not (checked or is_call or may_have_unknown_fields)
-                and rpc.is_idempotent
-                and commands.add_to_group(operation, request, caller, confirmed_below)
-            )
-            command = checked
-            if not (is_grouped or checked):
-                command = dispatcher.check(rpc, request, caller, self.principal)
+            command = checked or dispatcher.check(rpc, request, caller, self.principal)
             if (is_call or may_have_unknown_fields) and (command or operation.is_task):
                 refuse_unknown_fields(request)
                 refuse_unknown_fields(framed)
         except Exception as error:
             self._refuse(request_id, error, size)
-            return None
+            return
         kind = RESULT if is_call else rpc.response_field
-        pending = _Pending(
-            request_id, size, kind, operation, request, caller, bool(command or is_grouped)
-        )
+        pending = _Pending(request_id, size, kind, operation, request, caller, bool(command))
         if rpc.is_stream:
             self._opening[request_id] = pending
         if command:
-            commands.add(command, confirmed_below)
-        elif not is_grouped and operation.is_stale(request):
+            frame.commands.add(command, confirmed_below)
+        elif operation.is_stale(request):
             self._execute(pending, b"")
-            return None
-        return pending
+            return
+        frame.requests.append(pending)
+        frame.count += 1
 
     def _check_format_for(self, key: str) -> None:
         """An entry of format 1 would take a serial for a plain key, and run a retry again."""
@@ -317,17 +322,29 @@ class Session:
             return
         result = frame.result
         assert result is not None
-        if isinstance(result, RaftcastError):
-            for pending in frame.requests:
-                self._execute(pending, result)
-            return
-        # A group that is refused as a whole has one outcome.
-        sized = zip(result, frame.command_sizes, strict=True)
-        outcomes = itertools.chain.from_iterable(
-            o if isinstance(o, list) else [o] * n for o, n in sized
-        )
+        outcomes = None if isinstance(result, RaftcastError) else iter(result)
         for pending in frame.requests:
-            self._execute(pending, next(outcomes) if pending.has_command else b"")
+            outcome: Any = (
+                result if outcomes is None else next(outcomes) if pending.has_command else b""
+            )
+            if pending.group:
+                self._answer_group(pending, pending.group, outcome)
+            else:
+                self._execute(pending, outcome)
+
+    def _answer_group(
+        self, first: _Pending, ids: list[int], result: Outcome | list[Outcome]
+    ) -> None:
+        """A group that is refused as a whole has one outcome."""
+        outcomes = result if isinstance(result, list) else [result] * len(ids)
+        kind, local = first.kind, first.operation.local_fields(first.request, first.caller)
+        answers = [
+            (request_id, kind, outcome + local)
+            if isinstance(outcome, bytes)
+            else refusal(request_id, self.note_refusal(outcome))
+            for request_id, outcome in zip(ids, outcomes, strict=True)
+        ]
+        self.connection.answer_all(answers, first.size)
 
     def _execute(self, pending: _Pending, outcome: Outcome) -> None:
         operation, connection = pending.operation, self.connection

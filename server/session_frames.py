@@ -1,13 +1,15 @@
 """The frames of session.proto, which gRPC and the SDK's WebSocket both carry."""
 
+import functools
+
 from raftcast.core.errors import RaftcastError
-from raftcast.core.wire import field_header, number_field
+from raftcast.core.wire import field_header, number_tag, varint
 from raftcast.delivery.subscription import Outgoing
 from raftcast.protos.session_pb2 import Error, Response, ServerFrame
 from raftcast.server.session import Session
 
 _RESPONSE_FIELDS = {field.name: field.number for field in Response.DESCRIPTOR.fields}
-_ID_FIELD, _FRAME_FIELD = Response.ID_FIELD_NUMBER, ServerFrame.RESPONSES_FIELD_NUMBER
+_ID_TAG = number_tag(Response.ID_FIELD_NUMBER)
 
 
 def welcome_frame(session: Session) -> bytes:
@@ -22,6 +24,14 @@ def error_frame(error: RaftcastError) -> bytes:
     return ServerFrame(error=Error(code=error.code, reason=str(error))).SerializeToString()
 
 
+@functools.lru_cache(4096)
+def _around_id(kind: str, id_size: int, body_size: int) -> tuple[bytes, bytes]:
+    """What goes before a response's id, and between that and its body."""
+    between = field_header(_RESPONSE_FIELDS[kind], body_size)
+    size = len(_ID_TAG) + id_size + len(between) + body_size
+    return field_header(ServerFrame.RESPONSES_FIELD_NUMBER, size) + _ID_TAG, between
+
+
 class FrameEncoder:
     """Connections that are in step get the same frame one after another, so it is built once."""
 
@@ -33,8 +43,8 @@ class FrameEncoder:
         if frame != self._last:
             parts: list[bytes] = []
             for request_id, kind, body in frame:
-                head = number_field(_ID_FIELD, request_id)
-                head += field_header(_RESPONSE_FIELDS[kind], len(body))
-                parts += field_header(_FRAME_FIELD, len(head) + len(body)), head, body
+                number = varint(request_id)
+                before, between = _around_id(kind, len(number), len(body))
+                parts += before, number, between, body
             self._last, self._encoded = frame, b"".join(parts)
         return self._encoded

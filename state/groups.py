@@ -1,7 +1,7 @@
 """Runs of simple writes, which share one command so that apply does its overhead once for all."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from raftcast.protos.log_pb2 import Group
@@ -33,8 +33,10 @@ class GroupBuilder:
 
 
 def writes_in(group: Group) -> list[Prepared]:
-    sized, counts = list(zip(group.keys[:], group.value_sizes[:], strict=True)), group.key_counts[:]
-    keys = [
-        sized[end - n : end] for n, end in zip(counts, itertools.accumulate(counts), strict=True)
-    ]
+    sized, counts = zip(group.keys[:], group.value_sizes[:], strict=True), group.key_counts[:]
+    keys: Iterable[Sequence[tuple[str, int]]]
+    if counts.count(each := counts[0]) < len(counts):
+        keys = [[*itertools.islice(sized, count)] for count in counts]
+    else:  # The usual case, which needs no loop.
+        keys = zip(*[sized] * each, strict=True) if each else [()] * len(counts)
     return list(zip(group.names[:], group.fingerprints[:], group.bodies[:], keys, strict=True))

@@ -43,6 +43,8 @@ _SCHEMA = (
 )
 _SAVE = "REPLACE INTO idempotency_keys VALUES (NULL, ?, ?, ?, ?, ?, ?)"
 _STEP_BYTES, _PART_WORK_BYTES = 65_536, 32
+_NEW_DIGEST = hashlib.blake2b(digest_size=16).copy  # Cheaper than the constructor.
+_UNSAVED_MS = 10_000  # Of log time. Far below the keys' life, so nothing expires in memory.
 _UNSAVED_ROWS = 2000
 _UNSAVED_COMMANDS = 64  # For each client.
 
@@ -55,12 +57,14 @@ def fingerprint(parts: Iterable[str | bytes]) -> bytes:
     for part in parts:
         encoded = part.encode() if isinstance(part, str) else part
         pieces += len(encoded).to_bytes(4), encoded
-    return hashlib.blake2b(b"".join(pieces), digest_size=16).digest()
+    digest = _NEW_DIGEST()
+    digest.update(b"".join(pieces))
+    return digest.digest()
 
 
 def fingerprint_in_steps(parts: Iterable[str]) -> Steps[bytes]:
     """The same digest. Making each part may cost as much as parsing it."""
-    digest, work = hashlib.blake2b(digest_size=16), 0
+    digest, work = _NEW_DIGEST(), 0
     for encoded in map(str.encode, parts):
         digest.update(len(encoded).to_bytes(4) + encoded)
         if (work := work + len(encoded) + _PART_WORK_BYTES) > _STEP_BYTES:
@@ -168,6 +172,7 @@ class IdempotencyKeys:
             db.execute(statement)
         self._unsaved: dict[tuple[str, str, str], _Remembered] = {}
         self._clients: dict[tuple[str, str], Client] = {}  # Those used since the last flush.
+        self._flush_at_ms = 0
 
     def client(self, client_id: str, context: Context) -> Client:
         """This also takes the command's confirmation."""
@@ -225,6 +230,8 @@ class IdempotencyKeys:
         self._unsaved, self._clients = {}, {}
 
     def expire(self, log_time_ms: int) -> None:
-        self.flush()
+        if log_time_ms >= self._flush_at_ms:
+            self._flush_at_ms = log_time_ms + _UNSAVED_MS
+            self.flush()
         for table in ("idempotency_keys", "clients"):
             delete_expired(self._db, table, log_time_ms)

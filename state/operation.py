@@ -249,7 +249,10 @@ class Write(Operation[S], Mutation[S]):
         raise NotImplementedError
 
     def local_fields(self, _request: Any, _caller: Caller, /) -> bytes:
-        """Added to the answer by the node that took the request, and kept out of the state."""
+        """Added to the answer by the node that took the request, and kept out of the state.
+
+        All the writes of a group get those of its first.
+        """
         return b""
 
 
