@@ -70,6 +70,7 @@ class Authenticator(Subject):
         self._clock, self._has_passed = clock, has_passed
         self._log_time_ms = 0
         self._connections: dict[str, tuple[Token, dict[Close, None]]] = {}
+        self._expiring: dict[str, Token] = {}  # Those of them that have an expiry.
         self._revoked: list[str] = []
         clock.call_later(_EXPIRY_CHECK_SECONDS, self._close_expired)
 
@@ -125,14 +126,18 @@ class Authenticator(Subject):
     def add_connection(self, principal: Principal, close: Close) -> None:
         if token := principal.token:
             self._connections.setdefault(token.info.id, (token, {}))[1][close] = None
+            if token.info.expires_ms:
+                self._expiring[token.info.id] = token
 
     def remove_connection(self, principal: Principal, close: Close) -> None:
         if principal.token and (entry := self._connections.get(principal.token.info.id)):
             entry[1].pop(close, None)
             if not entry[1]:
                 del self._connections[principal.token.info.id]
+                self._expiring.pop(principal.token.info.id, None)
 
     def _close_connections(self, id_: str, reason: str = "the token was revoked") -> None:
+        self._expiring.pop(id_, None)
         if entry := self._connections.pop(id_, None):
             for close in entry[1]:
                 close(Unauthenticated(reason))
@@ -146,9 +151,7 @@ class Authenticator(Subject):
 
     def _close_expired(self) -> None:
         self._clock.call_later(_EXPIRY_CHECK_SECONDS, self._close_expired)
-        for id_ in [
-            id_ for id_, (token, _) in self._connections.items() if self._has_expired(token)
-        ]:
+        for id_ in [id_ for id_, token in self._expiring.items() if self._has_expired(token)]:
             self._close_connections(id_, "the token has expired")
 
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from raftcast.access.grants import ADMIN, ROOM
 from raftcast.broker import envelopes
+from raftcast.broker.all_rooms_cursor import AllRoomsCursor
 from raftcast.broker.broker import Broker
 from raftcast.broker.cursor import RoomCursor
 from raftcast.broker.opening import Opening, Subscriber
@@ -104,13 +105,12 @@ class Subscribe(Stream[Broker]):
         joins = not request.no_join or request.epoch not in ("", caller.host.epoch)
         return Command(join=request.room) if joins else None
 
-    def open(self, request: SubscribeRequest, caller: Caller) -> RoomCursor:
+    def open(self, request: SubscribeRequest, caller: Caller) -> RoomCursor | AllRoomsCursor:
         host, who = caller.host, caller.principal
         positions = {} if caller.positions is None else caller.positions
         subscriber = Subscriber(who.identity, caller.account, partial(who.may, ROOM), positions)
-        return RoomCursor(
-            Opening(self.state.audience, subscriber, request, host.epoch, host.keepalive_ms)
-        )
+        opening = Opening(self.state.audience, subscriber, request, host.epoch, host.keepalive_ms)
+        return RoomCursor(opening, opening.room) if opening.room else AllRoomsCursor(opening)
 
 
 class Join(Mutation[Broker]):

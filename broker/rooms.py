@@ -127,12 +127,14 @@ class Rooms:
         self._rooms: dict[str, Room] = {}
         self._unsaved: dict[str, Room] = {}
         self._members: dict[tuple[str, str], Member] = {}
+        # While this stays the same, so do the objects that `find` and `member` have returned.
+        self.generation = object()
         self.direct_serial: int = self._select("SELECT max(direct_serial) FROM members")[0][0] or 0
 
     def find(self, name: str) -> Room:
         if (room := self._rooms.get(name)) is None:
             if len(self._rooms) >= _CACHED_ROWS:
-                self._rooms = dict(self._unsaved)
+                self._rooms, self.generation = dict(self._unsaved), object()
             room = Room(None, name)
             for *columns, last_broadcasts, broadcasts, behind in self._select(
                 "SELECT * FROM rooms WHERE name = ?", name
@@ -183,7 +185,7 @@ class Rooms:
     def member(self, room: str, identity: str) -> Member:
         if (member := self._members.get((room, identity))) is None:
             if len(self._members) >= _CACHED_ROWS:
-                self._members.clear()
+                self._members, self.generation = {}, object()
             rows = self._select(
                 "SELECT * FROM members WHERE room = ? AND identity = ?", room, identity
             )
@@ -252,7 +254,7 @@ class Rooms:
             "UPDATE rooms SET overdue = 1 WHERE stored_messages > ? OR stored_bytes > ?",
             (max_messages, max_bytes),
         )
-        self._rooms.clear()
+        self._rooms, self.generation = {}, object()
 
     def first_to_prune(self, older_than_ms: int) -> Room | None:
         self.flush()

@@ -79,7 +79,8 @@ class Account:
         )
 
     def may_be_sent_more(self) -> bool:
-        return not self.held[UNSENT_BYTES] or self.has_room(UNSENT_BYTES)
+        is_held = self.accounts.totals[UNSENT_BYTES] and self.held[UNSENT_BYTES]
+        return not is_held or self.has_room(UNSENT_BYTES)
 
     def take(self, resource: Resource, amount: int = 1) -> None:
         if not self.has_room(resource, amount):

@@ -32,6 +32,36 @@ Answer = Outgoing | Callable[[], Outgoing]  # The latter is made only when it ca
 class Connection:
     """`closed` is called once, whichever side ends it."""
 
+    __slots__ = (
+        "_answers",
+        "_budget",
+        "_clock",
+        "_closed",
+        "_counted_bytes",
+        "_due",
+        "_has_slot",
+        "_has_turn",
+        "_is_queued",
+        "_keepalive_is_due",
+        "_other_bytes",
+        "_pacer",
+        "_received",
+        "_sent",
+        "_sent_through_notices",
+        "_table",
+        "_wake",
+        "_window_full_since",
+        "_window_is_full",
+        "account",
+        "error",
+        "is_unread",
+        "subscriptions",
+        "unanswered",
+        "unanswered_bytes",
+        "writing_since",
+        "written_at",
+    )
+
     def __init__(
         self,
         table: SubscriptionTable,
@@ -51,7 +81,7 @@ class Connection:
         # Each with the size of its request. An empty deque would take 760 bytes.
         self._answers: list[tuple[Answer, int]] = []
         self.unanswered = self.unanswered_bytes = 0
-        self._is_queued = self._has_turn = self._keepalive_is_due = False
+        self._is_queued = self._has_turn = self._has_slot = self._keepalive_is_due = False
         self.writing_since: float | None = None
         # Responses. Answers after the last notice do not fill the window, or a client's own calls
         # could keep it full. A client that does not report what it has received has no window.
@@ -114,7 +144,6 @@ class Connection:
         """Answers do not wait for the pacer: a publisher must not queue behind its subscribers."""
         self._answers.append((answer, request_bytes))
         if not self._has_turn:
-            self._pacer.release(self)
             self._start_turn()
 
     def answer_all(self, answers: list[Outgoing], request_bytes: int) -> None:
@@ -160,8 +189,9 @@ class Connection:
 
     def enqueue(self, subscription: Subscription) -> None:
         self._due[subscription] = None
-        if not (self._is_queued or self._window_is_full):
-            self.request_turn()
+        if not (self._is_queued or self._has_turn or self._window_is_full):
+            self._is_queued = True
+            self._pacer.request(self)
 
     def request_turn(self) -> None:
         if not self._is_queued and not self._has_turn:
@@ -169,11 +199,15 @@ class Connection:
             self._pacer.request(self)
 
     def take_turn(self) -> bool:
-        self._is_queued, self._has_turn = False, True
-        return self._write() and self._has_turn
+        self._is_queued = False
+        if self._has_turn:  # For an answer, or it has closed. `written` asks again if need be.
+            return False
+        self._has_turn = True
+        self._has_slot = self._write() and self._has_turn and not self.error
+        return self._has_slot
 
     def _start_turn(self) -> None:
-        self._is_queued, self._has_turn = False, True
+        self._has_turn = True
         self._budget.defer(self.account, self._write)
 
     def _write(self) -> bool:
@@ -250,7 +284,9 @@ class Connection:
         if self.error:
             return
         self.writing_since, self._has_turn = None, False
-        self._pacer.release(self)
+        if self._has_slot:
+            self._has_slot = False
+            self._pacer.release(self)
         if self._answers:
             self._start_turn()
         elif self._due and not self._window_is_full:

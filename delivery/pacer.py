@@ -7,7 +7,7 @@ long as it took, which lets the log run and makes the next round's writes larger
 Within a round tokens take turns, so a token's one connection does not wait for another's thousands.
 """
 
-from collections import OrderedDict
+from collections import deque
 from typing import Protocol
 
 from raftcast.core.clock import Clock
@@ -25,16 +25,14 @@ class Writer(Protocol):
     account: Account
 
     def take_turn(self) -> bool:
-        """Return whether it is still writing. If so it will call `release`."""
-
-
-_NOBODY = OrderedDict[Writer, None]()
+        """Return whether it has begun a write that goes on. If so it will call `release`."""
 
 
 class Pacer:
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
-        self._queue = OrderedDict[Account, OrderedDict[Writer, None]]()
+        self._queue = deque[Writer]()  # The first of each token.
+        self._behind: dict[Account, deque[Writer] | None] = {}  # Its others. Most have none.
         self._queued = 0
         self._started_at: dict[Writer, float] = {}
         self._timer_is_set = False
@@ -48,20 +46,19 @@ class Pacer:
 
     def request(self, writer: Writer) -> None:
         """It must not be in the queue already."""
-        if (writers := self._queue.get(writer.account)) is None:
-            writers = self._queue[writer.account] = OrderedDict()
-        writers[writer] = None
+        if (account := writer.account) not in self._behind:
+            self._behind[account] = None
+            self._queue.append(writer)
+        elif (others := self._behind[account]) is None:
+            self._behind[account] = deque([writer])
+        else:
+            others.append(writer)
         self._queued += 1
         if not self._is_scheduled:
             self._schedule()
 
     def release(self, writer: Writer) -> None:
-        """The writer needs neither its slot nor its place in the queue."""
-        if writer in (writers := self._queue.get(writer.account, _NOBODY)):
-            del writers[writer]
-            self._queued -= 1
-            if not writers:
-                del self._queue[writer.account]
+        """The writer no longer needs its slot."""
         self._started_at.pop(writer, None)
         if not self._is_scheduled:
             self._schedule()
@@ -76,17 +73,18 @@ class Pacer:
 
     def _give_turns(self) -> None:
         queue, started_at, now = self._queue, self._started_at, self._clock.now()
-        deadline = now + SLICE_SECONDS
+        behind, deadline = self._behind, now + SLICE_SECONDS
         while queue and len(started_at) < WRITES_IN_FLIGHT and now < deadline:
             if not self._round_turns_left:
                 self._round_size = self._round_turns_left = self._queued
                 self._round_started_at = now
-            account, writers = queue.popitem(last=False)
-            writer, _ = writers.popitem(last=False)
+            writer = queue.popleft()
+            if others := behind[writer.account]:
+                queue.append(others.popleft())
+            else:
+                del behind[writer.account]
             self._queued -= 1
-            if writers:
-                queue[account] = writers
-            self._round_turns_left = min(self._round_turns_left - 1, self._queued)
+            self._round_turns_left -= 1
             if writer.take_turn():
                 started_at[writer] = now
             now = self._clock.now()

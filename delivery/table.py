@@ -76,7 +76,8 @@ class SubscriptionTable:
 
     def wake(self, topic: Hashable) -> None:
         for subscription in self._waiting.pop(topic, ()):
-            subscription.move_to(DUE)
+            assert subscription.state is WAITING
+            subscription.state = DUE
             subscription.owner.enqueue(subscription)
 
     def wake_all(self) -> None:
@@ -92,16 +93,35 @@ class SubscriptionTable:
 
     def serve(self, subscription: Subscription, frame: list[Outgoing], now: float) -> int:
         """Add a due subscription's share to a frame, and return the bytes of work it took."""
-        work = 0
+        work, cursor = 0, subscription.cursor
         if subscription.state is DUE:
+            assert subscription.credit > 0, "nothing is read for a client that has no credit"
             try:
-                work = self._read(subscription, frame, now)
+                notices, events, work, is_last = cursor.read() or (
+                    [cursor.keepalive()],
+                    0,
+                    0,
+                    False,
+                )
+                if notices:
+                    for notice in notices:
+                        frame.append((subscription.id, subscription.kind, notice))
+                        subscription.credit -= len(notice)
+                    self.events_sent[cursor.kind] += events
+                    subscription.active_at = now
+                    subscription.published_when_active = cursor.published()
+                if is_last:
+                    self.unregister(subscription)
+                elif subscription.credit > 0 and not cursor.has_more():  # The usual case.
+                    subscription.state = WAITING
+                    self._waiting[cursor.topic][subscription] = None
+                    return work
+                else:
+                    self._update_state(subscription)
             except HistoryGoneError as gone:
                 self._drop(subscription, str(gone))
             except Exception as error:
                 self._end(subscription, refusal(subscription.id, error))
-        if subscription.state is WAITING:
-            return work
         if subscription.state is ENDING and subscription.last_notice:
             frame.append(subscription.last_notice)
             self.unregister(subscription)
@@ -131,27 +151,6 @@ class SubscriptionTable:
             return False
         missed = subscription.cursor.published() - subscription.published_when_active
         return missed > self._settings.buffer_events
-
-    def _read(self, subscription: Subscription, frame: list[Outgoing], now: float) -> int:
-        assert subscription.credit > 0, "nothing is read for a client that has no credit"
-        cursor = subscription.cursor
-        notices, events, scanned_bytes, is_last = cursor.read() or (
-            [cursor.keepalive()],
-            0,
-            0,
-            False,
-        )
-        if notices:
-            for notice in notices:
-                frame.append((subscription.id, subscription.kind, notice))
-                subscription.credit -= len(notice)
-            self.events_sent[cursor.kind] += events
-            subscription.active_at, subscription.published_when_active = now, cursor.published()
-        if is_last:
-            self.unregister(subscription)
-        else:
-            self._update_state(subscription)
-        return scanned_bytes
 
     def _update_state(self, subscription: Subscription) -> None:
         if subscription.credit <= 0:

@@ -4,7 +4,7 @@ import asyncio
 import math
 import urllib.parse
 from collections.abc import Awaitable, Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from raftcast.access.authenticator import Principal, UnknownTokenError
 from raftcast.cluster.proposals import Outcomes
@@ -56,7 +56,18 @@ async def authenticate(node: Node, secret: str | None) -> Principal:
 class AsyncSession(Session):
     """It waits on bare futures, since an asyncio.Event costs a kilobyte."""
 
-    _capacity: asyncio.Future[None] | None = None
+    __slots__ = ("_capacity",)
+
+    def __init__(
+        self,
+        node: Node,
+        principal: Principal,
+        wake: Callable[[], None],
+        credit: float,
+        positions: dict[str, Any] | None = None,
+    ) -> None:
+        self._capacity: asyncio.Future[None] | None = None
+        super().__init__(node, principal, wake, credit, positions)
 
     async def work(self, steps: Steps[T], size: int) -> T:
         """See `take`."""

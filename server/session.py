@@ -70,6 +70,22 @@ class Session:
     With `positions`, the subscriptions that do not come as a Call share their read positions.
     """
 
+    __slots__ = (
+        "_caller",
+        "_credit",
+        "_frames",
+        "_has_serials",
+        "_id",
+        "_is_online",
+        "_opening",
+        "_waiting",
+        "account",
+        "connection",
+        "node",
+        "positions",
+        "principal",
+    )
+
     def __init__(
         self,
         node: Node,

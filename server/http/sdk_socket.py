@@ -38,7 +38,7 @@ class SdkSockets:
         node, header = self._node, request.headers.get("Authorization")
         principal = await authenticate(node, None if header is None else bearer_secret(header))
         session = SocketSession(node, principal, request, socket, limits.CREDIT_BYTES)
-        session.encode = self._encode
+        session.encoder = self
 
         def handle(data: str | bytes) -> Steps[None]:
             if isinstance(data, str):
@@ -51,7 +51,10 @@ class SdkSockets:
                 await socket.send_bytes(welcome_frame(session))
             await session.read(handle)
 
-    def _encode(self, frame: list[Outgoing]) -> bytes:
+    def encode(self, frame: list[Outgoing]) -> bytes:
         if (payload := self._encoder.encode(frame)) is not self._payload:
             self._payload, self._message = payload, framed(payload, WSMsgType.BINARY)
         return self._message
+
+    def written(self) -> None:
+        pass

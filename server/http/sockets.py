@@ -5,7 +5,7 @@ import contextlib
 import math
 import struct
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Protocol
 
 from aiohttp import WSCloseCode, WSMsgType, web
 
@@ -30,6 +30,20 @@ def framed(payload: bytes, opcode: int) -> bytes:
     if size < 2**16:
         return struct.pack("!BBH", 0x80 | opcode, 126, size) + payload
     return struct.pack("!BBQ", 0x80 | opcode, 127, size) + payload
+
+
+class TextMessages:
+    """Sockets that are in step get the same texts one after another, so they are framed once."""
+
+    def __init__(self) -> None:
+        self._texts: list[bytes] = []
+        self._messages = b""
+
+    def of(self, texts: list[bytes]) -> bytes:
+        if texts != self._texts:
+            self._texts = texts
+            self._messages = b"".join(framed(text, WSMsgType.TEXT) for text in texts)
+        return self._messages
 
 
 async def accept(request: web.Request) -> web.WebSocketResponse:
@@ -64,11 +78,17 @@ async def close_with(
             await socket.close(code=code)
 
 
-class SocketSession(AsyncSession):
-    """`encode` gives a frame's bytes for the wire, and `after_write` runs once those are taken."""
+class Encoder(Protocol):
+    def encode(self, frame: list[Outgoing], /) -> bytes:
+        """Its bytes for the wire."""
 
-    encode: Callable[[list[Outgoing]], bytes]
-    after_write: Callable[[], None] | None = None
+    def written(self) -> None:
+        """The socket has taken those."""
+
+
+class SocketSession(AsyncSession):
+    __slots__ = ("_draining", "_is_reading", "_protocol", "_request", "_socket", "_task", "encoder")
+    encoder: Encoder
 
     def __init__(
         self,
@@ -97,7 +117,7 @@ class SocketSession(AsyncSession):
                 self.connection.is_unread = False
         except asyncio.CancelledError:
             assert self._task
-            if self._is_reading or self._task.uncancel():  # It was not `_on_turn` alone.
+            if self._is_reading or self._task.uncancel():  # It was not `_stop_reading` alone.
                 raise
         finally:
             self._is_reading = False
@@ -106,14 +126,17 @@ class SocketSession(AsyncSession):
         assert self.connection.error
         raise self.connection.error
 
-    def _write(self) -> None:
+    def _on_turn(self) -> None:
         connection, transport = self.connection, self._protocol.transport
+        if connection.error:
+            self._stop_reading()
+            return
         if transport is None or transport.is_closing() or self._socket.closed:
             self.close()
             return
         try:
             if (frame := connection.take_frame()) is not None:
-                transport.write(self.encode(frame))
+                transport.write(self.encoder.encode(frame))
         except Exception as error:
             self.close(as_client_error(error))
             return
@@ -122,7 +145,8 @@ class SocketSession(AsyncSession):
             self._draining = asyncio.create_task(self._drain())
             self._draining.add_done_callback(lambda _: self.account.release(UNSENT_BYTES, size))
         else:
-            self._written()
+            self.encoder.written()
+            self.written()
 
     async def _drain(self) -> None:
         try:
@@ -130,16 +154,10 @@ class SocketSession(AsyncSession):
         except ConnectionError:
             self.close()
         else:
-            self._written()
+            self.encoder.written()
+            self.written()
 
-    def _written(self) -> None:
-        if self.after_write:
-            self.after_write()
-        self.written()
-
-    def _on_turn(self) -> None:
-        if not self.connection.error:
-            self._write()
-        elif self._is_reading and self._task and self._task is not asyncio.current_task():
+    def _stop_reading(self) -> None:
+        if self._is_reading and self._task and self._task is not asyncio.current_task():
             self._is_reading = False
             self._task.cancel()

@@ -7,15 +7,15 @@ from aiohttp import WSMsgType, web
 
 from raftcast.core import limits
 from raftcast.core.errors import RaftcastError, Unauthenticated
-from raftcast.delivery.subscription import Outgoing, as_client_error
+from raftcast.delivery.subscription import as_client_error
 from raftcast.server.http import ws_requests
 from raftcast.server.http.frames import error_frame, frame
 from raftcast.server.http.holding import serving
 from raftcast.server.http.sockets import (
     SocketSession,
+    TextMessages,
     accept,
     close_with,
-    framed,
     receive,
 )
 from raftcast.server.http.ws_conversation import Conversation
@@ -28,9 +28,7 @@ _HELLO_CHARS = 4 * limits.KIB
 
 class JsonSockets:
     def __init__(self, node: Node) -> None:
-        self.node = node
-        self._texts: list[bytes] = []
-        self._messages = b""
+        self.node, self.messages = node, TextMessages()
 
     async def serve(self, request: web.Request) -> web.StreamResponse:
         try:
@@ -40,13 +38,6 @@ class JsonSockets:
         with contextlib.suppress(ConnectionError):
             await _Client(self, request, socket).serve()
         return socket
-
-    def encode(self, texts: list[bytes]) -> bytes:
-        """Sockets that are in step get the same one after another, so it is built once."""
-        if texts != self._texts:
-            self._texts = texts
-            self._messages = b"".join(framed(text, WSMsgType.TEXT) for text in texts)
-        return self._messages
 
 
 class _Client:
@@ -64,8 +55,9 @@ class _Client:
             session = SocketSession(node, principal, self._request, self._socket, positions={})
             with serving(self._request, session):
                 await self._send(self._welcome(session))
-                self._conversation = conversation = Conversation(session, hello)
-                session.encode, session.after_write = self._encode, conversation.written
+                session.encoder = conversation = Conversation(
+                    session, hello, self._sockets.messages
+                )
                 await session.read(conversation.receive)
         except ConnectionError:
             raise
@@ -102,9 +94,6 @@ class _Client:
         self._hello_id = None
         session.mark_online()
         return frame("welcome", fields)
-
-    def _encode(self, outgoing: list[Outgoing]) -> bytes:
-        return self._sockets.encode(self._conversation.render(outgoing))
 
     async def _send(self, text: bytes) -> None:
         await self._socket.send_frame(text, WSMsgType.TEXT)

@@ -20,6 +20,7 @@ from raftcast.server.http.frames import (
     room_frames,
     watch_frames,
 )
+from raftcast.server.http.sockets import TextMessages
 from raftcast.server.http.ws_calls import Calls
 from raftcast.server.http.ws_requests import FrameId, Hello
 from raftcast.server.session import Session
@@ -55,14 +56,29 @@ class _OpenRequest:
 
 
 class Conversation:
-    def __init__(self, session: Session, hello: Hello) -> None:
+    __slots__ = (
+        "_calls",
+        "_identity",
+        "_ids",
+        "_manual_ack",
+        "_messages",
+        "_replaced",
+        "_requests",
+        "_sent_seqs",
+        "_session",
+        "_subscriptions",
+        "_unacknowledged",
+    )
+
+    def __init__(self, session: Session, hello: Hello, messages: TextMessages) -> None:
+        self._identity, self._messages = session.principal.identity, messages
         self._session, self._manual_ack = session, hello.manual_ack
         self._ids = itertools.count(1)
         self._calls = Calls(session, self._ids)
         self._requests: dict[int, _OpenRequest] = {}
         self._subscriptions: dict[_Target, list[int]] = {}  # Oldest first.
-        self._replaced: list[int] = []
-        self._unacknowledged: list[RoomFrames] = []
+        self._replaced: list[int] | None = None
+        self._unacknowledged: list[RoomFrames] | None = None
         self._sent_seqs: dict[str, int] = {}
         if not hello.skip_backlog:
             backlog = Request(subscribe=SubscribeRequest(backlog_only=True))
@@ -165,9 +181,10 @@ class Conversation:
 
     # To the client
 
-    def render(self, outgoing: list[Outgoing]) -> list[bytes]:
-        """Return the frames to write. `written` must follow."""
+    def encode(self, outgoing: list[Outgoing]) -> bytes:
+        """`written` must follow."""
         frames: list[bytes] = []
+        unacknowledged = self._unacknowledged = []
         for request_id, kind, body in outgoing:
             if kind == _ENCODED:
                 frames.append(body)
@@ -183,19 +200,18 @@ class Conversation:
                 self._note_sent(notice.room, notice.last_seq)
                 frames += notice.frames
                 if notice.needs_ack and not self._manual_ack:
-                    self._unacknowledged.append(notice)
+                    unacknowledged.append(notice)
             else:
                 frames += self._render_room_notice(request_id, notice)
         if self._replaced:  # Not sooner: this frame may hold their last events.
             self._cancel(self._replaced)
-            self._replaced.clear()
-        return frames if outgoing else [KEEPALIVE]
+            self._replaced = None
+        return self._messages.of(frames if outgoing else [KEEPALIVE])
 
     def written(self) -> None:
-        session = self._session
-        for _, room, seq, _ in self._unacknowledged:
-            session.node.auto_acks.add(room, session.principal.identity, seq)
-        self._unacknowledged.clear()
+        for _, room, seq, _ in self._unacknowledged or ():
+            self._session.node.auto_acks.add(room, self._identity, seq)
+        self._unacknowledged = None
 
     def _render_answer(self, pending: _OpenRequest, kind: str, body: bytes) -> list[bytes]:
         if kind == ERROR:
@@ -228,7 +244,7 @@ class Conversation:
         if not notice.HasField("subscribed"):
             return [frame("keepalive", pending.fields())]
         siblings = self._subscriptions[pending.target]
-        self._replaced += siblings[: siblings.index(request_id)]
+        self._replaced = (self._replaced or []) + siblings[: siblings.index(request_id)]
         fields, seqs = pending.fields(), dict(notice.subscribed.after_seqs)
         for room, seq in seqs.items():
             self._note_sent(room, seq)
