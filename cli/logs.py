@@ -7,9 +7,7 @@ import logging
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
-import typer
-
-from raftcast.cli.output import printable
+from raftcast.cli.output import printable, say_stderr
 from raftcast.core.errors import FatalError, RaftcastError
 
 
@@ -43,11 +41,15 @@ def start_logging(node: str, log_format: LogFormat) -> None:
 
 @contextlib.contextmanager
 def failures_logged(log_format: LogFormat) -> Iterator[None]:
-    """With JSON logs, log a start-up failure as JSON too, so that log collectors get it."""
+    """Exit with one line. With JSON logs it is JSON too, so that log collectors get it."""
     try:
         yield
-    except (FatalError, RaftcastError) as error:
-        if log_format is LogFormat.TEXT:
-            raise
-        logging.critical("cannot start: %s", error)
-        raise typer.Exit(1) from None
+    except KeyboardInterrupt:
+        raise SystemExit(130) from None
+    except (FatalError, RaftcastError, OSError) as error:
+        if log_format is LogFormat.JSON:
+            logging.critical("cannot start: %s", error)
+        else:
+            code = f" [{error.code}]" if isinstance(error, RaftcastError) else ""
+            say_stderr(f"error: {error}{code}")
+        raise SystemExit(1) from None

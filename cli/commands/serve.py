@@ -1,25 +1,20 @@
 """The command that runs one node."""
 
-import os
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from raftcast.cli.command import examples
 from raftcast.cli.layout import CLUSTER_SIZES
-from raftcast.cli.logs import LogFormat, failures_logged, start_logging
-from raftcast.cli.secret_files import ROOT_TOKEN_VARIABLE, SECRET_VARIABLE, read_secret
+from raftcast.cli.logs import LogFormat
+from raftcast.cli.node import NodeFlags, become_node
 from raftcast.core import limits
 from raftcast.core.addresses import Address
-from raftcast.core.errors import FatalError, ValidationError
+from raftcast.core.errors import ValidationError
 from raftcast.core.names import quoted
 
-if TYPE_CHECKING:
-    from raftcast.delivery.accounts import Resource
-
-_BEARER_TOKEN = re.compile(r"[A-Za-z0-9._~+/=-]{16,256}")  # What fits in a header as it is.
 _EVERY_INTERFACE = ("0.0.0.0", "::")
 _AMOUNT = re.compile(r"([1-9][0-9]{0,11})(KiB|MiB|GiB)?")
 _UNITS = {"": 1, "KiB": limits.KIB, "MiB": limits.MIB, "GiB": limits.GIB}
@@ -114,45 +109,26 @@ def serve(
         if not path and any(tls_files.values()):
             raise _bad_flag(flag, "TLS needs all of --tls-cert, --tls-key and --tls-ca")
 
-    shares = _parse_shares(token_share)
-
-    start_logging(node, log_format)
-    with failures_logged(log_format):
-        root_token = None if no_auth else _read_root_token(create_secrets)
-        secret = read_secret(SECRET_VARIABLE, create=create_secrets)
-        if not secret and not no_auth:
-            raise FatalError(
-                f"set {SECRET_VARIABLE}, the same on every node, to guard the peer port"
-            )
-
-        from raftcast.delivery.table import DeliverySettings
-        from raftcast.server.node import NodeSettings
-        from raftcast.server.process import ProcessSettings, run_node
-        from raftcast.server.tls import TlsFiles
-
-        node_settings = NodeSettings(
+    become_node(
+        NodeFlags(
             id=node,
-            voters=list(voters),
+            peers={voter: str(address) for voter, address in voters.items()},
+            raft=str(raft_address),
+            grpc=str(listeners["grpc"]),
+            http=str(listeners["http"]),
             advertised_grpc=str(grpc_address),
             advertised_http=str(http_address),
-            delivery=DeliverySettings(watch_buffer, *periods),
+            data_dir=str(data_dir),
+            no_auth=no_auth,
+            create_secrets=create_secrets,
+            tls_files=[str(path) for path in tls_files.values() if path],
+            log_format=log_format,
+            delivery=(watch_buffer, *periods),
             recent_events=watch_event_retain,
-            root_token=root_token,
-            shares=shares,
+            shares=_parse_shares(token_share),
+            stop_with_stdin=stop_with_stdin,
         )
-        run_node(
-            ProcessSettings(
-                node=node_settings,
-                peers=voters,
-                raft=raft_address,
-                grpc=listeners["grpc"],
-                http=listeners["http"],
-                data_dir=data_dir,
-                cluster_secret=os.fsencode(secret),
-                tls=TlsFiles(*filter(None, tls_files.values())) if tls_cert else None,
-                stop_with_stdin=stop_with_stdin,
-            )
-        )
+    )
 
 
 def _bad_flag(flag: str, reason: str) -> typer.BadParameter:
@@ -181,7 +157,7 @@ def _seconds(flag: str, text: str) -> float:
     )
 
 
-def _parse_shares(text: str) -> "dict[Resource, int]":
+def _parse_shares(text: str) -> dict[str, int]:
     from raftcast.delivery.accounts import Resource
 
     shares = {}
@@ -193,8 +169,8 @@ def _parse_shares(text: str) -> "dict[Resource, int]":
             raise _bad_flag(
                 "token-share", f"{name} must be a whole number above 0; bytes may be in MiB"
             )
-        shares[Resource(name)] = int(match[1]) * _UNITS[match[2] or ""]
-        if name.endswith("-bytes") and shares[Resource(name)] < limits.MAX_SESSION_FRAME_BYTES:
+        shares[name] = int(match[1]) * _UNITS[match[2] or ""]
+        if name.endswith("-bytes") and shares[name] < limits.MAX_SESSION_FRAME_BYTES:
             raise _bad_flag("token-share", f"{name} must be at least 8MiB, for a few whole frames")
     return shares
 
@@ -211,15 +187,3 @@ def _parse_peers(text: str) -> dict[str, Address]:
     if len(voters) not in CLUSTER_SIZES:
         raise _bad_flag("peers", f"a cluster has 1, 3 or 5 voters, not {len(voters)}")
     return voters
-
-
-def _read_root_token(create: bool) -> str:
-    token = read_secret(ROOT_TOKEN_VARIABLE, create=create)
-    if not token:
-        raise FatalError(f"set {ROOT_TOKEN_VARIABLE}, the same on every node, or pass --no-auth")
-    if not _BEARER_TOKEN.fullmatch(token):
-        raise FatalError(
-            f"{ROOT_TOKEN_VARIABLE} must be 16 to 256 letters, digits and -._~+/=, "
-            "such as rct_$(openssl rand -hex 32)"
-        )
-    return token
