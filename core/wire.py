@@ -45,3 +45,15 @@ def field_header(field_number: int, size: int) -> bytes:
 
 def message_field(field_number: int, encoded: bytes) -> bytes:
     return field_header(field_number, len(encoded)) + encoded
+
+
+@functools.lru_cache(_CACHED)
+def _entry_headers(field_number: int, key_size: int, value_size: int) -> tuple[bytes, bytes]:
+    before_key, before_value = field_header(1, key_size), field_header(2, value_size)
+    size = len(before_key) + key_size + len(before_value) + value_size
+    return field_header(field_number, size) + before_key, before_value
+
+
+def map_entry(field_number: int, key: bytes, value: bytes) -> bytes:
+    before_key, before_value = _entry_headers(field_number, len(key), len(value))
+    return b"".join((before_key, key, before_value, value))

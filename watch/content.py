@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from raftcast.core import limits
-from raftcast.core.wire import message_field
+from raftcast.core.wire import map_entry, message_field
 from raftcast.protos.watch_pb2 import Change
 from raftcast.watch.cells import FILE_KEY, Cell, Cells, file_cell
 
@@ -41,11 +41,7 @@ class Page(NamedTuple):
 
     def as_map(self, field_number: int) -> bytes:
         """Encoded in the order of its keys, which spares each client the sorting."""
-        entries = (
-            message_field(1, key.encode()) + message_field(2, value)
-            for key, value in self.data.items()
-        )
-        return b"".join([message_field(field_number, entry) for entry in entries])
+        return b"".join([map_entry(field_number, k.encode(), v) for k, v in self.data.items()])
 
 
 class Content(NamedTuple):

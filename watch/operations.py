@@ -25,7 +25,7 @@ from raftcast.core.steps import Steps, finish
 from raftcast.core.values import (
     check_change,
 )
-from raftcast.core.wire import message_field
+from raftcast.core.wire import map_entry, message_field
 from raftcast.protos.checks_pb2 import Question
 from raftcast.protos.log_pb2 import Command
 from raftcast.protos.watch_pb2 import (
@@ -68,6 +68,11 @@ _LANE = RPCS["Publish"].scope_prefix
 # A group holds each key twice, and must still fit in an entry.
 _GROUPED_KEYS = 16
 _GROUPED_KEY_BYTES = 256
+
+
+@functools.lru_cache(1)
+def _signature(author: str, time_ms: int, comment: str) -> bytes:
+    return Change(author=author, time_ms=time_ms, comment=comment).SerializeToString()
 
 
 @functools.lru_cache(1)
@@ -177,14 +182,15 @@ class Publish(_NewVersions):
             return None
         self.check_common(request, caller)
         check_change(changed, ())
-        digest = fingerprint(fingerprint_parts(request.comment, changed, ()))
-        author, time_ms = caller.principal.identity, caller.host.clock.unix_ms()
-        change, sizes = Change(author=author, time_ms=time_ms, comment=request.comment), []
+        digest = fingerprint(fingerprint_parts(comment := request.comment, changed, ()))
+        entries, sizes = [], []
         for key, text in changed.items():
-            change.changed[key] = text  # The constructor fills a map far more slowly.
-            sizes.append((key, len(text.encode())))
-        name = document_name(request.project, request.branch)
-        return name, digest, change.SerializeToString(deterministic=True), sizes
+            entries.append(
+                map_entry(Change.CHANGED_FIELD_NUMBER, key.encode(), value := text.encode())
+            )
+            sizes.append((key, len(value)))
+        entries.append(_signature(caller.principal.identity, caller.host.clock.unix_ms(), comment))
+        return document_name(request.project, request.branch), digest, b"".join(entries), sizes
 
     def apply_group(self, writes: Sequence[Prepared], _context: Context) -> Sequence[Outcome]:
         return self.state.add_prepared(writes)

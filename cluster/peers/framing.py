@@ -35,7 +35,7 @@ class FrameReader:
         end = _HEADER.size + size
         if len(self._buffer) < end:
             return None
-        body = bytes(self._buffer[_HEADER.size : end])
+        body = bytes(memoryview(self._buffer)[_HEADER.size : end])
         del self._buffer[:end]
         if zlib.crc32(body) != checksum:
             raise ProtocolError("a frame from it failed its checksum")

@@ -18,7 +18,7 @@ from raftcast.cluster.storage.disk import Disk, Lane, read_or_damage, replace_fi
 from raftcast.cluster.storage.records import intact_bodies, with_checksum
 from raftcast.core.clock import Clock
 from raftcast.core.errors import DamagedError
-from raftcast.protos.log_pb2 import JournalRecord, LogEntry
+from raftcast.protos.log_pb2 import JournalRecord
 
 JOURNAL_FILE = "journal"
 MARKER_FILE = "journal.mark"
@@ -235,7 +235,8 @@ class Journal:
         )
 
         def store() -> None:
-            record.entries.extend(LogEntry(term=e.term, payload=e.payload) for e in entries)
+            for entry in entries:
+                record.entries.add(term=entry.term, payload=entry.payload)
             self._file.store(record, rewrite=rewrite)
 
         return store

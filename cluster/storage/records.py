@@ -8,8 +8,8 @@ _WORD = struct.Struct("<I")
 
 
 def with_checksum(body: bytes) -> bytes:
-    sized = _WORD.pack(len(body)) + body
-    return _WORD.pack(zlib.crc32(sized)) + sized
+    size = _WORD.pack(len(body))
+    return b"".join((_WORD.pack(zlib.crc32(body, zlib.crc32(size))), size, body))
 
 
 def intact_bodies(data: bytes) -> Iterator[bytes]:
