@@ -10,7 +10,7 @@ from datetime import timedelta
 import grpc
 import pytest
 
-from raftcast.cli.commands.serve import SECRET_VARIABLE
+from raftcast.cli.secret_files import SECRET_VARIABLE
 from raftcast.client import NotFound, RaftcastError, Unauthenticated, ValidationError
 from raftcast.core.errors import error_from_code
 from raftcast.protos import access_pb2, broker_pb2, cluster_pb2, watch_pb2

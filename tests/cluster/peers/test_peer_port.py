@@ -8,7 +8,7 @@ import random
 
 import pytest
 
-from raftcast.cli.commands.serve import SECRET_VARIABLE
+from raftcast.cli.secret_files import SECRET_VARIABLE
 from raftcast.cluster.peers import framing
 from raftcast.cluster.peers.framing import ProtocolError
 from raftcast.cluster.peers.handshake import Handshake
