@@ -12,6 +12,7 @@ from typing import Protocol
 
 from raftcast.core.clock import Clock
 from raftcast.delivery.accounts import Account
+from raftcast.delivery.write_batch import WriteBatch
 
 WRITES_IN_FLIGHT = 8
 # A write that takes longer is waiting for its client, and gives its slot back.
@@ -30,7 +31,7 @@ class Writer(Protocol):
 
 class Pacer:
     def __init__(self, clock: Clock) -> None:
-        self._clock = clock
+        self._clock, self.writes = clock, WriteBatch()
         self._queue = deque[Writer]()  # The first of each token.
         self._behind: dict[Account, deque[Writer] | None] = {}  # Its others. Most have none.
         self._queued = 0
@@ -72,9 +73,21 @@ class Pacer:
             self._clock.call_later(SLOT_SECONDS, self._reclaim_slots)
 
     def _give_turns(self) -> None:
-        queue, started_at, now = self._queue, self._started_at, self._clock.now()
-        behind, deadline = self._behind, now + SLICE_SECONDS
-        while queue and len(started_at) < WRITES_IN_FLIGHT and now < deadline:
+        with self.writes:
+            must_pause = self._give_turns_until(self._clock.now() + SLICE_SECONDS)
+        if must_pause:
+            pause = min(self._clock.now() - self._round_started_at, LONGEST_PAUSE_SECONDS)
+            self._clock.call_later(pause, self._give_turns)
+        else:
+            self._is_scheduled = False
+            self._schedule()
+
+    def _give_turns_until(self, deadline: float) -> bool:
+        """Return whether a large round has ended."""
+        queue, behind, started_at = self._queue, self._behind, self._started_at
+        while (
+            queue and len(started_at) < WRITES_IN_FLIGHT and (now := self._clock.now()) < deadline
+        ):
             if not self._round_turns_left:
                 self._round_size = self._round_turns_left = self._queued
                 self._round_started_at = now
@@ -87,13 +100,9 @@ class Pacer:
             self._round_turns_left -= 1
             if writer.take_turn():
                 started_at[writer] = now
-            now = self._clock.now()
             if not self._round_turns_left and self._round_size > BACKLOG_CONNECTIONS:
-                pause = min(now - self._round_started_at, LONGEST_PAUSE_SECONDS)
-                self._clock.call_later(pause, self._give_turns)
-                return
-        self._is_scheduled = False
-        self._schedule()
+                return True
+        return False
 
     def _reclaim_slots(self) -> None:
         self._timer_is_set = False

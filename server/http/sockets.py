@@ -87,7 +87,16 @@ class Encoder(Protocol):
 
 
 class SocketSession(AsyncSession):
-    __slots__ = ("_draining", "_is_reading", "_protocol", "_request", "_socket", "_task", "encoder")
+    __slots__ = (
+        "_draining",
+        "_is_reading",
+        "_protocol",
+        "_request",
+        "_socket",
+        "_task",
+        "_writes",
+        "encoder",
+    )
     encoder: Encoder
 
     def __init__(
@@ -102,7 +111,7 @@ class SocketSession(AsyncSession):
         self._request, self._socket = request, socket
         self._protocol, self._task = request.protocol, asyncio.current_task()
         self._draining: asyncio.Task[None] | None = None
-        self._is_reading = False
+        self._is_reading, self._writes = False, node.hub.pacer.writes
         super().__init__(node, principal, self._on_turn, credit, positions)
 
     async def read(self, handle: Callable[[str | bytes], Steps[None]]) -> None:
@@ -136,7 +145,7 @@ class SocketSession(AsyncSession):
             return
         try:
             if (frame := connection.take_frame()) is not None:
-                transport.write(self.encoder.encode(frame))
+                self._writes.write(transport, self.encoder.encode(frame))
         except Exception as error:
             self.close(as_client_error(error))
             return
