@@ -66,15 +66,15 @@ class RoomFrames(NamedTuple):
 
 
 @functools.lru_cache(_SHARED_NOTICES)
-def room_frames(notice: bytes) -> RoomFrames | SubscribeResponse:
-    """Messages and gaps become frames. Other notices differ by subscriber, and are only decoded."""
+def room_frames(notice: bytes) -> RoomFrames | None:
+    """Messages and gaps become frames. Other notices differ by subscriber."""
     response = SubscribeResponse.FromString(notice)
     if response.HasField("gap"):
         gap = response.gap
         fields = {"topic": gap.room, "seq": gap.seq, "reason": gap.reason}
         return RoomFrames([frame("gap", fields)], gap.room, gap.seq, gap.reason == "retention")
     if not (envelopes := response.messages.envelopes):
-        return response
+        return None
     room = envelopes[0].room_id
     frames = [frame("event", {"topic": room}, envelope=to_json(e)) for e in envelopes]
     any_stored = any(envelope.delivery_mode != ONLINE_ONLY for envelope in envelopes)

@@ -60,6 +60,8 @@ class Conversation:
         "_calls",
         "_identity",
         "_ids",
+        "_last_room",
+        "_last_seq",
         "_manual_ack",
         "_messages",
         "_replaced",
@@ -79,7 +81,9 @@ class Conversation:
         self._subscriptions: dict[_Target, list[int]] = {}  # Oldest first.
         self._replaced: list[int] | None = None
         self._unacknowledged: list[RoomFrames] | None = None
+        # The last seq sent in each room. That of the latest is kept apart, to spare a look-up.
         self._sent_seqs: dict[str, int] = {}
+        self._last_room, self._last_seq = "", 0
         if not hello.skip_backlog:
             backlog = Request(subscribe=SubscribeRequest(backlog_only=True))
             self._submit(backlog, _OpenRequest(None, (), is_backlog=True))
@@ -136,7 +140,7 @@ class Conversation:
                 return Request(send=ws_requests.publish(fields)), ()
             case "ack":
                 ack = ws_requests.ack(fields)
-                if ack.seq > (sent := self._sent_seqs.get(ack.room, 0)):
+                if ack.seq > (sent := self._sent_seq(ack.room)):
                     raise ValidationError(f"seq {ack.seq} is beyond what was sent here: {sent}")
                 return Request(ack=ack), ("topic", ack.room)
             case "subscribe":
@@ -186,23 +190,24 @@ class Conversation:
         frames: list[bytes] = []
         unacknowledged = self._unacknowledged = []
         for request_id, kind, body in outgoing:
-            if kind == _ENCODED:
+            if kind == "subscribe" and (notice := room_frames(body)):
+                texts, room, last_seq, needs_ack = notice
+                self._note_sent(room, last_seq)
+                frames += texts
+                if needs_ack and not self._manual_ack:
+                    unacknowledged.append(notice)
+            elif kind == _ENCODED:
                 frames.append(body)
             elif kind in _CALL_KINDS and request_id in self._calls:
                 frames.append(self._calls.render(request_id, kind, body))
             elif request_id not in self._requests:
-                pass  # Cancelled.
+                pass  # Cancelled, with its answer on the way. No notice is read after a cancel.
             elif kind == "watch":
                 frames += self._render_watch(request_id, body)
-            elif kind != "subscribe":
-                frames += self._render_answer(self._end(request_id), kind, body)
-            elif isinstance(notice := room_frames(body), RoomFrames):
-                self._note_sent(notice.room, notice.last_seq)
-                frames += notice.frames
-                if notice.needs_ack and not self._manual_ack:
-                    unacknowledged.append(notice)
+            elif kind == "subscribe":
+                frames += self._render_room_notice(request_id, SubscribeResponse.FromString(body))
             else:
-                frames += self._render_room_notice(request_id, notice)
+                frames += self._render_answer(self._end(request_id), kind, body)
         if self._replaced:  # Not sooner: this frame may hold their last events.
             self._cancel(self._replaced)
             self._replaced = None
@@ -251,11 +256,18 @@ class Conversation:
         after = seqs.get(fields["topic"], seqs)
         return [frame("subscribed", fields | {"afterSeq": after, "epoch": notice.subscribed.epoch})]
 
+    def _sent_seq(self, room: str) -> int:
+        return self._last_seq if room == self._last_room else self._sent_seqs.get(room, 0)
+
     def _note_sent(self, room: str, seq: int) -> None:
-        if room not in self._sent_seqs:  # Its position is kept too, until the socket closes.
-            self._session.connection.hold(_ROOM_BYTES + len(room))
-        if seq >= self._sent_seqs.get(room, 0):
-            self._sent_seqs[room] = seq
+        if room != self._last_room:
+            if room not in self._sent_seqs:  # Its position is kept too, until the socket closes.
+                self._session.connection.hold(_ROOM_BYTES + len(room))
+            self._sent_seqs[self._last_room] = self._last_seq
+            self._last_seq = self._sent_seqs.setdefault(room, 0)
+        self._last_room = room  # The notice's own string, which many sockets share.
+        if seq > self._last_seq:
+            self._last_seq = seq
 
     def _end(self, request_id: int) -> _OpenRequest:
         pending = self._requests.pop(request_id)
