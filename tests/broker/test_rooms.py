@@ -4,6 +4,7 @@ import math
 
 import pytest
 
+from raftcast.broker import rooms
 from raftcast.broker.auto_acks import AutoAcks
 from raftcast.core import limits
 from raftcast.core.errors import Conflict, LimitExceeded
@@ -417,3 +418,36 @@ def test_only_those_who_had_yet_to_read_a_pruned_broadcast_have_lost_it(simulate
     assert (broker.outcomes["retention"], broker.audience.rooms.waiting()) == (2, 2)
     carol.call("leave", room="lobby").result()
     assert broker.audience.rooms.waiting() == 1
+
+
+def test_a_backlog_and_a_peek_join_the_saved_messages_to_the_unsaved(cluster):
+    join(cluster, "bob")
+    alice = cluster.client("n1", "alice")
+    say_all(alice, [1, 2])
+    cluster["n1"].store.commit()
+    say_all(alice, [3])
+    say_all(alice, [4], to=["bob"])
+    say_all(alice, [5], to=["carol"])
+    say_all(cluster.client("n1", "bob"), [6], to=["carol"])
+    say_all(alice, [7])
+    assert cluster["n1"].store.db.execute("SELECT count(*) FROM messages").get == 2
+
+    peeked = cluster.client("n1", "bob").call("peek", room="lobby", before_seq=7).result()
+    assert [envelope.seq for envelope in peeked.envelopes] == [6, 4, 3, 2, 1]
+    assert backlog(cluster, "bob").payloads == [1, 2, 3, 4, 7]
+
+
+def test_a_subscription_outlives_the_cached_rows_of_its_room_and_member(cluster, monkeypatch):
+    monkeypatch.setattr(rooms, "_CACHED_ROWS", 2)
+    alice, bob = (cluster.client("n1", name) for name in ("alice", "bob"))
+    inbox = bob.subscribe()
+    for number in range(3):
+        cluster["n1"].store.commit()
+        for other in "abc":
+            alice.say(0, room_id=other).result()
+        say_all(alice, [number])
+    cluster.run(0.1)
+    assert inbox.payloads == [0, 1, 2]
+    bob.call("leave", room="lobby").result()
+    cluster.run(0.1)
+    assert inbox.responses[-1].subscribe.HasField("left")
