@@ -27,6 +27,7 @@ def logical_tables(db):
         tables.pop(name, None)
     for name in ("idempotency_keys", "clients"):
         tables[name] = sorted(row[1:] for row in tables.get(name, ()))
+    tables["messages"] = sorted(tables.get("messages", ()))  # Each flush writes room by room.
     # A room's broadcasts are numbered from wherever its node migrated it.
     tables["broadcasts"] = [row[:4] for row in tables.get("broadcasts", ())]
     tables["rooms"] = [row[:11] + row[12:] for row in tables.get("rooms", ())]
