@@ -40,7 +40,7 @@ class Cache:
         try:
             return await asyncio.to_thread(self._file.read)
         except (OSError, ValidationError) as error:
-            self._report(f"is ignored: {_cause(error)}")
+            self._report(f"is ignored, and will be replaced: {_cause(error)}")
             return None
 
     def note_change(self) -> None:

@@ -3,7 +3,7 @@
 import asyncio
 import math
 import time
-from collections.abc import Hashable
+from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -49,6 +49,8 @@ class _Call:
     deadline: Deadline
     answer: asyncio.Future[bytes | RaftcastError]
     queue: "_CallQueue"
+    # One that is for several documents has a place in the queue of each. The first sends it.
+    all_queues: Sequence["_CallQueue"] = ()
     id: int = 0  # On the current stream.
     serials: Serials | None = None
     serial: int = 0
@@ -86,12 +88,21 @@ class _CallQueue:
             self._is_scheduled = True
             self._link.send_with(self._add_batch)
 
+    def _is_next(self, call: _Call) -> bool:
+        return next(each for each in self.calls if not each.answer.done()) is call
+
     def _add_batch(self, frame: ClientFrame, load: FrameLoad) -> bool:
         link, count = self._link, 0
         for call in self.calls:
             rpc, request = call.rpc, call.request
             if call.answer.done():
                 continue
+            if call.all_queues:
+                if not all(queue._is_next(call) for queue in call.all_queues):
+                    break
+                if call.queue is not self:
+                    call.queue.schedule()
+                    break
             if rpc.may_need_later_format and (error := link.format_error(*rpc.format_for(request))):
                 call.answer.set_result(error)
                 continue
@@ -137,8 +148,9 @@ class Calls:
         deadline: Deadline,
         order: Hashable = None,
         keyed: Any = None,
+        more_orders: Collection[Hashable] = (),
     ) -> M:
-        """Calls with the same `order`, unless it is None, take effect in the order made.
+        """Calls that share an order, other than None, take effect in the order made.
 
         `keyed` is the part of a write that has its idempotency key. An empty key is made up.
         """
@@ -154,6 +166,8 @@ class Calls:
         answer = asyncio.get_running_loop().create_future()
         call = _Call(rpc, request, size, keyed, deadline, answer, queue)
         queue.calls[call] = None
+        if more_orders:
+            call.all_queues = [queue, *(self._join(each, call) for each in more_orders)]
         queue.schedule()
         if deadline.at < self._timer_at:
             self._set_timer(deadline.at)
@@ -167,6 +181,8 @@ class Calls:
             del queue.calls[call]
             if not queue.calls:
                 del self._queues[order]
+            if more_orders:
+                self._leave(more_orders, call)
             if call.serials and is_answered:
                 call.serials.on_answered(call.serial)
             elif call.serials:
@@ -177,12 +193,27 @@ class Calls:
             response.idempotency_key = keyed.idempotency_key or self._keys.plain()
         raise response
 
+    def _join(self, order: Hashable, call: _Call) -> _CallQueue:
+        if (queue := self._queues.get(order)) is None:
+            queue = self._queues[order] = _CallQueue(self._link, self._keys)
+        queue.calls[call] = None
+        return queue
+
+    def _leave(self, orders: Collection[Hashable], call: _Call) -> None:
+        for order in orders:
+            del self._queues[order].calls[call]
+            if not self._queues[order].calls:
+                del self._queues[order]
+        for queue in call.all_queues:
+            queue.schedule()
+
     def _on_connected(self) -> None:
         for queue in self._queues.values():
             queue.on_connected()
 
     def _open_calls(self) -> list[_Call]:
-        return [c for queue in self._queues.values() for c in queue.calls if not c.answer.done()]
+        own = (c for queue in self._queues.values() for c in queue.calls if c.queue is queue)
+        return [call for call in own if not call.answer.done()]
 
     def _fail(self, error: RaftcastError) -> None:
         self._set_timer(math.inf)

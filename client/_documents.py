@@ -227,6 +227,8 @@ class DocumentCalls(BaseClient):
                     handle(change.project, change.branch, change.changed)
                     save_cursor(changes.cursor)
         """
+        if after == "":  # As from a file that was never written. Starting now would be a gap.
+            raise ValidationError("the cursor is empty")
         request = WatchAllRequest(
             prefix=optional_text("the prefix", prefix, limits.MAX_VALUE_BYTES),
             snapshot=bool(snapshot),

@@ -147,8 +147,11 @@ class PublishingCalls(BaseClient):
             epoch=optional_text("epoch", epoch),
             idempotency_key=given_key(idempotency_key),
         )
-        deadline = self._deadline(timeout)
-        response = await self._calls.call(request, PublishManyResponse, deadline, "many", request)
+        deadline, orders = self._deadline(timeout), dict.fromkeys(map(_order_of, request.writes))
+        first, *others = orders or [None]
+        response = await self._calls.call(
+            request, PublishManyResponse, deadline, first, request, others
+        )
         return [_version_in(each) for each in response.results]
 
     async def check(self, writes: Iterable[Publish], *, timeout: float | None = None) -> None:
@@ -213,7 +216,12 @@ class PublishingCalls(BaseClient):
         )
         request.from_project, request.from_branch = split_document(source)
         _fill_write(request, *split_document(target), comment, if_version, epoch, idempotency_key)
-        return (await self._add_version(request, timeout)).version
+        order, deadline = _order_of(request), self._deadline(timeout)
+        others = {("document", request.from_project, request.from_branch)} - {order}
+        response = await self._calls.call(
+            request, PublishResponse, deadline, order, request, others
+        )
+        return response.version
 
     async def rollback(
         self,
@@ -289,7 +297,7 @@ class PublishingCalls(BaseClient):
         return (await self._add_version(request, timeout)).version
 
     def _add_version(self, request: _Write, timeout: float | None) -> Awaitable[PublishResponse]:
-        order, deadline = ("document", request.project, request.branch), self._deadline(timeout)
+        order, deadline = _order_of(request), self._deadline(timeout)
         return self._calls.call(request, PublishResponse, deadline, order, request)
 
 
@@ -303,6 +311,10 @@ class BlockingPublishingCalls:
     promote = blocking(PublishingCalls.promote)
     rollback = blocking(PublishingCalls.rollback)
     delete = blocking(PublishingCalls.delete)
+
+
+def _order_of(write: _Write | DocumentWrite) -> tuple[str, str, str]:
+    return "document", write.project, write.branch
 
 
 def _fill_keys(

@@ -30,6 +30,7 @@ MAX_EXACT_FILE_BYTES = 1 * MIB  # It travels with its version's keys, in one fra
 MAX_WRITES_TOGETHER = 100  # In one publish_many.
 MAX_EXCEPT_PREFIXES = 100
 MAX_SCHEMAS = 256  # Each document's name is matched against them all.
+MAX_PATTERN_STARS = 4
 MAX_CHECKED_BYTES = 8 * MIB  # The content that one request has checked against schemas.
 MAX_CHECK_SECONDS = 5  # Of CPU, for one document.
 MAX_WAITING_CHECKS = 64  # For one identity, on one node.

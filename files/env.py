@@ -17,6 +17,7 @@ _NAME = re.compile(r"[\w.-]+")
 _SHELL_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _WINDOWS_PATH = re.compile(r'=\s*"[A-Za-z]:\\')
 _EXPANSION = re.compile(r"(?<!\\)(?:\$\{[^}]*\}?|\$[A-Za-z_(]\w*|`)")
+_VARIABLE = re.compile(r"\$\{\w+\}|\$[A-Z_]+")
 _NEEDS_NO_QUOTES = re.compile(r"[\w./:@%+,=-]*", re.ASCII)
 # Shells and .env readers disagree about these.
 _UNSAFE_IN_SINGLE_QUOTES = re.compile(r"'|\\(\\|\Z)")
@@ -50,7 +51,8 @@ def _warn_of_line(place: str, source: str, key: str, value: str, findings: Findi
         findings.as_read.add("path", place, warning)
     written = source.partition("=")[2].lstrip()
     if not written.startswith("'") and (found := _EXPANSION.search(value)):
-        said = f"{place}: {quoted(found[0])} in {quoted(key)}"
+        shown = found[0] if _VARIABLE.fullmatch(found[0]) else found[0][0]  # It may be a secret.
+        said = f"{place}: {quoted(shown)} in {quoted(key)}"
         findings.as_read.add("expansion", place, f"{said} is read as text, and is not expanded")
         warning = f"{said} will no longer expand, as lines come back sorted and values quoted"
         findings.as_rewritten.add("expansion", place, warning)

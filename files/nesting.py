@@ -59,15 +59,18 @@ def _warn_of_names(outer: str, names: Collection[str], warnings: Warnings) -> No
             warnings.add("dots at the top", quoted(name), warning)
 
 
+def clashes(keys: Collection[str]) -> Iterator[tuple[str, str]]:
+    """Pairs such as `a` and `a.b`, which no tree can hold."""
+    return ((outer, key) for key in sorted(keys) for outer in _outer_keys(key) if outer in keys)
+
+
 def clash_warning(keys: Collection[str], written: Collection[str]) -> str | None:
-    """If a written key and another of `keys` are as `a` and `a.b`, which no tree can hold."""
-    for key in sorted(keys):
-        for outer in _outer_keys(key):
-            if outer in keys and (key in written or outer in written):
-                return (
-                    f"{quoted(outer)} is a value, so {quoted(key)} cannot be nested in it, "
-                    "and stays a flat key in YAML, JSON and TOML"
-                )
+    for outer, key in clashes(keys):
+        if key in written or outer in written:
+            return (
+                f"{quoted(outer)} is a value, so {quoted(key)} cannot be nested in it, "
+                "and stays a flat key in YAML, JSON and TOML"
+            )
     return None
 
 

@@ -101,8 +101,9 @@ class _Builder:
         if found := self._anchors.get(anchor):
             self._grow(found[1])
             return found[0]
-        name = self._masks.restore(anchor, None) if self._masks else anchor
-        reason = f"*{name} has no anchor that ends before it"
+        reason = (
+            "an alias (text that starts with *, unless quoted) has no anchor that ends before it"
+        )
         if anchor not in self._anchors:
             raise ValidationError(f"line {self._line}: {reason}")
         self._no_keys(reason)

@@ -23,6 +23,8 @@ _AMBIGUOUS_NUMBER = re.compile(r"[-+]?0[0-9].*|\+[0-9]{5,}|[1-9][0-9]*\.[1-9]+0|
 _LOOSE_TIME = re.compile(r"[0-9]{4}-[0-9]{1,2}-[0-9]{1,2}[t \t]")  # Others are ISO text already.
 _KINDS = {"bool": "a boolean", "int": "a number", "float": "a number", "timestamp": "a date"}
 _YAML_1_1 = yaml.resolver.Resolver.yaml_implicit_resolvers
+_STANDARD_TAGS = "null", "bool", "int", "float", "str", "map", "seq", "set", "binary", "timestamp"
+_SHOWN_CHARS = 6  # Enough for `off` or `0644`. Anything longer may be a secret.
 
 
 def scalar_value(text: str, tag: str | None, is_plain: bool, line: int, findings: Findings) -> Any:
@@ -41,16 +43,19 @@ def scalar_value(text: str, tag: str | None, is_plain: bool, line: int, findings
         case "timestamp":
             if other := _kind_in_1_1(text):
                 warnings = findings.as_rewritten if other == "a date" else findings.as_read
-                warning = f"line {line}: {quoted(text)} is read as text, but is {other} in YAML 1.1"
-                warnings.add(other, f"{quoted(text)} on line {line}", warning)
+                what = quoted(text) if len(text) <= _SHOWN_CHARS else "a value"
+                warning = f"line {line}: {what} is read as text, but is {other} in YAML 1.1"
+                warnings.add(other, f"{what} on line {line}", warning)
             return _as_iso(text) if _LOOSE_TIME.match(text) else text
     try:
         is_whole = (name or kind) == "int"
         number = int(text, 0 if text[:2] in ("0o", "0x") else 10) if is_whole else float(text)
         shown = str(number)
     except ValueError:
-        raise NoKeysError(f"JSON cannot hold the number {quoted(text)}") from None
+        raise NoKeysError("JSON cannot hold the number that is there") from None
     said, place = f"line {line}: {text} is the number {shown}", f"{text} on line {line}"
+    if len(text) > _SHOWN_CHARS:
+        said, place = f"line {line}: a value is read as a number", f"a value on line {line}"
     if _AMBIGUOUS_NUMBER.fullmatch(text):
         is_octal = re.fullmatch(r"[-+]?0[0-7]+", text)
         aside = ", but octal in YAML 1.1" if is_octal else ""
@@ -68,8 +73,12 @@ def warn_of_key(text: str, line: int, findings: Findings) -> None:
 
 
 def unsupported_tag(tag: str | None) -> NoKeysError:
-    shown = quoted(str(tag).replace(TAG, "!!"))
-    return NoKeysError(f"the tag {shown} does not make a JSON value here")
+    """A tag of the file's own is not shown: it may be a password that lacks its quotes."""
+    if str(tag).startswith(TAG) and str(tag).removeprefix(TAG) in _STANDARD_TAGS:
+        return NoKeysError(
+            f"the tag '{str(tag).replace(TAG, '!!')}' does not make a JSON value here"
+        )
+    return NoKeysError("a tag (text that starts with !, unless quoted) makes no JSON value")
 
 
 def _kind_in_1_1(text: str) -> str | None:

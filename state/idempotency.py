@@ -3,6 +3,10 @@
 A key that a user gave has a row for ten minutes. One that the SDK made up (core/serials.py) is
 usually confirmed before the next flush, and so never gets a row. One that is not confirmed, because
 its call timed out, is kept like any other.
+
+The SDK sends a document's writes together, and again if their answers are lost. One that a schema
+or a file had refused might then pass, after those that followed it. So under the SDK's keys such a
+refusal is remembered too.
 """
 
 import hashlib
@@ -10,7 +14,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from raftcast.core.errors import Conflict
+from raftcast.core.errors import Conflict, RaftcastError, ValidationError
 from raftcast.core.limits import IDEMPOTENCY_TTL_MS
 from raftcast.core.names import quoted
 from raftcast.core.serials import FIRST_SERIAL_FORMAT, serial_key, split_key
@@ -45,6 +49,7 @@ _SAVE = "REPLACE INTO idempotency_keys VALUES (NULL, ?, ?, ?, ?, ?, ?)"
 _STEP_BYTES, _PART_WORK_BYTES = 65_536, 32
 _NEW_DIGEST = hashlib.blake2b(digest_size=16).copy  # Cheaper than the constructor.
 _UNSAVED_MS = 10_000  # Of log time. Far below the keys' life, so nothing expires in memory.
+_REFUSED = b"\0"  # No encoded answer starts so.
 _UNSAVED_ROWS = 2000
 _UNSAVED_COMMANDS = 64  # For each client.
 
@@ -85,6 +90,8 @@ def _stored(db: Sql, row: tuple[str, str, str], now_ms: int) -> _Remembered | No
 def _answer(first: _Remembered | None, key: str, digest: bytes) -> bytes | None:
     if first and first[0] != digest:
         raise Conflict(f"idempotency key {quoted(key)} was used for other content")
+    if first and first[1].startswith(_REFUSED):
+        raise ValidationError(first[1].removeprefix(_REFUSED).decode())
     return first[1] if first else None
 
 
@@ -99,7 +106,7 @@ class _Answers(NamedTuple):
     serials: Sequence[int]  # Rising.
     scope_prefix: str
     writes: Sequence[Prepared]
-    outcomes: Sequence[object]  # Only bytes are remembered.
+    outcomes: Sequence[object]  # Only bytes and ValidationErrors are remembered.
     expires_ms: int
 
 
@@ -154,12 +161,12 @@ class Client:
                 self.author,
                 f"{serial_key(self.id, serial)} {prefix}{name}",
                 digest,
-                answer,
+                answer if isinstance(answer, bytes) else _REFUSED + str(answer).encode(),
                 expiry,
             )
             for serials, prefix, writes, outcomes, expiry in self.unsaved
             for serial, (name, digest, _, _), answer in zip(serials, writes, outcomes, strict=True)
-            if serial >= self.confirmed_below and isinstance(answer, bytes)
+            if serial >= self.confirmed_below and isinstance(answer, bytes | ValidationError)
         ]
         self.db.executemany(_SAVE, rows)
         self.unsaved = []
@@ -198,13 +205,15 @@ class IdempotencyKeys:
         first = self._unsaved.get(row) or _stored(self._db, row, now_ms)
         return _answer(first, key, command.fingerprint)
 
-    def remember(self, scope: str, key: str, context: Context, answer: bytes) -> None:
+    def remember(
+        self, scope: str, key: str, context: Context, outcome: bytes | RaftcastError
+    ) -> None:
         command, now_ms, _ = context
         if pair := _as_serial(key, context):
             write: Prepared = scope, command.fingerprint, b"", ()
-            self.client(pair[0], context).remember([pair[1]], "", [write], [answer])
-        else:
-            remembered = command.fingerprint, answer, now_ms + IDEMPOTENCY_TTL_MS
+            self.client(pair[0], context).remember([pair[1]], "", [write], [outcome])
+        elif isinstance(outcome, bytes):
+            remembered = command.fingerprint, outcome, now_ms + IDEMPOTENCY_TTL_MS
             self._unsaved[scope, command.author, key] = remembered
 
     def flush_if_large(self) -> None:

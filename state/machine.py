@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from raftcast.cluster.proposals import Applied, Outcome
-from raftcast.core.errors import FatalError, RaftcastError
+from raftcast.core.errors import FatalError, RaftcastError, ValidationError
 from raftcast.core.rpcs import RPCS
 from raftcast.core.sql import Sql
 from raftcast.core.steps import Steps, in_one_step
@@ -55,7 +55,7 @@ class StateMachine:
     def start(self, context: Context) -> Outcome | list[Outcome] | Large:
         """Apply the command, unless it is large."""
         command = context.command
-        is_group = command.HasField("group")
+        is_group, mutation = command.HasField("group"), None
         try:
             if token_id := command.token_id:
                 self._require_token(token_id)
@@ -72,10 +72,13 @@ class StateMachine:
         except Declined as declined:
             return declined.answer.SerializeToString()
         except RaftcastError as refusal:
+            if isinstance(mutation, LongWrite) and key and isinstance(refusal, ValidationError):
+                self._keys.remember(scope, key, context, refusal.with_traceback(None))
             return refusal
         # If what follows raises, the node ends.
         if is_group:
             return self._start_group(command.group, context)
+        assert mutation
         answer = mutation.commit(plan) or b""
         if key:
             self._keys.remember(scope, key, context, answer)
@@ -103,12 +106,12 @@ class StateMachine:
         write, request = self._decode(context)
         assert isinstance(write, LongWrite)
         write.release(request)
-        if isinstance(plan, RaftcastError):
-            return plan.with_traceback(None)
-        answer, (scope, key) = write.commit(plan) or b"", write.idempotency(request)
+        is_refused = isinstance(plan, RaftcastError)
+        outcome: Outcome = plan.with_traceback(None) if is_refused else write.commit(plan) or b""
+        scope, key = write.idempotency(request)
         if key:
-            self._keys.remember(scope, key, context, answer)
-        return answer
+            self._keys.remember(scope, key, context, outcome)
+        return outcome
 
     def _lanes(self, context: Context) -> set[str]:
         command = context.command
@@ -118,6 +121,8 @@ class StateMachine:
                 lanes.update(write.rpc.scope_prefix + name for name in command.group.names)
         else:
             mutation, request = self._decode(context)
+            if isinstance(mutation, LongWrite) and mutation.may_be_overtaken(request):
+                lanes.clear()
             lanes.update(mutation.lanes(request))
         return lanes
 

@@ -269,6 +269,10 @@ class LongWrite(Write[S]):
         """For one that is large. If so, its plan finds the verdict in its command (checks.py)."""
         return False
 
+    def may_be_overtaken(self, _request: Any, /) -> bool:
+        """Whether it is out of its session's order, and keeps only that of its own lanes."""
+        return False
+
     def question(self, _request: Any, /) -> Steps[Question]:
         """On the leader. It only reads, and may refuse."""
         raise NotImplementedError

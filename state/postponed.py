@@ -164,6 +164,9 @@ class PostponedCommands:
                     break
         return self._startable
 
+    def is_overdue(self, ticket: int) -> bool:
+        return self._log_time_ms() > self._jobs[ticket].deadline_ms
+
     def started(self) -> set[int]:
         return {*self.unchecked, *self.unprepared, *self.prepared}
 

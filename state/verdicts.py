@@ -46,18 +46,21 @@ class Verdicts(Subject):
     def _check(self, ticket: int) -> Job[Verdict]:
         if ticket not in self._postponed.unchecked:
             raise Unavailable("another leader has checked it")
+        if self._postponed.is_overdue(ticket):  # Its caller has given up, and more may be waiting.
+            return Verdict(failure=as_finding(Unavailable("the write waited too long for a check")))
         verdict: Verdict = yield (yield from self._question(self._postponed.context(ticket)))
         return verdict
 
     def _on_verdict(self, ticket: int, result: Verdict | RaftcastError) -> None:
-        try:
-            if isinstance(result, Unavailable):
-                raise result
-            verdict = result if isinstance(result, Verdict) else Verdict(failure=as_finding(result))
-            command = log_pb2.Command(checked=log_pb2.Checked(ticket=ticket, verdict=verdict))
-            self._propose([command.SerializeToString()], lambda _: self._asked.remove(ticket))
-        except Unavailable:
+        if isinstance(result, Unavailable):
             self._asked.remove(ticket)
+            return
+        verdict = result if isinstance(result, Verdict) else Verdict(failure=as_finding(result))
+        command = log_pb2.Command(checked=log_pb2.Checked(ticket=ticket, verdict=verdict))
+        try:
+            self._propose([command.SerializeToString()], lambda _: self._asked.remove(ticket))
+        except RaftcastError as error:  # If it is too large, that is the verdict.
+            self._on_verdict(ticket, error)
 
 
 class Checked(Mutation[PostponedCommands]):

@@ -68,14 +68,14 @@ class WatchAllCursor(Cursor):
         if request.after:
             epoch, self._position, last_id = parse_cursor(request.after)
         if epoch != self._epoch or self._position > order.last_position:
-            raise VersionPruned("the cursor is from another epoch: start again with a snapshot")
+            what = "from another epoch" if epoch != self._epoch else "ahead of the cluster"
+            raise VersionPruned(f"the cursor is {what}: start again with a snapshot")
         self._loading = _Loading(0, self._prefix) if request.snapshot or last_id == 0 else None
         if last_id:
-            if (name := documents.tables.name_of(last_id)) is None:
-                raise ValidationError(
-                    f"{quoted(request.after)} is not a cursor that watch_all gave"
-                )
-            self._loading = _Loading(last_id, max(f"{name}\0", self._prefix))
+            name = documents.tables.name_of(last_id)
+            if not (name and name.startswith(self._prefix) and self._reader.may(READ, name)):
+                raise ValidationError("the cursor is from the snapshot of another prefix or token")
+            self._loading = _Loading(last_id, f"{name}\0")
         try:
             self._require_retained()
         except HistoryGoneError as gone:

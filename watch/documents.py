@@ -91,6 +91,22 @@ class Documents(Subject):
         self.cache = ReadCache()
         self._erase_old_bytes()
 
+    def possible_copies(self, document: Document, key: str) -> list[str]:
+        """One that has been redacted since it was linked has only its current value left."""
+        tables = self.tables
+
+        def current(each: Document) -> bytes | None:
+            return tables.content(each, each.version).value(key)
+
+        linked = self.promotions.linked_to(document.name, key)
+        safe = None, current(document)
+        return [
+            name
+            for name, is_redacted in sorted(linked.items())
+            if tables.may_have_held(other := tables.find(name), key)
+            and not (is_redacted and current(other) in safe)
+        ]
+
     def write_ahead(self, draft: Draft) -> Steps[Draft]:
         """Write its cells. No read sees them while the document is at an earlier version."""
         yield from self._retention.free_for_large_write(len(draft.values))

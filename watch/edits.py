@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from raftcast.core import limits
 from raftcast.core.errors import LimitExceeded, ValidationError
+from raftcast.core.names import quoted
 from raftcast.core.steps import STEP_ITEMS, Steps, pieces
 from raftcast.core.values import check_change_size
 from raftcast.protos.checks_pb2 import DocumentCheck, Finding, Question
@@ -33,7 +34,7 @@ class Edit(NamedTuple):
 def file_conflict(document: Document) -> ValidationError:
     return ValidationError(
         f"{document.name} is kept as a file, which its keys would no longer match: "
-        "publish the file again, or drop it (--drop-file)"
+        "publish the file again, or drop it (--drop-file; dropFile over HTTP)"
     )
 
 
@@ -159,6 +160,9 @@ def plan_promotion(
 ) -> Steps[Edit]:
     pages, kept = pages_of(tables, source.name, version), tuple(request.except_prefixes)
     values, differs_in_kept = yield from _difference(tables, target, pages, kept)
+    for glob in (prefix for prefix in kept if prefix.endswith("*")):
+        if any(key.startswith(glob.rstrip("*")) for key in values):
+            raise ValidationError(f"an exception is a prefix, so leave the * out of {quoted(glob)}")
     file = _file_at(tables, source, version)
     if request.drop_file and _is_raw(file):
         raise ValidationError(f"{source.name} is a file without keys, so nothing else can go")

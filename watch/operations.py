@@ -104,7 +104,11 @@ class _NewVersions(LongWrite[Documents]):
         return document.key_count > LARGE_KEYS or document.history_bytes > _LARGE_HISTORY_BYTES
 
     def needs_verdict(self, request: Any) -> bool:
-        return bool(self.state.schemas.applying_to(self.state.named_in(request).name))
+        return bool(self.state.schemas.applying_to(document_name(request.project, request.branch)))
+
+    def may_be_overtaken(self, request: Any) -> bool:
+        """Or a slow check would hold up every document that its client goes on to write."""
+        return self.needs_verdict(request)
 
     def questioning(self) -> Questioning:
         return Questioning(self.state.tables, self.state.schemas)
@@ -180,6 +184,8 @@ class Publish(_NewVersions):
         changed = {key: values[key] for key in values}
         if len("".join(changed).encode()) > _GROUPED_KEY_BYTES:
             return None
+        if self.state.schemas.patterns and not self.may_join_group(request):
+            return None
         self.check_common(request, caller)
         check_change(changed, ())
         digest = fingerprint(fingerprint_parts(comment := request.comment, changed, ()))
@@ -191,6 +197,10 @@ class Publish(_NewVersions):
             sizes.append((key, len(value)))
         entries.append(_signature(caller.principal.identity, caller.host.clock.unix_ms(), comment))
         return document_name(request.project, request.branch), digest, b"".join(entries), sizes
+
+    def may_join_group(self, request: PublishRequest) -> bool:
+        """A group is checked as one, and waits as one. Apply sees to a schema that is newer."""
+        return not self.needs_verdict(request)
 
     def apply_group(self, writes: Sequence[Prepared], _context: Context) -> Sequence[Outcome]:
         return self.state.add_prepared(writes)
@@ -381,9 +391,8 @@ class Redact(LongWrite[Documents], Task[Documents]):
     def start(
         self, request: RedactRequest, caller: Caller, answer: bytes, done: Callable[[Outcome], None]
     ) -> None:
-        tables, key = self.state.tables, FILE_KEY if request.files else request.key
-        linked = self.state.promotions.linked_to(self.state.named_in(request).name, key)
-        copies = [name for name in linked if tables.may_have_held(tables.find(name), key)]
+        key = FILE_KEY if request.files else request.key
+        copies = self.state.possible_copies(self.state.named_in(request), key)
 
         def finish(pending: list[str]) -> None:
             done(answer + RedactResponse(copies=copies, pending_nodes=pending).SerializeToString())

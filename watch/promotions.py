@@ -38,13 +38,13 @@ class Promotions:
     def note_redaction(self, name: str, key: str, position: int) -> None:
         self._db.execute("REPLACE INTO redactions VALUES (?, ?, ?)", (name, key, position))
 
-    def linked_to(self, name: str, key: str) -> list[str]:
-        """The nearest hundred, less those where that key has been redacted since."""
-        reached, found = [name], set[str]()
+    def linked_to(self, name: str, key: str) -> dict[str, bool]:
+        """The nearest hundred, each with whether that key has been redacted there since."""
+        reached, found = [name], dict[str, bool]()
         for each in reached:
             for other, is_owed in self._db.execute(_LINKS, (key, each, DEFAULT_LISTED)).fetchall():
                 if other not in reached and len(reached) <= DEFAULT_LISTED:
                     reached.append(other)
-                if is_owed and other in reached:
-                    found.add(other)
-        return sorted(found - {name})
+                if other in reached[1:]:
+                    found[other] = found.get(other, True) and not is_owed
+        return found

@@ -42,6 +42,8 @@ def check_content(write: AnyWrite, comment: str) -> Steps[tuple[bytes, int]]:
             raise ValidationError(
                 "a file is the whole content, so no key can be set or deleted too"
             )
+        if not write.file.HasField("text"):
+            raise ValidationError("a file needs its text, even if that is empty")
         if (format_ := write.file.format) not in _FORMATS:
             raise ValidationError(
                 f"a file's format is one of {', '.join(_FORMATS)}, not {quoted(format_)}"

@@ -53,10 +53,14 @@ def _check_pattern(pattern: str) -> None:
     check_printable("the pattern", pattern)
     if len(pattern) > 2 * limits.MAX_NAME_CHARS + 1:
         raise ValidationError(f"the pattern {quoted(pattern)} is longer than any name")
-    if "/" not in pattern and "*" not in pattern:
+    project, slash, branch = pattern.partition("/")
+    if not project or not (branch if slash else "*" in project):
         raise ValidationError(
-            f"the pattern {quoted(pattern)} matches no document: they are named PROJECT/BRANCH"
+            f"the pattern {quoted(pattern)} matches no document: they are named PROJECT/BRANCH, "
+            "and * stands for any text"
         )
+    if pattern.count("*") > limits.MAX_PATTERN_STARS:
+        raise LimitExceeded(f"a pattern is limited to {limits.MAX_PATTERN_STARS} stars")
 
 
 def _find_violations(state: Documents, clock: Clock, pattern: str, start: str) -> Job[bytes]:

@@ -23,7 +23,11 @@ class Schemas:
         if (found := self._by_name.get(name)) is None:
             if len(self._by_name) >= _CACHED_NAMES:
                 self._by_name.clear()
-            found = self._by_name[name] = [p for p in self.patterns if glob_matches(p, name)]
+            found = self._by_name[name] = [
+                pattern
+                for start, pattern in self._starts
+                if name.startswith(start) and glob_matches(pattern, name)
+            ]
         return found
 
     def text(self, pattern: str) -> str:
@@ -46,4 +50,5 @@ class Schemas:
     def _load(self) -> None:
         rows = self._db.execute("SELECT pattern FROM schemas ORDER BY pattern").fetchall()
         self.patterns: list[str] = [pattern for (pattern,) in rows]
+        self._starts = [(pattern.partition("*")[0], pattern) for pattern in self.patterns]
         self._by_name: dict[str, list[str]] = {}

@@ -25,13 +25,13 @@ from raftcast.core.errors import LimitExceeded, RaftcastError, ValidationError, 
 from raftcast.core.names import quoted
 from raftcast.core.values import check_change_size, encode_value
 from raftcast.files.formats import Format, NoKeysError
-from raftcast.files.nesting import nest
+from raftcast.files.nesting import clashes, nest
 from raftcast.files.reading import values_in
 from raftcast.protos.checks_pb2 import DocumentCheck, Finding, Question, Verdict
 
 _MEMORY_BYTES = 1 * limits.GIB
 _RULE_CHARS = 200
-_REASON_CHARS = 1000  # A group's verdict may hold a thousand.
+_REASON_BYTES = 1000  # A group's verdict may hold a thousand.
 _NICENESS = 5
 
 
@@ -62,7 +62,7 @@ def answer(question: Question, time_limit: Callable[[], AbstractContextManager[A
             refusal = ValidationError(f"the check failed with {type(error).__name__}")
         else:
             return
-        reason = f"{name}: {refusal}"[:_REASON_CHARS]
+        reason = f"{name}: {refusal}".encode()[:_REASON_BYTES].decode(errors="ignore")
         verdict.findings[place].CopyFrom(Finding(code=refusal.code, reason=reason))
 
     if question.HasField("new_schema"):
@@ -145,6 +145,10 @@ def _check_schema(text: str) -> None:
 def _validate(check: DocumentCheck, texts: Mapping[str, str], schemas: Mapping[str, str]) -> None:
     if not check.patterns:
         return
+    for outer, inner in clashes(texts):  # No rule would see the inner key.
+        raise ValidationError(
+            f"with a schema, the key {quoted(outer)} cannot stand beside {quoted(inner)}"
+        )
     tree = nest({key: json.loads(texts[key]) for key in sorted(texts)})
     for pattern in check.patterns:
         with naming(f"it fails the schema for {pattern}"):

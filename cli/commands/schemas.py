@@ -1,8 +1,9 @@
 """The commands that set, list and delete schemas."""
 
 import dataclasses
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -12,6 +13,7 @@ from raftcast.cli.input_files import InputFile
 from raftcast.cli.options import IdempotencyKey, Json
 from raftcast.cli.output import as_json, say, say_stderr, say_table, warn
 from raftcast.core.errors import ValidationError
+from raftcast.core.names import quoted
 from raftcast.files.formats import Format
 
 SUMMARY = "Set, list and delete the JSON Schemas that writes must pass. These need the admin grant."
@@ -22,6 +24,7 @@ Pattern = Annotated[
 ]
 
 _SHOWN_CHARS = 70
+_OTHER_KEYWORDS = "then", "else", "title", "description", "default", "examples", "definitions", "id"
 
 
 @examples(SET_EXAMPLE)
@@ -41,6 +44,8 @@ def set_(
     file = InputFile(path, format_)
     if (schema := file.tree()) == {}:
         raise ValidationError(f"{file.name}: it is empty, so it would allow everything")
+    for doubt in _doubts(schema) if isinstance(schema, dict) else ():
+        warn(f"{file.name}: {doubt}")
     try:
         failing = cluster.run(
             lambda client: client.set_schema(pattern, schema, idempotency_key=idempotency_key)
@@ -54,6 +59,19 @@ def set_(
     if failing:
         warn("these documents fail it; they stay as they are, and their next write must pass")
         say(*(f"{each.project}/{each.branch}: {each.reason}" for each in failing))
+
+
+def _doubts(schema: dict[str, Any]) -> Iterator[str]:
+    """JSON Schema ignores what it does not know, so a mistake would let everything pass."""
+    from jsonschema import Draft7Validator, Draft202012Validator
+
+    known = {*Draft7Validator.VALIDATORS, *Draft202012Validator.VALIDATORS, *_OTHER_KEYWORDS}
+    for name in (n for n in schema if n not in known and not n.startswith(("$", "x-"))):
+        yield f"{quoted(name)} is not a keyword of JSON Schema, and checks nothing"
+    for names in (schema.get("properties"), schema.get("required")):
+        for name in names if isinstance(names, dict | list) else ():
+            if isinstance(name, str) and "." in name:
+                yield f"no key matches {quoted(name)}, since keys are nested at their dots"
 
 
 @examples("schema list", "schema list --json")

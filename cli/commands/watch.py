@@ -97,7 +97,7 @@ def _watch_all(
         nonlocal cursor
         async with client.watch_all(prefix, snapshot=snapshot, after=after) as changes:
             cursor = changes.cursor
-            say_stderr(f"watching {prefix}* after cursor {cursor}")
+            say_stderr(f"watching all of {quoted(prefix)} after cursor {cursor}")
             async for change in changes:
                 following = changes.cursor
                 await _say_document_change(client, change, following, json)

@@ -119,7 +119,7 @@ class FileMirror(MirrorJob):
             return False, True
 
     def _refusal(self, snapshot: Snapshot, error: ValidationError) -> str:
-        return f"{self._path} is left as it was, at version {snapshot.version}: {error}"
+        return f"{self._path} is left as it was, without version {snapshot.version}: {error}"
 
     async def _write(self, snapshot: Snapshot, says_current: bool = False) -> bool:
         """Return whether the file changed."""

@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 from pathlib import PurePath
 
 import pytest
@@ -182,12 +183,12 @@ def test_a_file_may_be_empty(format_):
         ("json", '{"a": [1,]}', "trailing comma"),
         ("yaml", "a: 1\nb: \x07\n", "line 2: control characters"),
         ("yaml", "a: 1\n---\nb: 2\n", "line 3: a second YAML document"),
-        ("yaml", "a: &a [*a]\n", "line 1: *a has no anchor"),
+        ("yaml", "a: &a [*a]\n", "line 1: an alias"),
         ("yaml", "a: .inf\n", "line 1: JSON cannot hold"),
         ("yaml", "a: 1e999\n", "'a'"),
-        ("yaml", "a: !Ref b\n", "line 1: the tag '!Ref'"),
+        ("yaml", "a: !Ref b\n", "line 1: a tag"),
         ("yaml", "a: !!int b\n", "line 1: the tag '!!int'"),
-        ("yaml", "a: !!python/object/apply:os.getpid []\n", "the tag '!!python"),
+        ("yaml", "a: !!python/object/apply:os.getpid []\n", "a tag"),
         ("yaml", "a: {{ b }}\n", "line 1: a key must be text"),
         ("yaml", "a: {<<: 1}\n", "<< takes a map"),
         ("yaml", "- a\n", "top level must be a map"),
@@ -379,3 +380,20 @@ def test_an_ordinary_file_draws_no_warning(format_, text):
 def test_many_warnings_of_a_kind_become_one():
     read("yaml", "".join(f"k{n}: yes\n" for n in range(50)), warnings=(warnings := []))
     assert ["'yes' on line 6 and 44 more" in each for each in warnings] == [True]
+
+
+@pytest.mark.parametrize(
+    ("format_", "text"),
+    [
+        *(("yaml", f"a: {value}") for value in ("!s3cr3t", "*s3cr3t", "0123456", "123_4567")),
+        ("env", "A=x$s3cr3t"),
+    ],
+)
+def test_no_message_shows_what_may_be_a_password(format_, text):
+    said = []
+    try:
+        values_in(text, Format(format_), warn=said.append)
+    except ValidationError as error:
+        said.append(str(error))
+    assert said
+    assert not re.search("s3cr3t|456", " ".join(said))

@@ -45,6 +45,7 @@ def run_seed(seed, is_mixed=False):
             mock.patch.object(operations, "LARGE_KEYS", rng.choice([2, operations.LARGE_KEYS])),
             mock.patch.object(postponing, "PAUSE_SECONDS", rng.choice([0.001, 0.02])),
             mock.patch.object(budget, "TURN_SECONDS", rng.choice([3e-5, budget.TURN_SECONDS])),
+            mock.patch.object(operations.Publish, "may_join_group", return_value=seed % 8 < 4),
             contextlib.closing(cluster),
         ):
             # A redaction trims journals and replaces states, so some runs must go without.

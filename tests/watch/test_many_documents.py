@@ -45,6 +45,32 @@ async def test_all_writes_take_effect_or_none(client, svc):
     assert [(await client.get(svc, branch)).data for branch in "ab"] == [{"n": 2}] * 2
 
 
+async def test_calls_for_several_documents_keep_their_order_among_the_others(client, svc):
+    versions = await asyncio.gather(
+        client.publish(svc, "b", {"n": 1}, if_version=0),
+        client.publish(svc, "b", {"n": 2}),
+        client.publish_many([Publish(svc, branch, {"n": 3}) for branch in "ab"]),
+        client.publish(svc, "b", {"n": 4}, if_version=3),
+        client.publish(svc, "b", {"n": 5}),
+        client.promote(f"{svc}/b", f"{svc}/c"),
+        client.publish_many([Publish(svc, branch, {"m": 6}) for branch in "cba"]),
+        client.publish(svc, "a", {"n": 7}),
+    )
+    assert versions == [1, 2, [1, 3], 4, 5, 1, [2, 6, 2], 3]
+    assert (await client.get(svc, "c")).data == {"n": 5, "m": 6}
+
+
+async def test_a_cancelled_call_for_several_documents_holds_up_none(client, svc):
+    many = client.publish_many([Publish(svc, branch, {"n": 1}) for branch in "ab"])
+    first, second = (
+        asyncio.create_task(many),
+        asyncio.create_task(client.publish(svc, "b", {"n": 2})),
+    )
+    await asyncio.sleep(0)
+    first.cancel()
+    assert await second in (1, 2)
+
+
 async def test_writes_together_have_the_limits_of_one(client, svc):
     with pytest.raises(LimitExceeded, match="100 documents"):
         await client.publish_many([Publish(svc, str(n), {"a": 1}) for n in range(101)])
@@ -80,6 +106,8 @@ async def test_a_promotion_replaces_the_content_but_for_its_exceptions(client, s
     for _ in range(2):
         assert await client.promote(staging, prod, except_prefixes=["db."]) == 2
     assert (await client.get(svc, "prod")).data == {"db.host": "live", "db.live": 1, "pool": 9}
+    with pytest.raises(ValidationError, match=r"leave the \* out"):
+        await client.promote(staging, prod, except_prefixes=["db.*"])
     assert await client.promote(staging, prod, version=1) == 3
     assert (await client.get(svc, "prod")).data == {"db.host": "test", "db.test": 1, "pool": 5}
     assert (await client.history(svc, "prod"))[0].comment == f"promoted from {staging} version 1"
@@ -151,6 +179,8 @@ async def test_every_cursor_resumes_exactly_on_another_node(shared, client, svc)
 async def test_a_bad_cursor_is_refused(client):
     with pytest.raises(ValidationError, match="not a cursor"):
         await client.watch_all(after="yesterday").__aenter__()
+    with pytest.raises(ValidationError, match="empty"):
+        client.watch_all(after="")
     with pytest.raises(VersionPruned, match="another epoch"):
         await client.watch_all(after="elsewhere-1").__aenter__()
 

@@ -128,6 +128,22 @@ async def test_earlier_files_go_and_the_copies_are_named(own, tmp_path):
     assert files_with_the_secret(tmp_path) == []
 
 
+async def test_a_copy_that_was_redacted_too_early_is_still_named(own):
+    for password in ("good", SECRET):
+        await own.publish("shop", "staging", {"password": password})
+        await own.promote("shop/staging", "shop/prod")
+    await own.redact("shop", "prod", "password")
+    await own.publish("shop", "staging", {"password": "new"})
+    assert (await own.redact("shop", "staging", "password")).copies == ["shop/prod"]
+
+
+async def test_no_remembered_answer_quotes_a_file(own, tmp_path):
+    for key, text in (("first", f"password: !{SECRET}"), ("second", "password: new")):
+        await own.publish_file(*DOC, text, format="yaml", idempotency_key=key)
+    await own.redact(*DOC, files=True)
+    assert files_with_the_secret(tmp_path) == []
+
+
 async def test_a_mistaken_redaction_is_refused(client, doc):
     with pytest.raises(NotFound, match="nothing has been published"):
         await client.redact(*doc, "password")

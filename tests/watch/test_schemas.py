@@ -28,6 +28,7 @@ async def test_a_refusal_names_the_key_and_the_rule_and_never_the_value(client, 
         ({"values": {"db.pool": 101}, "if_version": 1}, "'db.pool' breaks the rule maximum: 100"),
         ({"values": {"db.pol": "hunter2"}}, "additionalProperties.*'pol'"),
         ({"delete": ["db.pool"]}, "'db' is missing"),
+        ({"values": {"db": {}, "db.pool": "hunter2"}}, "'db' cannot stand beside 'db.pool'"),
     ):
         with pytest.raises(ValidationError, match=words) as refusal:
             await client.publish(shop, "prod", **write)
@@ -113,3 +114,9 @@ async def test_a_check_that_never_ends_is_stopped_and_holds_up_nobody_else(share
         await slow
     assert await client.publish(shop, "slow", {"db.pool": 1, "a": "aa"}) == 1
     await client.delete_schema(f"{shop}/slow")
+
+
+@pytest.mark.parametrize("pattern", ["shop", "shop/", "/prod", ""])
+async def test_a_pattern_that_can_match_nothing_is_refused(client, pattern):
+    with pytest.raises(ValidationError, match="matches no document"):
+        await client.set_schema(pattern, {})

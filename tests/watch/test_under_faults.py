@@ -7,10 +7,13 @@ import pytest
 from raftcast.cluster import postponing
 from raftcast.cluster.storage.disk import Lane
 from raftcast.core import limits
-from raftcast.core.errors import ValidationError, VersionPruned
+from raftcast.core.errors import LimitExceeded, Unavailable, ValidationError, VersionPruned
 from raftcast.core.rpcs import RPCS
 from raftcast.core.serials import serial_key
+from raftcast.protos.checks_pb2 import Verdict
 from raftcast.protos.watch_pb2 import WatchAllResponse
+from raftcast.watch import worker
+from raftcast.watch.operations import Publish
 
 from support.platform_team import traces_in
 from support.sim_client import DOCUMENT, publish_request
@@ -52,26 +55,75 @@ def test_a_leader_that_cannot_apply_leaves_the_checks_to_another(simulate):
     assert call.acknowledged
 
 
-def test_a_retried_group_is_checked_without_its_repeats(simulate):
+def send_as_the_sdk(client, *numbered, **fields):
+    requests = [
+        publish_request(values, idempotency_key=serial_key(f"rcs1-{'ab' * 12}-", serial), **fields)
+        for serial, values in numbered
+    ]
+    for request in requests:
+        request.confirmed_below = 1
+    return client.send(*requests)
+
+
+@pytest.fixture
+def grouped(monkeypatch):
+    """As when a schema is set between a node's taking a frame and its entry."""
+    monkeypatch.setattr(Publish, "may_join_group", lambda *_: True)
+
+
+def test_a_retried_group_is_checked_without_its_repeats(simulate, grouped):
     client = simulate().client("n2")
     schema = {"if": {"properties": {"a": {"const": 1}}}, "then": {"not": {"required": ["b"]}}}
     ask(client, "SetSchema", pattern="*", schema=json.dumps(schema))
-
-    def send(*numbered):
-        requests = [
-            publish_request(values, idempotency_key=serial_key(f"rcs1-{'ab' * 12}-", serial))
-            for serial, values in numbered
-        ]
-        for request in requests:
-            request.confirmed_below = 1
-        return client.send(*requests)
-
-    assert send((1, {"a": 1}))[0].result().version == 1
+    assert send_as_the_sdk(client, (1, {"a": 1}))[0].result().version == 1
     client.publish({"a": 2}).result()
-    repeat, valid, invalid = send((1, {"a": 1}), (2, {"b": 1}), (3, {"a": 1}))
+    repeat, valid, invalid = send_as_the_sdk(client, (1, {"a": 1}), (2, {"b": 1}), (3, {"a": 1}))
     assert (repeat.result().version, valid.result().version) == (1, 3)
     with pytest.raises(ValidationError, match="breaks the rule not"):
         invalid.result()
+
+
+@pytest.mark.parametrize("is_grouped", [False, True])
+def test_a_refused_write_does_not_pass_on_a_retry_after_later_ones(simulate, request, is_grouped):
+    if is_grouped:
+        request.getfixturevalue("grouped")
+    cluster = simulate()
+    ask(cluster.client("n1"), "SetSchema", pattern="*", schema='{"required": ["host"]}')
+    for node in ("n2", "n3"):
+        writes = (1, {"pool": 1}), (2, {"pool": 2, "host": "a"})
+        refused, accepted = send_as_the_sdk(cluster.client(node), *writes)
+        assert accepted.result().version == 1
+        assert "'host' is missing" in str(refused.error)
+    assert cluster.agreed_content() == {"pool": 2, "host": "a"}
+
+
+def test_a_verdict_that_no_entry_can_hold_refuses_the_write_and_ends_no_node(simulate, monkeypatch):
+    cluster = simulate()
+    huge = Verdict(failure={"code": "ERR_VALIDATION", "reason": "x" * 4_000_000})
+    monkeypatch.setattr(worker, "answer", lambda *_: huge)
+    with pytest.raises(LimitExceeded):
+        cluster.client("n2").call("publish", file=FILE).result()
+    assert cluster.agreed_content() == {}
+
+
+def test_a_slow_check_holds_up_no_other_document_that_its_client_writes(simulate):
+    cluster = simulate()
+    ask(client := cluster.client("n2"), "SetSchema", pattern="shop/prod", schema="{}")
+    cluster.check_seconds = lambda: 4
+    slow = send_as_the_sdk(client, (1, {"a": 1}))[0]
+    send_as_the_sdk(client, (2, {"a": 1}), branch="free")
+    cluster.run(0.1)
+    assert cluster.client("n3").publish({"a": 2}, branch="free").result().version == 2
+    assert not slow.done
+
+
+def test_writes_that_wait_too_long_for_a_check_are_given_up(simulate):
+    cluster = simulate(1)
+    cluster.check_seconds = lambda: 5
+    client = cluster.client("n1")
+    calls = [client.call("publish", branch=str(n), file=FILE) for n in range(200)]
+    cluster.run_until(lambda: all(call.done for call in calls), 45)
+    assert {type(call.error) for call in calls} == {type(None), Unavailable}
 
 
 def test_a_write_that_was_being_checked_is_listed_by_a_new_schema(simulate):
