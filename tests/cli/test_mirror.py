@@ -109,9 +109,9 @@ async def test_a_check_stops_a_bad_version_and_lets_a_later_one_through(mirror, 
     hooks = "--check", check, "--exec", mirror.noting("reload"), "--exec-timeout", 2
     await client.publish(*doc, {"hang": 1})
     async with mirror.running(name, "app.yaml", *hooks):
-        await mirror.until_logged("at version 1: the check was killed after 2 s")
+        await mirror.until_logged("without version 1: the check was killed after 2 s")
         await client.publish(*doc, delete=["hang"])
-        await mirror.until_logged("at version 2: the check exited with 1")
+        await mirror.until_logged("without version 2: the check exited with 1")
         assert mirror.files() == {"app.yaml": "old"}
         await client.publish(*doc, {"pool": 1})
         await until(lambda: mirror.runs == ["yaml:640"] * 3 + ["reload"])
