@@ -87,6 +87,13 @@ REQUESTS = [
 ]
 
 
+class AsTexts:
+    """Leaves out the WebSocket's framing."""
+
+    def of(self, texts):
+        return texts
+
+
 class SimSocket:
     """A WebSocket after its hello, without the socket."""
 
@@ -94,12 +101,12 @@ class SimSocket:
         self._member, self.frames = cluster.members[node], []
         node, wake = self._member.node, lambda: self._member.call_later(0, self._write)
         self.session = Session(node, node.authenticator.identify(name), wake, math.inf, {})
-        self.conversation = Conversation(self.session, Hello(name, False, False))
+        self.conversation = Conversation(self.session, Hello(name, False, False), AsTexts())
 
     def _write(self):
         connection = self.session.connection
         if not connection.error and (outgoing := connection.take_frame()) is not None:
-            texts = self.conversation.render(outgoing)
+            texts = self.conversation.encode(outgoing)
             self.frames += [json.loads(text.decode(), parse_constant=pytest.fail) for text in texts]
             self.conversation.written()
         if not connection.error:
