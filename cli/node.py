@@ -40,9 +40,9 @@ class NodeFlags(NamedTuple):
 
 
 def become_node(flags: NodeFlags) -> NoReturn:
-    """The process keeps its id, its environment and its standard streams."""
+    """The process keeps its id, its environment, its standard streams and, for `ps`, its words."""
     command = sys.executable, "-P", "-m", "raftcast.cli.node", json.dumps(flags._asdict())
-    os.execv(sys.executable, command)
+    os.execv(sys.executable, [*command, "raftcast", *sys.argv[1:]])
 
 
 def _run(flags: NodeFlags) -> None:
