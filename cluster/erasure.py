@@ -22,7 +22,7 @@ from raftcast.core.limits import MIB
 log = logging.getLogger(__name__)
 
 _COPY = f"{TRANSFER_PREFIX}scrubbed"
-_PART_BYTES = 1 * MIB
+_PART_BYTES = 2 * MIB
 _SPARE_BYTES = 64 * MIB
 _RETRY_SECONDS = 60.0
 # So that trimming the journal does not cost a follower that is a moment behind a snapshot.
@@ -50,8 +50,7 @@ class _Rewrite:
         numbered = zip(pages.numbers, split_pages(pages.data), strict=True)
         data = b"".join(scrubbed(number, page, self._free) for number, page in numbered)
         self._checksums.write_pages(self._disk, _COPY, pages.numbers, data)
-        if pages.digest:
-            self._disk.sync(_COPY)
+        self._disk.sync(_COPY)  # One large sync would hold up the journal's.
 
     def _on_read(self, pages: Pages | None) -> None:
         store = self._store

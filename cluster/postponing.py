@@ -15,8 +15,11 @@ from raftcast.cluster.proposals import Outcome
 from raftcast.cluster.storage.store import Store
 from raftcast.core.clock import Clock
 from raftcast.core.errors import DamagedError
+from raftcast.core.limits import MIB
 
 PAUSE_SECONDS = 0.001  # Between steps.
+# Steps can write far faster than the log does, and apply waits while a checkpoint copies it.
+_CHECKPOINT_BYTES = 8 * MIB
 # A follower that is not ready keeps its own clients waiting, but it must not hold up the write.
 _WAIT_FOR_FOLLOWERS_SECONDS = 2.0
 
@@ -73,7 +76,9 @@ class Postponing:
         self._is_scheduled = False
         if self.store.paused:  # The end of the pause brings a step of the replica's.
             return
-        if before := len(self.commands.unprepared):
+        if self.store.database.uncheckpointed_bytes > _CHECKPOINT_BYTES:
+            self.store.checkpoint(lambda _: self.on_prepared())
+        elif before := len(self.commands.unprepared):
             with contextlib.suppress(DamagedError):  # The store has noted it.
                 self.store.begin()
                 self.commands.take_step()

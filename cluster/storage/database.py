@@ -93,6 +93,10 @@ class Database:
     def size_bytes(self) -> int:
         return len(self._vfs.checksums) * PAGE_SIZE
 
+    @property
+    def uncheckpointed_bytes(self) -> int:
+        return (len(self._uncheckpointed) + len(self._vfs.uncommitted)) * PAGE_SIZE
+
     def commit(self) -> None:
         self._commit = (self._commit + 1) % _COMMIT_NUMBERS
         self.db.execute(f"PRAGMA {_COMMIT_NUMBER}={self._commit}", can_cache=False)
