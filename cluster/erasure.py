@@ -12,8 +12,8 @@ from raftcast.cluster.storage.data_folder import DAMAGED_JOURNAL_FILE, TRANSFER_
 from raftcast.cluster.storage.database import Database
 from raftcast.cluster.storage.disk import Disk, Lane
 from raftcast.cluster.storage.journal import Journal
-from raftcast.cluster.storage.page_checksums import PageChecksums, split_pages
-from raftcast.cluster.storage.scrub import free_pages, scrubbed
+from raftcast.cluster.storage.page_checksums import PageChecksums
+from raftcast.cluster.storage.scrub import Scrubber
 from raftcast.cluster.storage.state_copy import Pages, StateCopy
 from raftcast.cluster.storage.store import DAMAGED_STATE_FILE, Store
 from raftcast.core.clock import Clock
@@ -22,7 +22,7 @@ from raftcast.core.limits import MIB
 log = logging.getLogger(__name__)
 
 _COPY = f"{TRANSFER_PREFIX}scrubbed"
-_PART_BYTES = 2 * MIB
+_PART_BYTES = 1 * MIB
 _SPARE_BYTES = 64 * MIB
 _RETRY_SECONDS = 60.0
 # So that trimming the journal does not cost a follower that is a moment behind a snapshot.
@@ -35,8 +35,7 @@ class _Rewrite:
     def __init__(self, store: Store, disk: Disk, done: Callable[[bool], None]) -> None:
         self._store, self._disk, self._done = store, disk, done
         self._copy, self._checksums = StateCopy(store, disk), PageChecksums()
-        self._free: dict[int, int] = {}
-        self._free_as_of = -1
+        self._scrubber = Scrubber()
         self._resume: Callable[[], None] | None = None
         self._copy.start(store.applied.number, self._read)
 
@@ -45,11 +44,9 @@ class _Rewrite:
 
     def _write(self, database: Database, pages: Pages) -> None:
         """On the bulk lane, with no checkpoint since those pages were read."""
-        if self._free_as_of != database.checkpoints:
-            self._free, self._free_as_of = free_pages(database), database.checkpoints
-        numbered = zip(pages.numbers, split_pages(pages.data), strict=True)
-        data = b"".join(scrubbed(number, page, self._free) for number, page in numbered)
-        self._checksums.write_pages(self._disk, _COPY, pages.numbers, data)
+        clean = self._scrubber.scrub(database, pages.numbers, pages.data)
+        data = b"".join(map(clean.__getitem__, numbers := sorted(clean)))
+        self._checksums.write_pages(self._disk, _COPY, numbers, data)
         self._disk.sync(_COPY)  # One large sync would hold up the journal's.
 
     def _on_read(self, pages: Pages | None) -> None:

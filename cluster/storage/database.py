@@ -86,7 +86,6 @@ class Database:
             self._vfs = CheckedVfs(PageChecksums(self.in_file.values), on_damage)
             self.db = self._connect(self._vfs.name)
             self.db.pragma("cache_size", -_CACHE_KIB)
-            self.db.pragma("secure_delete", 1)  # So that a page in use again holds nothing old.
             self._connections = connections.pop_all()
 
     @property

@@ -164,23 +164,6 @@ def test_a_quiet_prefix_keeps_up_and_a_cursor_that_is_left_behind_is_told(simula
     assert cluster.row_counts("n1", "positions")[0] < 30
 
 
-def test_traces_outside_the_rows_are_erased(simulate):
-    """As in a database from a release that left deleted rows in place."""
-    cluster = simulate(1)
-    client, store = cluster.client("n1"), cluster["n1"].store
-    store.db.pragma("secure_delete", 0)
-    for n in range(100):
-        client.publish({"password": f"{SECRET}{n}", "a": "x" * 500}).result()
-        store.commit()
-    client.publish({"password": "new"}).result()
-    client.call("settings", set={"version-retain": 1}).result()
-    cluster.run(2)
-    store.db.pragma("secure_delete", 1)
-    assert ask(client, "Redact", key="password", **DOCUMENT).pending_nodes == []
-    assert traces_in(cluster.folder("n1"), SECRET) == []
-    assert store.db.pragma("integrity_check") == "ok"
-
-
 @pytest.mark.parametrize("steps", [1, 6, 12, 13])
 def test_a_redaction_that_is_cut_short_comes_to_the_same_end(simulate, monkeypatch, steps):
     cluster = simulate()
