@@ -3,6 +3,7 @@
 Parsing them loads 11 MiB of libraries, which only a new interpreter is rid of.
 """
 
+import contextlib
 import json
 import os
 import re
@@ -96,6 +97,8 @@ def _read_root_token(create: bool) -> str:
 
 def main() -> None:
     flags = NodeFlags(**json.loads(sys.argv[1]))
+    with contextlib.suppress(OSError):  # So that `pkill raftcast` finds it, on Linux.
+        Path("/proc/self/comm").write_text("raftcast")
     start_logging(flags.id, log_format := LogFormat(flags.log_format))
     with failures_logged(log_format):
         _run(flags)

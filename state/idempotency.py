@@ -4,9 +4,9 @@ A key that a user gave has a row for ten minutes. One that the SDK made up (core
 usually confirmed before the next flush, and so never gets a row. One that is not confirmed, because
 its call timed out, is kept like any other.
 
-The SDK sends a document's writes together, and again if their answers are lost. One that a schema
-or a file had refused might then pass, after those that followed it. So under the SDK's keys such a
-refusal is remembered too.
+The SDK sends a document's writes together, and again if their answers are lost. One that a schema,
+a file or a limit had refused might then pass, after those that followed it. So under the SDK's keys
+such a refusal is remembered too.
 """
 
 import hashlib
@@ -14,7 +14,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from raftcast.core.errors import Conflict, RaftcastError, ValidationError
+from raftcast.core.errors import (
+    Conflict,
+    LimitExceeded,
+    RaftcastError,
+    ValidationError,
+    error_from_code,
+)
 from raftcast.core.limits import IDEMPOTENCY_TTL_MS
 from raftcast.core.names import quoted
 from raftcast.core.serials import FIRST_SERIAL_FORMAT, serial_key, split_key
@@ -49,6 +55,7 @@ _SAVE = "REPLACE INTO idempotency_keys VALUES (NULL, ?, ?, ?, ?, ?, ?)"
 _STEP_BYTES, _PART_WORK_BYTES = 65_536, 32
 _NEW_DIGEST = hashlib.blake2b(digest_size=16).copy  # Cheaper than the constructor.
 _UNSAVED_MS = 10_000  # Of log time. Far below the keys' life, so nothing expires in memory.
+_REMEMBERED = bytes, ValidationError, LimitExceeded
 _REFUSED = b"\0"  # No encoded answer starts so.
 _UNSAVED_ROWS = 2000
 _UNSAVED_COMMANDS = 64  # For each client.
@@ -91,8 +98,12 @@ def _answer(first: _Remembered | None, key: str, digest: bytes) -> bytes | None:
     if first and first[0] != digest:
         raise Conflict(f"idempotency key {quoted(key)} was used for other content")
     if first and first[1].startswith(_REFUSED):
-        raise ValidationError(first[1].removeprefix(_REFUSED).decode())
+        raise error_from_code(*first[1].removeprefix(_REFUSED).decode().split(" ", 1))
     return first[1] if first else None
+
+
+def _encode_refusal(refusal: RaftcastError) -> bytes:
+    return _REFUSED + f"{refusal.code} {refusal}".encode()
 
 
 def _as_serial(key: str, context: Context) -> tuple[str, int] | None:
@@ -106,7 +117,7 @@ class _Answers(NamedTuple):
     serials: Sequence[int]  # Rising.
     scope_prefix: str
     writes: Sequence[Prepared]
-    outcomes: Sequence[object]  # Only bytes and ValidationErrors are remembered.
+    outcomes: Sequence[object]
     expires_ms: int
 
 
@@ -161,12 +172,12 @@ class Client:
                 self.author,
                 f"{serial_key(self.id, serial)} {prefix}{name}",
                 digest,
-                answer if isinstance(answer, bytes) else _REFUSED + str(answer).encode(),
+                answer if isinstance(answer, bytes) else _encode_refusal(answer),
                 expiry,
             )
             for serials, prefix, writes, outcomes, expiry in self.unsaved
             for serial, (name, digest, _, _), answer in zip(serials, writes, outcomes, strict=True)
-            if serial >= self.confirmed_below and isinstance(answer, bytes | ValidationError)
+            if serial >= self.confirmed_below and isinstance(answer, _REMEMBERED)
         ]
         self.db.executemany(_SAVE, rows)
         self.unsaved = []

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from raftcast.cluster.proposals import Applied, Outcome
-from raftcast.core.errors import FatalError, RaftcastError, ValidationError
+from raftcast.core.errors import FatalError, RaftcastError
 from raftcast.core.rpcs import RPCS
 from raftcast.core.sql import Sql
 from raftcast.core.steps import Steps, in_one_step
@@ -55,7 +55,7 @@ class StateMachine:
     def start(self, context: Context) -> Outcome | list[Outcome] | Large:
         """Apply the command, unless it is large."""
         command = context.command
-        is_group, mutation = command.HasField("group"), None
+        is_group, is_new = command.HasField("group"), False
         try:
             if token_id := command.token_id:
                 self._require_token(token_id)
@@ -65,6 +65,7 @@ class StateMachine:
                 if key and (first := self._keys.find(scope, key, context)) is not None:
                     mutation.check_repeat(request, context)
                     return first + mutation.repeat_fields
+                is_new = True
                 if mutation.reserve_if_large(request, context):
                     assert isinstance(mutation, LongWrite)
                     return Large(mutation.needs_verdict(request))
@@ -72,13 +73,12 @@ class StateMachine:
         except Declined as declined:
             return declined.answer.SerializeToString()
         except RaftcastError as refusal:
-            if isinstance(mutation, LongWrite) and key and isinstance(refusal, ValidationError):
+            if is_new and key and isinstance(mutation, LongWrite):
                 self._keys.remember(scope, key, context, refusal.with_traceback(None))
             return refusal
         # If what follows raises, the node ends.
         if is_group:
             return self._start_group(command.group, context)
-        assert mutation
         answer = mutation.commit(plan) or b""
         if key:
             self._keys.remember(scope, key, context, answer)
@@ -121,7 +121,9 @@ class StateMachine:
                 lanes.update(write.rpc.scope_prefix + name for name in command.group.names)
         else:
             mutation, request = self._decode(context)
-            if isinstance(mutation, LongWrite) and mutation.may_be_overtaken(request):
+            # The SDK promises order only within a document. Even so, nothing earlier is passed.
+            is_free = command.confirmed_below and self.postponed.lanes.keys().isdisjoint(lanes)
+            if is_free and isinstance(mutation, LongWrite) and mutation.may_be_overtaken(request):
                 lanes.clear()
             lanes.update(mutation.lanes(request))
         return lanes

@@ -270,7 +270,7 @@ class LongWrite(Write[S]):
         return False
 
     def may_be_overtaken(self, _request: Any, /) -> bool:
-        """Whether it is out of its session's order, and keeps only that of its own lanes."""
+        """Whether, from the SDK, its session's later commands may pass it in other lanes."""
         return False
 
     def question(self, _request: Any, /) -> Steps[Question]:

@@ -117,6 +117,30 @@ def test_a_slow_check_holds_up_no_other_document_that_its_client_writes(simulate
     assert not slow.done
 
 
+def test_a_checked_write_passes_nothing_and_only_the_sdks_is_passed(simulate):
+    cluster = simulate()
+    client = cluster.client("n2")
+    start(client, "SetSchema", pattern="shop/prod", schema='{"required": ["a"]}')
+    with pytest.raises(ValidationError, match="'a' is missing"):
+        send_as_the_sdk(client, (1, {"b": 1}))[0].result()
+    cluster.check_seconds = lambda: 1
+    client.send(publish_request({"a": 1}), publish_request({"a": 1}, branch="free"))
+    cluster.run(0.5)
+    assert cluster.client("n3").content(branch="free") == {}
+
+
+def test_a_check_that_ran_out_of_time_is_not_tried_again_by_a_resend(simulate, monkeypatch):
+    cluster = simulate()
+    ask(cluster.client("n1"), "SetSchema", pattern="*", schema="{}")
+    with monkeypatch.context() as patched:
+        slow = Verdict(failure={"code": LimitExceeded.code, "reason": "too slow"})
+        patched.setattr(worker, "answer", lambda *_: slow)
+        with pytest.raises(LimitExceeded):
+            send_as_the_sdk(cluster.client("n2"), (1, {"a": 1}))[0].result()
+    with pytest.raises(LimitExceeded, match="too slow"):
+        send_as_the_sdk(cluster.client("n3"), (1, {"a": 1}))[0].result()
+
+
 def test_writes_that_wait_too_long_for_a_check_are_given_up(simulate):
     cluster = simulate(1)
     cluster.check_seconds = lambda: 5
