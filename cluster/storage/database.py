@@ -131,11 +131,13 @@ class Database:
         def refuse(*_statement: Any) -> NoReturn:
             raise DamagedError(str(damage))
 
-        self.db.exec_trace = refuse
+        if not self.is_closed:
+            self.db.exec_trace = refuse
 
     def close(self) -> None:
         self.is_closed = True
-        self._connections.close()
+        with contextlib.suppress(DamagedError):  # Closing rolls back, which may read a bad page.
+            self._connections.close()
 
     def _connect(self, *vfs: str) -> apsw.Connection:
         db = self._disk.connect(self.name, *vfs)

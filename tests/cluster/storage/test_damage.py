@@ -326,6 +326,19 @@ def test_a_running_node_writes_these_again_from_memory(simulate, file):
     assert cluster["n1"].role == "follower"
 
 
+def test_a_state_can_be_closed_though_its_rollback_meets_a_damaged_page(simulate):
+    cluster = simulate(1)
+    store, wal = cluster["n1"].store, cluster.folder("n1") / "state-1.db-wal"
+    store.begin()
+    store.commit()
+    store.begin()
+    store.db.execute("CREATE TABLE unfinished (a)")
+    for offset in range(200, wal.stat().st_size, 2000):
+        flip(wal, offset)
+    store.database.close()
+    assert "fails its checksum" in str(store.damage)
+
+
 def drift(cluster, name, versions):
     """As a fault in memory or in the code would: no checksum shows it."""
     cluster.members[name].node.documents.tables.find("a/b").version = versions
