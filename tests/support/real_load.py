@@ -211,7 +211,11 @@ class RealLoad:
                 await asyncio.sleep(10 * _PAUSE_SECONDS)
 
     async def _keep_visiting(self):
-        """The SDK may have sent a join twice, so a late one can undo any leave."""
+        """The SDK may have sent a join twice, so a late one can undo any leave.
+
+        After a failover the gap comes where the missed messages end, behind stored ones. It comes
+        before any online_only one, so a visit is recorded up to its last such message.
+        """
         gaps = []
 
         def note(error):
@@ -220,12 +224,14 @@ class RealLoad:
 
         async with self._client(min(self._nodes), self._tokens[VISITOR], on_error=note) as client:
             while True:
-                visit, events = self.history.visit(False), []
+                visit, events, gaps, seen = self.history.visit(False), [], [], []
                 async with client.subscribe(LOUNGE.name) as messages:
                     visit.subscriptions.append(Listening(False, self.history.now(), events, gaps))
                     async for message in messages:
-                        events.append(Event(message.seq, message.payload, message.sender, None))
-                        if len(events) == 20:
+                        seen.append(Event(message.seq, message.payload, message.sender, None))
+                        if message.delivery_mode == "online_only":
+                            events[:] = seen
+                        if len(events) >= 20:
                             break
                 await client.leave(LOUNGE.name)
 
