@@ -13,7 +13,7 @@ from raftcast.cluster.storage.data_folder import TRANSFER_PREFIX
 from raftcast.cluster.storage.disk import Disk, Lane
 from raftcast.cluster.storage.journal import ORIGIN
 from raftcast.cluster.storage.page_checksums import PAGE_SIZE, PageChecksums
-from raftcast.cluster.storage.state_copy import Pages, StateCopy
+from raftcast.cluster.storage.state_copy import Pages, StateCopy, space_for_copy
 from raftcast.core.backup_file import Header
 from raftcast.core.clock import Clock
 from raftcast.core.errors import Conflict, DamagedError, Unavailable
@@ -28,8 +28,6 @@ _PART_BYTES = 1 * MIB
 _KEEPALIVE_SECONDS = 1.0
 # A client that has stopped reading must not keep the copy, and block the next backup, for ever.
 _STALL_SECONDS = 60.0
-# A full disk stops the node, so the copy must leave space for the journal and the state to grow.
-_SPARE_BYTES = 64 * MIB
 
 
 @dataclass
@@ -57,9 +55,7 @@ class BackupCursor(Cursor):
             raise Unavailable(backups.replica.repair.explain())
         if store.applied == ORIGIN:
             raise Unavailable("this node holds no data")
-        if (free := backups.disk.free_bytes()) < (
-            needed := store.database.size_bytes + _SPARE_BYTES
-        ):
+        if (free := backups.disk.free_bytes()) < (needed := space_for_copy(store)):
             raise Unavailable(
                 f"a backup needs {needed // MIB:,} MiB in this node's data folder, "
                 f"and {free // MIB:,} MiB are free"

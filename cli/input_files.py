@@ -13,9 +13,7 @@ from raftcast.cli.output import warn
 from raftcast.core import limits
 from raftcast.core.errors import ValidationError, naming
 from raftcast.files.findings import Findings
-from raftcast.files.formats import Format, NoKeysError, format_of
-
-_RAW = "raw"
+from raftcast.files.formats import RAW, Format, NoKeysError, format_of
 
 
 class InputFile:
@@ -67,7 +65,7 @@ class InputFile:
             except NoKeysError as error:
                 notice = f"{self.name}: it would be kept raw, without keys: {error}"
         is_empty = not (text.strip() if is_raw else values or notice)
-        content = Content(values, File(text, str(format_ or _RAW)))
+        content = Content(values, File(text, str(format_ or RAW)))
         return FileEdit(
             document, self.name, content, if_version, is_empty and not allow_empty, notice
         )

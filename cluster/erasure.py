@@ -14,7 +14,7 @@ from raftcast.cluster.storage.disk import Disk, Lane
 from raftcast.cluster.storage.journal import Journal
 from raftcast.cluster.storage.page_checksums import PageChecksums
 from raftcast.cluster.storage.scrub import Scrubber
-from raftcast.cluster.storage.state_copy import Pages, StateCopy
+from raftcast.cluster.storage.state_copy import Pages, StateCopy, space_for_copy
 from raftcast.cluster.storage.store import DAMAGED_STATE_FILE, Store
 from raftcast.core.clock import Clock
 from raftcast.core.limits import MIB
@@ -23,7 +23,6 @@ log = logging.getLogger(__name__)
 
 _COPY = f"{TRANSFER_PREFIX}scrubbed"
 _PART_BYTES = 1 * MIB
-_SPARE_BYTES = 64 * MIB
 _RETRY_SECONDS = 60.0
 # So that trimming the journal does not cost a follower that is a moment behind a snapshot.
 _WAIT_FOR_FOLLOWERS_SECONDS = 2.0
@@ -121,7 +120,7 @@ class Erasure:
 
     def _rewrite(self) -> None:
         store, index = self._store, self._store.erase_through
-        if (needed := store.database.size_bytes + _SPARE_BYTES) > self._disk.free_bytes():
+        if (needed := space_for_copy(store)) > self._disk.free_bytes():
             log.warning("erasing what was redacted needs %d MiB in the data folder", needed // MIB)
             self._not_before = self._clock.now() + _RETRY_SECONDS
             return

@@ -7,6 +7,8 @@ from pathlib import PurePath
 
 from raftcast.core.errors import LimitExceeded, ValidationError
 
+RAW = "raw"  # In place of a format: any text, with no keys.
+
 
 class NoKeysError(ValidationError):
     """The file is valid in its format, but has no unambiguous keys. It can be kept raw."""

@@ -9,6 +9,7 @@ from raftcast.core.errors import LimitExceeded, ValidationError
 from raftcast.core.names import quoted
 from raftcast.core.steps import STEP_ITEMS, Steps, pieces
 from raftcast.core.values import check_change_size
+from raftcast.files.formats import RAW
 from raftcast.protos.checks_pb2 import DocumentCheck, Finding, Question
 from raftcast.protos.watch_pb2 import DocumentWrite, File, PromoteRequest, PublishRequest
 from raftcast.state.checks import refusal_in
@@ -18,7 +19,6 @@ from raftcast.watch.schemas import Schemas
 from raftcast.watch.tables import Document, Tables, document_name
 from raftcast.watch.versions import Draft, draft_version, pages_of
 
-RAW = "raw"
 _NOTICE_BYTES = 3 * limits.MIB  # They reach a watcher in one message, and gRPC stops at 4 MB.
 AnyWrite = PublishRequest | DocumentWrite
 _Values = dict[str, bytes | None]

@@ -14,10 +14,10 @@ from raftcast.core.values import (
     size_of_values,
     value_of,
 )
-from raftcast.files.formats import Format
+from raftcast.files.formats import RAW, Format
 from raftcast.protos.watch_pb2 import DocumentWrite
 from raftcast.state.idempotency import fingerprint, fingerprint_in_steps
-from raftcast.watch.edits import RAW, AnyWrite
+from raftcast.watch.edits import AnyWrite
 from raftcast.watch.tables import document_name
 from raftcast.watch.versions import check_size
 

@@ -24,7 +24,7 @@ from raftcast.core import limits
 from raftcast.core.errors import LimitExceeded, RaftcastError, ValidationError, naming
 from raftcast.core.names import quoted
 from raftcast.core.values import check_change_size, encode_value
-from raftcast.files.formats import Format, NoKeysError
+from raftcast.files.formats import RAW, Format, NoKeysError
 from raftcast.files.nesting import clashes, nest
 from raftcast.files.reading import values_in
 from raftcast.protos.checks_pb2 import DocumentCheck, Finding, Question, Verdict
@@ -92,7 +92,7 @@ def _size(texts: Mapping[str, str]) -> int:
 
 def _derive(check: DocumentCheck, finding: Finding) -> dict[str, str]:
     check.raw = True
-    if check.file.format == "raw":
+    if check.file.format == RAW:
         return {}
     try:
         values = values_in(check.file.text, Format(check.file.format))

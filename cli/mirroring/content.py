@@ -4,10 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from raftcast.client import Snapshot, ValidationError
-from raftcast.files.formats import Format
+from raftcast.files.formats import RAW, Format
 from raftcast.files.writing import write_values
-
-RAW = "raw"
 
 
 @dataclass(frozen=True)

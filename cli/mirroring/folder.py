@@ -10,11 +10,10 @@ import re
 import stat
 from pathlib import Path
 
-from raftcast.cli.mirroring.content import RAW
 from raftcast.core.errors import ValidationError
 from raftcast.core.permissions import Permissions
 from raftcast.core.replacing import remove_abandoned, sync_folder
-from raftcast.files.formats import Format
+from raftcast.files.formats import RAW, Format
 
 _ESCAPED = re.compile(r"\A\.|[%/\\]")
 _FORMATS = (*Format, RAW)

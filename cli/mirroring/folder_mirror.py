@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from raftcast.cli.mirroring.content import RAW, Rendering
+from raftcast.cli.mirroring.content import Rendering
 from raftcast.cli.mirroring.folder import Folder
 from raftcast.cli.mirroring.job import MirrorJob, Options, warn_once
 from raftcast.cli.mirroring.live_file import LiveFile
@@ -32,7 +32,7 @@ from raftcast.client import (
 from raftcast.core.errors import FatalError
 from raftcast.core.names import quoted
 from raftcast.core.replacing import Candidate, sync_folder
-from raftcast.files.formats import Format
+from raftcast.files.formats import RAW, Format
 
 _OPEN_FILES = 256  # Many systems allow a process 1,024.
 _INSPECTED_FILES = 1000  # In one turn.

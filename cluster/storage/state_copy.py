@@ -14,6 +14,14 @@ from raftcast.cluster.storage.disk import Disk, Lane
 from raftcast.cluster.storage.journal import Position
 from raftcast.cluster.storage.page_checksums import PAGE_SIZE
 from raftcast.cluster.storage.store import Store
+from raftcast.core.limits import MIB
+
+# A full disk stops the node, so a copy must leave space for the journal and the state to grow.
+_SPARE_BYTES = 64 * MIB
+
+
+def space_for_copy(store: Store) -> int:
+    return store.database.size_bytes + _SPARE_BYTES
 
 
 class Pages(NamedTuple):
