@@ -44,6 +44,7 @@ x-environment: &environment
   RAFTCAST_CREATE_SECRETS: "true"
   RAFTCAST_ROOT_TOKEN_FILE: /secrets/root-token
   RAFTCAST_CLUSTER_SECRET_FILE: /secrets/cluster-secret
+  RAFTCAST_OLD_CLUSTER_SECRET_FILE: /secrets/old-cluster-secret # There only during a rotation.
   # For `docker compose exec node1 raftcast ...`.
   RAFTCAST_ENDPOINTS: node1:7401,node2:7402,node3:7403
   RAFTCAST_TOKEN_FILE: /secrets/root-token

@@ -12,7 +12,12 @@ from pathlib import Path
 from typing import NamedTuple, NoReturn
 
 from raftcast.cli.logs import LogFormat, failures_logged, start_logging
-from raftcast.cli.secret_files import ROOT_TOKEN_VARIABLE, SECRET_VARIABLE, read_secret
+from raftcast.cli.secret_files import (
+    OLD_SECRET_VARIABLE,
+    ROOT_TOKEN_VARIABLE,
+    SECRET_VARIABLE,
+    read_secret,
+)
 from raftcast.core.addresses import Address
 from raftcast.core.errors import FatalError
 
@@ -48,8 +53,8 @@ def become_node(flags: NodeFlags) -> NoReturn:
 
 def _run(flags: NodeFlags) -> None:
     root_token = None if flags.no_auth else _read_root_token(flags.create_secrets)
-    secret = read_secret(SECRET_VARIABLE, create=flags.create_secrets)
-    if not secret and not flags.no_auth:
+    secrets = _read_cluster_secrets(create=flags.create_secrets)
+    if not secrets[0] and not flags.no_auth:
         raise FatalError(f"set {SECRET_VARIABLE}, the same on every node, to guard the peer port")
 
     from raftcast.delivery.accounts import Resource
@@ -76,11 +81,21 @@ def _run(flags: NodeFlags) -> None:
             grpc=Address.parse(flags.grpc),
             http=Address.parse(flags.http),
             data_dir=Path(flags.data_dir),
-            cluster_secret=os.fsencode(secret),
+            cluster_secrets=secrets,
+            reread_cluster_secrets=_read_cluster_secrets,
             tls=TlsFiles(*map(Path, flags.tls_files)) if flags.tls_files else None,
             stop_with_stdin=flags.stop_with_stdin,
         )
     )
+
+
+def _read_cluster_secrets(create: bool = False) -> list[bytes]:
+    """The secret, and during a rotation the old one, whose file is there only then."""
+    secret = read_secret(SECRET_VARIABLE, create=create)
+    old = read_secret(OLD_SECRET_VARIABLE, missing_ok=True)
+    if old and not secret:
+        raise FatalError(f"set {SECRET_VARIABLE} as well as {OLD_SECRET_VARIABLE}")
+    return [os.fsencode(each) for each in ([secret, old] if old else [secret])]
 
 
 def _read_root_token(create: bool) -> str:

@@ -10,10 +10,11 @@ from raftcast.core.errors import FatalError
 from raftcast.core.replacing import sync_folder
 
 SECRET_VARIABLE = "RAFTCAST_CLUSTER_SECRET"
+OLD_SECRET_VARIABLE = "RAFTCAST_OLD_CLUSTER_SECRET"
 ROOT_TOKEN_VARIABLE = "RAFTCAST_ROOT_TOKEN"
 
 
-def read_secret(variable: str, *, create: bool = False) -> str:
+def read_secret(variable: str, *, create: bool = False, missing_ok: bool = False) -> str:
     """White space around a secret is dropped, so that a file and a variable give the same."""
     text, path = os.environ.get(variable, ""), os.environ.get(f"{variable}_FILE")
     if text and path:
@@ -24,6 +25,8 @@ def read_secret(variable: str, *, create: bool = False) -> str:
         try:
             text = Path(path).read_text("utf-8-sig")
         except OSError as error:
+            if missing_ok and isinstance(error, FileNotFoundError):
+                return ""
             raise FatalError(f"cannot read {variable}_FILE, {path}: {error.strerror}") from None
         except UnicodeDecodeError:  # Its own message would quote a byte of the secret.
             raise FatalError(f"{variable}_FILE, {path}, is not UTF-8 text") from None

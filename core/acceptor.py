@@ -38,15 +38,15 @@ class Acceptor:
         self,
         listener: socket.socket,
         protocol: Callable[[], asyncio.Protocol],
-        tls: ssl.SSLContext | None,
+        tls: Callable[[], ssl.SSLContext | None],
     ) -> None:
-        """Until cancelled."""
+        """Until cancelled. `tls` is asked for each connection."""
         loop = asyncio.get_running_loop()
-        options: dict[str, Any] = (
-            {"ssl": tls, "ssl_handshake_timeout": _UNUSED_SECONDS} if tls else {}
-        )
 
         async def connect(sock: socket.socket) -> None:
+            options: dict[str, Any] = {}
+            if context := tls():
+                options = {"ssl": context, "ssl_handshake_timeout": _UNUSED_SECONDS}
             try:
                 await loop.connect_accepted_socket(protocol, sock, **options)
             except OSError:  # Its client has left, or failed the TLS handshake.

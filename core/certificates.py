@@ -18,6 +18,8 @@ def read_pem(path: str | os.PathLike[str]) -> bytes:
 def read_certificates(path: str | os.PathLike[str]) -> bytes:
     pem = read_pem(path)  # Only once, since it may be a pipe.
     text = pem.decode("ascii", "ignore")
+    if text.count("-----BEGIN ") > text.count("-----END "):
+        raise ValidationError(f"{path} is cut short: a -----BEGIN line has no -----END")
     try:
         ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(cadata=text)
     except (ssl.SSLError, ValueError):

@@ -22,7 +22,7 @@ class Hello(_message.Message):
     def __init__(self, protocol: _Optional[int] = ..., node: _Optional[str] = ..., voters: _Optional[_Iterable[str]] = ..., cluster_id: _Optional[str] = ..., nonce: _Optional[bytes] = ...) -> None: ...
 
 class PeerMessage(_message.Message):
-    __slots__ = ("term", "pulse", "append", "append_reply", "pre_vote_request", "pre_vote_grant", "vote_request", "vote_grant", "forward", "snapshot_part", "snapshot_reply", "take_over", "hand_over_to", "read_index_request", "read_index_reply", "read_round", "read_round_echo")
+    __slots__ = ("term", "pulse", "append", "append_reply", "pre_vote_request", "pre_vote_grant", "vote_request", "vote_grant", "forward", "snapshot_part", "snapshot_reply", "take_over", "hand_over_to", "read_index_request", "read_index_reply", "read_round", "read_round_echo", "secret_proofs")
     TERM_FIELD_NUMBER: _ClassVar[int]
     PULSE_FIELD_NUMBER: _ClassVar[int]
     APPEND_FIELD_NUMBER: _ClassVar[int]
@@ -40,6 +40,7 @@ class PeerMessage(_message.Message):
     READ_INDEX_REPLY_FIELD_NUMBER: _ClassVar[int]
     READ_ROUND_FIELD_NUMBER: _ClassVar[int]
     READ_ROUND_ECHO_FIELD_NUMBER: _ClassVar[int]
+    SECRET_PROOFS_FIELD_NUMBER: _ClassVar[int]
     term: int
     pulse: Pulse
     append: Append
@@ -57,7 +58,8 @@ class PeerMessage(_message.Message):
     read_index_reply: ReadIndexReply
     read_round: int
     read_round_echo: int
-    def __init__(self, term: _Optional[int] = ..., pulse: _Optional[_Union[Pulse, _Mapping]] = ..., append: _Optional[_Union[Append, _Mapping]] = ..., append_reply: _Optional[_Union[AppendReply, _Mapping]] = ..., pre_vote_request: _Optional[_Union[PreVoteRequest, _Mapping]] = ..., pre_vote_grant: _Optional[_Union[PreVoteGrant, _Mapping]] = ..., vote_request: _Optional[_Union[VoteRequest, _Mapping]] = ..., vote_grant: _Optional[_Union[VoteGrant, _Mapping]] = ..., forward: _Optional[bytes] = ..., snapshot_part: _Optional[_Union[SnapshotPart, _Mapping]] = ..., snapshot_reply: _Optional[_Union[SnapshotReply, _Mapping]] = ..., take_over: _Optional[_Union[TakeOver, _Mapping]] = ..., hand_over_to: _Optional[str] = ..., read_index_request: _Optional[_Union[ReadIndexRequest, _Mapping]] = ..., read_index_reply: _Optional[_Union[ReadIndexReply, _Mapping]] = ..., read_round: _Optional[int] = ..., read_round_echo: _Optional[int] = ...) -> None: ...
+    secret_proofs: _containers.RepeatedScalarFieldContainer[bytes]
+    def __init__(self, term: _Optional[int] = ..., pulse: _Optional[_Union[Pulse, _Mapping]] = ..., append: _Optional[_Union[Append, _Mapping]] = ..., append_reply: _Optional[_Union[AppendReply, _Mapping]] = ..., pre_vote_request: _Optional[_Union[PreVoteRequest, _Mapping]] = ..., pre_vote_grant: _Optional[_Union[PreVoteGrant, _Mapping]] = ..., vote_request: _Optional[_Union[VoteRequest, _Mapping]] = ..., vote_grant: _Optional[_Union[VoteGrant, _Mapping]] = ..., forward: _Optional[bytes] = ..., snapshot_part: _Optional[_Union[SnapshotPart, _Mapping]] = ..., snapshot_reply: _Optional[_Union[SnapshotReply, _Mapping]] = ..., take_over: _Optional[_Union[TakeOver, _Mapping]] = ..., hand_over_to: _Optional[str] = ..., read_index_request: _Optional[_Union[ReadIndexRequest, _Mapping]] = ..., read_index_reply: _Optional[_Union[ReadIndexReply, _Mapping]] = ..., read_round: _Optional[int] = ..., read_round_echo: _Optional[int] = ..., secret_proofs: _Optional[_Iterable[bytes]] = ...) -> None: ...
 
 class Pulse(_message.Message):
     __slots__ = ("cluster_id", "folder_id", "founders", "role", "leading", "accepting", "recovery_term", "electable", "backup", "slow_disk", "highest_format", "needs_snapshot_from", "digest", "agreed_through", "installed_index", "prepared", "erased_through", "unix_ms", "active_format", "ready", "commit_index", "applied_index", "lag", "card")

@@ -2,7 +2,7 @@
 
 import contextlib
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import datetime
 
 import apsw
@@ -36,9 +36,9 @@ class Metrics:
     def observe(self, replica: Replica, hub: Hub, broker: Broker) -> None:
         self._registry.register(_NodeCollector(replica, hub, broker))
 
-    def show_certificate_expiry(self, expiry: datetime) -> None:
+    def show_certificate_expiry(self, expiry: Callable[[], datetime]) -> None:
         name, description = "raftcast_certificate_expiry_seconds", "When it expires, in Unix time"
-        Gauge(name, description, registry=self._registry).set(expiry.timestamp())
+        Gauge(name, description, registry=self._registry).set_function(lambda: expiry().timestamp())
 
     def render(self) -> bytes:
         return generate_latest(self._registry)

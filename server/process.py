@@ -11,7 +11,7 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -37,12 +37,13 @@ from raftcast.server.listening import (
     sockets_allowed,
 )
 from raftcast.server.node import Node, NodeSettings
+from raftcast.server.reloading import reload_on_hangup
 from raftcast.server.tls import Tls, TlsFiles
 from raftcast.server.workers import WorkerProcesses
 
 log = logging.getLogger(__name__)
 
-_STOP_SIGNALS = {signal.SIGINT, signal.SIGTERM}
+_SIGNALS = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
 _EXIT_SECONDS = 4.0
 _READINESS_PERIOD_SECONDS = 0.1
 # At Python's 700, a fan-out's short-lived objects outlive collections and bring on full ones.
@@ -57,7 +58,8 @@ class ProcessSettings:
     grpc: Address
     http: Address
     data_dir: Path
-    cluster_secret: bytes = field(repr=False)
+    cluster_secrets: Sequence[bytes] = field(repr=False)
+    reread_cluster_secrets: Callable[[], Sequence[bytes]]
     tls: TlsFiles | None
     stop_with_stdin: bool
 
@@ -100,7 +102,7 @@ class _Runtime:
 
 def run_node(settings: ProcessSettings) -> None:
     """Serve until SIGINT or SIGTERM. Raises FatalError if the node cannot start."""
-    signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS)  # Every later thread inherits this.
+    signal.pthread_sigmask(signal.SIG_BLOCK, _SIGNALS)  # Every later thread inherits this.
     raise_file_limit()
     # A busy loop would keep the journal's thread waiting 5 ms after each system call.
     sys.setswitchinterval(0.001)
@@ -111,16 +113,17 @@ def run_node(settings: ProcessSettings) -> None:
 
 
 async def _serve(settings: ProcessSettings) -> None:
-    stop = _stop_event(settings.stop_with_stdin)
+    stop, hangup = _signal_events(settings.stop_with_stdin)
     if tls := _load_tls(settings):
         await tls.check_grpc()
-    peer_tls, http_tls, grpc_tls = (tls.peers, tls.http, tls.grpc) if tls else (None, None, None)
+    peer_tls, http_tls = (tls.peers, tls.http) if tls else (lambda: None, lambda: None)
+    grpc_tls = tls.grpc if tls else None
     peer_listener, http_listener = listen("peers", settings.raft), listen("HTTP", settings.http)
     listen("gRPC", settings.grpc).close()  # gRPC binds for itself, and does not say why it cannot.
 
     runtime, sockets = _Runtime(settings.data_dir), sockets_allowed()
     network = TcpNetwork(
-        settings.node.id, settings.peers, settings.cluster_secret, runtime.guard, peer_tls
+        settings.node.id, settings.peers, settings.cluster_secrets, runtime.guard, peer_tls
     )
     try:
         disk = ThreadedDisk(settings.data_dir, runtime.call_from_thread)
@@ -131,7 +134,7 @@ async def _serve(settings: ProcessSettings) -> None:
         raise runtime.explain(error) or error from None
     if tls:
         node.metrics.show_certificate_expiry(tls.expiry)
-        log.info("TLS is on, and the certificate lasts until %s", f"{tls.expiry:%F %T}Z")
+        log.info("TLS is on, and the certificate lasts until %s", f"{tls.expiry():%F %T}Z")
     log.info("peers on %s, gRPC on %s, HTTP on %s", settings.raft, settings.grpc, settings.http)
 
     logging.getLogger("aiohttp.server").addFilter(is_worth_logging)
@@ -153,6 +156,9 @@ async def _serve(settings: ProcessSettings) -> None:
                 tasks.create_task(serve_grpc(node, settings.grpc, grpc_tls, sockets[GRPC_SOCKETS])),
                 tasks.create_task(acceptor.run(http_listener, http.server, http_tls)),
                 tasks.create_task(_log_readiness(node)),
+                tasks.create_task(
+                    reload_on_hangup(hangup, tls, network, settings.reread_cluster_secrets)
+                ),
             ]
             await stop.wait()
             log.info("stopping")
@@ -187,14 +193,19 @@ async def _log_readiness(node: Node) -> None:
         await asyncio.sleep(_READINESS_PERIOD_SECONDS)
 
 
-def _stop_event(with_stdin: bool) -> asyncio.Event:
-    loop, stop = asyncio.get_running_loop(), asyncio.Event()
+def _signal_events(with_stdin: bool) -> tuple[asyncio.Event, asyncio.Event]:
+    """One for a signal to stop, and one for SIGHUP."""
+    loop, stop, hangup = asyncio.get_running_loop(), asyncio.Event(), asyncio.Event()
+
+    def report(event: asyncio.Event) -> None:
+        with contextlib.suppress(RuntimeError):  # The loop has closed.
+            loop.call_soon_threadsafe(event.set)
 
     def await_signal() -> None:
         """On a thread, so that neither a hung disk nor a busy loop can delay the exit."""
-        signal.sigwait(_STOP_SIGNALS)
-        with contextlib.suppress(RuntimeError):  # The loop has closed.
-            loop.call_soon_threadsafe(stop.set)
+        while signal.sigwait(_SIGNALS) == signal.SIGHUP:
+            report(hangup)
+        report(stop)
         time.sleep(_EXIT_SECONDS)
         os._exit(0)
 
@@ -205,4 +216,4 @@ def _stop_event(with_stdin: bool) -> asyncio.Event:
     threading.Thread(target=await_signal, name="signals", daemon=True).start()
     if with_stdin:
         loop.add_reader(sys.stdin.fileno(), on_stdin_closed)
-    return stop
+    return stop, hangup

@@ -1,6 +1,8 @@
-"""A node's certificate, tried out at start-up so that a bad one stops the node and says why."""
+"""A node's certificate, tried out before use, so that a bad one is refused with the cause."""
 
+import asyncio
 import contextlib
+import functools
 import logging
 import ssl
 from datetime import UTC, datetime
@@ -27,26 +29,81 @@ class TlsFiles(NamedTuple):
 
 
 class Tls:
-    """Peers show each other their certificates. Clients show none: they have tokens."""
+    """The certificate in use. Each port asks for it when a connection opens."""
+
+    def __init__(
+        self, files: TlsFiles, peer_host: str, has_peers: bool, advertised_hosts: set[str]
+    ) -> None:
+        self._load = functools.partial(_Certificate, files, peer_host, has_peers, advertised_hosts)
+        self._current = self._given_to_grpc = self._load()
+        # gRPC does not keep this alive by itself.
+        self.grpc = grpc.dynamic_ssl_server_credentials(
+            self._current.grpc,
+            self._news_for_grpc,  # type: ignore[arg-type]  # The stubs leave out its None.
+        )
+        for host in sorted(advertised_hosts - self._current.named_hosts):
+            log.warning("clients are told of %s, which the certificate does not name", host)
+
+    def http(self) -> ssl.SSLContext:
+        return self._current.http
+
+    def peers(self) -> PeerTls:
+        return self._current.peers
+
+    def expiry(self) -> datetime:
+        return self._current.expiry
+
+    async def check_grpc(self) -> None:
+        await self._current.check_grpc()
+
+    async def reload(self) -> None:
+        """Nothing changes if this raises."""
+        new = await asyncio.to_thread(self._load)
+        await new.check_grpc()
+        new.check_replaces(self._current)
+        self._current = new
+
+    def _news_for_grpc(self) -> grpc.ServerCertificateConfiguration | None:
+        """On a thread of gRPC's, which would parse the key for each connection if given it."""
+        given, self._given_to_grpc = self._given_to_grpc, self._current
+        return None if given is self._given_to_grpc else self._given_to_grpc.grpc
+
+
+class _Certificate:
+    """One reading of the files.
+
+    Peers show each other their certificates. Clients show none: they have tokens.
+    """
 
     def __init__(
         self, files: TlsFiles, peer_host: str, has_peers: bool, advertised_hosts: set[str]
     ) -> None:
         self._files, self._host = files, peer_host
-        self._authority = read_certificates(files.authority)
-        pair = read_pem(files.key), read_certificates(files.certificate)
+        self._pair, self._authority = contents = self._read()
         self.http = self._context(ssl.PROTOCOL_TLS_SERVER, ssl.CERT_NONE)
         self.peers = PeerTls(
             listening=self._context(ssl.PROTOCOL_TLS_SERVER, ssl.CERT_REQUIRED),
             dialing=self._context(ssl.PROTOCOL_TLS_CLIENT, ssl.CERT_REQUIRED),
         )
-        self.grpc = grpc.ssl_server_credentials([pair])
-        self.expiry = self._check(has_peers, advertised_hosts)
+        if self._read() != contents:  # Python's TLS reads for itself, and gRPC's must get the same.
+            raise FatalError(f"the certificate {files.certificate} changed while it was being read")
+        self.grpc = grpc.ssl_server_certificate_configuration([self._pair])
+        self.expiry = self._check(has_peers)
+        self.named_hosts = {host for host in advertised_hosts if self._trusts(self, host)}
+
+    def check_replaces(self, old: "_Certificate") -> None:
+        if lost := ", ".join(sorted(old.named_hosts - self.named_hosts)):
+            raise FatalError(
+                f"the certificate {self._files.certificate} does not name {lost}, "
+                "which clients are told of"
+            )
+        if not old._trusts(self, self._host):
+            log.warning("the certificate has a new authority, which peers and clients must trust")
 
     async def check_grpc(self) -> None:
         """gRPC has a TLS library of its own, which takes fewer kinds of key than Python's."""
-        server = grpc.aio.server()
-        target = f"127.0.0.1:{server.add_secure_port('127.0.0.1:0', self.grpc)}"
+        server, credentials = grpc.aio.server(), grpc.ssl_server_credentials([self._pair])
+        target = f"127.0.0.1:{server.add_secure_port('127.0.0.1:0', credentials)}"
         trust = grpc.ssl_channel_credentials(self._authority)
         options = [("grpc.ssl_target_name_override", self._host), ("grpc.enable_http_proxy", 0)]
         await server.start()
@@ -57,8 +114,14 @@ class Tls:
         except grpc.aio.AioRpcError as error:
             if error.code() is grpc.StatusCode.UNAVAILABLE:
                 raise self._unusable("gRPC cannot shake hands") from None
+            if error.code() is not grpc.StatusCode.UNIMPLEMENTED:
+                raise FatalError(f"gRPC could not try the certificate: {error.details()}") from None
         finally:
             await server.stop(None)
+
+    def _read(self) -> tuple[tuple[bytes, bytes], bytes]:
+        certificate, key, authority = self._files
+        return (read_pem(key), read_certificates(certificate)), read_certificates(authority)
 
     def _unusable(self, cause: str) -> FatalError:
         return FatalError(
@@ -66,11 +129,11 @@ class Tls:
             "authority's must be RSA, P-256 or P-384"
         )
 
-    def _check(self, has_peers: bool, advertised_hosts: set[str]) -> datetime:
+    def _check(self, has_peers: bool) -> datetime:
         """Return when the certificate expires."""
         certificate, authority = self._files.certificate, self._files.authority
         try:
-            expiry = self._dial_itself(self._host, self.peers.listening if has_peers else self.http)
+            return self._dial(self._host, self.peers.listening if has_peers else self.http)
         except ssl.SSLCertVerificationError as error:
             needs_usage = error.verify_code == _UNSUITABLE_PURPOSE
             advice = "; a node's needs both serverAuth and clientAuth" if needs_usage else ""
@@ -80,12 +143,13 @@ class Tls:
             ) from None
         except ssl.SSLError as error:
             raise self._unusable(f"TLS fails ({error.reason})") from None
-        for host in sorted(advertised_hosts):
-            try:
-                self._dial_itself(host, self.http)
-            except ssl.SSLCertVerificationError:
-                log.warning("clients are told of %s, which the certificate does not name", host)
-        return expiry
+
+    def _trusts(self, other: "_Certificate", host: str) -> bool:
+        try:
+            self._dial(host, other.http)
+        except ssl.SSLCertVerificationError:
+            return False
+        return True
 
     def _context(self, protocol: "ssl._SSLMethod", verification: ssl.VerifyMode) -> ssl.SSLContext:
         certificate, key, authority = self._files
@@ -103,7 +167,7 @@ class Tls:
             raise FatalError(f"the key {key} cannot be used with {certificate}: {cause}") from None
         return context
 
-    def _dial_itself(self, host: str, listening: ssl.SSLContext) -> datetime:
+    def _dial(self, host: str, listening: ssl.SSLContext) -> datetime:
         """Shake hands in memory, and return when the certificate expires."""
         to_listener, to_dialer = ssl.MemoryBIO(), ssl.MemoryBIO()
         dialer = self.peers.dialing.wrap_bio(to_dialer, to_listener, server_hostname=host)

@@ -5,11 +5,15 @@
 
 A proof is an HMAC over its sender's side and both Hellos, whose nonces make it good for this
 connection only. The listener proves nothing until the dialer has.
+
+While the secret is rotated a node has two. The dialer proves one of them, and the listener answers
+with the same. Later both prove all that they have, on the open connection, so that it can outlive
+the secret that opened it: closing it would fail the writes in flight.
 """
 
 import hmac
-import secrets
 from collections.abc import Sequence
+from secrets import token_bytes
 
 from google.protobuf.message import DecodeError
 
@@ -19,24 +23,34 @@ from raftcast.protos.peer_pb2 import Hello
 
 PROTOCOL = 1
 MAX_HANDSHAKE_FRAME_BYTES = 4096
+_MAX_SECRETS = 2
 
 
 class Handshake:
-    """`dialed` names the node that this one called; None on the listening side."""
+    """`dialed` names the node that this one called; None on the listening side.
+
+    A dialer uses the first of `secrets`, and a listener accepts any.
+    """
 
     def __init__(
-        self, secret: bytes, node: str, voters: Sequence[str], cluster_id: str, dialed: str | None
+        self,
+        secrets: Sequence[bytes],
+        node: str,
+        voters: Sequence[str],
+        cluster_id: str,
+        dialed: str | None,
     ) -> None:
-        self._secret, self._dialed = secret, dialed
+        self._secrets, self._dialed = secrets[:1] if dialed else secrets, dialed
         self._own = Hello(
             protocol=PROTOCOL,
             node=node,
             voters=sorted(voters),
             cluster_id=cluster_id,
-            nonce=secrets.token_bytes(16),
+            nonce=token_bytes(16),
         )
         self._sent = self._own.SerializeToString()
         self._received: bytes | None = None
+        self._peers_proofs: Sequence[bytes] = ()
         self.proven = False
 
     def opening(self) -> bytes | None:
@@ -47,11 +61,27 @@ class Handshake:
         is_dialer = self._dialed is not None
         if self._received is None:
             self._received = frame
-            return self._proof(of_dialer=True) if is_dialer else self._sent
-        if not hmac.compare_digest(frame, self._proof(of_dialer=not is_dialer)):
+            return self.own_proof(self._secrets[0]) if is_dialer else self._sent
+        self.take_proofs([frame])
+        if (secret := self.shared_secret(self._secrets)) is None:
             raise ProtocolError("it does not have this cluster's secret")
         self.proven = True
-        return None if is_dialer else self._proof(of_dialer=False)
+        return None if is_dialer else self.own_proof(secret)
+
+    def own_proof(self, secret: bytes) -> bytes:
+        return self._proof(secret, of_dialer=self._dialed is not None)
+
+    def take_proofs(self, proofs: Sequence[bytes]) -> None:
+        """They replace the other side's earlier ones."""
+        self._peers_proofs = proofs[:_MAX_SECRETS]
+
+    def shared_secret(self, secrets: Sequence[bytes]) -> bytes | None:
+        """The first of these that the other side has proved."""
+        for secret in secrets:
+            expected = self._proof(secret, of_dialer=self._dialed is None)
+            if any(hmac.compare_digest(proof, expected) for proof in self._peers_proofs):
+                return secret
+        return None
 
     def peer(self) -> Hello:
         """Once it is proven: who the other side is, if it is a node that belongs here."""
@@ -68,13 +98,13 @@ class Handshake:
             raise ProtocolError(f"it is node {quoted(hello.node)}: check --peers on both")
         return hello
 
-    def _proof(self, *, of_dialer: bool) -> bytes:
+    def _proof(self, secret: bytes, *, of_dialer: bool) -> bytes:
         hellos = [self._sent, self._received or b""]
         if self._dialed is None:
             hellos.reverse()
         transcript = b"".join(len(hello).to_bytes(4) + hello for hello in hellos)
         side = b"raftcast dialer" if of_dialer else b"raftcast listener"
-        return hmac.digest(self._secret, side + transcript, "sha256")
+        return hmac.digest(secret, side + transcript, "sha256")
 
 
 def dials(node: str, peer: str) -> bool:

@@ -5,7 +5,8 @@ import logging
 import math
 import socket
 import ssl
-from collections.abc import Callable, Mapping
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, cast
 
 from google.protobuf.message import DecodeError
@@ -34,23 +35,27 @@ class PeerTls(NamedTuple):
     dialing: ssl.SSLContext
 
 
-def _with_tls(context: ssl.SSLContext | None) -> dict[str, Any]:
-    return {"ssl": context, "ssl_handshake_timeout": _SILENCE_SECONDS} if context else {}
+def _with_tls(tls: PeerTls | None) -> dict[str, Any]:
+    return {"ssl": tls.dialing, "ssl_handshake_timeout": _SILENCE_SECONDS} if tls else {}
 
 
 class TcpNetwork:
-    """`guard` runs a call into the replica, and exits the process if it raises."""
+    """`guard` runs a call into the replica, and exits the process if it raises.
+
+    `tls` is asked for each connection, since the certificate may have been reloaded.
+    """
 
     def __init__(
         self,
         node: str,
         addresses: Mapping[str, Address],
-        secret: bytes,
+        secrets: Sequence[bytes],
         guard: Callable[[Callable[[], None]], None],
-        tls: PeerTls | None = None,
+        tls: Callable[[], PeerTls | None] = lambda: None,
     ) -> None:
         self._tls = tls
-        self._node, self._addresses, self._secret, self.guard = node, addresses, secret, guard
+        self._node, self._addresses, self.secrets, self.guard = node, addresses, secrets, guard
+        self.failed_dials = Counter[str]()
         self._links: dict[str, _Connection] = {}
         self._handshaking: dict[_Connection, None] = {}
         self._warned_at: dict[str | None, float] = {}
@@ -64,13 +69,22 @@ class TcpNetwork:
     def buffered_bytes(self, peer: str) -> int:
         return self._links[peer].transport.get_write_buffer_size()
 
+    def use_secrets(self, secrets: Sequence[bytes]) -> None:
+        if secrets != self.secrets:
+            self.secrets = secrets
+            for connection in [*self._handshaking]:
+                connection.transport.abort()
+            for connection in self._links.values():
+                connection.prove_secrets()
+
     async def run(self, replica: Receiver, listener: socket.socket) -> None:
         self.replica = replica
-        tls = self._tls.listening if self._tls else None
         try:
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(
-                    self._acceptor.run(listener, lambda: _Connection(self, None), tls)
+                    self._acceptor.run(
+                        listener, lambda: _Connection(self, None), self._listening_tls
+                    )
                 )
                 tasks.create_task(self._drop_silent())
                 for peer in self._addresses:
@@ -80,9 +94,13 @@ class TcpNetwork:
             for connection in [*self._links.values(), *self._handshaking]:
                 connection.transport.abort()
 
+    def _listening_tls(self) -> ssl.SSLContext | None:
+        return tls.listening if (tls := self._tls()) else None
+
     async def _keep_dialing(self, peer: str) -> None:
-        loop, options = asyncio.get_running_loop(), _with_tls(self._tls and self._tls.dialing)
+        loop = asyncio.get_running_loop()
         while True:
+            options = _with_tls(self._tls())
             try:
                 async with asyncio.timeout(_DIAL_TIMEOUT_SECONDS):
                     # The name is resolved each time: a container comes back with a new address.
@@ -106,13 +124,18 @@ class TcpNetwork:
             for connection in [*self._links.values(), *self._handshaking]:
                 connection.silent_rounds += 1
                 if connection.silent_rounds > rounds:
+                    if connection.peer and not connection.shares_secret:
+                        log.warning("%s no longer shares a secret with this node", connection.peer)
                     connection.transport.abort()
 
     def begin(self, connection: "_Connection") -> Handshake:
         self._handshaking[connection] = None
         cluster_id = self.replica.cluster_id
         voters = list(self._addresses)
-        return Handshake(self._secret, self._node, voters, cluster_id, connection.dialed)
+        # Only trying tells which secret a peer has.
+        first = self.failed_dials[connection.dialed or ""] % len(self.secrets)
+        secrets = [*self.secrets[first:], *self.secrets[:first]]
+        return Handshake(secrets, self._node, voters, cluster_id, connection.dialed)
 
     def establish(self, connection: "_Connection", peer: str, cluster_id: str) -> None:
         if not self.replica.admits(peer, cluster_id):
@@ -150,6 +173,7 @@ class _Connection(asyncio.Protocol):
         self._reader = FrameReader()
         self.peer: str | None = None
         self.silent_rounds = 0
+        self.shares_secret = False
         self.closed = asyncio.Event()
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
@@ -161,6 +185,7 @@ class _Connection(asyncio.Protocol):
 
     def connection_lost(self, _error: Exception | None) -> None:
         if self.dialed and not self._handshake.proven:
+            self._network.failed_dials[self.dialed] += 1
             self._network.warn(self.dialed, self._caller, _NO_HANDSHAKE)
         self.closed.set()
         self._network.guard(lambda: self._network.end(self))
@@ -170,7 +195,7 @@ class _Connection(asyncio.Protocol):
 
     def data_received(self, data: bytes) -> None:
         self._reader.feed(data)
-        if self.peer:
+        if self.shares_secret:  # A peer that no longer does has as long as a silent one.
             self.silent_rounds = 0
         self._network.guard(self._read_frames)
 
@@ -178,13 +203,24 @@ class _Connection(asyncio.Protocol):
         if not self.transport.is_closing():
             self.transport.write(framed(frame))
 
+    def prove_secrets(self) -> None:
+        proofs = map(self._handshake.own_proof, self._network.secrets)
+        self.send(PeerMessage(secret_proofs=proofs).SerializeToString())
+        self._compare_secrets()
+
+    def _compare_secrets(self) -> None:
+        self.shares_secret = self._handshake.shared_secret(self._network.secrets) is not None
+
     def _read_frames(self) -> None:
         try:
             while not self.transport.is_closing() and (frame := self._take_frame()) is not None:
-                if self.peer:
-                    self._network.replica.receive(self.peer, self._decode(frame))
-                else:
+                if not self.peer:
                     self._advance_handshake(frame)
+                elif (message := self._decode(frame)).secret_proofs:
+                    self._handshake.take_proofs(message.secret_proofs)
+                    self._compare_secrets()
+                else:
+                    self._network.replica.receive(self.peer, message)
         except ProtocolError as error:
             self._network.warn(self.dialed, self._caller, str(error))
             self.transport.close()
@@ -205,3 +241,6 @@ class _Connection(asyncio.Protocol):
         if self._handshake.proven:
             hello = self._handshake.peer()
             self._network.establish(self, hello.node, hello.cluster_id)
+            self.shares_secret = True
+            if len(self._network.secrets) > 1:
+                self.prove_secrets()

@@ -2,6 +2,7 @@
 
 import json
 import re
+import ssl
 
 import pytest
 
@@ -12,6 +13,7 @@ from support.every_call import making_every_call
 from support.manual import examples
 from support.prometheus import query, until_true
 from support.real import DOC, publish_many, until
+from support.steady import seeing_no_failure
 
 pytestmark = [pytest.mark.long, pytest.mark.timeout(1800)]
 
@@ -58,12 +60,30 @@ async def test_tls_is_turned_on_scraped_and_renewed(project):
             await in_clear.nodes()
 
     old = await project.execute("node2", "cat", "/certs/node2.pem")
-    async with making_every_call(
-        project.endpoints(), project.root_token, project.folder / "ca.pem"
+    before = await start_times(project)
+    ca = project.folder / "ca.pem"
+    async with (
+        making_every_call(project.endpoints(), project.root_token, ca),
+        seeing_no_failure(project.nodes, project.root_token, ca),
     ):
         await follow(project, "Renewing")
-    assert await project.execute("node2", "cat", "/certs/node2.pem") != old
+        await until_all_log(project, "reloaded the certificate")
+    assert (new := await project.execute("node2", "cat", "/certs/node2.pem")) != old
+    for address in (project.nodes["node2"].grpc, project.nodes["node2"].http):
+        assert ssl.get_server_certificate(address).strip() == new
+    assert await start_times(project) == before
     await start_prometheus(project)
+
+
+async def start_times(project):
+    return [(await project.inspect(node))["State"]["StartedAt"] for node in project.nodes]
+
+
+async def until_all_log(project, words):
+    async def all_have():
+        return (await project.compose("logs")).count(words) == len(project.nodes)
+
+    await until(all_have, pause=0.3)
 
 
 async def start_prometheus(project):
@@ -190,8 +210,16 @@ async def test_a_token_and_the_root_token_are_rotated(cluster):
     assert await works(cluster, new)
 
 
-async def test_the_cluster_secret_is_rotated(cluster, under_load):
-    async with under_load():
+async def test_the_cluster_secret_is_rotated(cluster):
+    add, take_away = written("Rotate the cluster secret")
+    before = await start_times(cluster)
+    async with seeing_no_failure(cluster.nodes, cluster.root_token):
         old = await cluster.execute("node1", "cat", "/secrets/cluster-secret")
-        await follow(cluster, "Rotate the cluster secret")
-        assert await cluster.execute("node1", "cat", "/secrets/cluster-secret") != old
+        await cluster.shell(add)
+        await until_all_log(cluster, "the old one is accepted too")
+        await cluster.shell(take_away)
+        await until_all_log(cluster, "no other is accepted")
+    assert await cluster.execute("node1", "cat", "/secrets/cluster-secret") != old
+    assert await start_times(cluster) == before
+    await cluster.compose("restart", "node2")  # It now proves the new secret alone.
+    await cluster.until_healthy()

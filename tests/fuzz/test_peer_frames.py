@@ -26,7 +26,7 @@ class Wire(asyncio.Transport):
         self.cluster_id, self.admits = replica.cluster_id, replica.admits
         self.received, self.complaints, self.is_closed, self.is_up = [], [], False, False
         self._answers = FrameReader()
-        network = TcpNetwork("n2", dict.fromkeys(["n1", "n2", "n3"]), SECRET, lambda call: call())
+        network = TcpNetwork("n2", dict.fromkeys(["n1", "n2", "n3"]), [SECRET], lambda call: call())
         network.replica = self
         network.warn = lambda dialed, caller, reason: self.complaints.append(reason)
         self._connection = _Connection(network, None)
@@ -37,7 +37,7 @@ class Wire(asyncio.Transport):
             self._connection.data_received(data[start : start + piece_bytes])
 
     def shake_hands(self, spoil=lambda data: data):
-        dialer = Handshake(SECRET, "n1", ["n1", "n2", "n3"], "", "n2")
+        dialer = Handshake([SECRET], "n1", ["n1", "n2", "n3"], "", "n2")
         self.arrive(framed(spoil(dialer.opening())))
         if hello := self._answers.take(MAX_HANDSHAKE_FRAME_BYTES):
             self.arrive(framed(dialer.feed(hello)))

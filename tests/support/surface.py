@@ -140,7 +140,7 @@ def _shape(name, schema):
 
 def metrics():
     with _node() as node:
-        node.metrics.show_certificate_expiry(datetime.now(UTC))
+        node.metrics.show_certificate_expiry(lambda: datetime.now(UTC))
         text = node.metrics.render().decode()
     for family in text_string_to_metric_families(text):
         if family.name.startswith("raftcast_") and not family.name.endswith("_created"):

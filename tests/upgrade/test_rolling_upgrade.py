@@ -8,6 +8,7 @@ import sys
 
 import pytest
 
+from raftcast.cli.secret_files import OLD_SECRET_VARIABLE, SECRET_VARIABLE
 from raftcast.client import ValidationError
 
 from support import release
@@ -96,6 +97,22 @@ async def test_a_cluster_is_upgraded_node_by_node_under_old_and_new_clients(old_
     ):
         assert load.history.logs.pop(topic)  # These are not the load's.
     check_promises(load.history)
+
+
+async def test_the_secret_is_rotated_beside_an_old_node(old_cluster):
+    cluster = old_cluster  # n2 stays old: it is dialed by n1, and dials n3.
+    first, new = cluster.environment[SECRET_VARIABLE], "the new secret"
+    async with making_every_call(cluster.endpoints(), ROOT_TOKEN):
+        cluster.environment |= {SECRET_VARIABLE: new, OLD_SECRET_VARIABLE: first}
+        for node in ("n1", "n3"):
+            await cluster.upgrade(node)
+            await cluster.until_metric(node, "raftcast_raft_peers_connected", 2)
+        del cluster.environment[OLD_SECRET_VARIABLE]
+        for node in ("n2", "n1", "n3"):
+            cluster.processes[node].terminate()
+            assert await cluster.exit_code(node) == 0
+            await cluster.restart(node)
+            await cluster.until_metric(node, "raftcast_raft_peers_connected", 2)
 
 
 async def test_backups_pass_between_the_releases_or_are_refused_clearly(old_cluster, tmp_path):

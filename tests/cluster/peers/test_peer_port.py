@@ -99,17 +99,41 @@ def shake(dialer, listener):
 
 def test_a_recorded_handshake_cannot_be_played_again():
     def listener():
-        return Handshake(b"secret", "n2", VOTERS, "", None)
+        return Handshake([b"secret"], "n2", VOTERS, "", None)
 
-    hello, proof = shake(Handshake(b"secret", "n1", VOTERS, "", "n2"), listener())
+    hello, proof = shake(Handshake([b"secret"], "n1", VOTERS, "", "n2"), listener())
     second = listener()
     second.feed(hello)
     with pytest.raises(ProtocolError, match="secret"):
         second.feed(proof)
 
 
+@pytest.mark.parametrize("secret", [b"new", b"old"])
+def test_a_listener_answers_with_whichever_of_its_secrets_the_dialer_proved(secret):
+    dialer = Handshake([secret], "n1", VOTERS, "", "n2")
+    shake(dialer, listener := Handshake([b"new", b"old"], "n2", VOTERS, "", None))
+    assert dialer.proven
+    assert listener.shared_secret([b"new", b"old"]) == secret
+
+
+def test_a_later_proof_counts_only_from_the_other_end_of_the_same_connection():
+    def connection():
+        ends = (
+            Handshake([b"old"], "n1", VOTERS, "", "n2"),
+            Handshake([b"old"], "n2", VOTERS, "", None),
+        )
+        shake(*ends)
+        return ends
+
+    (dialer, listener), (another_dialer, _) = connection(), connection()
+    listener.take_proofs([listener.own_proof(b"new"), another_dialer.own_proof(b"new")])
+    assert listener.shared_secret([b"new"]) is None
+    listener.take_proofs([dialer.own_proof(b"new")])
+    assert listener.shared_secret([b"old", b"new"]) == b"new"
+
+
 def test_a_listener_cannot_pass_by_echoing_the_dialer():
-    dialer = Handshake(b"secret", "n1", VOTERS, "", "n2")
+    dialer = Handshake([b"secret"], "n1", VOTERS, "", "n2")
     with pytest.raises(ProtocolError, match="secret"):
         dialer.feed(dialer.feed(dialer.opening()))
 
@@ -119,7 +143,7 @@ def test_a_listener_cannot_pass_by_echoing_the_dialer():
     [("n3", VOTERS, "it is node 'n3'"), ("n2", ["n1", "n2", "n4"], "voters")],
 )
 def test_the_right_secret_is_not_enough(node, voters, words):
-    dialer = Handshake(b"secret", "n1", VOTERS, "", "n2")
-    shake(dialer, Handshake(b"secret", node, voters, "", None))
+    dialer = Handshake([b"secret"], "n1", VOTERS, "", "n2")
+    shake(dialer, Handshake([b"secret"], node, voters, "", None))
     with pytest.raises(ProtocolError, match=words):
         dialer.peer()
