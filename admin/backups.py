@@ -46,8 +46,8 @@ class BackupCursor(Cursor):
 
     kind = "backup"
 
-    def __init__(self, backups: Backups, reader: str, client_format: int) -> None:
-        self._backups, self._reader, self._client_format = backups, reader, client_format
+    def __init__(self, backups: Backups, client_format: int) -> None:
+        self._backups, self._client_format = backups, client_format
         self._own, store = backups.replica.membership.identity, backups.replica.store
         if backups.current:
             raise Conflict(f"{self._own.node} is already sending a backup")
@@ -66,7 +66,6 @@ class BackupCursor(Cursor):
         self._read_at, self._time_ms = backups.clock.now(), backups.clock.unix_ms()
 
     def attach(self) -> None:
-        log.info("sending a backup to %s", self._reader)
         self._backups.current = self
         self._copy = StateCopy(store := self._backups.replica.store, self._backups.disk)
         self._copy.start(store.applied.number, self._copy_more)

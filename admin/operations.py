@@ -127,6 +127,6 @@ class Backup(Stream[Admin]):
     def is_stale(self, request: BackupRequest) -> bool:
         return request.stale
 
-    def open(self, request: BackupRequest, caller: Caller) -> BackupCursor:
+    def open(self, request: BackupRequest, _caller: Caller) -> BackupCursor:
         client_format = request.client_format or FIRST_FORMAT
-        return BackupCursor(self.state.backups, caller.principal.identity, client_format)
+        return BackupCursor(self.state.backups, client_format)

@@ -26,9 +26,8 @@ class _OneLineFormatter(logging.Formatter):
         time, level = time.replace("+00:00", "Z"), record.levelname
         message = super().format(record)  # With its traceback, if it has one.
         if self._log_format is LogFormat.JSON:
-            return json.dumps(
-                {"time": time, "level": level, "node": self._node, "message": message}
-            )
+            line = {"time": time, "level": level, "node": self._node, "message": message}
+            return json.dumps(line | ({"audit": record.audit} if hasattr(record, "audit") else {}))
         return printable(f"{time} {level} {self._node}: {message}".replace("\n", "\\n"))
 
 

@@ -25,13 +25,17 @@ _sym_db = _symbol_database.Default()
 from raftcast.protos import options_pb2 as raftcast_dot_protos_dot_options__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1craftcast/protos/access.proto\x12\x0braftcast.v1\x1a\x1draftcast/protos/options.proto\"\xb1\x01\n\x12\x43reateTokenRequest\x12\x10\n\x08identity\x18\x01 \x01(\t\x12\x0e\n\x06grants\x18\x02 \x03(\t\x12\x14\n\x0c\x64isplay_name\x18\x03 \x01(\t\x12\x12\n\nagent_type\x18\x04 \x01(\t\x12\x15\n\rexpires_in_ms\x18\x05 \x01(\x04\x12(\n\tsend_rate\x18\x06 \x01(\x0b\x32\x15.raftcast.v1.SendRate\x12\x0e\n\x06secret\x18\x07 \x01(\t\"/\n\x08SendRate\x12\x10\n\x08messages\x18\x01 \x01(\r\x12\x11\n\tperiod_ms\x18\x02 \x01(\r\"L\n\x13\x43reateTokenResponse\x12%\n\x05token\x18\x01 \x01(\x0b\x32\x16.raftcast.v1.TokenInfo\x12\x0e\n\x06secret\x18\x02 \x01(\t\"\xb5\x01\n\tTokenInfo\x12\n\n\x02id\x18\x01 \x01(\t\x12\x10\n\x08identity\x18\x02 \x01(\t\x12\x0e\n\x06grants\x18\x03 \x03(\t\x12\x14\n\x0c\x64isplay_name\x18\x04 \x01(\t\x12\x12\n\nagent_type\x18\x05 \x01(\t\x12\x12\n\ncreated_ms\x18\x06 \x01(\x03\x12\x12\n\nexpires_ms\x18\x07 \x01(\x03\x12(\n\tsend_rate\x18\x08 \x01(\x0b\x32\x15.raftcast.v1.SendRate\"%\n\x11ListTokensRequest\x12\x10\n\x08\x61\x66ter_id\x18\x01 \x01(\t\"J\n\x12ListTokensResponse\x12&\n\x06tokens\x18\x01 \x03(\x0b\x32\x16.raftcast.v1.TokenInfo\x12\x0c\n\x04more\x18\x02 \x01(\x08\"9\n\x12RevokeTokenRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x17\n\x0fidempotency_key\x18\x02 \x01(\t\"\x15\n\x13RevokeTokenResponse2\xfe\x02\n\rAccessService\x12x\n\x0b\x43reateToken\x12\x1f.raftcast.v1.CreateTokenRequest\x1a .raftcast.v1.CreateTokenResponse\"&\xc2\x83\x1c\"\n\x05\x61\x64min\x1a\x06tokens\"\x11\n\x0fPOST /v1/tokens\x12l\n\nListTokens\x12\x1e.raftcast.v1.ListTokensRequest\x1a\x1f.raftcast.v1.ListTokensResponse\"\x1d\xc2\x83\x1c\x19\n\x05\x61\x64min\"\x10\n\x0eGET /v1/tokens\x12\x84\x01\n\x0bRevokeToken\x12\x1f.raftcast.v1.RevokeTokenRequest\x1a .raftcast.v1.RevokeTokenResponse\"2\xc2\x83\x1c.\n\x05\x61\x64min\x1a\x0brevocations\"\x18\n\x16\x44\x45LETE /v1/tokens/{id}b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1craftcast/protos/access.proto\x12\x0braftcast.v1\x1a\x1draftcast/protos/options.proto\"\xb6\x01\n\x12\x43reateTokenRequest\x12\x10\n\x08identity\x18\x01 \x01(\t\x12\x0e\n\x06grants\x18\x02 \x03(\t\x12\x14\n\x0c\x64isplay_name\x18\x03 \x01(\t\x12\x12\n\nagent_type\x18\x04 \x01(\t\x12\x15\n\rexpires_in_ms\x18\x05 \x01(\x04\x12(\n\tsend_rate\x18\x06 \x01(\x0b\x32\x15.raftcast.v1.SendRate\x12\x13\n\x06secret\x18\x07 \x01(\tB\x03\x80\x01\x01\"/\n\x08SendRate\x12\x10\n\x08messages\x18\x01 \x01(\r\x12\x11\n\tperiod_ms\x18\x02 \x01(\r\"Q\n\x13\x43reateTokenResponse\x12%\n\x05token\x18\x01 \x01(\x0b\x32\x16.raftcast.v1.TokenInfo\x12\x13\n\x06secret\x18\x02 \x01(\tB\x03\x80\x01\x01\"\xb5\x01\n\tTokenInfo\x12\n\n\x02id\x18\x01 \x01(\t\x12\x10\n\x08identity\x18\x02 \x01(\t\x12\x0e\n\x06grants\x18\x03 \x03(\t\x12\x14\n\x0c\x64isplay_name\x18\x04 \x01(\t\x12\x12\n\nagent_type\x18\x05 \x01(\t\x12\x12\n\ncreated_ms\x18\x06 \x01(\x03\x12\x12\n\nexpires_ms\x18\x07 \x01(\x03\x12(\n\tsend_rate\x18\x08 \x01(\x0b\x32\x15.raftcast.v1.SendRate\"%\n\x11ListTokensRequest\x12\x10\n\x08\x61\x66ter_id\x18\x01 \x01(\t\"J\n\x12ListTokensResponse\x12&\n\x06tokens\x18\x01 \x03(\x0b\x32\x16.raftcast.v1.TokenInfo\x12\x0c\n\x04more\x18\x02 \x01(\x08\"9\n\x12RevokeTokenRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x17\n\x0fidempotency_key\x18\x02 \x01(\t\"\x15\n\x13RevokeTokenResponse2\xfe\x02\n\rAccessService\x12x\n\x0b\x43reateToken\x12\x1f.raftcast.v1.CreateTokenRequest\x1a .raftcast.v1.CreateTokenResponse\"&\xc2\x83\x1c\"\n\x05\x61\x64min\x1a\x06tokens\"\x11\n\x0fPOST /v1/tokens\x12l\n\nListTokens\x12\x1e.raftcast.v1.ListTokensRequest\x1a\x1f.raftcast.v1.ListTokensResponse\"\x1d\xc2\x83\x1c\x19\n\x05\x61\x64min\"\x10\n\x0eGET /v1/tokens\x12\x84\x01\n\x0bRevokeToken\x12\x1f.raftcast.v1.RevokeTokenRequest\x1a .raftcast.v1.RevokeTokenResponse\"2\xc2\x83\x1c.\n\x05\x61\x64min\x1a\x0brevocations\"\x18\n\x16\x44\x45LETE /v1/tokens/{id}b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'raftcast.protos.access_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
+  _globals['_CREATETOKENREQUEST'].fields_by_name['secret']._loaded_options = None
+  _globals['_CREATETOKENREQUEST'].fields_by_name['secret']._serialized_options = b'\200\001\001'
+  _globals['_CREATETOKENRESPONSE'].fields_by_name['secret']._loaded_options = None
+  _globals['_CREATETOKENRESPONSE'].fields_by_name['secret']._serialized_options = b'\200\001\001'
   _globals['_ACCESSSERVICE'].methods_by_name['CreateToken']._loaded_options = None
   _globals['_ACCESSSERVICE'].methods_by_name['CreateToken']._serialized_options = b'\302\203\034\"\n\005admin\032\006tokens\"\021\n\017POST /v1/tokens'
   _globals['_ACCESSSERVICE'].methods_by_name['ListTokens']._loaded_options = None
@@ -39,21 +43,21 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_ACCESSSERVICE'].methods_by_name['RevokeToken']._loaded_options = None
   _globals['_ACCESSSERVICE'].methods_by_name['RevokeToken']._serialized_options = b'\302\203\034.\n\005admin\032\013revocations\"\030\n\026DELETE /v1/tokens/{id}'
   _globals['_CREATETOKENREQUEST']._serialized_start=77
-  _globals['_CREATETOKENREQUEST']._serialized_end=254
-  _globals['_SENDRATE']._serialized_start=256
-  _globals['_SENDRATE']._serialized_end=303
-  _globals['_CREATETOKENRESPONSE']._serialized_start=305
-  _globals['_CREATETOKENRESPONSE']._serialized_end=381
-  _globals['_TOKENINFO']._serialized_start=384
-  _globals['_TOKENINFO']._serialized_end=565
-  _globals['_LISTTOKENSREQUEST']._serialized_start=567
-  _globals['_LISTTOKENSREQUEST']._serialized_end=604
-  _globals['_LISTTOKENSRESPONSE']._serialized_start=606
-  _globals['_LISTTOKENSRESPONSE']._serialized_end=680
-  _globals['_REVOKETOKENREQUEST']._serialized_start=682
-  _globals['_REVOKETOKENREQUEST']._serialized_end=739
-  _globals['_REVOKETOKENRESPONSE']._serialized_start=741
-  _globals['_REVOKETOKENRESPONSE']._serialized_end=762
-  _globals['_ACCESSSERVICE']._serialized_start=765
-  _globals['_ACCESSSERVICE']._serialized_end=1147
+  _globals['_CREATETOKENREQUEST']._serialized_end=259
+  _globals['_SENDRATE']._serialized_start=261
+  _globals['_SENDRATE']._serialized_end=308
+  _globals['_CREATETOKENRESPONSE']._serialized_start=310
+  _globals['_CREATETOKENRESPONSE']._serialized_end=391
+  _globals['_TOKENINFO']._serialized_start=394
+  _globals['_TOKENINFO']._serialized_end=575
+  _globals['_LISTTOKENSREQUEST']._serialized_start=577
+  _globals['_LISTTOKENSREQUEST']._serialized_end=614
+  _globals['_LISTTOKENSRESPONSE']._serialized_start=616
+  _globals['_LISTTOKENSRESPONSE']._serialized_end=690
+  _globals['_REVOKETOKENREQUEST']._serialized_start=692
+  _globals['_REVOKETOKENREQUEST']._serialized_end=749
+  _globals['_REVOKETOKENRESPONSE']._serialized_start=751
+  _globals['_REVOKETOKENRESPONSE']._serialized_end=772
+  _globals['_ACCESSSERVICE']._serialized_start=775
+  _globals['_ACCESSSERVICE']._serialized_end=1157
 # @@protoc_insertion_point(module_scope)

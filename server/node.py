@@ -21,6 +21,7 @@ from raftcast.delivery.accounts import Accounts, Resource
 from raftcast.delivery.hub import Hub
 from raftcast.delivery.table import DeliverySettings
 from raftcast.protos.session_pb2 import Welcome
+from raftcast.server.audit import Audit
 from raftcast.server.dispatch import Dispatcher
 from raftcast.server.metrics import Metrics
 from raftcast.state.checks import Checks
@@ -96,6 +97,7 @@ class Node:
         ]
         self.machine.register(handlers)
         self.dispatcher = Dispatcher(handlers)
+        self.audit = Audit(self.clock, settings.root_token)
 
         self.presence = PresenceReporter(self.id, self.replica.propose, self.clock, self.rng)
         self.auto_acks = AutoAcks(

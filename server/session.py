@@ -217,6 +217,7 @@ class Session:
                         found[0], found[1], self._caller, self.principal
                     )
                 except Exception as error:
+                    node.audit.on_refused(found[0], found[1], self.principal, error)
                     found = error
                 yield
             elif not count % _STEP_REQUESTS:
@@ -239,6 +240,9 @@ class Session:
 
     def _refuse(self, request_id: int, error: Exception, size: int) -> None:
         self.connection.answer(refusal(request_id, self.note_refusal(error)), size)
+
+    def _audit(self, pending: _Pending, outcome: bytes | Exception) -> None:
+        self.node.audit.on_outcome(pending.operation.rpc, pending.request, self.principal, outcome)
 
     def _on_closed(self) -> None:
         if self._waiting and self.node.hub.admission.withdraw(self.account, self._waiting):
@@ -304,6 +308,8 @@ class Session:
                 refuse_unknown_fields(request)
                 refuse_unknown_fields(framed)
         except Exception as error:
+            if isinstance(found, tuple):
+                self.node.audit.on_refused(found[0], found[1], self.principal, error)
             self._refuse(request_id, error, size)
             return
         kind = RESULT if is_call else rpc.response_field
@@ -334,15 +340,17 @@ class Session:
         if self._frames and self._frames[0].result is not None:
             hub.budget.defer(self.account, self._finish_first_frame)
         hub.admission.release(self.account, frame.load)
-        if self.connection.error:
-            return
-        result = frame.result
+        result, is_closed = frame.result, bool(self.connection.error)
         assert result is not None
         outcomes = None if isinstance(result, RaftcastError) else iter(result)
         for pending in frame.requests:
             outcome: Any = (
                 result if outcomes is None else next(outcomes) if pending.has_command else b""
             )
+            if pending.has_command:
+                self._audit(pending, outcome)  # Even if its client has left.
+            if is_closed:
+                continue
             if pending.group:
                 self._answer_group(pending, pending.group, outcome)
             else:
@@ -372,6 +380,8 @@ class Session:
             del self._opening[pending.id]
 
         if not isinstance(outcome, bytes):
+            if not pending.has_command:
+                self.node.audit.on_refused(operation.rpc, pending.request, self.principal, outcome)
             self._refuse(pending.id, outcome, pending.size)
         elif is_stream:
             self._subscribe(pending, operation)
@@ -380,6 +390,7 @@ class Session:
             try:
                 operation.start(pending.request, pending.caller, outcome, done)
             except Exception as error:
+                self._audit(pending, error)
                 self._refuse(pending.id, error, pending.size)
         elif pending.has_command:
             answer = outcome + operation.local_fields(pending.request, pending.caller)
@@ -393,7 +404,9 @@ class Session:
         try:
             answer = read.read(pending.request, pending.caller)
         except Exception as error:
+            self._audit(pending, error)
             return refusal(pending.id, error)
+        self._audit(pending, b"")
         encoded = answer if isinstance(answer, bytes) else answer.SerializeToString()
         return (pending.id, pending.kind, encoded)
 
@@ -406,11 +419,15 @@ class Session:
             if isinstance(error, NoRoom) and len(self.connection.subscriptions) >= share:
                 # It would fill any other node too.
                 error = LimitExceeded(str(error))
+            self._audit(pending, error)
             self.connection.answer(refusal(pending.id, error), pending.size)
         else:
+            self._audit(pending, b"")
             self.connection.release(pending.size)
 
     def _on_task_done(self, pending: _Pending, outcome: Outcome) -> None:
+        if not (pending.has_command and isinstance(outcome, bytes)):  # Else its commit has a line.
+            self._audit(pending, outcome)
         if self.connection.error:
             return
         if isinstance(outcome, bytes):

@@ -26,6 +26,16 @@ async def test_json_logs_say_why_a_node_is_not_ready(tmp_path):
         assert list(json.loads(line)) == ["time", "level", "node", "message"]
 
 
+async def test_json_logs_give_an_audit_line_as_an_object(launch):
+    cluster = await launch("--log-format", "json", size=1)
+    await cluster.command("settings", "version-retain=1", "--token", "alice")
+    lines = map(json.loads, cluster.log_file("n1").read_text().splitlines())
+    what = {"action": "Settings", "request": {"set": {"version-retain": 1}}, "outcome": "done"}
+    assert [line["audit"] for line in lines if "audit" in line] == [
+        {"who": "alice", "token": ""} | what
+    ]
+
+
 async def test_json_logs_say_why_a_node_cannot_start(tmp_path):
     (tmp_path / "n1").touch()
     with RealCluster(tmp_path, 1, ["--log-format", "json"]) as cluster:

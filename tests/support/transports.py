@@ -83,7 +83,7 @@ async def http(cluster, token, method, params):
     if verb == "POST":
         body = rest_of
     else:
-        query = {key: json.dumps(value).strip('"') for key, value in rest_of.items()}
+        query = {k: v if isinstance(v, str) else json.dumps(v) for k, v in rest_of.items()}
     if not RPCS[method].is_stream:
         status, answer, _ = await rest.call(verb, path, body, **query)
     else:
