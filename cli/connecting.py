@@ -51,6 +51,14 @@ class Cluster:
     timeout: Annotated[float, typer.Option(metavar="SECONDS", help="How long to try for.")] = (
         _TIMEOUT_SECONDS
     )
+    spread: Annotated[
+        bool,
+        typer.Option(
+            "--spread",
+            envvar="RAFTCAST_SPREAD",
+            help="Use any node of the cluster, chosen at random.",
+        ),
+    ] = False
 
     def client(
         self, first: int = 0, wants_warnings: Callable[[], bool] = lambda: False
@@ -65,6 +73,7 @@ class Cluster:
             token=self._secret,
             ca=self.ca,
             timeout=self.timeout,
+            spread=self.spread,
             on_error=lambda error: warn(str(error)) if wants_warnings() else None,
         )
 

@@ -9,6 +9,7 @@ from raftcast.client._calls import Calls, Deadline
 from raftcast.client._dialer import Dialer
 from raftcast.client._endpoints import Endpoints
 from raftcast.client._link import Link
+from raftcast.client._spreading import keep_spreading
 from raftcast.core import limits
 from raftcast.core.errors import RaftcastError, ValidationError
 from raftcast.core.names import check_number, check_text
@@ -53,13 +54,14 @@ class BaseClient:
         ca: str | os.PathLike[str] | None = None,
         timeout: float = limits.DEFAULT_TIMEOUT_SECONDS,
         discover: bool = True,
+        spread: bool = False,
         on_error: Callable[[RaftcastError], None] | None = None,
     ) -> None:
         self._timeout = _checked_timeout(timeout)
         dialer = Dialer(optional_text("the token", token).strip(), ca)
         listed = endpoints.split(",") if isinstance(endpoints, str) else endpoints
-        known = Endpoints(list_of_texts("endpoints", listed), discover, ca is not None)
-        self._link = Link(known, dialer, on_error)
+        known = Endpoints(list_of_texts("endpoints", listed), discover, spread, ca is not None)
+        self._link = Link(known, dialer, on_error, keep_spreading if spread else None)
         self._calls = Calls(self._link)
         self._acks = Acks(self._link, self._calls, self._timeout)
 

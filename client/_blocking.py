@@ -35,6 +35,7 @@ class Client(
         ca: The PEM file of a certificate authority to trust. It turns TLS on for gRPC.
         timeout: The default for each call, in seconds, retries included. At most 300.
         discover: Also try the addresses that the nodes advertise, after `endpoints`.
+        spread: Choose among all those nodes at random, and return to that choice after a restart.
         on_error: Called with gaps, outages and other background errors. By default they are logged.
             It runs on the client's thread, so it must neither block nor call the client.
 
@@ -53,10 +54,17 @@ class Client(
         ca: str | os.PathLike[str] | None = None,
         timeout: float = DEFAULT_TIMEOUT_SECONDS,
         discover: bool = True,
+        spread: bool = False,
         on_error: Callable[[RaftcastError], None] | None = None,
     ) -> None:
         self._inner = AsyncClient(
-            endpoints, token=token, ca=ca, timeout=timeout, discover=discover, on_error=on_error
+            endpoints,
+            token=token,
+            ca=ca,
+            timeout=timeout,
+            discover=discover,
+            spread=spread,
+            on_error=on_error,
         )
         BACKGROUND.clients.add(self._inner)
         weakref.finalize(self, BACKGROUND.close_soon, self._inner).atexit = False

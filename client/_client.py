@@ -23,6 +23,7 @@ class AsyncClient(PublishingCalls, DocumentCalls, ContentCalls, RoomCalls, Admin
         ca: The PEM file of a certificate authority to trust. It turns TLS on for gRPC.
         timeout: The default for each call, in seconds, retries included. At most 300.
         discover: Also try the addresses that the nodes advertise, after `endpoints`.
+        spread: Choose among all those nodes at random, and return to that choice after a restart.
         on_error: Called with gaps, outages and other background errors. By default they are logged.
 
     Example:

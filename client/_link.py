@@ -1,4 +1,4 @@
-"""The client's one stream to the cluster, moved to another node whenever it fails.
+"""The client's one stream to the cluster, moved to another node when it fails or to spread load.
 
 Calls and subscriptions outlive a stream. Each is a Listener, and resends on every new stream.
 """
@@ -9,8 +9,9 @@ import itertools
 import logging
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 from raftcast.client._dialer import Dialer
 from raftcast.client._endpoints import (
@@ -41,6 +42,8 @@ log = logging.getLogger("raftcast.client")
 Sender = Callable[[ClientFrame, FrameLoad], bool]
 # Gets each response to a request, still encoded, or the error that ends it.
 Handler = Callable[[bytes | RaftcastError], None]
+# Runs while the link is connected, and is told whether that is for the first time.
+Spreader = Callable[["Link", bool], Coroutine[Any, Any, None]]
 
 # A stream that lasts this long resets the backoff.
 _STABLE_SECONDS = 1.0
@@ -60,9 +63,11 @@ class Link:
         endpoints: Endpoints,
         dialer: Dialer,
         on_error: Callable[[RaftcastError], None] | None,
+        spreader: Spreader | None = None,
     ) -> None:
         self.endpoints, self.dialer, self._on_error = endpoints, dialer, on_error
         self.stream: Stream | None = None  # Set while connected.
+        self.endpoint: Endpoint  # That of the stream, or the last one tried.
         self.welcome = Welcome()  # From the latest stream.
         self.routes: dict[int, Handler] = {}
         self.runs = RunDecoder()
@@ -73,6 +78,9 @@ class Link:
         self._received = self._reported = 0  # Responses on this stream.
         self._has_new_work = asyncio.Event()
         self._task: asyncio.Task[None] | None = None
+        self._spreader, self._is_holding, self._connected_at = spreader, False, 0.0
+        self._stream_tasks: set[asyncio.Task[None]] = set()
+        self._lost: asyncio.Future[BaseException]  # Set by the first of those to raise.
         self.is_closed = False
 
     def check_open(self) -> None:
@@ -113,6 +121,27 @@ class Link:
         if self.stream:
             self._outbox.append(sender)
             self.stream.wake()
+
+    @contextlib.contextmanager
+    def holding_requests(self, most_seconds: float) -> Iterator[None]:
+        def release() -> None:
+            self._is_holding = False
+            if self.stream:
+                self.stream.wake()
+
+        self._is_holding, timer = True, asyncio.get_running_loop().call_later(most_seconds, release)
+        try:
+            yield
+        finally:
+            timer.cancel()
+            release()
+
+    async def move_to(self, endpoint: Endpoint) -> bool:
+        """The present stream serves until that node has welcomed a new one, or if it never does."""
+        moved: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        carrying = self._start(self._carry(endpoint, moved))
+        await asyncio.wait([carrying, moved], return_when=asyncio.FIRST_COMPLETED)
+        return moved.done()
 
     def format_error(self, needed_format: int, what: str) -> ValidationError | None:
         """Check the format for a node of the first release. Later releases check it themselves."""
@@ -155,11 +184,12 @@ class Link:
             self._fail_all(InternalError(f"the client failed: {error!r}"))
 
     async def _keep_connected(self) -> None:
-        endpoint: Endpoint | None = None
+        last: Endpoint | None = None
         failed_rounds = 0
         while True:
-            for endpoint in self.endpoints.in_order(after=endpoint):  # noqa: B020
-                if await self._use_endpoint(endpoint) >= _STABLE_SECONDS:
+            for endpoint in self.endpoints.in_order(after=last):
+                seconds, last = await self._use_endpoint(endpoint), self.endpoint
+                if seconds >= _STABLE_SECONDS:
                     failed_rounds = 0
                     break
             else:
@@ -183,17 +213,43 @@ class Link:
                 await self._has_new_work.wait()
 
     async def _use_endpoint(self, endpoint: Endpoint) -> float:
-        """Use one node until its stream fails, and return the seconds that it was connected."""
-        connected_at, routes = 0.0, self.routes
+        """Use that node, and any it moves to, until one fails. Return the seconds connected."""
+        self.endpoint, self._connected_at = endpoint, 0.0
+        self._lost = asyncio.get_running_loop().create_future()
+        self._start(self._carry(endpoint))
+        try:
+            raise await self._lost
+        except (Unavailable, InternalError) as error:
+            log.debug("leaving %s: %s", self.endpoint, error)
+            self.endpoints.on_failure(self.endpoint, error)
+        finally:
+            for task in self._stream_tasks:
+                task.cancel()
+            if self._stream_tasks:
+                await asyncio.wait(self._stream_tasks)
+        return time.monotonic() - self._connected_at if self._connected_at else 0
+
+    def _start(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        def on_done(task: asyncio.Task[None]) -> None:
+            self._stream_tasks.remove(task)
+            if not task.cancelled() and (error := task.exception()) and not self._lost.done():
+                self._lost.set_result(error)
+
+        self._stream_tasks.add(task := asyncio.create_task(work, name="raftcast connection"))
+        task.add_done_callback(on_done)
+        return task
+
+    async def _carry(self, endpoint: Endpoint, moved: asyncio.Future[None] | None = None) -> None:
+        """Run one stream. Raise what ends it, unless the link is using another."""
+        routes = self.routes
 
         def receive(frame: ServerFrameView) -> None:
-            nonlocal connected_at
-            if not connected_at:
-                self.endpoints.on_welcome(endpoint, frame.welcome)
-                connected_at, self.stream, self.welcome = time.monotonic(), stream, frame.welcome
-                stream.allow_silence(2 * frame.welcome.keepalive_ms / 1000)
-                for listener in list(self._listeners):
-                    listener.on_connected()
+            if self.stream is not stream:
+                if moved and not (self.stream and frame.welcome.epoch == self.welcome.epoch):
+                    raise Unavailable("it belongs to another cluster, or the move is too late")
+                self._adopt(endpoint, stream, frame.welcome)
+                if moved:
+                    moved.set_result(None)
             for response in (responses := frame.responses[:]):
                 if (kind := response.WhichOneof("kind")) != "error":
                     body = getattr(response, kind) if kind else b""
@@ -201,7 +257,9 @@ class Link:
                     body = error_from_code(response.error.code, response.error.reason)
                     if isinstance(body, Unavailable):
                         raise body
-                    if response.error.try_another_node and self.endpoints.may_leave_full_node():
+                    if response.error.try_another_node and self.endpoints.may_leave_full_node(
+                        endpoint
+                    ):
                         raise Unavailable(str(body))
                 if handler := routes.get(response.id):
                     handler(body)
@@ -210,22 +268,44 @@ class Link:
             if self._report_is_due():
                 stream.wake()
 
-        stream = self.dialer.stream(endpoint, receive, self._next_frame)
+        stream: Stream = self.dialer.stream(
+            endpoint, receive, lambda: self._next_frame() if self.stream is stream else None
+        )
         try:
             await stream.run()
-        except (Unavailable, InternalError) as error:
-            log.debug("leaving %s: %s", endpoint, error)
-            self.endpoints.on_failure(endpoint, error)
+        except RaftcastError as error:
+            if self.stream is stream or not (moved or self._connected_at):
+                raise
+            log.debug("not using %s: %s", endpoint, error)
         finally:
-            self.stream = None
-            self.routes.clear()
-            self._outbox.clear()
-            self._received = self._reported = 0
-        return time.monotonic() - connected_at if connected_at else 0
+            if self.stream is stream:
+                self._drop_stream()
+
+    def _adopt(self, endpoint: Endpoint, stream: Stream, welcome: Welcome) -> None:
+        """To the listeners a move is a failover that takes no time."""
+        is_first = not self.endpoints.has_connected
+        self.endpoints.on_welcome(endpoint, welcome)
+        if self.stream:
+            self.stream.end(Unavailable(f"moved to {endpoint}"))
+            self._drop_stream()
+        else:
+            self._connected_at = time.monotonic()
+            if self._spreader:
+                self._start(self._spreader(self, is_first))
+        self.endpoint, self.stream, self.welcome = endpoint, stream, welcome
+        stream.allow_silence(2 * welcome.keepalive_ms / 1000)
+        for listener in list(self._listeners):
+            listener.on_connected()
+
+    def _drop_stream(self) -> None:
+        self.stream = None
+        self.routes.clear()
+        self._outbox.clear()
+        self._received = self._reported = 0
 
     def _next_frame(self) -> bytes | None:
         frame, load, outbox = ClientFrame(), FrameLoad(), self._outbox
-        while outbox and outbox[0](frame, load):
+        while outbox and not self._is_holding and outbox[0](frame, load):
             outbox.popleft()
         if not load.requests and not self._report_is_due():
             return None
