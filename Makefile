@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt
 PACKAGES := $(dir $(wildcard */__init__.py))
-SERVICE_PROTOS := watch broker access cluster session
+SERVICE_PROTOS := watch broker queues leases access cluster session
 MESSAGE_PROTOS := options checks log peer views
 PROTOC := $(BIN)/python -m grpc_tools.protoc -Iraftcast/protos=protos
 OPENAPI := $(BIN)/python -m raftcast.server.http.openapi build/generated/descriptors

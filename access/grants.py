@@ -7,7 +7,8 @@ from raftcast.core import limits
 from raftcast.core.errors import LimitExceeded, ValidationError
 from raftcast.core.names import check_printable, quoted
 
-ADMIN, READ, WRITE, ROOM = "admin", "read", "write", "room"
+ADMIN, READ, WRITE, ROOM, LOCK = "admin", "read", "write", "room", "lock"
+_WITH_GLOB = READ, WRITE, ROOM, LOCK
 
 
 class Permission(NamedTuple):
@@ -23,7 +24,7 @@ class Permission(NamedTuple):
 
     @property
     def is_known(self) -> bool:
-        return self.action in ((READ, WRITE, ROOM) if self.name else (ADMIN, ANY_TOKEN.action))
+        return self.action in (_WITH_GLOB if self.name else (ADMIN, ANY_TOKEN.action))
 
 
 ANY_TOKEN = Permission("any")
@@ -65,11 +66,11 @@ def check_grants(grants: list[str]) -> None:
     for grant in grants:
         action, _, glob = grant.partition(":")
         check_printable("grant", grant)
-        if grant != ADMIN and (action not in (READ, WRITE, ROOM) or not glob):
+        if grant != ADMIN and (action not in _WITH_GLOB or not glob):
             raise ValidationError(
-                f"grant {quoted(grant)} is not read:GLOB, write:GLOB, room:GLOB or admin"
+                f"grant {quoted(grant)} is not read:GLOB, write:GLOB, room:GLOB, lock:GLOB or admin"
             )
-        if len(glob) > 2 * limits.MAX_NAME_CHARS + 1:
+        if len(glob) > (limits.MAX_KEY_BYTES if action == LOCK else 2 * limits.MAX_NAME_CHARS + 1):
             raise ValidationError(f"grant {quoted(grant)} is longer than any name")
         if action in (READ, WRITE) and "/" not in glob and "*" not in glob:
             raise ValidationError(

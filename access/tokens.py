@@ -103,6 +103,11 @@ class Tokens:
             self._cache[id_] = Token.FromString(rows[0][0])
         return self._cache[id_]
 
+    def newest_of(self, identity: str) -> TokenInfo | None:
+        query = "SELECT id FROM tokens WHERE identity = ? ORDER BY rowid DESC LIMIT 1"
+        token = self.find(self._db.execute(query, (identity,)).get or "")
+        return token.info if token else None
+
     def page(self, after_id: str) -> ListTokensResponse:
         query = "SELECT token FROM tokens WHERE id > ? ORDER BY id LIMIT ?"
         response, size = ListTokensResponse(), 0

@@ -8,6 +8,11 @@ from raftcast.broker.recent import RecentMessage, RecentMessages, encode_for_run
 from raftcast.broker.rooms import Room, Rooms
 
 _NOBODY = frozenset[str]()
+_FOR_NO_MEMBER = RecentMessage("", frozenset([""]), False, b"")  # No identity is empty.
+
+
+def answer_topic(room: str, question: int, asker: str) -> Hashable:
+    return "answer", room, question, asker
 
 
 class Listener(Hashable, Protocol):
@@ -35,6 +40,7 @@ class Audience:
 
     def __init__(self, wake: Callable[[Hashable], None]) -> None:
         self._wake = wake
+        self._answered: list[Hashable] = []
         self.by_room, self.by_identity = ListenerIndex(), ListenerIndex()
         self._broadcast_rooms: dict[str, None] = {}
         self._new_after_seq: dict[str, int] = {}
@@ -66,6 +72,14 @@ class Audience:
         if not named:
             self._broadcast_rooms[room.name] = None
 
+    def on_task(self, room: Room) -> None:
+        """It has taken a seq, and memory holds a room's messages with none missing."""
+        if room.name in self.recent.tails:
+            self.recent.add(room, _FOR_NO_MEMBER)
+
+    def on_answer(self, room: Room, question: int, asker: str) -> None:
+        self._answered.append(answer_topic(room.name, question, asker))
+
     def on_member_changed(self, room: Room, identity: str) -> None:
         self._new_after_seq.setdefault(room.name, room.last_seq)
         self._changed_members[room.name, identity] = None
@@ -75,6 +89,9 @@ class Audience:
             self._notify(self.by_identity.get(identity, ()), room)
         for room in self._broadcast_rooms:
             self._notify(self.by_room.get(room, ()), room)
+        for topic in self._answered:
+            self._wake(topic)
+        self._answered.clear()
         self._changed_members.clear()
         self._broadcast_rooms.clear()
         self._new_after_seq.clear()

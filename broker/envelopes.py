@@ -3,7 +3,7 @@
 from raftcast.broker.traces import NODE_MADE_PREFIX
 from raftcast.core import limits
 from raftcast.core.errors import LimitExceeded, ValidationError
-from raftcast.core.names import check_name, check_number, check_text, quoted
+from raftcast.core.names import check_delay, check_name, check_number, check_text, quoted
 from raftcast.core.values import parse_value
 from raftcast.protos.broker_pb2 import Envelope, SendRequest
 from raftcast.state.idempotency import fingerprint
@@ -29,7 +29,8 @@ def check_send(request: SendRequest) -> bytes:
     content = Envelope()
     content.CopyFrom(envelope)
     content.ClearField("sender")  # A retry may come from a new session.
-    content.ClearField("seq")
+    content.seq = content.reply_to = 0  # A cluster at format 1 has left replyTo out.
+    content.outcome = ""
     encoded = content.SerializeToString(deterministic=True)
     payload_size = len(envelope.payload.encode())
     # Otherwise no label can be too long.
@@ -47,7 +48,25 @@ def check_send(request: SendRequest) -> bytes:
         raise ValidationError(f"deliveryMode must be {STORE_IF_OFFLINE} or {ONLINE_ONLY}")
     check_number("timestamp", envelope.timestamp, most=_LATEST_TIMESTAMP_MS)
     _check_content(envelope, payload_size)
+    if envelope.queue or envelope.max_attempts or envelope.delay_ms:
+        _check_task(envelope)
+    if envelope.once and (not envelope.reply_to or envelope.delivery_mode == ONLINE_ONLY):
+        raise ValidationError("'once' is for a stored message that has replyTo")
     return fingerprint([encoded])
+
+
+def _check_task(envelope: Envelope) -> None:
+    if not envelope.queue:
+        raise ValidationError("maxAttempts and a delay are for a task, which needs a queue")
+    check_name("queue", envelope.queue)
+    is_for_members = envelope.HasField("to") or envelope.mentions or envelope.reply_to
+    if is_for_members or envelope.delivery_mode == ONLINE_ONLY:
+        raise ValidationError(
+            "a task is stored for any worker of its queue, so it cannot have 'to', 'mentions' or "
+            f"replyTo, or be {ONLINE_ONLY}"
+        )
+    check_number("maxAttempts", envelope.max_attempts, most=limits.MAX_ATTEMPTS)
+    check_delay(envelope.delay_ms)
 
 
 def _check_content(envelope: Envelope, payload_size: int) -> None:
@@ -83,6 +102,7 @@ def stamp(envelope: Envelope, caller: Caller) -> None:
     envelope.message_id = envelope.message_id or random_hex[:32]
     envelope.trace_id = envelope.trace_id or NODE_MADE_PREFIX + random_hex[32:]
     envelope.timestamp = envelope.timestamp or caller.host.clock.unix_ms()
+    envelope.outcome = ""
     if not envelope.delivery_mode:
         envelope.delivery_mode = STORE_IF_OFFLINE
     if not envelope.HasField("hop"):

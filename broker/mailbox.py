@@ -49,7 +49,10 @@ _SCHEMA = (
     ) WITHOUT ROWID""",
 )
 
-_OWN_BROADCASTS = "room = ? AND sender = ? AND seq > ? AND seq <= ?"
+_COUNT_OWN = (
+    "SELECT count(*) FROM broadcasts INDEXED BY broadcasts_by_sender "
+    "WHERE room = ? AND sender = ? AND seq > ? AND seq <= ?"
+)
 _MEMBER_BROADCASTS = "room = ? AND sender != ? AND seq > ? AND seq <= ?"
 _MEMBER_DIRECTS = "room = ? AND identity = ? AND seq > ? AND seq <= ?"
 
@@ -70,7 +73,9 @@ _NONE_UNSAVED = _Unsaved()
 
 
 def direct_recipients(envelope: Envelope) -> list[str]:
-    return sorted(set(envelope.to.names) - {envelope.sender.agent_id})
+    """A task's sender hears how it ended even from a worker of the same identity."""
+    names = set(envelope.to.names)
+    return sorted(names if envelope.outcome else names - {envelope.sender.agent_id})
 
 
 class Mailbox:
@@ -140,6 +145,25 @@ class Mailbox:
             ]
         return sorted(seq for (seq,) in rows)[:count]
 
+    def is_for(self, room: Room, member: Member, seq: int) -> bool:
+        return bool(self.seqs_for(room, member, seq - 1, seq, 1))
+
+    def count_for(self, room: Room, member: Member) -> tuple[int, int]:
+        """How many messages it has yet to acknowledge, and the rows that it took to count them."""
+        query = f"SELECT count(*) FROM directs WHERE {_MEMBER_DIRECTS}"
+        bounds = room.id, member.identity, member.acked, room.last_seq
+        count = rows = self._db.execute(query, bounds).get
+        if (after := member.position) is not None:
+            query = "SELECT number FROM broadcasts WHERE room = ? AND seq > ? ORDER BY seq LIMIT 1"
+            first = self._db.execute(query, (room.id, after)).get
+            own = self._db.execute(_COUNT_OWN, (room.id, member.identity, after, room.last_seq)).get
+            unsaved = self._unsaved.get(room.id, _NONE_UNSAVED).broadcasts
+            saved = 0 if first is None else room.broadcasts - len(unsaved) + 1 - first
+            count += saved - own + sum(b[1] > after and b[2] != member.identity for b in unsaved)
+            rows += own + len(unsaved)
+        lost = member.last_lost(room)
+        return count - sum(seq > lost for seq in member.acked_alone), rows
+
     def position_at(self, room: Room, member: Member, serial: int) -> int:
         """The seq to resume after, in a room that was inactive for the member at that serial.
 
@@ -157,6 +181,19 @@ class Mailbox:
         for seq in seqs:
             row = unsaved.get(seq) or self._db.execute(query, (room.id, seq)).fetchall()[0]
             yield seq, row[-1]
+
+    def find(self, room: Room, seq: int) -> Envelope | None:
+        query = "SELECT envelope FROM messages WHERE room = ? AND seq = ?"
+        row = self._unsaved.get(room.id, _NONE_UNSAVED).messages.get(seq)
+        encoded = row[-1] if row else self._db.execute(query, (room.id, seq)).get
+        return None if encoded is None else Envelope.FromString(encoded)
+
+    def oldest_first(self, room: Room, after: int) -> Generator[tuple[int, bytes], None, None]:
+        query = "SELECT seq, envelope FROM messages WHERE room = ? AND seq > ? ORDER BY seq"
+        with contextlib.closing(self._db.execute(query, (room.id, after))) as rows:
+            yield from rows
+        unsaved = self._unsaved.get(room.id, _NONE_UNSAVED).messages
+        yield from ((seq, row[-1]) for seq, row in unsaved.items() if seq > after)
 
     def newest_first(self, room: Room, before: int) -> Generator[tuple[int, bytes], None, None]:
         """Each seq with its encoded envelope, whoever it is for."""
@@ -179,12 +216,8 @@ class Mailbox:
             end = self._count_as_next(room, through, count)
             room.waiting -= count * (end - first)
             # A sender was never a recipient of its own. Each is passed only once, by one member.
-            query = (
-                "SELECT count(*) FROM broadcasts INDEXED BY broadcasts_by_sender "
-                f"WHERE {_OWN_BROADCASTS}"
-            )
             bounds = [(room.id, identity, after, through) for identity in identities]
-            room.waiting += sum(own for (own,) in self._db.executemany(query, bounds))
+            room.waiting += sum(own for (own,) in self._db.executemany(_COUNT_OWN, bounds))
 
     def _count_as_next(self, room: Room, after: int, members: int) -> int:
         """Add members to the first broadcast after that seq, and return its number."""

@@ -97,9 +97,9 @@ class Opening:
         position = self.subscriber.positions.setdefault(name, ReadPosition(member.acked))
         position.is_caught_up = False
         if not position.subscriptions:
-            position.live_after = room.last_seq
+            position.live_after, position.skipped = room.last_seq, member.acked_alone
         if after is not None and is_usable:
-            position.seq, position.live_after = after, room.last_seq
+            position.seq, position.live_after, position.skipped = after, room.last_seq, ()
             if self.is_live and member.last_online_only(room) > after:
                 position.missed_online_seq = member.last_online_only(room)
         return is_usable

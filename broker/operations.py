@@ -1,43 +1,41 @@
-"""The operations on rooms, and the commands that a node proposes for its own clients."""
+"""The operations that change rooms or follow them, and the commands that a node proposes itself."""
 
-import contextlib
 from collections.abc import Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from raftcast.access.grants import ADMIN, ROOM
 from raftcast.broker import envelopes
 from raftcast.broker.all_rooms_cursor import AllRoomsCursor
 from raftcast.broker.broker import Broker
 from raftcast.broker.cursor import RoomCursor
+from raftcast.broker.membership import PRIVATE, SHARED, AckedAlone, settings_of
 from raftcast.broker.opening import Opening, Subscriber
-from raftcast.broker.rooms import Member
+from raftcast.broker.queues import require_room_for
+from raftcast.broker.rooms import Member, Room
 from raftcast.broker.rules import ACCEPTED_AS, DUPLICATE, Delivery
 from raftcast.cluster.proposals import Outcome
-from raftcast.core import limits
-from raftcast.core.errors import ValidationError
+from raftcast.core.errors import NotFound, ValidationError
+from raftcast.core.formats import FIRST_FORMAT
 from raftcast.core.names import check_idempotency_key, check_name, check_number, quoted
 from raftcast.core.wire import varint
 from raftcast.protos.broker_pb2 import (
     AckRequest,
+    ConfigureRoomRequest,
     Envelope,
+    JoinRequest,
     LeaveRequest,
-    ListRoomsRequest,
-    ListRoomsResponse,
-    PeekRequest,
-    PeekResponse,
     Receipt,
+    RemoveFromRoomRequest,
     SendRequest,
     SubscribeRequest,
-    WhoRequest,
-    WhoResponse,
 )
 from raftcast.protos.log_pb2 import Acknowledgements, Command, PresenceReport
 from raftcast.state.groups import Prepared
-from raftcast.state.operation import Caller, Context, Declined, Mutation, Read, Stream, Write
-from raftcast.state.paging import check_limit, check_listing
+from raftcast.state.idempotency import fingerprint
+from raftcast.state.operation import Caller, Context, Declined, Mutation, Stream, Write
 
-_PAGE_MEMBERS = 1000
+_LATER_FIELDS: Any = "reply_to", "once", "queue", "max_attempts", "delay_ms", "outcome"
 
 _Acks = dict[str, dict[str, int]]  # Room -> identity -> seq.
 
@@ -56,6 +54,8 @@ class Send(Write[Broker]):
         command.starts_trace = not request.envelope.trace_id
         command.has_plain_key = bool(request.envelope.message_id)  # The SDK never gives one.
         envelopes.stamp(command.send, caller)
+        if command.send.reply_to and caller.host.active_format == FIRST_FORMAT:
+            command.send.reply_to = 0  # So that replies go on working during an upgrade.
         return command
 
     def key_in(self, request: SendRequest) -> str:
@@ -65,6 +65,8 @@ class Send(Write[Broker]):
         envelope = request.envelope
         is_plain = not envelope.HasField("to") and envelope.delivery_mode != envelopes.ONLINE_ONLY
         if not is_plain or envelope.trace_id or envelope.message_id or envelope.hop <= 0:
+            return None
+        if envelope.queue or envelope.reply_to or envelope.mentions:
             return None
         digest = envelopes.check_send(request)
         envelopes.stamp(envelope, caller)
@@ -79,11 +81,22 @@ class Send(Write[Broker]):
     def idempotency(self, envelope: Envelope) -> tuple[str, str]:
         return self.rpc.idempotency_scope(_AsRequest(envelope)), envelope.idempotency_key
 
-    def plan(self, envelope: Envelope, context: Context) -> Delivery:
-        return self.state.rules.route(envelope, context)
+    def plan(self, envelope: Envelope, context: Context) -> tuple[Delivery, list[str]]:
+        if context.format == FIRST_FORMAT:
+            for (
+                name
+            ) in _LATER_FIELDS:  # A released node passes on the fields that it does not know.
+                envelope.ClearField(name)
+        delivery = self.state.rules.route(envelope, context)
+        if envelope.queue:
+            require_room_for(delivery.room, envelope)
+        return delivery, self.state.rules.unreached(envelope, context)
 
-    def commit(self, delivery: Delivery) -> bytes:
-        return ACCEPTED_AS + varint(self.state.rules.accept(delivery))
+    def commit(self, plan: tuple[Delivery, list[str]]) -> bytes:
+        (delivery, unreached), state = plan, self.state
+        accept = state.queues.add if delivery.envelope.queue else state.rules.accept
+        receipt = ACCEPTED_AS + varint(accept(delivery))
+        return receipt + Receipt(unreached=unreached).SerializeToString() if unreached else receipt
 
 
 class Subscribe(Stream[Broker]):
@@ -113,12 +126,19 @@ class Subscribe(Stream[Broker]):
         return RoomCursor(opening, opening.room) if opening.room else AllRoomsCursor(opening)
 
 
-class Join(Mutation[Broker]):
-    def plan(self, room: str, context: Context) -> Member:
-        return self.state.rooms.member(room, context.command.author)
+class Join(Write[Broker]):
+    """Its command holds the room's name alone. A subscription makes one too."""
 
-    def commit(self, member: Member) -> None:
-        self.state.rules.join(member)
+    def check(self, request: JoinRequest, _caller: Caller) -> Command:
+        check_name("room", request.room)
+        return Command(join=request.room)
+
+    def plan(self, room: str, context: Context) -> tuple[Member, bool]:
+        # A node that migrates later could not tell who was first at format 1.
+        return self.state.rooms.member(room, context.command.author), context.format > FIRST_FORMAT
+
+    def commit(self, plan: tuple[Member, bool]) -> None:
+        self.state.membership.join(*plan)
 
 
 class Leave(Write[Broker]):
@@ -131,7 +151,50 @@ class Leave(Write[Broker]):
         return self.state.rooms.member(request.room, context.command.author)
 
     def commit(self, member: Member) -> None:
-        self.state.rules.leave(member)
+        self.state.membership.leave(member)
+
+
+class RemoveFromRoom(Write[Broker]):
+    def check(self, request: RemoveFromRoomRequest, _caller: Caller) -> Command:
+        check_name("room", request.room)
+        check_name("identity", request.identity)
+        check_idempotency_key(request.idempotency_key)
+        return self.command(request, fingerprint([request.identity]))
+
+    def plan(self, request: RemoveFromRoomRequest, _context: Context) -> Member:
+        member = self.state.rooms.member(request.room, request.identity)
+        is_first = self.state.rooms.find(request.room).first_member == request.identity
+        if member.joined_after is None and not is_first:
+            raise NotFound(f"{quoted(request.identity)} is not a member of {quoted(request.room)}")
+        return member
+
+    def commit(self, member: Member) -> None:
+        self.state.membership.leave(member, is_removed=True)
+
+
+class ConfigureRoom(Write[Broker]):
+    def check(self, request: ConfigureRoomRequest, caller: Caller) -> Command:
+        check_name("room", request.room)
+        check_idempotency_key(request.idempotency_key)
+        if request.history not in (PRIVATE, SHARED):
+            raise ValidationError(
+                f"history is {PRIVATE} or {SHARED}, not {quoted(request.history)}"
+            )
+        command = self.command(request, fingerprint([request.history]))
+        command.by_admin = caller.principal.may(ADMIN)
+        return command
+
+    def plan(self, request: ConfigureRoomRequest, context: Context) -> tuple[Room, bool, str]:
+        room, is_shared = self.state.rooms.find(request.room), request.history == SHARED
+        if is_shared == (room.shared_after is not None):  # So every agent may ask at its start.
+            raise Declined(settings_of(room))
+        if not context.command.by_admin:
+            self.state.membership.require_first_member(room, context.command.author)
+        return room, is_shared, context.command.author
+
+    def commit(self, plan: tuple[Room, bool, str]) -> bytes:
+        self.state.membership.configure(*plan)
+        return settings_of(plan[0]).SerializeToString()
 
 
 class Ack(Write[Broker]):
@@ -139,19 +202,24 @@ class Ack(Write[Broker]):
         check_name("room", request.room)
         check_number("seq", request.seq)
         caller.require_epoch(request.epoch)
-        return self.command(AckRequest(room=request.room, seq=request.seq))
+        return self.command(AckRequest(room=request.room, seq=request.seq, only=request.only))
 
-    def plan(self, request: AckRequest, context: Context) -> _Acks:
+    def plan(self, request: AckRequest, context: Context) -> _Acks | AckedAlone:
         rooms, identity, seq = self.state.rooms, context.command.author, request.seq
         member = rooms.member(request.room, identity)
         if seq > max(member.acked, last := member.last_addressed(rooms.find(request.room))):
             raise ValidationError(
                 f"seq {seq} is beyond what {identity} was sent in {quoted(request.room)}: {last}"
             )
+        if request.only:
+            return self.state.membership.plan_ack_alone(member, seq)
         return {request.room: {identity: seq}}
 
-    def commit(self, acks: _Acks) -> None:
-        self.state.rules.acknowledge(acks)
+    def commit(self, plan: _Acks | AckedAlone) -> None:
+        if isinstance(plan, AckedAlone):
+            self.state.membership.acknowledge_alone(plan)
+        else:
+            self.state.membership.acknowledge(plan)
 
 
 class AutoAcks(Mutation[Broker]):
@@ -164,70 +232,13 @@ class AutoAcks(Mutation[Broker]):
         return acks
 
     def commit(self, acks: _Acks) -> None:
-        self.state.rules.acknowledge(acks)
+        self.state.membership.acknowledge(acks)
 
 
 class Presence(Mutation[Broker]):
-    def plan(self, report: PresenceReport, _context: Context) -> PresenceReport:
+    def plan(self, report: PresenceReport, context: Context) -> tuple[PresenceReport, int]:
         self.state.presence.require_next(report)
-        return report
+        return report, context.command.time_ms if context.format > FIRST_FORMAT else 0
 
-    def commit(self, report: PresenceReport) -> None:
-        self.state.presence.record(report, self.state.log_time_ms)
-
-
-class Who(Read[Broker]):
-    def check(self, request: WhoRequest, _caller: Caller) -> None:
-        check_name("room", request.room)
-
-    def read(self, request: WhoRequest, _caller: Caller) -> WhoResponse:
-        state = self.state
-        names = state.rooms.members(request.room, request.after_id, _PAGE_MEMBERS + 1)
-        response = WhoResponse(more=len(names) > _PAGE_MEMBERS)
-        for name in names[:_PAGE_MEMBERS]:
-            response.members.add(id=name, online=state.presence.is_online(name, state.log_time_ms))
-        return response
-
-
-class ListRooms(Read[Broker]):
-    def check(self, request: ListRoomsRequest, _caller: Caller) -> None:
-        check_listing(request)
-
-    def read(self, request: ListRoomsRequest, caller: Caller) -> ListRoomsResponse:
-        rows, next_token = self.state.rooms.listed(request, partial(caller.principal.may, ROOM))
-        response = ListRoomsResponse(next_page_token=next_token)
-        for name, last_seq, members in rows:
-            response.rooms.add(name=name, last_seq=last_seq, member_count=members)
-        return response
-
-
-class Peek(Read[Broker]):
-    def check(self, request: PeekRequest, _caller: Caller) -> None:
-        check_name("room", request.room)
-        check_number("the seq to look before", request.before_seq)
-        check_limit(request.limit)
-
-    def read(self, request: PeekRequest, caller: Caller) -> PeekResponse:
-        rooms, is_admin = self.state.rooms, caller.principal.may(ADMIN)
-        room = rooms.find(request.room)
-        member = rooms.member(request.room, caller.principal.identity)
-        response, size = PeekResponse(), 0
-        stored = self.state.mailbox.newest_first(room, request.before_seq or limits.MAX_NUMBER)
-        with contextlib.closing(stored):
-            for count, (seq, encoded) in enumerate(stored):
-                is_full = len(response.envelopes) == (request.limit or limits.DEFAULT_LISTED)
-                if is_full or count == limits.PAGE_ROWS or size >= limits.PAGE_BYTES:
-                    response.next_before_seq = seq + 1
-                    break
-                size += len(encoded)
-                if _may_see(envelope := Envelope.FromString(encoded), member, is_admin):
-                    response.envelopes.append(envelope)
-        return response
-
-
-def _may_see(envelope: Envelope, member: Member, is_admin: bool) -> bool:
-    if envelope.sender.agent_id == member.identity:
-        return True
-    if envelope.HasField("to"):
-        return member.identity in envelope.to.names
-    return is_admin or (member.joined_after is not None and envelope.seq > member.joined_after)
+    def commit(self, plan: tuple[PresenceReport, int]) -> None:
+        self.state.presence.record(*plan, self.state.log_time_ms)

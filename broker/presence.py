@@ -17,11 +17,23 @@ from raftcast.protos.log_pb2 import Command, PresenceReport
 
 _SCHEMA = (
     """CREATE TABLE IF NOT EXISTS presence_series (
-        node TEXT PRIMARY KEY, series BLOB, number INTEGER, log_time_ms INTEGER
+        node TEXT PRIMARY KEY,
+        series BLOB,
+        number INTEGER,
+        log_time_ms INTEGER,
+        unix_ms INTEGER NOT NULL DEFAULT 0
     )""",
     """CREATE TABLE IF NOT EXISTS presence (
         identity TEXT NOT NULL, node TEXT NOT NULL, PRIMARY KEY (identity, node)
     ) WITHOUT ROWID""",
+    # Only for those that a room has known.
+    "CREATE TABLE IF NOT EXISTS last_seen (identity TEXT PRIMARY KEY, unix_ms) WITHOUT ROWID",
+)
+_NOTE_SEEN = (
+    "INSERT INTO last_seen SELECT identity, unix_ms "
+    "FROM presence JOIN presence_series USING (node) WHERE {} AND unix_ms "
+    "AND EXISTS (SELECT 1 FROM members WHERE identity = presence.identity) "
+    "ON CONFLICT DO UPDATE SET unix_ms = max(unix_ms, excluded.unix_ms)"
 )
 
 _REPORT_SECONDS = 2.0
@@ -42,17 +54,26 @@ class Presence:
         if report.number and last != [(report.series, report.number - 1)]:
             raise Conflict("a presence report is out of order")
 
-    def record(self, report: PresenceReport, log_time_ms: int) -> None:
+    def record(self, report: PresenceReport, unix_ms: int, log_time_ms: int) -> None:
         db, node = self._db, report.node
         if report.number == 0:
+            db.execute(_NOTE_SEEN.format("node = ?"), (node,))
             db.execute("DELETE FROM presence WHERE node = ?", (node,))
-        series = node, report.series, report.number, log_time_ms
-        db.execute("REPLACE INTO presence_series VALUES (?, ?, ?, ?)", series)
+        series = node, report.series, report.number, log_time_ms, unix_ms
+        db.execute("REPLACE INTO presence_series VALUES (?, ?, ?, ?, ?)", series)
         db.executemany("REPLACE INTO presence VALUES (?, ?)", [(i, node) for i in report.online])
-        db.executemany(
-            "DELETE FROM presence WHERE identity = ? AND node = ?",
-            [(identity, node) for identity in report.offline],
+        gone, where = [(identity, node) for identity in report.offline], "identity = ? AND node = ?"
+        db.executemany(_NOTE_SEEN.format(where), gone)
+        db.executemany(f"DELETE FROM presence WHERE {where}", gone)
+
+    def last_seen(self, identity: str) -> int | None:
+        """If its node has died, that node's last report says."""
+        query = (
+            "SELECT max(unix_ms) FROM (SELECT unix_ms FROM last_seen WHERE identity = ?1 UNION ALL "
+            "SELECT unix_ms FROM presence JOIN presence_series USING (node) WHERE identity = ?1)"
         )
+        unix_ms: int | None = self._db.execute(query, (identity,)).get
+        return unix_ms
 
     def is_online(self, identity: str, log_time_ms: int) -> bool:
         query = (
@@ -109,10 +130,9 @@ class PresenceReporter:
             node=self._node, series=series, number=self._number, online=online, offline=offline
         )
         self._number += 1
+        command = Command(presence=report, time_ms=self._clock.unix_ms())
         try:
-            self._propose(
-                [Command(presence=report).SerializeToString()], partial(self._done, series)
-            )
+            self._propose([command.SerializeToString()], partial(self._done, series))
         except RaftcastError as error:
             self._done(series, error)
 

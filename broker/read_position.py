@@ -39,6 +39,8 @@ class ReadPosition:
     subscriptions: int = 0
     # It was sent everything and has been subscribed since, so it is notified of each message.
     is_caught_up: bool = False
+    # What had been acknowledged alone, if it began at the acknowledged position.
+    skipped: tuple[int, ...] = ()
 
     def wake(self, new_after_seq: int) -> None:
         """Skip others' direct messages without reading them."""
@@ -83,6 +85,8 @@ class ReadPosition:
         seqs = source.mailbox.seqs_for(room, member, self.seq, through, _RUN_MESSAGES)
         run: list[bytes] = []
         size, reached = 0, through if len(seqs) < _RUN_MESSAGES else seqs[-1]
+        if self.skipped:
+            seqs = sorted(set(seqs).difference(self.skipped))
         for seq, envelope in source.mailbox.envelopes(room, seqs):
             run.append(encode_for_run(envelope))
             size += len(envelope)

@@ -3,6 +3,7 @@
 from collections import Counter
 
 from raftcast.broker.mailbox import Mailbox, direct_recipients
+from raftcast.broker.replies import Replies
 from raftcast.broker.rooms import Room, Rooms
 from raftcast.core import limits
 from raftcast.state.settings import CATCH_UP_WORK, Settings, pruning_work
@@ -10,10 +11,15 @@ from raftcast.state.settings import CATCH_UP_WORK, Settings, pruning_work
 
 class RoomRetention:
     def __init__(
-        self, rooms: Rooms, mailbox: Mailbox, settings: Settings, outcomes: Counter[str]
+        self,
+        rooms: Rooms,
+        mailbox: Mailbox,
+        replies: Replies,
+        settings: Settings,
+        outcomes: Counter[str],
     ) -> None:
         self._rooms, self._mailbox, self._settings = rooms, mailbox, settings
-        self._outcomes = outcomes
+        self._replies, self._outcomes = replies, outcomes
         self._read_bounds()
 
     def after_send(self, room: Room, rows: int, size: int, log_time_ms: int) -> None:
@@ -68,6 +74,8 @@ class RoomRetention:
             member.last_lost_direct = seq
             self._rooms.save_member(member)
             unread += member.acked < seq
+        if envelope.reply_to:
+            self._replies.remove(room, envelope)
         room.waiting -= unread
         self._outcomes["retention"] += unread > 0
         return pruning_work(2 + 3 * len(recipients), envelope.ByteSize())

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from raftcast.core import limits
 from raftcast.core.sql import Sql
 from raftcast.state.paging import ListRequest, list_page
 
@@ -23,8 +24,14 @@ _SCHEMA = (
         overdue INTEGER NOT NULL,  -- Holds more than it may.
         last_broadcasts TEXT NOT NULL,
         broadcasts INTEGER NOT NULL DEFAULT 0,
-        members_behind INTEGER NOT NULL DEFAULT 0
+        members_behind INTEGER NOT NULL DEFAULT 0,
+        shared_after INTEGER,
+        first_member TEXT NOT NULL DEFAULT '',
+        tasks INTEGER NOT NULL DEFAULT 0,
+        task_bytes INTEGER NOT NULL DEFAULT 0,
+        is_listed INTEGER NOT NULL DEFAULT 0
     )""",
+    "CREATE INDEX IF NOT EXISTS listed_rooms ON rooms (name) WHERE is_listed",
     "CREATE INDEX IF NOT EXISTS rooms_by_age ON rooms (oldest_ms) WHERE oldest_ms NOTNULL",
     "CREATE INDEX IF NOT EXISTS overdue_rooms ON rooms (id) WHERE overdue",
     """CREATE TABLE IF NOT EXISTS members (
@@ -38,6 +45,7 @@ _SCHEMA = (
         last_lost_direct INTEGER NOT NULL,
         last_stored_direct INTEGER NOT NULL,
         direct_serial INTEGER NOT NULL,
+        acked_alone TEXT NOT NULL DEFAULT '',  -- Seqs, with spaces between them.
         PRIMARY KEY (room, identity)
     ) WITHOUT ROWID""",
     "CREATE INDEX IF NOT EXISTS members_by_identity ON members (identity, room)",
@@ -45,6 +53,7 @@ _SCHEMA = (
 
 _CACHED_ROWS = 50_000
 _UNSAVED_ROOMS = 1000
+_LAST_BROADCASTS = 10  # The column's place.
 
 
 class LastBroadcast(NamedTuple):
@@ -79,6 +88,17 @@ class Room:
     last_lost_broadcast: LastBroadcast = field(default_factory=LastBroadcast)
     broadcasts: int = 0  # The number of the last that was stored.
     members_behind: int = 0  # Those that are not yet past every stored broadcast.
+    shared_after: int | None = None  # Broadcasts after this seq are shared history.
+    first_member: str = ""
+    tasks: int = 0  # In all of its queues, dead ones too.
+    task_bytes: int = 0
+    is_listed: bool = False  # As last written. Its row stays either way, so that seqs go on.
+
+    @property
+    def is_in_use(self) -> bool:
+        return bool(
+            self.members or self.stored_messages or self.tasks or self.shared_after is not None
+        )
 
 
 @dataclass(slots=True)
@@ -95,6 +115,13 @@ class Member:
     last_lost_direct: int = 0
     last_stored_direct: int = 0
     direct_serial: int = 0  # Of its last direct message. Serials number those of all rooms.
+    acked_alone: tuple[int, ...] = ()  # Rising seqs, all above `acked`.
+
+    def has_acked(self, seq: int) -> bool:
+        return seq <= self.acked or seq in self.acked_alone
+
+    def gets_broadcast(self, seq: int) -> bool:
+        return self.joined_after is not None and seq > self.joined_after
 
     @property
     def position(self) -> int | None:
@@ -116,7 +143,7 @@ class Member:
 
     def _if_recipient(self, last: LastBroadcast) -> int:
         seq = last.seq_for(self.identity)
-        return seq if self.joined_after is not None and seq > self.joined_after else 0
+        return seq if self.gets_broadcast(seq) else 0
 
 
 class Rooms:
@@ -136,17 +163,15 @@ class Rooms:
             if len(self._rooms) >= _CACHED_ROWS:
                 self._rooms, self.generation = dict(self._unsaved), object()
             room = Room(None, name)
-            for *columns, last_broadcasts, broadcasts, behind in self._select(
-                "SELECT * FROM rooms WHERE name = ?", name
-            ):
-                columns += [LastBroadcast(*last) for last in json.loads(last_broadcasts)]
-                room = Room(*[*columns, broadcasts, behind])
+            for row in self._select("SELECT * FROM rooms WHERE name = ?", name):
+                lasts = [LastBroadcast(*last) for last in json.loads(row[_LAST_BROADCASTS])]
+                room = Room(*row[:_LAST_BROADCASTS], *lasts, *row[_LAST_BROADCASTS + 1 :])
             self._rooms[name] = room
         return room
 
     def save(self, room: Room) -> None:
-        """A new room gets its id at once. Other changes wait for `flush`."""
-        if room.id is None:
+        """A room gets its id, or enters or leaves the list, at once. The rest waits for `flush`."""
+        if room.id is None or room.is_listed != room.is_in_use:
             self._write(room)
         else:
             self._unsaved[room.name] = room
@@ -162,8 +187,9 @@ class Rooms:
 
     def _write(self, room: Room) -> None:
         last_broadcasts = room.last_broadcast, room.last_online_broadcast, room.last_lost_broadcast
+        room.is_listed = room.is_in_use
         self._db.execute(
-            "REPLACE INTO rooms VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            "REPLACE INTO rooms VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             (
                 room.id,
                 room.name,
@@ -178,6 +204,11 @@ class Rooms:
                 json.dumps(last_broadcasts),
                 room.broadcasts,
                 room.members_behind,
+                room.shared_after,
+                room.first_member,
+                room.tasks,
+                room.task_bytes,
+                room.is_listed,
             ),
         )
         room.id = self._db.last_insert_rowid()
@@ -186,17 +217,19 @@ class Rooms:
         if (member := self._members.get((room, identity))) is None:
             if len(self._members) >= _CACHED_ROWS:
                 self._members, self.generation = {}, object()
-            rows = self._select(
-                "SELECT * FROM members WHERE room = ? AND identity = ?", room, identity
+            member, query = (
+                Member(room, identity),
+                "SELECT * FROM members WHERE room = ? AND identity = ?",
             )
-            member = self._members[room, identity] = (
-                Member(*rows[0]) if rows else Member(room, identity)
-            )
+            for *columns, alone in self._select(query, room, identity):
+                member = Member(*columns)
+                member.acked_alone = tuple(map(int, alone.split()))
+            self._members[room, identity] = member
         return member
 
     def save_member(self, member: Member) -> None:
         self._db.execute(
-            "REPLACE INTO members VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            "REPLACE INTO members VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             (
                 member.room,
                 member.identity,
@@ -208,6 +241,7 @@ class Rooms:
                 member.last_lost_direct,
                 member.last_stored_direct,
                 member.direct_serial,
+                " ".join(map(str, member.acked_alone)),
             ),
         )
 
@@ -215,6 +249,9 @@ class Rooms:
         """Set each member's acknowledged seq. The members must have been saved before."""
         for member, seq in moves:
             member.acked = seq
+            if member.acked_alone:
+                member.acked_alone = tuple(each for each in member.acked_alone if each > seq)
+                self.save_member(member)
         self._db.executemany(
             "UPDATE members SET acked = ? WHERE room = ? AND identity = ?",
             [(seq, member.room, member.identity) for member, seq in moves],
@@ -228,15 +265,24 @@ class Rooms:
         )
         return [room for (room,) in self._select(query, identity, after_serial)]
 
-    def members(self, room: str, after: str, count: int) -> list[str]:
+    def members(
+        self, room: str, after: str, count: int, joined_before: int = limits.MAX_NUMBER
+    ) -> list[str]:
         query = (
-            "SELECT identity FROM members WHERE room = ? AND identity > ? AND joined_after NOTNULL "
+            "SELECT identity FROM members WHERE room = ? AND identity > ? AND joined_after < ? "
             "ORDER BY identity LIMIT ?"
         )
-        return [identity for (identity,) in self._select(query, room, after, count)]
+        return [identity for (identity,) in self._select(query, room, after, joined_before, count)]
+
+    def earliest_join(self, room: str) -> int | None:
+        query = "SELECT min(joined_after) FROM members WHERE room = ?"
+        earliest: int | None = self._select(query, room)[0][0]
+        return earliest
 
     def listed(self, request: ListRequest, may_see: Callable[[str], bool]) -> tuple[list[Any], str]:
-        rows, token = list_page(self._db, "rooms", "last_seq, members", request, may_see)
+        rows, token = list_page(
+            self._db, "rooms", "last_seq, members", request, may_see, "is_listed"
+        )
         newer = operator.attrgetter("name", "last_seq", "members")
         return [newer(self._unsaved[r[0]]) if r[0] in self._unsaved else r for r in rows], token
 

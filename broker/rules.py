@@ -1,14 +1,15 @@
-"""Who gets a message, and what joining, leaving and acknowledging change.
+"""Who gets a message.
 
     no `to`         goes to all who joined before it committed
     `to`            goes to exactly those named, joined or not
     either way      never to its sender
+    `queue`         goes to no member: it is a task (queues.py)
 
 Who is online differs from node to node, so no rule depends on it. Only `route` refuses.
 """
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -16,8 +17,9 @@ from raftcast.access.tokens import Charge, Tokens
 from raftcast.broker.audience import Audience
 from raftcast.broker.envelopes import ONLINE_ONLY
 from raftcast.broker.mailbox import Mailbox, direct_recipients
+from raftcast.broker.replies import Replies
 from raftcast.broker.retention import RoomRetention
-from raftcast.broker.rooms import Member, Room, Rooms
+from raftcast.broker.rooms import Room, Rooms
 from raftcast.broker.traces import Traces
 from raftcast.core import limits
 from raftcast.core.errors import LimitExceeded, ValidationError
@@ -51,6 +53,7 @@ class Delivery(NamedTuple):
 class Rules:
     _rooms: Rooms
     _mailbox: Mailbox
+    _replies: Replies
     _traces: Traces
     _retention: RoomRetention
     _audience: Audience
@@ -60,6 +63,13 @@ class Rules:
     def route(self, envelope: Envelope, context: Context) -> Delivery:
         room, sender = self._rooms.find(envelope.room_id), envelope.sender.agent_id
         command, now, is_direct = context.command, context.log_time_ms, envelope.HasField("to")
+        if envelope.reply_to > room.last_seq:
+            raise ValidationError(
+                f"replyTo is {envelope.reply_to}, and the last seq of {quoted(room.name)} is "
+                f"{room.last_seq}"
+            )
+        if envelope.once and (first := self._replies.once_before(room, envelope)):
+            raise Declined(Receipt(status=DUPLICATE, seq=first))
         named = direct_recipients(envelope) if is_direct else []
         for identity in () if command.unauthenticated else named:
             if not self._tokens.may_use_room(identity, room.name, now):
@@ -77,10 +87,20 @@ class Rules:
             raise self._declined(DROPPED_HOP)
         if traced and traced >= limits.MAX_TRACE_MESSAGES:
             raise self._declined(DROPPED_TRACE)
-        if not recipients:
-            raise self._declined(NO_RECIPIENTS)
+        is_history = room.shared_after is not None and envelope.delivery_mode != ONLINE_ONLY
+        if not (recipients or envelope.queue or (is_history and not is_direct)):
+            raise self._declined(NO_RECIPIENTS, self.unreached(envelope, context))
         charge = self._check_rate(command.token_id, now)
         return Delivery(room, envelope, named, recipients, traced, charge, now)
+
+    def unreached(self, envelope: Envelope, context: Context) -> list[str]:
+        """Those mentioned who do not get it."""
+        if not envelope.mentions or context.format == FIRST_FORMAT:
+            return []
+        names = sorted(set(envelope.mentions) - {envelope.sender.agent_id})
+        if envelope.HasField("to"):
+            return sorted(set(names).difference(envelope.to.names))
+        return [n for n in names if self._rooms.member(envelope.room_id, n).joined_after is None]
 
     def _check_rate(self, token_id: str, log_time_ms: int) -> Charge | None:
         try:
@@ -89,13 +109,13 @@ class Rules:
             self._outcomes["rate"] += 1
             raise
 
-    def _declined(self, status: str) -> Declined:
+    def _declined(self, status: str, unreached: Sequence[str] = ()) -> Declined:
         self._outcomes[status.removeprefix("dropped_")] += 1
-        return Declined(Receipt(status=status))
+        return Declined(Receipt(status=status, unreached=unreached))
 
-    def accept(self, delivery: Delivery) -> int:
-        """Return the message's seq."""
-        room, envelope, named, recipients, traced, charge, log_time_ms = delivery
+    def number(self, delivery: Delivery) -> None:
+        """Count it against its limits, and give it its seq. The caller saves the room."""
+        room, envelope, _, _, traced, charge, log_time_ms = delivery
         if charge:
             self._tokens.charge(charge)
         if traced is not None:
@@ -103,10 +123,17 @@ class Rules:
         self._outcomes[ACCEPTED] += 1
         if room.id is None:
             self._rooms.save(room)
-        sender, online_only = envelope.sender.agent_id, envelope.delivery_mode == ONLINE_ONLY
-        seq = envelope.seq = room.last_seq = room.last_seq + 1
+        envelope.seq = room.last_seq = room.last_seq + 1
         envelope.hop -= 1
-        encoded = envelope.SerializeToString()
+
+    def accept(self, delivery: Delivery) -> int:
+        """Return the message's seq."""
+        self.number(delivery)
+        room, envelope, named, recipients, _, _, log_time_ms = delivery
+        sender, online_only = envelope.sender.agent_id, envelope.delivery_mode == ONLINE_ONLY
+        if envelope.reply_to and not online_only:
+            self._note_reply(room, envelope, named)
+        seq, encoded = envelope.seq, envelope.SerializeToString()
         self._audience.on_message(room, sender, named, online_only, encoded)
 
         self._rooms.direct_serial += bool(named)
@@ -134,6 +161,24 @@ class Rules:
         self._rooms.save(room)
         return seq
 
+    def _note_reply(self, room: Room, reply: Envelope, named: list[str]) -> None:
+        if reply.once:
+            self._replies.add_once(room, reply)
+            reply.once = False
+        if reply.outcome:
+            (asker,) = named
+        elif question := self._mailbox.find(room, reply.reply_to):
+            asker, replier = question.sender.agent_id, reply.sender.agent_id
+            was_asked = not question.HasField("to") or replier in question.to.names
+            member = self._rooms.member(room.name, asker)
+            hears = asker in named if named else member.gets_broadcast(reply.seq)
+            if replier == asker or not (was_asked and hears):
+                return
+        else:
+            return
+        self._replies.add_answer(room, reply, asker)
+        self._audience.on_answer(room, reply.reply_to, asker)
+
     def broadcast_prepared(
         self, writes: Sequence[Prepared], context: Context
     ) -> list[bytes | Declined | LimitExceeded]:
@@ -153,9 +198,9 @@ class Rules:
             if name != last_name:  # The SDK sends a room's messages together.
                 last_name, room = name, rooms.find(name)
                 recipients = room.members - (rooms.member(name, sender).joined_after is not None)
-                if recipients:
+                if is_kept := recipients or room.shared_after is not None:
                     rooms.save(room)
-            if not recipients:
+            if not is_kept:
                 outcomes.append(self._declined(NO_RECIPIENTS))
                 continue
             try:
@@ -175,41 +220,3 @@ class Rules:
             outcomes.append(ACCEPTED_AS + number)
         self._outcomes[ACCEPTED] += accepted
         return outcomes
-
-    def join(self, member: Member) -> None:
-        if member.joined_after is None:
-            room = self._rooms.find(member.room)
-            member.joined_after, member.joins = room.last_seq, member.joins + 1
-            room.members += 1
-            self._rooms.save(room)
-            self._rooms.save_member(member)
-            self._audience.on_member_changed(room, member.identity)
-
-    def leave(self, member: Member) -> None:
-        if member.joined_after is not None:
-            room = self._rooms.find(member.room)
-            self._mailbox.release_broadcasts(room, [(member, room.last_seq)])
-            member.joined_after = None
-            room.members -= 1
-            self._rooms.save(room)
-            self._rooms.save_member(member)
-            self._audience.on_member_changed(room, member.identity)
-
-    def acknowledge(self, seqs_by_room: Mapping[str, Mapping[str, int]]) -> None:
-        for room_name, seqs in seqs_by_room.items():
-            self._acknowledge_in(room_name, seqs)
-
-    def _acknowledge_in(self, room_name: str, seqs: Mapping[str, int]) -> None:
-        room = self._rooms.find(room_name)
-        asked = ((self._rooms.member(room_name, identity), seq) for identity, seq in seqs.items())
-        moves = [
-            (member, seq)
-            for member, seq in asked
-            if member.acked < seq <= member.last_addressed(room)
-        ]
-        if moves:
-            self._mailbox.release_broadcasts(room, moves)
-            for member, seq in moves:
-                self._mailbox.release_directs(room, member, seq)
-            self._rooms.save_acks(moves)
-            self._rooms.save(room)

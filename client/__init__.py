@@ -1,6 +1,12 @@
 """The Python SDK. Everything that a program needs is named here; the rest is private."""
 
 from raftcast.client._blocking import Client
+from raftcast.client._blocking_leases import (
+    BlockingLease,
+    BlockingLock,
+    BlockingTask,
+    BlockingTasks,
+)
 from raftcast.client._blocking_subscriptions import (
     BlockingMessage,
     BlockingMessages,
@@ -9,24 +15,32 @@ from raftcast.client._blocking_subscriptions import (
     BlockingWatchAll,
 )
 from raftcast.client._client import AsyncClient
+from raftcast.client._leases import Lease, Lock
 from raftcast.client._messages import Message, Messages
 from raftcast.client._mirror import Mirror
 from raftcast.client._models import (
     Backup,
     Change,
+    DeadTask,
     DocumentChange,
     DocumentInfo,
+    Dropped,
     Gap,
+    LockInfo,
     Member,
     NodeStatus,
     Publish,
+    QueueInfo,
     Receipt,
     Redaction,
     RoomInfo,
+    RoomSettings,
     Snapshot,
+    TaskInfo,
     Token,
     Violation,
 )
+from raftcast.client._tasks import Task, Tasks
 from raftcast.client._watch import Watch
 from raftcast.client._watch_all import WatchAll
 from raftcast.core.errors import (
@@ -45,20 +59,29 @@ from raftcast.core.errors import (
 __all__ = [
     "AsyncClient",
     "Backup",
+    "BlockingLease",
+    "BlockingLock",
     "BlockingMessage",
     "BlockingMessages",
     "BlockingMirror",
+    "BlockingTask",
+    "BlockingTasks",
     "BlockingWatch",
     "BlockingWatchAll",
     "Change",
     "Client",
     "Conflict",
+    "DeadTask",
     "DocumentChange",
     "DocumentInfo",
+    "Dropped",
     "Forbidden",
     "Gap",
     "InternalError",
+    "Lease",
     "LimitExceeded",
+    "Lock",
+    "LockInfo",
     "Member",
     "Message",
     "Messages",
@@ -66,11 +89,16 @@ __all__ = [
     "NodeStatus",
     "NotFound",
     "Publish",
+    "QueueInfo",
     "RaftcastError",
     "Receipt",
     "Redaction",
     "RoomInfo",
+    "RoomSettings",
     "Snapshot",
+    "Task",
+    "TaskInfo",
+    "Tasks",
     "Token",
     "Unauthenticated",
     "Unavailable",

@@ -4,17 +4,23 @@ import asyncio
 import atexit
 import functools
 import threading
-from collections.abc import Awaitable, Callable, Coroutine
-from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from typing import Any, Concatenate, Generic, ParamSpec, Protocol, Self, TypeVar
 
 from raftcast.client._base import BaseClient
 from raftcast.client._forks import FORKS
 
 A = TypeVar("A")
 A_co = TypeVar("A_co", covariant=True)
+B = TypeVar("B", bound="_Block")
 S = TypeVar("S")
 P = ParamSpec("P")
 T = TypeVar("T")
+
+
+class _Block(Protocol):
+    async def __aenter__(self) -> object: ...
+    async def __aexit__(self, *exception: object) -> None: ...
 
 
 class _Background:
@@ -93,3 +99,44 @@ def subscribing(
         return wrap(method(self._inner, *args, **kwargs), self)
 
     return call
+
+
+def blocking_as(
+    method: Callable[Concatenate[A, P], Coroutine[Any, Any, S]], wrap: Callable[[S], T]
+) -> Callable[Concatenate[BlockingWrapper[A], P], T]:
+    """For a result that has asyncio methods of its own."""
+
+    @functools.wraps(method)
+    def call(self: BlockingWrapper[A], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return wrap(BACKGROUND.run(lambda: method(self._inner, *args, **kwargs)))
+
+    return call
+
+
+def next_of(items: AsyncIterator[T]) -> T:
+    try:
+        return BACKGROUND.run(items.__anext__)
+    except StopAsyncIteration:
+        raise StopIteration from None
+
+
+class BlockingBlock(Generic[B]):
+    def __init__(self, inner: B, client: object) -> None:
+        self._inner = inner
+        self._client = client  # Keeps the client from being garbage collected, which closes it.
+
+    def open(self) -> Self:
+        """Enter it without a `with` block, and return it. It stays open until `close`."""
+        BACKGROUND.run(self._inner.__aenter__)
+        return self
+
+    def close(self) -> None:
+        """Close it. Called from another thread, this ends a loop that is waiting on it."""
+        self.__exit__(None, None, None)
+
+    def __enter__(self) -> Self:
+        return self.open()
+
+    def __exit__(self, *exception: object) -> None:
+        if not FORKS.is_inherited:
+            BACKGROUND.run(lambda: self._inner.__aexit__(*exception))

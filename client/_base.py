@@ -1,5 +1,7 @@
 """What all of the client's calls share."""
 
+import asyncio
+import math
 import os
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
@@ -9,11 +11,13 @@ from raftcast.client._calls import Calls, Deadline
 from raftcast.client._dialer import Dialer
 from raftcast.client._endpoints import Endpoints
 from raftcast.client._link import Link
+from raftcast.client._renewer import Renewer
 from raftcast.client._spreading import keep_spreading
 from raftcast.core import limits
 from raftcast.core.errors import RaftcastError, ValidationError
-from raftcast.core.names import check_number, check_text
+from raftcast.core.names import check_delay, check_number, check_text, check_ttl
 from raftcast.protos.broker_pb2 import ListRoomsRequest, ListRoomsResponse
+from raftcast.protos.leases_pb2 import ListLocksRequest, ListLocksResponse
 from raftcast.protos.watch_pb2 import (
     ListDocumentsRequest,
     ListDocumentsResponse,
@@ -21,8 +25,10 @@ from raftcast.protos.watch_pb2 import (
     ListSchemasResponse,
 )
 
-Page = TypeVar("Page", ListDocumentsResponse, ListRoomsResponse, ListSchemasResponse)
-_FLUSH_ACKS_SECONDS = 2.0
+Page = TypeVar(
+    "Page", ListDocumentsResponse, ListLocksResponse, ListRoomsResponse, ListSchemasResponse
+)
+_FLUSH_SECONDS = 2.0
 
 
 def optional_text(what: str, text: str | None, max_bytes: int = limits.MAX_KEY_BYTES) -> str:
@@ -32,6 +38,23 @@ def optional_text(what: str, text: str | None, max_bytes: int = limits.MAX_KEY_B
 
 def given_key(key: str | None) -> str:
     return optional_text("the idempotency key", key)
+
+
+def milliseconds(what: str, seconds: float) -> int:
+    is_number = isinstance(seconds, int | float) and not isinstance(seconds, bool)
+    if not is_number or not 0 <= seconds < limits.MAX_NUMBER / 1000:
+        raise ValidationError(f"{what} must be a number of seconds, from 0, not {seconds!r:.40}")
+    return math.ceil(seconds * 1000)
+
+
+def ttl_ms(seconds: float) -> int:
+    check_ttl(ttl := milliseconds("the ttl", seconds))
+    return ttl
+
+
+def delay_ms(seconds: float) -> int:
+    check_delay(delay := milliseconds("the delay", seconds))
+    return delay
 
 
 def list_of_texts(what: str, texts: Iterable[str]) -> list[str]:
@@ -64,9 +87,10 @@ class BaseClient:
         self._link = Link(known, dialer, on_error, keep_spreading if spread else None)
         self._calls = Calls(self._link)
         self._acks = Acks(self._link, self._calls, self._timeout)
+        self._renewer = Renewer(self._link, self._calls, self._timeout)
 
     async def close(self) -> None:
-        """Send pending acknowledgements, for up to 2 s, and disconnect.
+        """Send pending acknowledgements and release all leases, for up to 2 s, and disconnect.
 
         Open calls and subscriptions fail with `Unavailable`. The end of `async with` calls this.
 
@@ -74,7 +98,9 @@ class BaseClient:
             await client.close()
         """
         try:
-            await self._acks.flush(_FLUSH_ACKS_SECONDS)
+            await asyncio.gather(
+                self._acks.flush(_FLUSH_SECONDS), self._renewer.close(_FLUSH_SECONDS)
+            )
         finally:
             await self._link.close()
 
@@ -86,7 +112,7 @@ class BaseClient:
 
     async def _pages(
         self,
-        request: ListDocumentsRequest | ListRoomsRequest | ListSchemasRequest,
+        request: ListDocumentsRequest | ListLocksRequest | ListRoomsRequest | ListSchemasRequest,
         page_type: type[Page],
         prefix: str,
         after: str,
@@ -106,6 +132,8 @@ class BaseClient:
             if len(listed) == limit or not page.next_page_token:
                 return listed
             request.page_token = page.next_page_token
+            if listed and isinstance(request, ListLocksRequest):  # The token's lock may be freed.
+                request.after = listed[-1].name
 
 
 def _checked_timeout(seconds: float) -> float:

@@ -10,7 +10,10 @@ from raftcast.client._background import BACKGROUND
 from raftcast.client._client import AsyncClient
 from raftcast.client._content import BlockingContentCalls
 from raftcast.client._documents import BlockingDocumentCalls
+from raftcast.client._locks import BlockingLockCalls
+from raftcast.client._messaging import BlockingMessageCalls
 from raftcast.client._publishing import BlockingPublishingCalls
+from raftcast.client._queues import BlockingQueueCalls
 from raftcast.client._rooms import BlockingRoomCalls
 from raftcast.core.errors import RaftcastError
 from raftcast.core.limits import DEFAULT_TIMEOUT_SECONDS
@@ -21,6 +24,9 @@ class Client(
     BlockingDocumentCalls,
     BlockingContentCalls,
     BlockingRoomCalls,
+    BlockingMessageCalls,
+    BlockingQueueCalls,
+    BlockingLockCalls,
     BlockingAdminCalls,
 ):
     """`AsyncClient` for programs without asyncio. Any number of threads may share one.

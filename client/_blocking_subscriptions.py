@@ -1,26 +1,17 @@
 """What the blocking client's `watch`, `watch_all`, `mirror` and `subscribe` return."""
 
-from collections.abc import AsyncIterator, Callable, ItemsView, Iterator, Mapping, ValuesView
-from typing import Any, Generic, Self, TypeVar
+from collections.abc import Callable, ItemsView, Iterator, Mapping, ValuesView
+from typing import Any, Self, TypeVar
 
-from raftcast.client._background import BACKGROUND, blocking
+from raftcast.client._background import BACKGROUND, BlockingBlock, blocking, next_of
 from raftcast.client._forks import FORKS
 from raftcast.client._messages import Message, MessageFields, Messages
 from raftcast.client._mirror import Mirror
 from raftcast.client._models import Change, DocumentChange, Snapshot
-from raftcast.client._subscription import Subscription
 from raftcast.client._watch import Watch
 from raftcast.client._watch_all import WatchAll
 
-S = TypeVar("S", bound=Subscription)
 T = TypeVar("T")
-
-
-def _next(items: AsyncIterator[T]) -> T:
-    try:
-        return BACKGROUND.run(items.__anext__)
-    except StopAsyncIteration:
-        raise StopIteration from None
 
 
 def _on_loop(read: Callable[[], T]) -> T:
@@ -32,29 +23,7 @@ def _on_loop(read: Callable[[], T]) -> T:
     return BACKGROUND.run(call)
 
 
-class _BlockingSubscription(Generic[S]):
-    def __init__(self, inner: S, client: object) -> None:
-        self._inner = inner
-        self._client = client  # Keeps the client from being garbage collected, which closes it.
-
-    def open(self) -> Self:
-        """Enter it without a `with` block, and return it. It stays open until `close`."""
-        BACKGROUND.run(self._inner.__aenter__)
-        return self
-
-    def close(self) -> None:
-        """Close it. Called from another thread, this ends a loop that is waiting on it."""
-        self.__exit__(None, None, None)
-
-    def __enter__(self) -> Self:
-        return self.open()
-
-    def __exit__(self, *exception: object) -> None:
-        if not FORKS.is_inherited:
-            BACKGROUND.run(lambda: self._inner.__aexit__(*exception))
-
-
-class BlockingWatch(_BlockingSubscription[Watch]):
+class BlockingWatch(BlockingBlock[Watch]):
     """A document's versions. Enter it with `with`, then read it with `for`."""
 
     @property
@@ -71,10 +40,10 @@ class BlockingWatch(_BlockingSubscription[Watch]):
         return self
 
     def __next__(self) -> Change:
-        return _next(self._inner)
+        return next_of(self._inner)
 
 
-class BlockingWatchAll(_BlockingSubscription[WatchAll]):
+class BlockingWatchAll(BlockingBlock[WatchAll]):
     """Many documents' versions. Enter it with `with`, then read it with `for`."""
 
     @property
@@ -91,10 +60,10 @@ class BlockingWatchAll(_BlockingSubscription[WatchAll]):
         return self
 
     def __next__(self) -> DocumentChange:
-        return _next(self._inner)
+        return next_of(self._inner)
 
 
-class BlockingMirror(_BlockingSubscription[Mirror], Mapping[str, Any]):
+class BlockingMirror(BlockingBlock[Mirror], Mapping[str, Any]):
     """A read-only mapping that stays current. Any thread may read it, and no read waits for I/O.
 
     Each read sees one whole version. For several keys of the same version, take a `snapshot()`.
@@ -129,7 +98,7 @@ class BlockingMirror(_BlockingSubscription[Mirror], Mapping[str, Any]):
     def updates(self) -> Iterator[Snapshot]:
         """Yield the content now, and after each change. A slow reader skips to the newest."""
         updates = self._inner.updates()
-        return iter(lambda: _next(updates), None)
+        return iter(lambda: next_of(updates), None)
 
     def __getitem__(self, key: str) -> Any:
         return self._current[key]
@@ -176,7 +145,7 @@ class BlockingMessage(MessageFields):
     ack = blocking(Message.ack)
 
 
-class BlockingMessages(_BlockingSubscription[Messages]):
+class BlockingMessages(BlockingBlock[Messages]):
     """A room subscription. Enter it with `with`, then read it with `for`.
 
     The loop ends when the identity leaves the room that it subscribed to.
@@ -195,4 +164,4 @@ class BlockingMessages(_BlockingSubscription[Messages]):
         return self
 
     def __next__(self) -> BlockingMessage:
-        return BlockingMessage(_next(self._inner))
+        return BlockingMessage(next_of(self._inner))

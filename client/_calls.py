@@ -93,6 +93,7 @@ class _CallQueue:
 
     def _add_batch(self, frame: ClientFrame, load: FrameLoad) -> bool:
         link, count = self._link, 0
+        is_first_release = not link.welcome.active_format
         for call in self.calls:
             rpc, request = call.rpc, call.request
             if call.answer.done():
@@ -103,9 +104,12 @@ class _CallQueue:
                 if call.queue is not self:
                     call.queue.schedule()
                     break
-            if rpc.may_need_later_format and (error := link.format_error(*rpc.format_for(request))):
-                call.answer.set_result(error)
-                continue
+            if is_first_release:
+                if error := link.format_error(*rpc.format_for(request)):
+                    call.answer.set_result(error)
+                    continue
+                if rpc.name == "Send":  # A reply must work there too, and it knows no replyTo.
+                    call.keyed.reply_to = 0
             if not load.take(call.size, rows_of(rpc, request)):
                 if not count:
                     return False

@@ -5,11 +5,12 @@ from typing import Self
 from raftcast.client._admin import AdminCalls
 from raftcast.client._content import ContentCalls
 from raftcast.client._documents import DocumentCalls
+from raftcast.client._locks import LockCalls
 from raftcast.client._publishing import PublishingCalls
-from raftcast.client._rooms import RoomCalls
+from raftcast.client._queues import QueueCalls
 
 
-class AsyncClient(PublishingCalls, DocumentCalls, ContentCalls, RoomCalls, AdminCalls):
+class AsyncClient(PublishingCalls, DocumentCalls, ContentCalls, QueueCalls, LockCalls, AdminCalls):
     """An asyncio connection to a cluster, which fails over to another node when its own fails.
 
     It connects at the first call. A call is retried until its timeout, and then raises

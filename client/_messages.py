@@ -10,9 +10,13 @@ from raftcast.client._acks import Acks
 from raftcast.client._link import Link
 from raftcast.client._models import Gap, Receipt, from_unix_ms
 from raftcast.client._subscription import Subscription
+from raftcast.core import limits
+from raftcast.core.errors import ValidationError
 from raftcast.protos import broker_pb2
 from raftcast.protos.broker_pb2 import Envelope
 from raftcast.protos.session_pb2 import Request
+
+_STARVED_ACKS_SECONDS = 1.0
 
 
 class _RoomCalls(Protocol):
@@ -27,6 +31,9 @@ class _RoomCalls(Protocol):
         mentions: Iterable[str],
         kind: str,
         delivery_mode: str = ...,
+        queue: str | None = ...,
+        reply_to: int | None = ...,
+        once: bool = ...,
         hop: int,
         trace_id: str | None,
         idempotency_key: str | None,
@@ -34,8 +41,12 @@ class _RoomCalls(Protocol):
     ) -> Receipt: ...
 
     async def ack(
-        self, room: str, seq: int, *, epoch: str | None, timeout: float | None
+        self, room: str, seq: int, *, only: bool, epoch: str | None, timeout: float | None
     ) -> None: ...
+
+
+def payload_of(envelope: Envelope) -> Any:
+    return json.loads(envelope.payload) if envelope.payload else None
 
 
 class MessageFields:
@@ -92,6 +103,21 @@ class MessageFields:
         return self._envelope.kind
 
     @property
+    def reply_to(self) -> int | None:
+        """The seq that its sender says it answers, or None."""
+        return self._envelope.reply_to or None
+
+    @property
+    def outcome(self) -> str | None:
+        """How the task at `reply_to` has ended, "done" or "dead", if it is such a notice."""
+        return self._envelope.outcome or None
+
+    @property
+    def queue(self) -> str | None:
+        """For a task, the name of its queue. Otherwise None."""
+        return self._envelope.queue or None
+
+    @property
     def message_id(self) -> str:
         """The same in every redelivery. The node generates it unless the sender gave one."""
         return self._envelope.message_id
@@ -132,12 +158,18 @@ class Message(MessageFields):
         mentioned: Whether this client's identity is in `mentions`.
     """
 
-    __slots__ = ("_client",)
+    __slots__ = ("_client", "_is_auto_acked")
 
-    def __init__(self, envelope: Envelope, epoch: str, reader: str, client: _RoomCalls) -> None:
-        payload = json.loads(envelope.payload) if envelope.payload else None
-        super().__init__(envelope, epoch, reader in envelope.mentions, payload)
-        self._client = client
+    def __init__(
+        self,
+        envelope: Envelope,
+        epoch: str,
+        reader: str,
+        client: _RoomCalls,
+        is_auto_acked: bool = False,
+    ) -> None:
+        super().__init__(envelope, epoch, reader in envelope.mentions, payload_of(envelope))
+        self._client, self._is_auto_acked = client, is_auto_acked
 
     async def reply(
         self,
@@ -145,10 +177,12 @@ class Message(MessageFields):
         *,
         mentions: Iterable[str] = (),
         kind: str = "",
+        once: bool = False,
+        new_trace: bool = False,
         idempotency_key: str | None = None,
         timeout: float | None = None,
     ) -> Receipt:
-        """Reply to the room, or only to the sender if this is a direct message.
+        """Reply to the room, or only to the sender if this is a direct message or a task.
 
         The reply continues this message's trace and hop count, so that loops are stopped.
 
@@ -156,23 +190,28 @@ class Message(MessageFields):
             payload: Any JSON value.
             mentions: Identities to highlight it for. This does not change who receives it.
             kind: A label for the recipients, passed through unchanged.
-            idempotency_key: Derive it from `message_id` to reply only once to a redelivery.
+            once: If this identity has replied to the message with `once` before, send nothing,
+                whatever the words. The receipt is then "duplicate". Use it against redelivery.
+            new_trace: Start the loop guards afresh, for a conversation that is rightly long.
+            idempotency_key: Makes a repeat within 10 minutes harmless. By default, a new key.
             timeout: Seconds to try for, retries included. By default, the client's.
 
         Raises:
             ValidationError: The sender of a direct message no longer has a token for the room.
 
         Example:
-            await message.reply({"text": "done"}, idempotency_key=f"reply-{message.message_id}")
+            await message.reply({"text": "done"}, once=True)
         """
         return await self._client.send(
             self.room,
             payload,
-            to=None if self.to is None else [self.sender],
+            to=None if self.to is None and not self.queue else [self.sender],
             mentions=mentions,
             kind=kind,
-            hop=self.hop,
-            trace_id=self.trace_id,
+            reply_to=self.seq,
+            once=once,
+            hop=limits.DEFAULT_HOPS if new_trace else self.hop,
+            trace_id=None if new_trace else self.trace_id,
             idempotency_key=idempotency_key,
             timeout=timeout,
         )
@@ -183,6 +222,7 @@ class Message(MessageFields):
         *,
         to: Iterable[str] | None = None,
         mentions: Iterable[str] = (),
+        queue: str | None = None,
         idempotency_key: str | None = None,
         timeout: float | None = None,
     ) -> Receipt:
@@ -194,6 +234,7 @@ class Message(MessageFields):
             room: The room to send it to.
             to: Deliver only to these identities, members or not. By default, to every member.
             mentions: Identities to highlight it for. This does not change who receives it.
+            queue: Make it a task in this queue of that room.
             idempotency_key: Derive it from `message_id` to forward a redelivery only once.
             timeout: Seconds to try for, retries included. By default, the client's.
 
@@ -207,22 +248,31 @@ class Message(MessageFields):
             mentions=mentions,
             kind=self.kind,
             delivery_mode=self.delivery_mode,
+            queue=queue,
             hop=self.hop,
             trace_id=self.trace_id,
             idempotency_key=idempotency_key,
             timeout=timeout,
         )
 
-    async def ack(self, *, timeout: float | None = None) -> None:
+    async def ack(self, *, only: bool = False, timeout: float | None = None) -> None:
         """Acknowledge this message and all before it in its room. For `auto_ack=False`.
 
         Args:
+            only: Leave the earlier ones waiting.
             timeout: Seconds to try for, retries included. By default, the client's.
 
+        Raises:
+            LimitExceeded: With `only`, 1,000 are acknowledged ahead of a waiting one already.
+
         Example:
-            await message.ack()
+            await message.ack(only=True)
         """
-        await self._client.ack(self.room, self.seq, epoch=self.epoch, timeout=timeout)
+        if self.queue:
+            raise ValidationError("a task is not acknowledged: end it with done, retry or fail")
+        if only and self._is_auto_acked:
+            raise ValidationError("`only` needs auto_ack=False, or the loop acknowledges the rest")
+        await self._client.ack(self.room, self.seq, only=only, epoch=self.epoch, timeout=timeout)
 
 
 class _Unread(NamedTuple):
@@ -271,6 +321,8 @@ class Messages(Subscription):
 
     async def __anext__(self) -> Message:
         self._acknowledge_last()
+        if self._acks and self._acks.is_starved:
+            await self._acks.flush(_STARVED_ACKS_SECONDS)
         while True:
             while not self._unread:
                 await self._wait_to_iterate()
@@ -278,7 +330,8 @@ class Messages(Subscription):
             self._unread_bytes -= credit_bytes
             self._consumed(credit_bytes)
             if isinstance(item, Envelope):
-                self._last_yielded = Message(item, epoch, self._link.welcome.identity, self._client)
+                reader, is_auto_acked = self._link.welcome.identity, self._acks is not None
+                self._last_yielded = Message(item, epoch, reader, self._client, is_auto_acked)
                 return self._last_yielded
             self._link.report(Gap(item.room, item.seq, item.reason))
             if self._acks and item.reason == "retention":  # It repeats until acknowledged.

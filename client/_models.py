@@ -7,7 +7,8 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from raftcast.client._runs import ReceivedRun
-from raftcast.core.errors import VersionPruned
+from raftcast.core import limits
+from raftcast.core.errors import Conflict, LimitExceeded, VersionPruned
 from raftcast.core.names import quoted
 from raftcast.protos import access_pb2, watch_pb2
 from raftcast.protos.views_pb2 import MapView
@@ -308,10 +309,12 @@ class Receipt:
         status: "accepted", or "duplicate" if its idempotency key was accepted earlier. It reached
             nobody if this is "no_recipients", or "dropped_hop" or "dropped_trace" for a loop.
         seq: Its position in the room, or 0 if it reached nobody.
+        unreached: The names in `mentions` that do not get it.
     """
 
     status: str
     seq: int
+    unreached: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -321,10 +324,116 @@ class Member:
     Attributes:
         id: Its identity.
         online: Whether it is connected to any node, subscribed or not.
+        name: The `display_name` of its newest token.
+        agent_type: The `agent_type` of that token.
+        waiting: How many stored messages it has yet to acknowledge.
+        last_seen: When it was last online, or None if that is not known.
     """
 
     id: str
     online: bool
+    name: str = field(default="", compare=False)
+    agent_type: str = field(default="", compare=False)
+    waiting: int = field(default=0, compare=False)
+    last_seen: datetime | None = field(default=None, compare=False)
+
+
+@dataclass(frozen=True)
+class RoomSettings:
+    """How a room is set up.
+
+    Attributes:
+        history: "shared" if anyone with the room's grant may read its broadcasts, or "private".
+        first_member: Who may change that, beside an admin. Empty if that is not settled.
+    """
+
+    history: str
+    first_member: str
+
+
+@dataclass(frozen=True)
+class QueueInfo:
+    """A work queue, and how many of its tasks are in each state."""
+
+    name: str
+    waiting: int
+    delayed: int
+    claimed: int
+    dead: int
+
+
+@dataclass(frozen=True)
+class TaskInfo:
+    """A task, as `list_tasks` describes it.
+
+    Attributes:
+        time: When it was sent, in UTC.
+        attempts: How often it has been taken.
+        worker: The identity that took it last, or an empty string.
+        reason: Why its last attempt failed, or an empty string.
+    """
+
+    seq: int
+    sender: str
+    payload: Any
+    time: datetime
+    attempts: int
+    worker: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class LockInfo:
+    """A lock that is held.
+
+    Attributes:
+        holder: The identity that holds it.
+        since: When it got the lock, in UTC.
+        waiters: How many are in line for it.
+    """
+
+    name: str
+    holder: str
+    fence: int
+    since: datetime
+    waiters: int
+
+
+class Dropped(LimitExceeded):
+    """A message reached nobody. `ask` raises this, and `on_error` hears of a stopped loop.
+
+    Attributes:
+        room: The room's name.
+        status: That of its receipt: "dropped_hop", "dropped_trace" or "no_recipients".
+    """
+
+    def __init__(self, room: str, status: str) -> None:
+        super().__init__(room, status)
+        self.room, self.status = room, status
+
+    def __str__(self) -> str:
+        advice = "if it is no loop, start a new trace"
+        why = {
+            "dropped_hop": f"its chain of replies has no hops left; {advice}",
+            "dropped_trace": f"its trace has had {limits.MAX_TRACE_MESSAGES} messages; {advice}",
+        }.get(self.status, "nobody but its sender was named, or has joined")
+        return f"a message to {quoted(self.room)} was dropped ({self.status}): {why}"
+
+
+class DeadTask(Conflict):
+    """The task that `ask` sent has failed for good. It stays among its queue's dead tasks.
+
+    Attributes:
+        seq: The task's seq.
+        reason: Why its last attempt failed.
+    """
+
+    def __init__(self, seq: int, reason: str) -> None:
+        super().__init__(seq, reason)
+        self.seq, self.reason = seq, reason
+
+    def __str__(self) -> str:
+        return f"task {self.seq} is dead: {self.reason!r}"
 
 
 class Gap(VersionPruned):

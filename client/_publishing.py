@@ -6,9 +6,11 @@ from typing import Any
 
 from raftcast.client._background import blocking
 from raftcast.client._base import BaseClient, given_key, list_of_texts, optional_text
+from raftcast.client._blocking_leases import BlockingHolding, BlockingLock
+from raftcast.client._leases import Holding, Lock
 from raftcast.client._models import Publish
 from raftcast.core import limits
-from raftcast.core.errors import ValidationError, naming
+from raftcast.core.errors import Conflict, ValidationError, naming
 from raftcast.core.names import check_document, check_number, check_text, split_document
 from raftcast.core.values import check_change, encode_value, value_of
 from raftcast.protos.watch_pb2 import (
@@ -26,6 +28,7 @@ from raftcast.protos.watch_pb2 import (
 
 log = logging.getLogger("raftcast.client")
 
+Fence = Lock | BlockingLock | int
 _Write = PublishRequest | RollbackRequest | DeleteRequest | PromoteRequest
 
 
@@ -38,9 +41,11 @@ class PublishingCalls(BaseClient):
         *,
         delete: Iterable[str] = (),
         drop_file: bool = False,
+        lease: Holding | BlockingHolding[Any] | int | None = None,
         comment: str = "",
         if_version: int | None = None,
         epoch: str | None = None,
+        fence: Fence | None = None,
         idempotency_key: str | None = None,
         timeout: float | None = None,
     ) -> int:
@@ -52,14 +57,16 @@ class PublishingCalls(BaseClient):
             values: The keys to set, with their JSON values. Other keys are left as they are.
             delete: The keys to delete.
             drop_file: Allow this on a document that has a file, which the new version then lacks.
+            lease: These keys are deleted when this lease or lock ends, unless written again first.
             comment: Stored with the new version.
             if_version: Write only if the document is at this version. 0: only if new or deleted.
             epoch: Write only if the cluster has this epoch, the one `if_version` was read with.
+            fence: Write only while this identity holds that lock. It may be the lock's `fence`.
             idempotency_key: Makes a repeat within 10 minutes harmless. By default, a new key.
             timeout: Seconds to try for, retries included. By default, the client's.
 
         Raises:
-            Conflict: `if_version` or `epoch` does not match, or the key was used for other content.
+            Conflict: A condition does not hold, or the key was used for other content.
             ValidationError: The result fails a schema, or the document has a file.
 
         Example:
@@ -69,7 +76,9 @@ class PublishingCalls(BaseClient):
         _fill_keys(request := PublishRequest(), values, delete)
         if drop_file:
             request.drop_file = True
-        _fill_write(request, project, branch, comment, if_version, epoch, idempotency_key)
+        if lease is not None:
+            request.lease = _lease_id("lease", lease, request)
+        _fill_write(request, project, branch, comment, if_version, epoch, fence, idempotency_key)
         return (await self._add_version(request, timeout)).version
 
     async def publish_file(
@@ -82,6 +91,7 @@ class PublishingCalls(BaseClient):
         comment: str = "",
         if_version: int | None = None,
         epoch: str | None = None,
+        fence: Fence | None = None,
         idempotency_key: str | None = None,
         timeout: float | None = None,
     ) -> int:
@@ -98,11 +108,12 @@ class PublishingCalls(BaseClient):
             comment: Stored with the new version.
             if_version: Write only if the document is at this version. 0: only if new or deleted.
             epoch: Write only if the cluster has this epoch, the one `if_version` was read with.
+            fence: Write only while this identity holds that lock. It may be the lock's `fence`.
             idempotency_key: Makes a repeat within 10 minutes harmless. By default, a new key.
             timeout: Seconds to try for, retries included. By default, the client's.
 
         Raises:
-            Conflict: `if_version` or `epoch` does not match, or the key was used for other content.
+            Conflict: A condition does not hold, or the key was used for other content.
             ValidationError: The file is malformed, or fails a schema.
 
         Example:
@@ -110,7 +121,7 @@ class PublishingCalls(BaseClient):
             await client.publish_file("shop", "prod", text, format="yaml")
         """
         _fill_file(request := PublishRequest(), text, format)
-        _fill_write(request, project, branch, comment, if_version, epoch, idempotency_key)
+        _fill_write(request, project, branch, comment, if_version, epoch, fence, idempotency_key)
         return _version_in(await self._add_version(request, timeout))
 
     async def publish_many(
@@ -119,6 +130,7 @@ class PublishingCalls(BaseClient):
         *,
         comment: str = "",
         epoch: str | None = None,
+        fence: Fence | None = None,
         idempotency_key: str | None = None,
         timeout: float | None = None,
     ) -> list[int]:
@@ -128,11 +140,12 @@ class PublishingCalls(BaseClient):
             writes: Up to 100, each to another document. Together they may change 1 MiB.
             comment: Stored with each new version.
             epoch: Write only if the cluster has this epoch, the one the versions were read with.
+            fence: Write only while this identity holds that lock. It may be the lock's `fence`.
             idempotency_key: Makes a repeat within 10 minutes harmless. By default, a new key.
             timeout: Seconds to try for, retries included. By default, the client's.
 
         Raises:
-            Conflict: An `if_version` or `epoch` does not match, or the key had other content.
+            Conflict: A condition does not hold, or the key was used for other content.
             ValidationError: A file is malformed, or a result fails a schema.
 
         Example:
@@ -147,6 +160,8 @@ class PublishingCalls(BaseClient):
             epoch=optional_text("epoch", epoch),
             idempotency_key=given_key(idempotency_key),
         )
+        if fence is not None:
+            request.fence = _lease_id("fence", fence, request)
         deadline, orders = self._deadline(timeout), dict.fromkeys(map(_order_of, request.writes))
         first, *others = orders or [None]
         response = await self._calls.call(
@@ -182,6 +197,7 @@ class PublishingCalls(BaseClient):
         comment: str = "",
         if_version: int | None = None,
         epoch: str | None = None,
+        fence: Fence | None = None,
         idempotency_key: str | None = None,
         timeout: float | None = None,
     ) -> int:
@@ -198,11 +214,12 @@ class PublishingCalls(BaseClient):
             comment: Stored with the new version. By default it names the source and its version.
             if_version: Write only if the target is at this version. 0: only if new or deleted.
             epoch: Write only if the cluster has this epoch, the one `if_version` was read with.
+            fence: Write only while this identity holds that lock. It may be the lock's `fence`.
             idempotency_key: Makes a repeat within 10 minutes harmless. By default, a new key.
             timeout: Seconds to try for, retries included. By default, the client's.
 
         Raises:
-            Conflict: `if_version` or `epoch` does not match, or the key was used for other content.
+            Conflict: A condition does not hold, or the key was used for other content.
             NotFound: The source, or that version of it, does not exist.
             ValidationError: The result fails a schema of the target's.
 
@@ -215,7 +232,9 @@ class PublishingCalls(BaseClient):
             version=version, except_prefixes=prefixes, drop_file=bool(drop_file)
         )
         request.from_project, request.from_branch = split_document(source)
-        _fill_write(request, *split_document(target), comment, if_version, epoch, idempotency_key)
+        _fill_write(
+            request, *split_document(target), comment, if_version, epoch, fence, idempotency_key
+        )
         order, deadline = _order_of(request), self._deadline(timeout)
         others = {("document", request.from_project, request.from_branch)} - {order}
         response = await self._calls.call(
@@ -232,6 +251,7 @@ class PublishingCalls(BaseClient):
         comment: str = "",
         if_version: int | None = None,
         epoch: str | None = None,
+        fence: Fence | None = None,
         idempotency_key: str | None = None,
         timeout: float | None = None,
     ) -> int:
@@ -244,11 +264,12 @@ class PublishingCalls(BaseClient):
             comment: Stored with the new version. By default, "rollback to version N".
             if_version: Write only if the document is at this version.
             epoch: Write only if the cluster has this epoch, the one `if_version` was read with.
+            fence: Write only while this identity holds that lock. It may be the lock's `fence`.
             idempotency_key: Makes a repeat within 10 minutes harmless. By default, a new key.
             timeout: Seconds to try for, retries included. By default, the client's.
 
         Raises:
-            Conflict: `if_version` or `epoch` does not match, or the key was used for other content.
+            Conflict: A condition does not hold, or the key was used for other content.
             NotFound: `version` does not exist yet.
             VersionPruned: `version` is no longer retained.
 
@@ -257,7 +278,7 @@ class PublishingCalls(BaseClient):
         """
         check_number("the version to roll back to", version, least=1)
         request = RollbackRequest(version=version)
-        _fill_write(request, project, branch, comment, if_version, epoch, idempotency_key)
+        _fill_write(request, project, branch, comment, if_version, epoch, fence, idempotency_key)
         return (await self._add_version(request, timeout)).version
 
     async def delete(
@@ -268,6 +289,7 @@ class PublishingCalls(BaseClient):
         comment: str = "",
         if_version: int | None = None,
         epoch: str | None = None,
+        fence: Fence | None = None,
         idempotency_key: str | None = None,
         timeout: float | None = None,
     ) -> int:
@@ -281,11 +303,12 @@ class PublishingCalls(BaseClient):
             comment: Stored with the new version.
             if_version: Write only if the document is at this version.
             epoch: Write only if the cluster has this epoch, the one `if_version` was read with.
+            fence: Write only while this identity holds that lock. It may be the lock's `fence`.
             idempotency_key: Makes a repeat within 10 minutes harmless. By default, a new key.
             timeout: Seconds to try for, retries included. By default, the client's.
 
         Raises:
-            Conflict: `if_version` or `epoch` does not match, or the key was used for other content.
+            Conflict: A condition does not hold, or the key was used for other content.
             NotFound: The document was never published, or is already deleted.
 
         Example:
@@ -293,7 +316,7 @@ class PublishingCalls(BaseClient):
             await client.rollback("shop", "prod", version - 1)  # Undo it.
         """
         request = DeleteRequest()
-        _fill_write(request, project, branch, comment, if_version, epoch, idempotency_key)
+        _fill_write(request, project, branch, comment, if_version, epoch, fence, idempotency_key)
         return (await self._add_version(request, timeout)).version
 
     def _add_version(self, request: _Write, timeout: float | None) -> Awaitable[PublishResponse]:
@@ -362,6 +385,22 @@ def _version_in(response: PublishResponse) -> int:
     return response.version
 
 
+def _lease_id(what: str, given: object, request: _Write | PublishManyRequest) -> int:
+    """This also gives the request the lease's epoch, since another epoch reuses its number."""
+    given = given._inner if isinstance(given, BlockingHolding) else given
+    if isinstance(given, int):
+        check_number(what, given, least=1)
+        return given
+    if not isinstance(given, Holding):
+        raise ValidationError(
+            f"{what} must be a lease, a lock or its number, not {type(given).__name__}"
+        )
+    if given.is_lost:
+        raise Conflict(f"{given._held.what} has been lost or released")
+    request.epoch = request.epoch or given._held.epoch
+    return given.id
+
+
 def _fill_write(
     request: _Write,
     project: str,
@@ -369,6 +408,7 @@ def _fill_write(
     comment: str,
     if_version: int | None,
     epoch: str | None,
+    fence: Fence | None,
     idempotency_key: str | None,
 ) -> None:
     check_document(project, branch)
@@ -381,5 +421,7 @@ def _fill_write(
         request.if_version = if_version
     if epoch is not None:
         request.epoch = optional_text("epoch", epoch)
+    if fence is not None:
+        request.fence = _lease_id("fence", fence, request)
     if idempotency_key is not None:
         request.idempotency_key = given_key(idempotency_key)

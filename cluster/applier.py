@@ -33,6 +33,9 @@ class Machine(Tables, Protocol):
     def pass_time(self, log_time_ms: int) -> None:
         """Log time has advanced: do a bounded amount of expiring and pruning."""
 
+    def on_new_leader(self) -> None:
+        """This entry is the first of its term."""
+
     def on_format_activated(self) -> None:
         """This entry is the first of its format."""
 
@@ -108,6 +111,8 @@ class Applier:
             store.activate(batch.format)
             self._machine.on_format_activated()
             log.info("format %d is active from entry %d", batch.format, entry.number)
+        if entry.term != store.applied.term:
+            self._machine.on_new_leader()
         if batch.log_time_ms > store.log_time_ms:
             store.log_time_ms = batch.log_time_ms
             self._machine.pass_time(store.log_time_ms)

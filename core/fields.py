@@ -48,6 +48,12 @@ class Fields:
             raise ValidationError(f"{quoted(name)} must be a list of strings")
         return texts
 
+    def numbers(self, name: str) -> list[int]:
+        numbers: list[int] = self._typed(name, list, "a list of whole numbers") or []
+        for number in numbers:
+            check_number(f"each of {name!r}", number)
+        return numbers
+
     def object(self, name: str) -> "Fields | None":
         return Fields(quoted(name), self.take(name)) if name in self._unread else None
 

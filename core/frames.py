@@ -11,11 +11,14 @@ from raftcast.core.rpcs import Rpc
 REQUEST_OVERHEAD_BYTES = 128
 _ROWS_PER_RECIPIENT = 3
 _ROWS_PER_WRITE = 10
+_ROWS_PER_TAKE = 100  # Its answer holds a task, which may be large.
 
 
 def _rows_of_send(request: Any) -> int:
     envelope = request.envelope
-    return _ROWS_PER_RECIPIENT * len(envelope.to.names) if envelope.HasField("to") else 0
+    if envelope.HasField("to"):
+        return _ROWS_PER_RECIPIENT * len(envelope.to.names)
+    return len(envelope.mentions)
 
 
 def _rows_of_many(request: Any) -> int:
@@ -27,6 +30,10 @@ _ROW_COUNTS: dict[str, Callable[[Any], int]] = {
     "PublishMany": _rows_of_many,
     "Check": _rows_of_many,
     "Send": _rows_of_send,
+    "Renew": lambda renew: len(renew.leases),
+    "Release": lambda release: _ROWS_PER_WRITE * len(release.leases),
+    "Ack": lambda ack: _ROWS_PER_WRITE if ack.only else 0,
+    "TakeTask": lambda _: _ROWS_PER_TAKE,
 }
 
 

@@ -35,6 +35,24 @@ MAX_CHECKED_BYTES = 8 * MIB  # The content that one request has checked against 
 MAX_CHECK_SECONDS = 5  # Of CPU, for one document.
 MAX_WAITING_CHECKS = 64  # For one identity, on one node.
 RETAINED_POSITIONS = 250_000  # How far back, in versions of all documents, watch_all resumes.
+MAX_ACKED_ALONE = 1000  # For one member, behind a message that is still waiting.
+
+# Leases and locks
+MIN_LEASE_MS = 2000  # Four steps of log time, and room for an election.
+MAX_LEASE_MS = DAY_SECONDS * 1000
+MAX_LEASES = 100_000  # Of one identity: its locks, places in line and claims too.
+MAX_CLUSTER_LEASES = 1_000_000
+MAX_LEASES_TOGETHER = 1000  # In one renewal or release.
+MAX_LEASE_KEYS = 1000  # Their names fit in one version.
+MAX_LEASED_DOCUMENT_KEYS = 20_000  # A delete of the document goes through them.
+
+# Work queues. Retention never takes a task, so a room that is full refuses more.
+DEFAULT_ATTEMPTS = 5
+MAX_ATTEMPTS = 1000
+MAX_DELAY_MS = 30 * DAY_SECONDS * 1000
+MAX_ROOM_TASKS = 1_000_000
+MAX_ROOM_TASK_BYTES = 1 * GIB
+MAX_REASON_BYTES = 4 * KIB
 
 # Loops. Hops stop a chain, and the trace's budget stops one that branches.
 DEFAULT_HOPS = 32

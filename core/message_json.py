@@ -95,6 +95,8 @@ def _read_field(fields: Fields, each: JsonField, message: Message) -> None:
     elif field.is_repeated and field.message_type:
         for item in fields.objects(name):
             read_json(item, getattr(message, field.name).add())
+    elif field.is_repeated and each.is_number:
+        getattr(message, field.name).extend(fields.numbers(name))
     elif field.is_repeated:
         getattr(message, field.name).extend(fields.texts(name))
     elif field.message_type:

@@ -81,6 +81,26 @@ def check_key(key: str) -> int:
     return size
 
 
+def check_lock_name(name: str) -> None:
+    if not check_text("a lock's name", name, limits.MAX_KEY_BYTES):
+        raise ValidationError("a lock's name must not be empty")
+    check_printable("the lock", name)
+
+
+def check_ttl(milliseconds: int) -> None:
+    if not limits.MIN_LEASE_MS <= milliseconds <= limits.MAX_LEASE_MS:
+        raise ValidationError(
+            f"the ttl must be from {limits.MIN_LEASE_MS // 1000} s to "
+            f"{limits.MAX_LEASE_MS // 1000:,} s, not {milliseconds / 1000:g} s"
+        )
+
+
+def check_delay(milliseconds: int) -> None:
+    if milliseconds > limits.MAX_DELAY_MS:
+        days = limits.MAX_DELAY_MS // (1000 * limits.DAY_SECONDS)
+        raise ValidationError(f"a delay is limited to {days} days")
+
+
 def check_idempotency_key(key: str) -> None:
     check_text("the idempotency key", key, limits.MAX_KEY_BYTES)
 

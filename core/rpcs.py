@@ -12,7 +12,15 @@ from google.protobuf.message_factory import GetMessageClass
 from raftcast.core.errors import ValidationError
 from raftcast.core.formats import FIRST_FORMAT
 from raftcast.core.names import quoted
-from raftcast.protos import access_pb2, broker_pb2, cluster_pb2, options_pb2, watch_pb2
+from raftcast.protos import (
+    access_pb2,
+    broker_pb2,
+    cluster_pb2,
+    leases_pb2,
+    options_pb2,
+    queues_pb2,
+    watch_pb2,
+)
 from raftcast.protos.session_pb2 import Call, Request, Response
 
 _FIELD = re.compile(r"\{(.*?)\}")
@@ -62,9 +70,12 @@ class Rpc:
         self.is_idempotent = bool(self._scope)
         self._has_condition = "if_version" in method.input_type.fields_by_name
         self._has_conditions = "writes" in method.input_type.fields_by_name
+        # A send's own fields are those of its envelope.
+        envelope: Any = method.input_type.fields_by_name.get("envelope")
+        self._has_envelope = envelope is not None
         self._later_fields = {
             field.name: first
-            for field in method.input_type.fields
+            for field in (envelope.message_type if envelope else method.input_type).fields
             if (first := option_of(field, options_pb2.first_format))
         }
         self.may_need_later_format = self.first_format > FIRST_FORMAT or bool(self._later_fields)
@@ -83,11 +94,12 @@ class Rpc:
     def idempotency_scope(self, request: object) -> str:
         return self._scope.format(request)
 
-    def format_for(self, request: Message) -> tuple[int, str]:
+    def format_for(self, request: Any) -> tuple[int, str]:
         """The format that the request needs, and what in it needs that."""
         needed = self.first_format, self.name
+        fields = request.envelope if self._has_envelope else request
         for name, first in self._later_fields.items():
-            if first > needed[0] and _is_set(request, name):
+            if first > needed[0] and _is_set(fields, name):
                 needed = first, f"{name} in {self.name}"
         return needed
 
@@ -107,7 +119,8 @@ def rpcs_of(files: Iterable[FileDescriptor]) -> dict[str, Rpc]:
     return {method.name: Rpc(method) for service in services for method in service.methods}
 
 
-RPCS = rpcs_of(module.DESCRIPTOR for module in (watch_pb2, broker_pb2, access_pb2, cluster_pb2))
+_MODULES = watch_pb2, broker_pb2, queues_pb2, leases_pb2, access_pb2, cluster_pb2
+RPCS = rpcs_of(module.DESCRIPTOR for module in _MODULES)
 RPC_BY_REQUEST_TYPE = {rpc.request_type: rpc for rpc in RPCS.values()}
 _BY_REQUEST_FIELD: dict[str | None, Rpc] = {
     rpc.request_field: rpc for rpc in RPCS.values() if rpc.request_field

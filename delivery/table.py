@@ -1,5 +1,6 @@
 """Every subscription on this node, and every change of a subscription's state."""
 
+import itertools
 from collections import Counter, defaultdict
 from collections.abc import Hashable
 from dataclasses import dataclass
@@ -79,6 +80,15 @@ class SubscriptionTable:
             assert subscription.state is WAITING
             subscription.state = DUE
             subscription.owner.enqueue(subscription)
+
+    def is_awaited(self, topic: Hashable) -> bool:
+        return topic in self._waiting
+
+    def wake_some(self, topic: Hashable, count: int) -> bool:
+        """Those that have waited longest. Return whether others are left."""
+        for subscription in list(itertools.islice(self._waiting.get(topic, ()), count)):
+            self._move(subscription, DUE)
+        return self.is_awaited(topic)
 
     def wake_all(self) -> None:
         for topic in list(self._waiting):

@@ -8,7 +8,7 @@ from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class Envelope(_message.Message):
-    __slots__ = ("room_id", "idempotency_key", "sender", "message_id", "trace_id", "kind", "payload", "timestamp", "delivery_mode", "to", "mentions", "hop", "ack", "seq")
+    __slots__ = ("room_id", "idempotency_key", "sender", "message_id", "trace_id", "kind", "payload", "timestamp", "delivery_mode", "to", "mentions", "hop", "ack", "seq", "reply_to", "once", "queue", "max_attempts", "delay_ms", "outcome")
     ROOM_ID_FIELD_NUMBER: _ClassVar[int]
     IDEMPOTENCY_KEY_FIELD_NUMBER: _ClassVar[int]
     SENDER_FIELD_NUMBER: _ClassVar[int]
@@ -23,6 +23,12 @@ class Envelope(_message.Message):
     HOP_FIELD_NUMBER: _ClassVar[int]
     ACK_FIELD_NUMBER: _ClassVar[int]
     SEQ_FIELD_NUMBER: _ClassVar[int]
+    REPLY_TO_FIELD_NUMBER: _ClassVar[int]
+    ONCE_FIELD_NUMBER: _ClassVar[int]
+    QUEUE_FIELD_NUMBER: _ClassVar[int]
+    MAX_ATTEMPTS_FIELD_NUMBER: _ClassVar[int]
+    DELAY_MS_FIELD_NUMBER: _ClassVar[int]
+    OUTCOME_FIELD_NUMBER: _ClassVar[int]
     room_id: str
     idempotency_key: str
     sender: Sender
@@ -37,7 +43,13 @@ class Envelope(_message.Message):
     hop: int
     ack: str
     seq: int
-    def __init__(self, room_id: _Optional[str] = ..., idempotency_key: _Optional[str] = ..., sender: _Optional[_Union[Sender, _Mapping]] = ..., message_id: _Optional[str] = ..., trace_id: _Optional[str] = ..., kind: _Optional[str] = ..., payload: _Optional[str] = ..., timestamp: _Optional[int] = ..., delivery_mode: _Optional[str] = ..., to: _Optional[_Union[Recipients, _Mapping]] = ..., mentions: _Optional[_Iterable[str]] = ..., hop: _Optional[int] = ..., ack: _Optional[str] = ..., seq: _Optional[int] = ...) -> None: ...
+    reply_to: int
+    once: bool
+    queue: str
+    max_attempts: int
+    delay_ms: int
+    outcome: str
+    def __init__(self, room_id: _Optional[str] = ..., idempotency_key: _Optional[str] = ..., sender: _Optional[_Union[Sender, _Mapping]] = ..., message_id: _Optional[str] = ..., trace_id: _Optional[str] = ..., kind: _Optional[str] = ..., payload: _Optional[str] = ..., timestamp: _Optional[int] = ..., delivery_mode: _Optional[str] = ..., to: _Optional[_Union[Recipients, _Mapping]] = ..., mentions: _Optional[_Iterable[str]] = ..., hop: _Optional[int] = ..., ack: _Optional[str] = ..., seq: _Optional[int] = ..., reply_to: _Optional[int] = ..., once: _Optional[bool] = ..., queue: _Optional[str] = ..., max_attempts: _Optional[int] = ..., delay_ms: _Optional[int] = ..., outcome: _Optional[str] = ...) -> None: ...
 
 class Sender(_message.Message):
     __slots__ = ("agent_id", "name", "agent_type", "session_id")
@@ -66,12 +78,14 @@ class SendRequest(_message.Message):
     def __init__(self, envelope: _Optional[_Union[Envelope, _Mapping]] = ..., topic: _Optional[str] = ...) -> None: ...
 
 class Receipt(_message.Message):
-    __slots__ = ("status", "seq")
+    __slots__ = ("status", "seq", "unreached")
     STATUS_FIELD_NUMBER: _ClassVar[int]
     SEQ_FIELD_NUMBER: _ClassVar[int]
+    UNREACHED_FIELD_NUMBER: _ClassVar[int]
     status: str
     seq: int
-    def __init__(self, status: _Optional[str] = ..., seq: _Optional[int] = ...) -> None: ...
+    unreached: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, status: _Optional[str] = ..., seq: _Optional[int] = ..., unreached: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class SubscribeRequest(_message.Message):
     __slots__ = ("room", "after_seq", "epoch", "after_seqs", "no_join", "backlog_only", "resume_mark")
@@ -156,6 +170,70 @@ class Left(_message.Message):
     def __init__(self) -> None: ...
 
 class AckRequest(_message.Message):
+    __slots__ = ("room", "seq", "epoch", "only")
+    ROOM_FIELD_NUMBER: _ClassVar[int]
+    SEQ_FIELD_NUMBER: _ClassVar[int]
+    EPOCH_FIELD_NUMBER: _ClassVar[int]
+    ONLY_FIELD_NUMBER: _ClassVar[int]
+    room: str
+    seq: int
+    epoch: str
+    only: bool
+    def __init__(self, room: _Optional[str] = ..., seq: _Optional[int] = ..., epoch: _Optional[str] = ..., only: _Optional[bool] = ...) -> None: ...
+
+class AckResponse(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class JoinRequest(_message.Message):
+    __slots__ = ("room",)
+    ROOM_FIELD_NUMBER: _ClassVar[int]
+    room: str
+    def __init__(self, room: _Optional[str] = ...) -> None: ...
+
+class JoinResponse(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class RemoveFromRoomRequest(_message.Message):
+    __slots__ = ("room", "identity", "idempotency_key")
+    ROOM_FIELD_NUMBER: _ClassVar[int]
+    IDENTITY_FIELD_NUMBER: _ClassVar[int]
+    IDEMPOTENCY_KEY_FIELD_NUMBER: _ClassVar[int]
+    room: str
+    identity: str
+    idempotency_key: str
+    def __init__(self, room: _Optional[str] = ..., identity: _Optional[str] = ..., idempotency_key: _Optional[str] = ...) -> None: ...
+
+class RemoveFromRoomResponse(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class GetRoomRequest(_message.Message):
+    __slots__ = ("room",)
+    ROOM_FIELD_NUMBER: _ClassVar[int]
+    room: str
+    def __init__(self, room: _Optional[str] = ...) -> None: ...
+
+class ConfigureRoomRequest(_message.Message):
+    __slots__ = ("room", "history", "idempotency_key")
+    ROOM_FIELD_NUMBER: _ClassVar[int]
+    HISTORY_FIELD_NUMBER: _ClassVar[int]
+    IDEMPOTENCY_KEY_FIELD_NUMBER: _ClassVar[int]
+    room: str
+    history: str
+    idempotency_key: str
+    def __init__(self, room: _Optional[str] = ..., history: _Optional[str] = ..., idempotency_key: _Optional[str] = ...) -> None: ...
+
+class RoomSettings(_message.Message):
+    __slots__ = ("history", "first_member")
+    HISTORY_FIELD_NUMBER: _ClassVar[int]
+    FIRST_MEMBER_FIELD_NUMBER: _ClassVar[int]
+    history: str
+    first_member: str
+    def __init__(self, history: _Optional[str] = ..., first_member: _Optional[str] = ...) -> None: ...
+
+class WaitForAnswerRequest(_message.Message):
     __slots__ = ("room", "seq", "epoch")
     ROOM_FIELD_NUMBER: _ClassVar[int]
     SEQ_FIELD_NUMBER: _ClassVar[int]
@@ -165,9 +243,37 @@ class AckRequest(_message.Message):
     epoch: str
     def __init__(self, room: _Optional[str] = ..., seq: _Optional[int] = ..., epoch: _Optional[str] = ...) -> None: ...
 
-class AckResponse(_message.Message):
-    __slots__ = ()
-    def __init__(self) -> None: ...
+class WaitForAnswerResponse(_message.Message):
+    __slots__ = ("answer",)
+    ANSWER_FIELD_NUMBER: _ClassVar[int]
+    answer: Envelope
+    def __init__(self, answer: _Optional[_Union[Envelope, _Mapping]] = ...) -> None: ...
+
+class ReadByRequest(_message.Message):
+    __slots__ = ("room", "seq", "after_id")
+    ROOM_FIELD_NUMBER: _ClassVar[int]
+    SEQ_FIELD_NUMBER: _ClassVar[int]
+    AFTER_ID_FIELD_NUMBER: _ClassVar[int]
+    room: str
+    seq: int
+    after_id: str
+    def __init__(self, room: _Optional[str] = ..., seq: _Optional[int] = ..., after_id: _Optional[str] = ...) -> None: ...
+
+class ReadByResponse(_message.Message):
+    __slots__ = ("recipients", "more")
+    RECIPIENTS_FIELD_NUMBER: _ClassVar[int]
+    MORE_FIELD_NUMBER: _ClassVar[int]
+    recipients: _containers.RepeatedCompositeFieldContainer[Reader]
+    more: bool
+    def __init__(self, recipients: _Optional[_Iterable[_Union[Reader, _Mapping]]] = ..., more: _Optional[bool] = ...) -> None: ...
+
+class Reader(_message.Message):
+    __slots__ = ("id", "acknowledged")
+    ID_FIELD_NUMBER: _ClassVar[int]
+    ACKNOWLEDGED_FIELD_NUMBER: _ClassVar[int]
+    id: str
+    acknowledged: bool
+    def __init__(self, id: _Optional[str] = ..., acknowledged: _Optional[bool] = ...) -> None: ...
 
 class LeaveRequest(_message.Message):
     __slots__ = ("room", "idempotency_key")
@@ -182,12 +288,14 @@ class LeaveResponse(_message.Message):
     def __init__(self) -> None: ...
 
 class WhoRequest(_message.Message):
-    __slots__ = ("room", "after_id")
+    __slots__ = ("room", "after_id", "details")
     ROOM_FIELD_NUMBER: _ClassVar[int]
     AFTER_ID_FIELD_NUMBER: _ClassVar[int]
+    DETAILS_FIELD_NUMBER: _ClassVar[int]
     room: str
     after_id: str
-    def __init__(self, room: _Optional[str] = ..., after_id: _Optional[str] = ...) -> None: ...
+    details: bool
+    def __init__(self, room: _Optional[str] = ..., after_id: _Optional[str] = ..., details: _Optional[bool] = ...) -> None: ...
 
 class WhoResponse(_message.Message):
     __slots__ = ("members", "more")
@@ -198,12 +306,20 @@ class WhoResponse(_message.Message):
     def __init__(self, members: _Optional[_Iterable[_Union[Member, _Mapping]]] = ..., more: _Optional[bool] = ...) -> None: ...
 
 class Member(_message.Message):
-    __slots__ = ("id", "online")
+    __slots__ = ("id", "online", "name", "agent_type", "waiting", "last_seen_ms")
     ID_FIELD_NUMBER: _ClassVar[int]
     ONLINE_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    AGENT_TYPE_FIELD_NUMBER: _ClassVar[int]
+    WAITING_FIELD_NUMBER: _ClassVar[int]
+    LAST_SEEN_MS_FIELD_NUMBER: _ClassVar[int]
     id: str
     online: bool
-    def __init__(self, id: _Optional[str] = ..., online: _Optional[bool] = ...) -> None: ...
+    name: str
+    agent_type: str
+    waiting: int
+    last_seen_ms: int
+    def __init__(self, id: _Optional[str] = ..., online: _Optional[bool] = ..., name: _Optional[str] = ..., agent_type: _Optional[str] = ..., waiting: _Optional[int] = ..., last_seen_ms: _Optional[int] = ...) -> None: ...
 
 class ListRoomsRequest(_message.Message):
     __slots__ = ("prefix", "after", "limit", "page_token")
@@ -236,19 +352,25 @@ class RoomInfo(_message.Message):
     def __init__(self, name: _Optional[str] = ..., last_seq: _Optional[int] = ..., member_count: _Optional[int] = ...) -> None: ...
 
 class PeekRequest(_message.Message):
-    __slots__ = ("room", "before_seq", "limit")
+    __slots__ = ("room", "before_seq", "limit", "after_seq", "waiting")
     ROOM_FIELD_NUMBER: _ClassVar[int]
     BEFORE_SEQ_FIELD_NUMBER: _ClassVar[int]
     LIMIT_FIELD_NUMBER: _ClassVar[int]
+    AFTER_SEQ_FIELD_NUMBER: _ClassVar[int]
+    WAITING_FIELD_NUMBER: _ClassVar[int]
     room: str
     before_seq: int
     limit: int
-    def __init__(self, room: _Optional[str] = ..., before_seq: _Optional[int] = ..., limit: _Optional[int] = ...) -> None: ...
+    after_seq: int
+    waiting: bool
+    def __init__(self, room: _Optional[str] = ..., before_seq: _Optional[int] = ..., limit: _Optional[int] = ..., after_seq: _Optional[int] = ..., waiting: _Optional[bool] = ...) -> None: ...
 
 class PeekResponse(_message.Message):
-    __slots__ = ("envelopes", "next_before_seq")
+    __slots__ = ("envelopes", "next_before_seq", "next_after_seq")
     ENVELOPES_FIELD_NUMBER: _ClassVar[int]
     NEXT_BEFORE_SEQ_FIELD_NUMBER: _ClassVar[int]
+    NEXT_AFTER_SEQ_FIELD_NUMBER: _ClassVar[int]
     envelopes: _containers.RepeatedCompositeFieldContainer[Envelope]
     next_before_seq: int
-    def __init__(self, envelopes: _Optional[_Iterable[_Union[Envelope, _Mapping]]] = ..., next_before_seq: _Optional[int] = ...) -> None: ...
+    next_after_seq: int
+    def __init__(self, envelopes: _Optional[_Iterable[_Union[Envelope, _Mapping]]] = ..., next_before_seq: _Optional[int] = ..., next_after_seq: _Optional[int] = ...) -> None: ...

@@ -54,6 +54,36 @@ class BrokerServiceStub:
                 request_serializer=raftcast_dot_protos_dot_broker__pb2.LeaveRequest.SerializeToString,
                 response_deserializer=raftcast_dot_protos_dot_broker__pb2.LeaveResponse.FromString,
                 _registered_method=True)
+        self.Join = channel.unary_unary(
+                '/raftcast.v1.BrokerService/Join',
+                request_serializer=raftcast_dot_protos_dot_broker__pb2.JoinRequest.SerializeToString,
+                response_deserializer=raftcast_dot_protos_dot_broker__pb2.JoinResponse.FromString,
+                _registered_method=True)
+        self.RemoveFromRoom = channel.unary_unary(
+                '/raftcast.v1.BrokerService/RemoveFromRoom',
+                request_serializer=raftcast_dot_protos_dot_broker__pb2.RemoveFromRoomRequest.SerializeToString,
+                response_deserializer=raftcast_dot_protos_dot_broker__pb2.RemoveFromRoomResponse.FromString,
+                _registered_method=True)
+        self.GetRoom = channel.unary_unary(
+                '/raftcast.v1.BrokerService/GetRoom',
+                request_serializer=raftcast_dot_protos_dot_broker__pb2.GetRoomRequest.SerializeToString,
+                response_deserializer=raftcast_dot_protos_dot_broker__pb2.RoomSettings.FromString,
+                _registered_method=True)
+        self.ConfigureRoom = channel.unary_unary(
+                '/raftcast.v1.BrokerService/ConfigureRoom',
+                request_serializer=raftcast_dot_protos_dot_broker__pb2.ConfigureRoomRequest.SerializeToString,
+                response_deserializer=raftcast_dot_protos_dot_broker__pb2.RoomSettings.FromString,
+                _registered_method=True)
+        self.WaitForAnswer = channel.unary_stream(
+                '/raftcast.v1.BrokerService/WaitForAnswer',
+                request_serializer=raftcast_dot_protos_dot_broker__pb2.WaitForAnswerRequest.SerializeToString,
+                response_deserializer=raftcast_dot_protos_dot_broker__pb2.WaitForAnswerResponse.FromString,
+                _registered_method=True)
+        self.ReadBy = channel.unary_unary(
+                '/raftcast.v1.BrokerService/ReadBy',
+                request_serializer=raftcast_dot_protos_dot_broker__pb2.ReadByRequest.SerializeToString,
+                response_deserializer=raftcast_dot_protos_dot_broker__pb2.ReadByResponse.FromString,
+                _registered_method=True)
         self.Who = channel.unary_unary(
                 '/raftcast.v1.BrokerService/Who',
                 request_serializer=raftcast_dot_protos_dot_broker__pb2.WhoRequest.SerializeToString,
@@ -75,7 +105,7 @@ class BrokerServiceServicer:
     """Missing associated documentation comment in .proto file."""
 
     def Send(self, request, context):
-        """Sends a message to a whole room, or to the identities in `to`.
+        """Sends a message to a whole room, to the identities in `to`, or to a work queue.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -103,6 +133,49 @@ class BrokerServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Join(self, request, context):
+        """Makes the identity a member, without subscribing. Broadcasts wait for it from now on.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def RemoveFromRoom(self, request, context):
+        """Makes another identity leave.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetRoom(self, request, context):
+        """Shows a room's settings.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ConfigureRoom(self, request, context):
+        """Changes them. Only the room's first member, or an admin, may.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def WaitForAnswer(self, request, context):
+        """Ends with the answer to the identity's message: the first reply that it got from one who was
+        asked or, for a task, the outcome. It acknowledges nothing.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ReadBy(self, request, context):
+        """Lists a stored message's recipients, and which have acknowledged it.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def Who(self, request, context):
         """Lists a room's members, and which are online.
         """
@@ -111,15 +184,16 @@ class BrokerServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def ListRooms(self, request, context):
-        """Lists the rooms that the token may use, in order of name.
+        """Lists the rooms that the token may use, in order of name: those with members, messages, tasks
+        or settings.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def Peek(self, request, context):
-        """Shows stored messages, newest first, without joining or acknowledging: those that the identity
-        sent or that are addressed to it, and to an admin every broadcast.
+        """Shows stored messages, without joining or acknowledging: those that the identity sent or that
+        are addressed to it, the room's shared history, and to an admin every broadcast.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -147,6 +221,36 @@ def add_BrokerServiceServicer_to_server(servicer, server):
                     servicer.Leave,
                     request_deserializer=raftcast_dot_protos_dot_broker__pb2.LeaveRequest.FromString,
                     response_serializer=raftcast_dot_protos_dot_broker__pb2.LeaveResponse.SerializeToString,
+            ),
+            'Join': grpc.unary_unary_rpc_method_handler(
+                    servicer.Join,
+                    request_deserializer=raftcast_dot_protos_dot_broker__pb2.JoinRequest.FromString,
+                    response_serializer=raftcast_dot_protos_dot_broker__pb2.JoinResponse.SerializeToString,
+            ),
+            'RemoveFromRoom': grpc.unary_unary_rpc_method_handler(
+                    servicer.RemoveFromRoom,
+                    request_deserializer=raftcast_dot_protos_dot_broker__pb2.RemoveFromRoomRequest.FromString,
+                    response_serializer=raftcast_dot_protos_dot_broker__pb2.RemoveFromRoomResponse.SerializeToString,
+            ),
+            'GetRoom': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetRoom,
+                    request_deserializer=raftcast_dot_protos_dot_broker__pb2.GetRoomRequest.FromString,
+                    response_serializer=raftcast_dot_protos_dot_broker__pb2.RoomSettings.SerializeToString,
+            ),
+            'ConfigureRoom': grpc.unary_unary_rpc_method_handler(
+                    servicer.ConfigureRoom,
+                    request_deserializer=raftcast_dot_protos_dot_broker__pb2.ConfigureRoomRequest.FromString,
+                    response_serializer=raftcast_dot_protos_dot_broker__pb2.RoomSettings.SerializeToString,
+            ),
+            'WaitForAnswer': grpc.unary_stream_rpc_method_handler(
+                    servicer.WaitForAnswer,
+                    request_deserializer=raftcast_dot_protos_dot_broker__pb2.WaitForAnswerRequest.FromString,
+                    response_serializer=raftcast_dot_protos_dot_broker__pb2.WaitForAnswerResponse.SerializeToString,
+            ),
+            'ReadBy': grpc.unary_unary_rpc_method_handler(
+                    servicer.ReadBy,
+                    request_deserializer=raftcast_dot_protos_dot_broker__pb2.ReadByRequest.FromString,
+                    response_serializer=raftcast_dot_protos_dot_broker__pb2.ReadByResponse.SerializeToString,
             ),
             'Who': grpc.unary_unary_rpc_method_handler(
                     servicer.Who,
@@ -272,6 +376,168 @@ class BrokerService:
             '/raftcast.v1.BrokerService/Leave',
             raftcast_dot_protos_dot_broker__pb2.LeaveRequest.SerializeToString,
             raftcast_dot_protos_dot_broker__pb2.LeaveResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Join(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/raftcast.v1.BrokerService/Join',
+            raftcast_dot_protos_dot_broker__pb2.JoinRequest.SerializeToString,
+            raftcast_dot_protos_dot_broker__pb2.JoinResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RemoveFromRoom(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/raftcast.v1.BrokerService/RemoveFromRoom',
+            raftcast_dot_protos_dot_broker__pb2.RemoveFromRoomRequest.SerializeToString,
+            raftcast_dot_protos_dot_broker__pb2.RemoveFromRoomResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetRoom(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/raftcast.v1.BrokerService/GetRoom',
+            raftcast_dot_protos_dot_broker__pb2.GetRoomRequest.SerializeToString,
+            raftcast_dot_protos_dot_broker__pb2.RoomSettings.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ConfigureRoom(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/raftcast.v1.BrokerService/ConfigureRoom',
+            raftcast_dot_protos_dot_broker__pb2.ConfigureRoomRequest.SerializeToString,
+            raftcast_dot_protos_dot_broker__pb2.RoomSettings.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def WaitForAnswer(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/raftcast.v1.BrokerService/WaitForAnswer',
+            raftcast_dot_protos_dot_broker__pb2.WaitForAnswerRequest.SerializeToString,
+            raftcast_dot_protos_dot_broker__pb2.WaitForAnswerResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ReadBy(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/raftcast.v1.BrokerService/ReadBy',
+            raftcast_dot_protos_dot_broker__pb2.ReadByRequest.SerializeToString,
+            raftcast_dot_protos_dot_broker__pb2.ReadByResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -52,7 +52,7 @@ class Batch(_message.Message):
     def __init__(self, format: _Optional[int] = ..., id: _Optional[bytes] = ..., deadline_ms: _Optional[int] = ..., log_time_ms: _Optional[int] = ..., commands: _Optional[_Iterable[bytes]] = ..., resumed: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class Command(_message.Message):
-    __slots__ = ("author", "time_ms", "fingerprint", "publish", "rollback", "settings", "send", "join", "leave", "ack", "create_token", "revoke_token", "auto_acks", "presence", "call", "group", "checked", "token_id", "unauthenticated", "confirmed_below", "starts_trace", "has_plain_key", "session", "repeats", "verdict")
+    __slots__ = ("author", "time_ms", "fingerprint", "publish", "rollback", "settings", "send", "join", "leave", "ack", "create_token", "revoke_token", "auto_acks", "presence", "call", "group", "checked", "token_id", "unauthenticated", "confirmed_below", "starts_trace", "has_plain_key", "session", "repeats", "verdict", "sender", "by_admin")
     AUTHOR_FIELD_NUMBER: _ClassVar[int]
     TIME_MS_FIELD_NUMBER: _ClassVar[int]
     FINGERPRINT_FIELD_NUMBER: _ClassVar[int]
@@ -78,6 +78,8 @@ class Command(_message.Message):
     SESSION_FIELD_NUMBER: _ClassVar[int]
     REPEATS_FIELD_NUMBER: _ClassVar[int]
     VERDICT_FIELD_NUMBER: _ClassVar[int]
+    SENDER_FIELD_NUMBER: _ClassVar[int]
+    BY_ADMIN_FIELD_NUMBER: _ClassVar[int]
     author: str
     time_ms: int
     fingerprint: bytes
@@ -103,7 +105,9 @@ class Command(_message.Message):
     session: int
     repeats: _containers.RepeatedScalarFieldContainer[int]
     verdict: _checks_pb2.Verdict
-    def __init__(self, author: _Optional[str] = ..., time_ms: _Optional[int] = ..., fingerprint: _Optional[bytes] = ..., publish: _Optional[_Union[_watch_pb2.PublishRequest, _Mapping]] = ..., rollback: _Optional[_Union[_watch_pb2.RollbackRequest, _Mapping]] = ..., settings: _Optional[_Union[_cluster_pb2.SettingsRequest, _Mapping]] = ..., send: _Optional[_Union[_broker_pb2.Envelope, _Mapping]] = ..., join: _Optional[str] = ..., leave: _Optional[_Union[_broker_pb2.LeaveRequest, _Mapping]] = ..., ack: _Optional[_Union[_broker_pb2.AckRequest, _Mapping]] = ..., create_token: _Optional[_Union[Token, _Mapping]] = ..., revoke_token: _Optional[_Union[_access_pb2.RevokeTokenRequest, _Mapping]] = ..., auto_acks: _Optional[_Union[Acknowledgements, _Mapping]] = ..., presence: _Optional[_Union[PresenceReport, _Mapping]] = ..., call: _Optional[_Union[Invocation, _Mapping]] = ..., group: _Optional[_Union[Group, _Mapping]] = ..., checked: _Optional[_Union[Checked, _Mapping]] = ..., token_id: _Optional[str] = ..., unauthenticated: _Optional[bool] = ..., confirmed_below: _Optional[int] = ..., starts_trace: _Optional[bool] = ..., has_plain_key: _Optional[bool] = ..., session: _Optional[int] = ..., repeats: _Optional[_Iterable[int]] = ..., verdict: _Optional[_Union[_checks_pb2.Verdict, _Mapping]] = ...) -> None: ...
+    sender: _broker_pb2.Sender
+    by_admin: bool
+    def __init__(self, author: _Optional[str] = ..., time_ms: _Optional[int] = ..., fingerprint: _Optional[bytes] = ..., publish: _Optional[_Union[_watch_pb2.PublishRequest, _Mapping]] = ..., rollback: _Optional[_Union[_watch_pb2.RollbackRequest, _Mapping]] = ..., settings: _Optional[_Union[_cluster_pb2.SettingsRequest, _Mapping]] = ..., send: _Optional[_Union[_broker_pb2.Envelope, _Mapping]] = ..., join: _Optional[str] = ..., leave: _Optional[_Union[_broker_pb2.LeaveRequest, _Mapping]] = ..., ack: _Optional[_Union[_broker_pb2.AckRequest, _Mapping]] = ..., create_token: _Optional[_Union[Token, _Mapping]] = ..., revoke_token: _Optional[_Union[_access_pb2.RevokeTokenRequest, _Mapping]] = ..., auto_acks: _Optional[_Union[Acknowledgements, _Mapping]] = ..., presence: _Optional[_Union[PresenceReport, _Mapping]] = ..., call: _Optional[_Union[Invocation, _Mapping]] = ..., group: _Optional[_Union[Group, _Mapping]] = ..., checked: _Optional[_Union[Checked, _Mapping]] = ..., token_id: _Optional[str] = ..., unauthenticated: _Optional[bool] = ..., confirmed_below: _Optional[int] = ..., starts_trace: _Optional[bool] = ..., has_plain_key: _Optional[bool] = ..., session: _Optional[int] = ..., repeats: _Optional[_Iterable[int]] = ..., verdict: _Optional[_Union[_checks_pb2.Verdict, _Mapping]] = ..., sender: _Optional[_Union[_broker_pb2.Sender, _Mapping]] = ..., by_admin: _Optional[bool] = ...) -> None: ...
 
 class Checked(_message.Message):
     __slots__ = ("ticket", "verdict")

@@ -18,7 +18,7 @@ class File(_message.Message):
     def __init__(self, text: _Optional[str] = ..., format: _Optional[str] = ..., raw: _Optional[bool] = ...) -> None: ...
 
 class PublishRequest(_message.Message):
-    __slots__ = ("project", "branch", "set", "delete", "comment", "if_version", "epoch", "idempotency_key", "file", "drop_file")
+    __slots__ = ("project", "branch", "set", "delete", "comment", "if_version", "epoch", "idempotency_key", "file", "drop_file", "lease", "fence")
     class SetEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -36,6 +36,8 @@ class PublishRequest(_message.Message):
     IDEMPOTENCY_KEY_FIELD_NUMBER: _ClassVar[int]
     FILE_FIELD_NUMBER: _ClassVar[int]
     DROP_FILE_FIELD_NUMBER: _ClassVar[int]
+    LEASE_FIELD_NUMBER: _ClassVar[int]
+    FENCE_FIELD_NUMBER: _ClassVar[int]
     project: str
     branch: str
     set: _containers.ScalarMap[str, str]
@@ -46,7 +48,9 @@ class PublishRequest(_message.Message):
     idempotency_key: str
     file: File
     drop_file: bool
-    def __init__(self, project: _Optional[str] = ..., branch: _Optional[str] = ..., set: _Optional[_Mapping[str, str]] = ..., delete: _Optional[_Iterable[str]] = ..., comment: _Optional[str] = ..., if_version: _Optional[int] = ..., epoch: _Optional[str] = ..., idempotency_key: _Optional[str] = ..., file: _Optional[_Union[File, _Mapping]] = ..., drop_file: _Optional[bool] = ...) -> None: ...
+    lease: int
+    fence: int
+    def __init__(self, project: _Optional[str] = ..., branch: _Optional[str] = ..., set: _Optional[_Mapping[str, str]] = ..., delete: _Optional[_Iterable[str]] = ..., comment: _Optional[str] = ..., if_version: _Optional[int] = ..., epoch: _Optional[str] = ..., idempotency_key: _Optional[str] = ..., file: _Optional[_Union[File, _Mapping]] = ..., drop_file: _Optional[bool] = ..., lease: _Optional[int] = ..., fence: _Optional[int] = ...) -> None: ...
 
 class DocumentWrite(_message.Message):
     __slots__ = ("project", "branch", "set", "delete", "if_version", "file", "drop_file")
@@ -74,16 +78,18 @@ class DocumentWrite(_message.Message):
     def __init__(self, project: _Optional[str] = ..., branch: _Optional[str] = ..., set: _Optional[_Mapping[str, str]] = ..., delete: _Optional[_Iterable[str]] = ..., if_version: _Optional[int] = ..., file: _Optional[_Union[File, _Mapping]] = ..., drop_file: _Optional[bool] = ...) -> None: ...
 
 class PublishManyRequest(_message.Message):
-    __slots__ = ("writes", "comment", "epoch", "idempotency_key")
+    __slots__ = ("writes", "comment", "epoch", "idempotency_key", "fence")
     WRITES_FIELD_NUMBER: _ClassVar[int]
     COMMENT_FIELD_NUMBER: _ClassVar[int]
     EPOCH_FIELD_NUMBER: _ClassVar[int]
     IDEMPOTENCY_KEY_FIELD_NUMBER: _ClassVar[int]
+    FENCE_FIELD_NUMBER: _ClassVar[int]
     writes: _containers.RepeatedCompositeFieldContainer[DocumentWrite]
     comment: str
     epoch: str
     idempotency_key: str
-    def __init__(self, writes: _Optional[_Iterable[_Union[DocumentWrite, _Mapping]]] = ..., comment: _Optional[str] = ..., epoch: _Optional[str] = ..., idempotency_key: _Optional[str] = ...) -> None: ...
+    fence: int
+    def __init__(self, writes: _Optional[_Iterable[_Union[DocumentWrite, _Mapping]]] = ..., comment: _Optional[str] = ..., epoch: _Optional[str] = ..., idempotency_key: _Optional[str] = ..., fence: _Optional[int] = ...) -> None: ...
 
 class PublishManyResponse(_message.Message):
     __slots__ = ("results", "epoch")
@@ -104,7 +110,7 @@ class CheckResponse(_message.Message):
     def __init__(self) -> None: ...
 
 class PromoteRequest(_message.Message):
-    __slots__ = ("project", "branch", "from_project", "from_branch", "version", "except_prefixes", "drop_file", "comment", "if_version", "epoch", "idempotency_key")
+    __slots__ = ("project", "branch", "from_project", "from_branch", "version", "except_prefixes", "drop_file", "comment", "if_version", "epoch", "idempotency_key", "fence")
     PROJECT_FIELD_NUMBER: _ClassVar[int]
     BRANCH_FIELD_NUMBER: _ClassVar[int]
     FROM_PROJECT_FIELD_NUMBER: _ClassVar[int]
@@ -116,6 +122,7 @@ class PromoteRequest(_message.Message):
     IF_VERSION_FIELD_NUMBER: _ClassVar[int]
     EPOCH_FIELD_NUMBER: _ClassVar[int]
     IDEMPOTENCY_KEY_FIELD_NUMBER: _ClassVar[int]
+    FENCE_FIELD_NUMBER: _ClassVar[int]
     project: str
     branch: str
     from_project: str
@@ -127,7 +134,8 @@ class PromoteRequest(_message.Message):
     if_version: int
     epoch: str
     idempotency_key: str
-    def __init__(self, project: _Optional[str] = ..., branch: _Optional[str] = ..., from_project: _Optional[str] = ..., from_branch: _Optional[str] = ..., version: _Optional[int] = ..., except_prefixes: _Optional[_Iterable[str]] = ..., drop_file: _Optional[bool] = ..., comment: _Optional[str] = ..., if_version: _Optional[int] = ..., epoch: _Optional[str] = ..., idempotency_key: _Optional[str] = ...) -> None: ...
+    fence: int
+    def __init__(self, project: _Optional[str] = ..., branch: _Optional[str] = ..., from_project: _Optional[str] = ..., from_branch: _Optional[str] = ..., version: _Optional[int] = ..., except_prefixes: _Optional[_Iterable[str]] = ..., drop_file: _Optional[bool] = ..., comment: _Optional[str] = ..., if_version: _Optional[int] = ..., epoch: _Optional[str] = ..., idempotency_key: _Optional[str] = ..., fence: _Optional[int] = ...) -> None: ...
 
 class RedactRequest(_message.Message):
     __slots__ = ("project", "branch", "key", "files", "idempotency_key")
@@ -230,7 +238,7 @@ class DeleteSchemaResponse(_message.Message):
     def __init__(self) -> None: ...
 
 class RollbackRequest(_message.Message):
-    __slots__ = ("project", "branch", "version", "comment", "if_version", "epoch", "idempotency_key")
+    __slots__ = ("project", "branch", "version", "comment", "if_version", "epoch", "idempotency_key", "fence")
     PROJECT_FIELD_NUMBER: _ClassVar[int]
     BRANCH_FIELD_NUMBER: _ClassVar[int]
     VERSION_FIELD_NUMBER: _ClassVar[int]
@@ -238,6 +246,7 @@ class RollbackRequest(_message.Message):
     IF_VERSION_FIELD_NUMBER: _ClassVar[int]
     EPOCH_FIELD_NUMBER: _ClassVar[int]
     IDEMPOTENCY_KEY_FIELD_NUMBER: _ClassVar[int]
+    FENCE_FIELD_NUMBER: _ClassVar[int]
     project: str
     branch: str
     version: int
@@ -245,23 +254,26 @@ class RollbackRequest(_message.Message):
     if_version: int
     epoch: str
     idempotency_key: str
-    def __init__(self, project: _Optional[str] = ..., branch: _Optional[str] = ..., version: _Optional[int] = ..., comment: _Optional[str] = ..., if_version: _Optional[int] = ..., epoch: _Optional[str] = ..., idempotency_key: _Optional[str] = ...) -> None: ...
+    fence: int
+    def __init__(self, project: _Optional[str] = ..., branch: _Optional[str] = ..., version: _Optional[int] = ..., comment: _Optional[str] = ..., if_version: _Optional[int] = ..., epoch: _Optional[str] = ..., idempotency_key: _Optional[str] = ..., fence: _Optional[int] = ...) -> None: ...
 
 class DeleteRequest(_message.Message):
-    __slots__ = ("project", "branch", "comment", "if_version", "epoch", "idempotency_key")
+    __slots__ = ("project", "branch", "comment", "if_version", "epoch", "idempotency_key", "fence")
     PROJECT_FIELD_NUMBER: _ClassVar[int]
     BRANCH_FIELD_NUMBER: _ClassVar[int]
     COMMENT_FIELD_NUMBER: _ClassVar[int]
     IF_VERSION_FIELD_NUMBER: _ClassVar[int]
     EPOCH_FIELD_NUMBER: _ClassVar[int]
     IDEMPOTENCY_KEY_FIELD_NUMBER: _ClassVar[int]
+    FENCE_FIELD_NUMBER: _ClassVar[int]
     project: str
     branch: str
     comment: str
     if_version: int
     epoch: str
     idempotency_key: str
-    def __init__(self, project: _Optional[str] = ..., branch: _Optional[str] = ..., comment: _Optional[str] = ..., if_version: _Optional[int] = ..., epoch: _Optional[str] = ..., idempotency_key: _Optional[str] = ...) -> None: ...
+    fence: int
+    def __init__(self, project: _Optional[str] = ..., branch: _Optional[str] = ..., comment: _Optional[str] = ..., if_version: _Optional[int] = ..., epoch: _Optional[str] = ..., idempotency_key: _Optional[str] = ..., fence: _Optional[int] = ...) -> None: ...
 
 class PublishResponse(_message.Message):
     __slots__ = ("version", "epoch", "unchanged", "notice")

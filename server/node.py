@@ -8,6 +8,8 @@ from raftcast.access.authenticator import Authenticator
 from raftcast.admin import operations as admin_operations
 from raftcast.admin.backups import Backups
 from raftcast.broker import operations as broker_operations
+from raftcast.broker import queue_operations
+from raftcast.broker import read_operations as room_read_operations
 from raftcast.broker.auto_acks import AutoAcks
 from raftcast.broker.broker import Broker
 from raftcast.broker.presence import PresenceReporter
@@ -20,6 +22,8 @@ from raftcast.core.errors import Unavailable, ValidationError
 from raftcast.delivery.accounts import Accounts, Resource
 from raftcast.delivery.hub import Hub
 from raftcast.delivery.table import DeliverySettings
+from raftcast.leases import operations as lease_operations
+from raftcast.leases.leases import Leases
 from raftcast.protos.session_pb2 import Welcome
 from raftcast.server.audit import Audit
 from raftcast.server.dispatch import Dispatcher
@@ -62,10 +66,15 @@ class Node:
             settings.root_token, self.clock, lambda time: self.replica.wall_clock.has_passed(time)
         )
         checks = Checks(environment.workers, self.clock)
+        self.leases = leases = Leases(self.hub.table.wake)
         self.documents = Documents(
-            self.hub.table, settings.recent_events, checks, lambda: self.replica.erasure.request()
+            self.hub.table,
+            settings.recent_events,
+            checks,
+            leases,
+            lambda: self.replica.erasure.request(),
         )
-        self.broker = Broker(self.hub.table.wake, access)
+        self.broker = Broker(self.hub.table, access, leases)
         self.machine = machine = StateMachine(access.require_live)
         verdicts = Verdicts(
             machine.postponed,
@@ -74,7 +83,7 @@ class Node:
             lambda: self.replica.role == "leader",
             lambda commands, done: self.replica.propose(commands, done),
         )
-        machine.subjects += access, self.documents, self.broker, checks, verdicts
+        machine.subjects += access, self.documents, self.broker, leases, checks, verdicts
 
         listeners = Listeners(
             self._on_contact_changed,
@@ -93,6 +102,9 @@ class Node:
             *handlers_in(schema_operations, self.documents),
             Checked(machine.postponed),
             *handlers_in(broker_operations, self.broker),
+            *handlers_in(room_read_operations, self.broker),
+            *handlers_in(queue_operations, self.broker),
+            *handlers_in(lease_operations, leases),
             *handlers_in(admin_operations, admin),
         ]
         self.machine.register(handlers)
@@ -108,6 +120,10 @@ class Node:
     @property
     def epoch(self) -> str:
         return self.replica.cluster_id
+
+    @property
+    def active_format(self) -> int:
+        return self.replica.formats.active
 
     @property
     def has_data(self) -> bool:

@@ -29,6 +29,7 @@ _Result = Outcomes | RaftcastError
 _STEP_BYTES = 32 * limits.KIB
 _STEP_REQUESTS = 256
 _SMALL_BYTES = 256
+_BATCH_SECONDS = 0.1
 LIGHT_BYTES = 16 * limits.KIB
 
 
@@ -223,15 +224,24 @@ class Session:
             elif not count % _STEP_REQUESTS:
                 yield
             self._admit(framed, kind == "call", found, checked, frame)
-        if frame.requests:
-            self._frames.append(frame)
-            frame.load = load_of(size, frame.count, load.rows)
-            node.hub.admission.add(self.account, frame.load)
-            encoded, done = commands.finish(), partial(self._on_applied, frame)
-            try:
-                node.replica.propose(encoded, done, load.rows, commands.writes, self.account)
-            except RaftcastError as error:
-                self._on_applied(frame, error)
+        if not frame.requests:
+            return
+        frame.load = load_of(size, frame.count, load.rows)
+        node.hub.admission.add(self.account, frame.load)
+        if all(each.operation.is_batched for each in frame.requests):
+            wait = _BATCH_SECONDS - node.clock.now() % _BATCH_SECONDS  # All end at one moment.
+            node.clock.call_later(wait, partial(self._propose, frame, load.rows))
+        else:
+            self._propose(frame, load.rows)
+
+    def _propose(self, frame: _Frame, rows: int) -> None:
+        self._frames.append(frame)
+        commands, done = frame.commands, partial(self._on_applied, frame)
+        encoded = commands.finish()
+        try:
+            self.node.replica.propose(encoded, done, rows, commands.writes, self.account)
+        except RaftcastError as error:
+            self._on_applied(frame, error)
 
     def note_refusal(self, error: Exception) -> Exception:
         if isinstance(error, LimitExceeded) and not isinstance(error, NoRoom):

@@ -183,6 +183,10 @@ class StateMachine:
         for subject in self.subjects:
             subject.pass_time(log_time_ms)
 
+    def on_new_leader(self) -> None:
+        for subject in self.subjects:
+            subject.on_new_leader()
+
     def on_format_activated(self) -> None:
         for subject in self.subjects:
             subject.on_format_activated()

@@ -31,8 +31,21 @@ _STEPS = {
             "ALTER TABLE rooms RENAME COLUMN marks TO last_broadcasts",
             "ALTER TABLE rooms ADD COLUMN broadcasts INTEGER NOT NULL DEFAULT 0",
             "ALTER TABLE rooms ADD COLUMN members_behind INTEGER NOT NULL DEFAULT 0",
+            "ALTER TABLE rooms ADD COLUMN shared_after INTEGER",
+            "ALTER TABLE rooms ADD COLUMN first_member TEXT NOT NULL DEFAULT ''",
+            "ALTER TABLE rooms ADD COLUMN tasks INTEGER NOT NULL DEFAULT 0",
+            "ALTER TABLE rooms ADD COLUMN task_bytes INTEGER NOT NULL DEFAULT 0",
+            "ALTER TABLE rooms ADD COLUMN is_listed INTEGER NOT NULL DEFAULT 0",
+            "UPDATE rooms SET is_listed = members OR stored_messages",
         ],
-        "seats": ["DROP INDEX IF EXISTS seats_by_identity", "ALTER TABLE seats RENAME TO members"],
+        "seats": [
+            "DROP INDEX IF EXISTS seats_by_identity",
+            "ALTER TABLE seats RENAME TO members",
+            "ALTER TABLE members ADD COLUMN acked_alone TEXT NOT NULL DEFAULT ''",
+        ],
+        "presence_series": [
+            "ALTER TABLE presence_series ADD COLUMN unix_ms INTEGER NOT NULL DEFAULT 0"
+        ],
         "broadcasts": [
             "ALTER TABLE broadcasts RENAME COLUMN waiting TO next_for",
             "ALTER TABLE broadcasts ADD COLUMN number INTEGER NOT NULL DEFAULT 0",

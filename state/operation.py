@@ -47,6 +47,9 @@ class Subject:
     def on_settings_changed(self, log_time_ms: int, /) -> None:
         pass
 
+    def on_new_leader(self) -> None:
+        """Every node calls this at the same entry: the first of a term."""
+
     def on_format_activated(self) -> None:
         """Every node calls this at the same entry: the first of a later format."""
 
@@ -82,6 +85,8 @@ class Host(Protocol):
 
     @property
     def epoch(self) -> str: ...
+    @property
+    def active_format(self) -> int: ...
     @property
     def has_data(self) -> bool: ...
     def wall_time_ms(self) -> int: ...
@@ -167,6 +172,8 @@ class Mutation(Handler[S], abc.ABC):
 
 class Operation(Handler[S], abc.ABC):
     is_task: ClassVar[bool] = False
+    # A frame of only such requests waits a little, to share its entry with other clients'.
+    is_batched: ClassVar[bool] = False
 
     def __init__(self, state: S) -> None:
         super().__init__(state)

@@ -13,9 +13,10 @@ from raftcast.core.errors import LimitExceeded, ValidationError
 from raftcast.core.names import check_text
 from raftcast.core.sql import Sql
 from raftcast.protos.broker_pb2 import ListRoomsRequest
+from raftcast.protos.leases_pb2 import ListLocksRequest
 from raftcast.protos.watch_pb2 import ListDocumentsRequest, ListSchemasRequest
 
-ListRequest = ListDocumentsRequest | ListRoomsRequest | ListSchemasRequest
+ListRequest = ListDocumentsRequest | ListLocksRequest | ListRoomsRequest | ListSchemasRequest
 
 _PAGE_TOKEN = re.compile(r"[0-9]{1,18}")
 NAME_BYTES = 4 * (2 * limits.MAX_NAME_CHARS + 1)
@@ -41,7 +42,7 @@ def list_page(
     where: str = "true",
 ) -> tuple[list[Any], str]:
     """Return rows of the name and the columns, and the next page's token."""
-    start = max(request.prefix, f"{request.after}\0", _name_at(db, table, request.page_token))
+    start = max(request.prefix, f"{request.after}\0", _name_at(db, table, request))
     query = f"SELECT id, name, {columns} FROM {table} WHERE name >= ? AND {where} ORDER BY name"
     listed: list[Any] = []
     with contextlib.closing(db.execute(query, (start,))) as rows:
@@ -56,11 +57,13 @@ def list_page(
     return listed, ""
 
 
-def _name_at(db: Sql, table: str, page_token: str) -> str:
-    if not page_token:
+def _name_at(db: Sql, table: str, request: ListRequest) -> str:
+    if not (token := request.page_token):
         return ""
-    if _PAGE_TOKEN.fullmatch(page_token):
+    if _PAGE_TOKEN.fullmatch(token):
         query = f"SELECT name FROM {table} WHERE id = ?"
-        for (name,) in db.execute(query, (int(page_token),)).fetchall():
+        for (name,) in db.execute(query, (int(token),)).fetchall():
             return str(name)
+        if isinstance(request, ListLocksRequest):  # It has been freed, and `after` must do.
+            return ""
     raise ValidationError("the page token is not one that an earlier page gave")

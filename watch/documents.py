@@ -6,17 +6,21 @@ from typing import NamedTuple, Protocol
 from raftcast.cluster.proposals import Outcome
 from raftcast.core import limits
 from raftcast.core.errors import InternalError, LimitExceeded
+from raftcast.core.formats import FORMAT_VERSION
 from raftcast.core.sql import Sql
-from raftcast.core.steps import STEP_ITEMS, Steps, pieces
+from raftcast.core.steps import STEP_ITEMS, Steps, finish, pieces
 from raftcast.core.wire import field_header, number_tag, varint
 from raftcast.delivery.subscription import HistoryGoneError
 from raftcast.delivery.table import SubscriptionTable
+from raftcast.leases.leases import Lease, Leases
+from raftcast.protos.log_pb2 import Command
 from raftcast.protos.watch_pb2 import Change, Changes, PublishResponse
 from raftcast.state.checks import Checks
 from raftcast.state.groups import Prepared
-from raftcast.state.operation import Subject
+from raftcast.state.operation import Context, Subject
 from raftcast.state.settings import Settings
 from raftcast.watch.edits import file_conflict
+from raftcast.watch.leased_keys import LeasedKeys
 from raftcast.watch.prefixes import WatchedPrefixes
 from raftcast.watch.promotions import Promotions
 from raftcast.watch.read_cache import ReadCache
@@ -25,9 +29,10 @@ from raftcast.watch.redaction import Redaction
 from raftcast.watch.retention import Retention
 from raftcast.watch.schemas import Schemas
 from raftcast.watch.tables import Document, Tables, document_name
-from raftcast.watch.versions import Draft, check_size
+from raftcast.watch.versions import Draft, check_size, draft_version
 
 _SPAN_VERSIONS = 1000
+_DUE_KEY_ROWS, _ROWS_PER_VERSION = 3000, 10  # For each entry: about 50 ms.
 _VERSION_TAG = number_tag(Change.VERSION_FIELD_NUMBER)
 assert number_tag(PublishResponse.VERSION_FIELD_NUMBER) == _VERSION_TAG
 
@@ -52,8 +57,11 @@ class Documents(Subject):
         subscriptions: SubscriptionTable,
         recent_events: int,
         checks: Checks,
+        leases: Leases,
         erase_old_bytes: Callable[[], None],
     ) -> None:
+        self.leases = leases
+        leases.on_end.append(self._on_lease_ended)
         self._subscriptions, self._recent_events = subscriptions, recent_events
         self.checks, self._erase_old_bytes = checks, erase_old_bytes
         self.prefixes = WatchedPrefixes(subscriptions.wake)
@@ -67,7 +75,7 @@ class Documents(Subject):
 
     def open(self, db: Sql, settings: Settings, _log_time_ms: int) -> None:
         self.tables, self.schemas, self.promotions = Tables(db), Schemas(db), Promotions(db)
-        self._retention = Retention(self.tables, settings)
+        self._retention, self.leased = Retention(self.tables, settings), LeasedKeys(db)
         # Entries inside a snapshot were never applied here, so memory would have a gap.
         self._forget_recent()
         self._subscriptions.wake_all()
@@ -129,6 +137,10 @@ class Documents(Subject):
         else:
             sizes = [(key, None if value is None else len(value)) for key, value in draft.values]
             self.tables.add_version(document, draft.change, sizes)
+        if document.id in self.leased.counts:
+            # A file is the whole content, so no key may go from it.
+            is_whole = draft.has_file or draft.removed_ms is not None
+            self.leased.detach(document.id, None if is_whole else [key for key, _ in draft.values])
         if is_joined_to_next:
             self.tables.order.join_last_to_next()
         self._retention.after_publish(document, keys, len(draft.change))
@@ -140,6 +152,7 @@ class Documents(Subject):
         """Publishes that only set keys. A change and an answer both begin with the version."""
         tables, recent, changed = self.tables, self.recent, self._changed
         after_publish, outcomes = self._retention.after_publish, list[Outcome]()
+        leased = self.leased.counts
         for name, _, body, sizes in writes:
             if (document := tables.find(name)).has_file:
                 outcomes.append(file_conflict(document))
@@ -157,13 +170,36 @@ class Documents(Subject):
             document.key_count, document.content_bytes = key_count, content_bytes
             outcomes.append(numbered := _VERSION_TAG + varint(version := document.version + 1))
             tables.add_version(document, change := numbered + body, sizes)
+            if document.id in leased:
+                self.leased.detach(document.id, [key for key, _ in sizes])
             after_publish(document, len(sizes), len(change))
             recent.add(name, version, change)
             changed[name] = None
             self.versions_made += 1
         return outcomes
 
+    def _on_lease_ended(self, lease: Lease) -> int:
+        return self.leased.mark_due(lease.id, lease.holder, self.leases.unix_ms(lease))
+
+    def _delete_due_keys(self) -> None:
+        """A document that a postponed write has reserved cannot change, and waits for that."""
+        allowance, least_id = _DUE_KEY_ROWS, 0
+        while allowance > 0 and (due := self.leased.next_due(least_id)):
+            allowance -= _ROWS_PER_VERSION + len(due.keys)
+            if document := self.tables.find_unreserved(due.document_id):
+                context = Context(
+                    Command(author=due.holder, time_ms=due.unix_ms), 0, FORMAT_VERSION
+                )
+                values, comment = dict.fromkeys(due.keys), "their lease has ended"
+                self.add_version(
+                    finish(draft_version(self.tables, document, values, context, comment))
+                )
+            else:
+                least_id = due.document_id + 1
+
     def end_entry(self) -> None:
+        if self.leased.may_be_due:
+            self._delete_due_keys()
         self.recent.trim()
         self.tables.flush_if_large()
 

@@ -29,6 +29,7 @@ class Edit(NamedTuple):
     draft: Draft | None  # None: it would change nothing.
     notice: str = ""
     source: str = ""  # Of a promotion.
+    lease: int = 0  # Of the keys that it sets.
 
 
 def file_conflict(document: Document) -> ValidationError:

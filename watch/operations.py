@@ -113,17 +113,29 @@ class _NewVersions(LongWrite[Documents]):
     def questioning(self) -> Questioning:
         return Questioning(self.state.tables, self.state.schemas)
 
+    def leases_in(self, request: Any, /) -> Collection[int]:
+        return (request.fence,) if request.fence else ()
+
+    def require_leases(self, request: Any, author: str, /) -> None:
+        if request.fence:
+            self.state.leases.require_fence(request.fence, author)
+
     def reserve_if_large(self, request: Any, context: Context) -> bool:
+        self.require_leases(request, context.command.author)
         self.require_conditions(request)
         is_large = self.is_large(request) or self.needs_verdict(request)
         if is_large := is_large and context.format > FIRST_FORMAT:
             for document in self.documents(request):
                 self.state.tables.reserve(document)
+            for lease_id in self.leases_in(request):
+                self.state.leases.pin(lease_id, 1)
         return is_large
 
     def release(self, request: Any) -> None:
         for document in self.documents(request):
             self.state.tables.release(document)
+        for lease_id in self.leases_in(request):
+            self.state.leases.pin(lease_id, -1)
 
     def prepare_large(self, request: Any, context: Context) -> Steps[list[Edit]]:
         edits: list[Edit] = yield from self.plan_in_steps(request, context)
@@ -155,6 +167,8 @@ class _NewVersions(LongWrite[Documents]):
 def _check_options(request: VersionRequest | PublishManyRequest, caller: Caller) -> None:
     check_text("the comment", request.comment, limits.MAX_COMMENT_BYTES)
     check_idempotency_key(request.idempotency_key)
+    if request.fence:
+        check_number("the fence", request.fence)
     caller.require_epoch(request.epoch)
 
 
@@ -170,12 +184,21 @@ class Publish(_NewVersions):
     def check_in_steps(self, request: PublishRequest, caller: Caller) -> Steps[Command]:
         self.check_common(request, caller)
         digest, _ = yield from check_content(request, request.comment)
+        if request.lease:
+            check_number("the lease", request.lease)
+            if not request.set:
+                raise ValidationError("a lease is for keys that are set, and not for a file")
+            if len(request.set) > limits.MAX_LEASE_KEYS:
+                raise LimitExceeded(f"a lease is limited to {limits.MAX_LEASE_KEYS:,} keys")
+            digest = fingerprint([digest, str(request.lease)])
         return self.command(request, digest)
 
     def prepare(self, request: PublishRequest, caller: Caller) -> Prepared | None:
         if (
             request.delete
             or request.drop_file
+            or request.lease
+            or request.fence
             or request.HasField("file")
             or request.HasField("if_version")
             or len(values := request.set) > _GROUPED_KEYS
@@ -228,7 +251,25 @@ class Publish(_NewVersions):
         return self.questioning().add_writes([request])
 
     def plan_in_steps(self, request: PublishRequest, context: Context) -> Steps[list[Edit]]:
-        return plan_writes(self.state.tables, [request], context, request.comment)
+        (edit,) = yield from plan_writes(self.state.tables, [request], context, request.comment)
+        return [edit._replace(lease=request.lease) if request.lease else edit]
+
+    def leases_in(self, request: PublishRequest) -> Collection[int]:
+        return sorted({request.fence, request.lease} - {0})
+
+    def require_leases(self, request: PublishRequest, author: str) -> None:
+        super().require_leases(request, author)
+        if request.lease:
+            self.state.leases.require_live(request.lease, author)
+            document = self.state.named_in(request)
+            self.state.leased.require_room(document.id, request.lease, request.set)
+
+    def commit(self, edits: list[Edit]) -> bytes:
+        answer, (edit,) = super().commit(edits), edits
+        if edit.lease and edit.draft:
+            keys = [key for key, value in edit.draft.values if value is not None]
+            self.state.leased.attach(self.state.tables.find(edit.draft.name).id, edit.lease, keys)
+        return answer
 
 
 class PublishMany(_NewVersions):

@@ -267,6 +267,11 @@ class Tables:
     def release(self, document: Document) -> None:
         self._db.execute("DELETE FROM reserved_documents WHERE id = ?", (document.id,))
 
+    def find_unreserved(self, document_id: int) -> Document | None:
+        query = "SELECT name FROM documents WHERE id = ? AND id NOT IN reserved_documents"
+        name = self._db.execute(query, (document_id,)).get
+        return None if name is None else self.find(name)
+
     def add_written_version(self, document: Document, change: bytes) -> None:
         """Its cells have been written ahead. It has a run of its own, so no read replays it."""
         self._save_runs([document])

@@ -27,7 +27,8 @@ async def stream(call: RestCall) -> web.StreamResponse:
 
     def encode(encoded: bytes) -> bytes:
         response = call.binding.rpc.response_type.FromString(encoded)
-        return _event(response.WhichOneof("kind") or "result", to_json(response).encode())
+        kind = response.WhichOneof("kind") if response.DESCRIPTOR.oneofs else None
+        return _event(kind or "result", to_json(response).encode())
 
     return await _serve(call, await call.read_request(), encode)
 

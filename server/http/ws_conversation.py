@@ -6,6 +6,7 @@ from typing import Any
 
 from raftcast.core.errors import RaftcastError, ValidationError
 from raftcast.core.fields import Fields
+from raftcast.core.message_json import json_members
 from raftcast.core.names import quoted
 from raftcast.core.steps import Steps
 from raftcast.delivery.subscription import END, ERROR, RESULT, Outgoing
@@ -227,10 +228,8 @@ class Conversation:
         if pending.frame_id is None:
             return []
         if kind == "send":
-            receipt = Receipt.FromString(body)
-            return [
-                frame("receipt", pending.fields() | {"status": receipt.status, "seq": receipt.seq})
-            ]
+            members, _ = json_members(Receipt.FromString(body))
+            return [frame("receipt", pending.fields() | members)]
         return [frame(_CONFIRMATIONS[kind], pending.fields())]
 
     def _render_watch(self, request_id: int, body: bytes) -> list[bytes]:

@@ -67,7 +67,7 @@ def ack(fields: Fields) -> AckRequest:
     room, seq = fields.required_text("topic"), fields.number("seq")
     if seq is None:
         raise ValidationError("the frame needs 'seq', a whole number")
-    return AckRequest(room=room, seq=seq, epoch=fields.text("epoch"))
+    return AckRequest(room=room, seq=seq, epoch=fields.text("epoch"), only=fields.flag("only"))
 
 
 def watch(fields: Fields) -> WatchRequest:

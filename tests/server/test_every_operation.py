@@ -25,12 +25,16 @@ class Case(NamedTuple):
     error: str = ""
 
 
-def cases(name, token_id="", leader=""):
+def cases(name, token_id="", leader="", lease=1, task=1):
     """The document and the room are `name`. They have two versions, and a message for `name`."""
     doc, room = {"project": name, "branch": "b"}, {"room": name}
     read, write, talk = f"read:{name}/b", f"write:{name}/b", f"room:{name}"
     envelope = {"roomId": name, "idempotencyKey": "k", "from": {}, "to": ["root"], "payload": [1]}
     second = {"version": 2, "changed": {"a": 2**60}, "deleted": [], "author": "root", "time": ANY}
+    lock, queue, ttl = f"lock:{name}", room | {"queue": "q"}, {"ttlMs": 60_000}
+    short = {"ttlMs": 1999}, "ERR_VALIDATION the ttl must be from 2 s to 86,400 s, not 1.999 s"
+    long_room = {"room": "r" * 129}, "ERR_VALIDATION room must be 1 to 128 characters long, not 129"
+    no_leases = {"leases": []}, "ERR_VALIDATION give at least one lease"
     pattern, broken = {"pattern": f"{name}*"}, "the key 'a' breaks the rule type: \"integer\""
     return {
         "Publish": Case(
@@ -188,6 +192,87 @@ def cases(name, token_id="", leader=""):
             {"room": "r" * 129},
             "ERR_VALIDATION room must be 1 to 128 characters long, not 129",
         ),
+        "Join": Case(talk, room, {}, *long_room),
+        "RemoveFromRoom": Case(
+            "admin",
+            room | {"identity": "root"},
+            {},
+            {"identity": "nobody"},
+            f"ERR_NOT_FOUND 'nobody' is not a member of '{name}'",
+        ),
+        "GetRoom": Case(talk, room, {"history": "private", "firstMember": "root"}, *long_room),
+        "ConfigureRoom": Case(
+            talk,
+            room | {"history": "private"},
+            {"history": "private"},
+            {"history": "shared"},
+            f"ERR_FORBIDDEN only the first member of '{name}', root, or an admin may configure it",
+        ),
+        "WaitForAnswer": Case(
+            talk,
+            room | {"seq": task},
+            {"answer": {"replyTo": task, "outcome": "dead", "payload": {"reason": "broken"}}},
+            {"seq": 9},
+            f"ERR_NOT_FOUND '{name}' has no message 9",
+        ),
+        "ReadBy": Case(
+            talk,
+            room | {"seq": 1},
+            {"recipients": [{"id": name, "acknowledged": False}], "more": False},
+            {"seq": 9},
+            f"ERR_NOT_FOUND '{name}' has no stored message 9 that {name} may see",
+        ),
+        "TakeTask": Case(
+            talk, queue | ttl, {"task": {"payload": "job", "queue": "q"}, "attempt": 1}, *short
+        ),
+        "WaitForTask": Case(talk, queue, {"waiting": True}, *long_room),
+        "FinishTask": Case(
+            talk,
+            room | {"lease": lease, "result": {"n": 1}},
+            {"state": "done"},
+            {"lease": 2**62},
+            f"ERR_CONFLICT the claim {2**62} was never given out",
+        ),
+        "ListQueues": Case(talk, room, {"queues": [{"name": "q", "waiting": 1}]}, *long_room),
+        "ListTasks": Case(
+            talk,
+            queue,
+            {"tasks": [{"task": {"seq": task}, "attempts": 1, "reason": "broken"}], "more": False},
+            {"state": "gone"},
+            "ERR_VALIDATION the state is one of waiting, delayed, claimed, dead, not 'gone'",
+        ),
+        "ClearTask": Case(
+            talk,
+            queue | {"seq": task, "resend": True},
+            {"seq": task + 2},
+            {"seq": 9},
+            "ERR_NOT_FOUND the queue 'q' has no dead task 9",
+        ),
+        "Lease": Case(None, ttl, {"lease": ANY, "epoch": ANY}, *short),
+        "Renew": Case(None, {"leases": [lease, 2**62]}, {"lost": [2**62]}, *no_leases),
+        "Release": Case(None, {"leases": [lease]}, {}, *no_leases),
+        "Lock": Case(lock, {"name": name} | ttl, {"lease": ANY, "held": True}, *short),
+        "WaitForLock": Case(
+            lock,
+            {"name": name, "lease": lease},
+            {"held": True},
+            {"lease": 2**62},
+            f"ERR_CONFLICT lease {2**62} was never given out",
+        ),
+        "Unlock": Case(
+            "admin",
+            {"name": name},
+            {"holder": name},
+            {"name": "free"},
+            "ERR_NOT_FOUND nobody holds the lock 'free'",
+        ),
+        "ListLocks": Case(
+            None,
+            {"prefix": name},
+            {"locks": [{"name": name, "holder": name, "fence": lease, "waiters": 0}]},
+            {"pageToken": "x"},
+            "ERR_VALIDATION the page token is not one that an earlier page gave",
+        ),
         "CreateToken": Case(
             "admin",
             {"identity": name, "grants": ["room:x"], "sendRate": {"messages": 1, "periodMs": 1000}},
@@ -231,6 +316,27 @@ def part_of(found, expected):
     return found
 
 
+async def shared_work(cluster, token, name, method):
+    """Set up the lock or the task that the method needs, and return their numbers."""
+
+    async def call(method, **params):
+        return await transports.grpc(cluster, token, method, params)
+
+    if method in ("Renew", "Release", "WaitForLock", "Unlock", "ListLocks"):
+        return {"lease": (await call("Lock", name=name, ttlMs=60_000))["lease"]}
+    if "Task" not in method and method not in ("ListQueues", "WaitForAnswer"):
+        return {}
+    envelope = {"roomId": name, "idempotencyKey": "t", "from": {}, "queue": "q", "payload": "job"}
+    numbers = {"task": (await call("Send", envelope=envelope))["seq"]}
+    if method not in ("TakeTask", "WaitForTask", "ListQueues"):
+        numbers["lease"] = (await call("TakeTask", room=name, queue="q", ttlMs=60_000))["lease"]
+        if method != "FinishTask":
+            await call(
+                "FinishTask", room=name, lease=numbers["lease"], outcome="fail", reason="broken"
+            )
+    return numbers
+
+
 @pytest.fixture
 async def root(secured):
     async with secured.client(transports.NODE, token=ROOT_TOKEN) as client:
@@ -247,11 +353,12 @@ async def test_an_operation_is_the_same_on_every_transport(secured, root, room, 
         await root.set_schema(f"{name}*", SCHEMA)
     if method == "Promote":
         await root.publish(name, "source", {"a": 3})
-    spare = await root.create_token(name, [f"room:{name}"])
+    spare = await root.create_token(name, [f"room:{name}", f"lock:{name}"])
     async with root.subscribe(name):
         await root.send(name, {"n": 1}, to=[name])
-    case = cases(name, spare.id, await secured.leader())[method]
-    everything_else = [f"read:{name}/b", f"write:{name}/b", f"room:{name}"]
+    numbers = await shared_work(secured, spare.secret, name, method)
+    case = cases(name, spare.id, await secured.leader(), **numbers)[method]
+    everything_else = [f"read:{name}/b", f"write:{name}/b", f"room:{name}", f"lock:{name}"]
     grants = [case.grant] if case.grant else everything_else
     allowed = await root.create_token(name, [*grants, f"read:{name}/source"])
 
@@ -290,6 +397,9 @@ async def test_an_unknown_method_is_named_on_the_websocket(secured):
 
 WRITES = [name for name, rpc in RPCS.items() if rpc.is_idempotent] + [
     "Ack",
+    "Join",
+    "Renew",
+    "Release",
     "Subscribe",
     "TransferLeader",
     "Check",

@@ -6,6 +6,7 @@ import math
 from collections import defaultdict
 
 from raftcast.core.errors import RaftcastError, error_from_code
+from raftcast.core.rpcs import RPCS
 from raftcast.core.steps import finish
 from raftcast.protos.session_pb2 import ClientFrame, Request, Response
 from raftcast.protos.watch_pb2 import DeleteRequest, PublishRequest, PublishResponse, WatchRequest
@@ -74,6 +75,15 @@ class Call:
 
     def grant(self, credit):
         self.client.session.handle([Request(id=self.id, credit=credit)])
+
+
+class RpcCall(Call):
+    def __init__(self, call, answer_type):
+        super().__init__(call.client, call.id)
+        self._answer_type = answer_type
+
+    def result(self):
+        return self._answer_type.FromString(super().result())
 
 
 class SimClient:
@@ -148,6 +158,15 @@ class SimClient:
     def call(self, kind, **fields):
         scope = DOCUMENT if kind in ("publish", "rollback", "get", "history", "watch") else {}
         return self.send(Request(**{kind: scope | fields}))[0]
+
+    def start(self, method, **fields):
+        """Any operation, by its rpc's name."""
+        rpc = RPCS[method]
+        (call,) = self.send(rpc.as_call(rpc.request_type(**fields).SerializeToString()))
+        return RpcCall(call, rpc.response_type)
+
+    def do(self, method, **fields):
+        return self.start(method, **fields).result()
 
     def publish(self, values, **fields):
         return self.send(publish_request(values, **fields))[0]

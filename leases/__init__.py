@@ -1,0 +1,1 @@
+"""Leases, and the locks that rest on them."""
