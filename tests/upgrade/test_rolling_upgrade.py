@@ -9,13 +9,13 @@ import sys
 import pytest
 
 from raftcast.cli.secret_files import OLD_SECRET_VARIABLE, SECRET_VARIABLE
-from raftcast.client import ValidationError
+from raftcast.client import AsyncClient, ValidationError
 
 from support import release
 from support.every_call import making_every_call
 from support.history import Topic
 from support.promises import check_promises
-from support.real import ROOT_TOKEN, RealCluster, assert_one_line, run_command
+from support.real import ROOT_TOKEN, RealCluster, assert_one_line, run_command, until
 from support.real_load import RealLoad
 from support.stopped import tables_of_stopped_nodes
 
@@ -61,6 +61,18 @@ async def test_todays_sdk_and_commands_work_with_old_nodes(old_cluster):
             assert done.returncode == 0, done.stderr
         await old_cluster.restart("n2")
         await progress()
+
+
+async def test_a_client_spreads_over_old_nodes(old_cluster):
+    seen = set()
+
+    async def has_reached_all():
+        async with AsyncClient(old_cluster.address("n1"), token=ROOT_TOKEN, spread=True) as client:
+            await client.publish("shop", "prod", {"seen": len(seen)})
+            seen.add(client._link.welcome.node)
+        return seen == set(old_cluster.nodes)
+
+    await until(has_reached_all)
 
 
 async def check_that_a_delete_is_refused(cluster):
