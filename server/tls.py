@@ -14,6 +14,7 @@ import grpc
 from raftcast.cluster.peers.tcp import PeerTls
 from raftcast.core.certificates import read_certificates, read_pem
 from raftcast.core.errors import FatalError
+from raftcast.server.grpc.serving import running
 
 log = logging.getLogger(__name__)
 
@@ -106,9 +107,11 @@ class _Certificate:
         target = f"127.0.0.1:{server.add_secure_port('127.0.0.1:0', credentials)}"
         trust = grpc.ssl_channel_credentials(self._authority)
         options = [("grpc.ssl_target_name_override", self._host), ("grpc.enable_http_proxy", 0)]
-        await server.start()
         try:
-            async with grpc.aio.secure_channel(target, trust, options) as channel:
+            async with (
+                running(server, None),
+                grpc.aio.secure_channel(target, trust, options) as channel,
+            ):
                 call: grpc.aio.UnaryUnaryMultiCallable[bytes, bytes] = channel.unary_unary("/a/b")
                 await call(b"", timeout=_TRIAL_SECONDS)  # A refusal proves the handshake.
         except grpc.aio.AioRpcError as error:
@@ -116,8 +119,6 @@ class _Certificate:
                 raise self._unusable("gRPC cannot shake hands") from None
             if error.code() is not grpc.StatusCode.UNIMPLEMENTED:
                 raise FatalError(f"gRPC could not try the certificate: {error.details()}") from None
-        finally:
-            await server.stop(None)
 
     def _read(self) -> tuple[tuple[bytes, bytes], bytes]:
         certificate, key, authority = self._files

@@ -1,7 +1,9 @@
 """The gRPC server: its options, health and reflection."""
 
 import asyncio
+import contextlib
 import logging
+from collections.abc import AsyncIterator
 
 import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
@@ -39,6 +41,18 @@ def _is_worth_logging(record: logging.LogRecord) -> bool:
     return not (record.exc_info and isinstance(record.exc_info[1], grpc.aio.InternalError))
 
 
+@contextlib.asynccontextmanager
+async def running(server: grpc.aio.Server, grace_seconds: float | None) -> AsyncIterator[None]:
+    """gRPC logs an error if its start is cancelled, and crashes if it is stopped during that."""
+    starting = asyncio.create_task(server.start())
+    try:
+        await asyncio.shield(starting)
+        yield
+    finally:
+        await starting
+        await server.stop(grace_seconds)
+
+
 async def serve_grpc(
     node: Node, address: Address, tls: grpc.ServerCredentials | None, most_sockets: int
 ) -> None:
@@ -71,11 +85,8 @@ async def serve_grpc(
 
     reported = False
     await report(reported)
-    try:
-        await asyncio.shield(server.start())  # gRPC logs an error if its start is cancelled.
+    async with running(server, _STOP_GRACE_SECONDS):
         while True:
             if reported != (ready := node.why_not_ready() is None):
                 await report(reported := ready)
             await asyncio.sleep(_HEALTH_PERIOD_SECONDS)
-    finally:
-        await server.stop(_STOP_GRACE_SECONDS)

@@ -2,6 +2,8 @@
 
 import asyncio
 import os
+import subprocess
+import sys
 import time
 
 import grpc
@@ -51,6 +53,36 @@ async def test_a_leader_exits_in_time_though_no_peer_answers_and_no_client_reads
         one, other = cluster.others(leader)
         with cluster.suspended(one), cluster.suspended(other):
             await terminate(cluster, leader)
+
+
+CANCELS_A_STARTING_SERVER = """
+import asyncio, grpc, uvloop
+from raftcast.server.grpc.serving import running
+
+async def serve():
+    server = grpc.aio.server()
+    server.add_insecure_port("127.0.0.1:0")
+    async with running(server, 1):
+        await asyncio.Event().wait()
+
+async def main():
+    for turns in range(8):
+        task = asyncio.create_task(serve())
+        for _ in range(turns):
+            await asyncio.sleep(0)
+        task.cancel()
+        await asyncio.wait([task])
+        assert task.cancelled()
+
+uvloop.run(main())
+"""
+
+
+def test_the_grpc_server_may_be_stopped_at_any_turn_of_its_start():
+    """In a process of its own, since the fault is a crash."""
+    command = sys.executable, "-P", "-c", CANCELS_A_STARTING_SERVER
+    done = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    assert (done.returncode, done.stderr) == (0, "")
 
 
 async def test_a_node_that_hangs_on_its_disk_exits_in_time(tmp_path):
