@@ -136,7 +136,7 @@ def a_visitor_misses_nothing_unawares(history):
 
 def waiting_messages_are_counted_exactly(history):
     for node, tables in history.tables.items():
-        for room_id, room, *_, waiting, _, _, _, _ in tables.get("rooms", ()):
+        for room_id, room, _, _, _, _, _, waiting, *_ in tables.get("rooms", ()):
             owed = 0
             for _, name, joined_after, _, acked, *_ in (
                 m for m in tables["members"] if m[0] == room
