@@ -78,7 +78,7 @@ class Acceptor:
 
     def hold(self, transport: asyncio.BaseTransport | None) -> Callable[[], None]:
         """Keep its socket open, until what this returns is called."""
-        descriptor = _descriptor_of(transport)
+        descriptor = descriptor_of(transport)
         self._unused_since.pop(descriptor, None)
         if sock := self._idle.pop(descriptor, None):
             self._held[descriptor] = sock
@@ -130,6 +130,6 @@ class Acceptor:
             each.pop(descriptor, None)
 
 
-def _descriptor_of(transport: asyncio.BaseTransport | None) -> int:
+def descriptor_of(transport: asyncio.BaseTransport | None) -> int:
     sock = transport.get_extra_info("socket") if transport else None
     return int(sock.fileno()) if sock else -1

@@ -126,6 +126,11 @@ class Session:
             self._is_online = True
             self.node.presence.connected(self.principal.identity)
 
+    def mark_offline(self) -> None:
+        if self._is_online:
+            self._is_online = False
+            self.node.presence.disconnected(self.principal.identity)
+
     def close(self, error: RaftcastError | None = None) -> None:
         self.node.hub.close(self.connection, error or Unavailable("the connection was closed"))
 
@@ -258,8 +263,7 @@ class Session:
         if self._waiting and self.node.hub.admission.withdraw(self.account, self._waiting):
             self._waiting()  # It only gives its frame up.
         self.node.authenticator.remove_connection(self.principal, self.close)
-        if self._is_online:
-            self.node.presence.disconnected(self.principal.identity)
+        self.mark_offline()
 
     def _control(self, framed: Request, kind: str | None) -> None:
         if kind == "credit":

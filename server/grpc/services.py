@@ -7,8 +7,10 @@ request gets our error rather than the library's.
 import asyncio
 import contextlib
 import math
+import time
 from collections import Counter
 from collections.abc import AsyncIterator, Iterator
+from functools import partial
 from typing import Any, TypeAlias
 
 import grpc
@@ -21,6 +23,7 @@ from raftcast.delivery.accounts import GRPC_SOCKETS, Account
 from raftcast.delivery.subscription import as_client_error
 from raftcast.server.grpc.errors import abort
 from raftcast.server.live_session import LiveSession, authenticate, bearer_secret
+from raftcast.server.liveness import GrpcSockets, Liveness
 from raftcast.server.node import Node
 from raftcast.server.session_frames import FrameEncoder, welcome_frame
 from raftcast.state.operation import Read
@@ -54,8 +57,9 @@ class UnknownMethods(grpc.GenericRpcHandler):
 
 
 class GrpcApi:
-    def __init__(self, node: Node) -> None:
+    def __init__(self, node: Node, port: int) -> None:
         self._node, self._encoder = node, FrameEncoder()
+        self._liveness, self._sockets = Liveness(), GrpcSockets(port)
         self._calls_on = Counter[tuple[Account, str]]()
 
     def services(self) -> dict[str, dict[str, Handler]]:
@@ -95,6 +99,10 @@ class GrpcApi:
                 del self._calls_on[key]
                 account.release(GRPC_SOCKETS)
 
+    def _follow_liveness(self, session: LiveSession, context: Context) -> None:
+        probe = partial(self._sockets.silence, context.peer(), time.monotonic())
+        self._liveness.follow(session, probe)
+
     def _unary(self, rpc: Rpc) -> Handler:
         async def handle(data: bytes, context: Context) -> bytes:
             async with self._session(context) as session:
@@ -117,6 +125,7 @@ class GrpcApi:
                     await context.write(response)
 
             async with self._session(context) as session:
+                self._follow_liveness(session, context)
                 await session.follow(rpc.as_call(data), write)
 
         return grpc.unary_stream_rpc_method_handler(handle)
@@ -124,6 +133,7 @@ class GrpcApi:
     async def _connect(self, _requests: Any, context: Context) -> None:
         async with self._session(context, limits.CREDIT_BYTES) as session:
             await context.write(welcome_frame(session))
+            self._follow_liveness(session, context)
             reader = asyncio.create_task(_read_frames(context, session))
             try:
                 await session.pump(

@@ -13,17 +13,20 @@ from raftcast.core import limits
 from raftcast.core.addresses import Address
 from raftcast.core.errors import FatalError
 from raftcast.server.grpc.services import GrpcApi, UnknownMethods
+from raftcast.server.liveness import PING_AFTER_SECONDS
 from raftcast.server.node import Node
 
+_PING_TIMEOUT_MS = round(1000 * (120 - PING_AFTER_SECONDS))
 _OPTIONS = {
     "grpc.so_reuseport": 0,  # Otherwise a second node silently shares the port.
     "grpc.max_receive_message_length": limits.MAX_FRAME_BYTES,
     # Clients may ping as they like, without being sent GOAWAY.
     "grpc.http2.max_ping_strikes": 0,
     "grpc.keepalive_permit_without_calls": 1,
-    # Our own pings free the subscriptions of a client whose machine has vanished.
-    "grpc.keepalive_time_ms": 60_000,
-    "grpc.keepalive_timeout_ms": 60_000,
+    # Our own pings show who is online, and at last free what a vanished client holds.
+    "grpc.keepalive_time_ms": round(1000 * PING_AFTER_SECONDS),
+    "grpc.keepalive_timeout_ms": _PING_TIMEOUT_MS,
+    "grpc.http2.ping_timeout_ms": _PING_TIMEOUT_MS,
     "grpc.http2.max_pings_without_data": 0,
     # Sockets that carry no call must not use up the node's. A client opens a new one when needed.
     "grpc.server_handshake_timeout_ms": 5000,
@@ -60,7 +63,7 @@ async def serve_grpc(
     logging.getLogger("grpc._cython.cygrpc").addFilter(_is_worth_logging)
     options = _OPTIONS | {"grpc.max_allowed_incoming_connections": most_sockets}
     server = grpc.aio.server(options=list(options.items()))
-    services = GrpcApi(node).services()
+    services = GrpcApi(node, address.port).services()
     server.add_generic_rpc_handlers(
         [grpc.method_handlers_generic_handler(*service) for service in services.items()]
     )

@@ -13,8 +13,9 @@ from raftcast.core.acceptor import Acceptor
 from raftcast.core.addresses import Address
 from raftcast.delivery.accounts import Account
 from raftcast.server.http import routes, sdk_socket, static_files
-from raftcast.server.http.holding import ACCEPTOR
+from raftcast.server.http.holding import ACCEPTOR, LIVENESS
 from raftcast.server.http.websocket import JsonSockets
+from raftcast.server.liveness import Liveness
 from raftcast.server.node import Node
 
 # Lets the page check that an address is of its own cluster before it sends its token there.
@@ -79,7 +80,7 @@ def make_app(node: Node, acceptor: Acceptor) -> web.Application:
     app = web.Application(
         middlewares=[_refuse_foreign_pages] if node.authenticator.auth_is_off else [],
     )
-    app[ACCEPTOR] = acceptor
+    app[ACCEPTOR], app[LIVENESS] = acceptor, Liveness()
     app.on_response_prepare.append(_add_headers)
     app.router.add_get("/healthz", healthz)
     app.router.add_get("/readyz", readyz)

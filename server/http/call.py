@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import time
 from collections.abc import Awaitable, Callable
 from typing import Any
 
@@ -11,6 +12,7 @@ from aiohttp.typedefs import Handler
 from google.protobuf.message import Message
 
 from raftcast.core import errors, limits
+from raftcast.core.acceptor import descriptor_of
 from raftcast.core.errors import LimitExceeded, RaftcastError, ValidationError
 from raftcast.core.fields import Fields
 from raftcast.core.message_json import read_json, read_json_in_steps
@@ -19,8 +21,9 @@ from raftcast.core.steps import Steps, in_one_step
 from raftcast.core.values import encode_object, parse_value
 from raftcast.delivery.subscription import as_client_error
 from raftcast.server.http.binding import Binding
-from raftcast.server.http.holding import serving
+from raftcast.server.http.holding import LIVENESS, serving
 from raftcast.server.live_session import LiveSession, authenticate, bearer_secret
+from raftcast.server.liveness import quiet_seconds
 from raftcast.server.node import Node
 from raftcast.server.session import LIGHT_BYTES
 
@@ -96,7 +99,16 @@ class RestCall:
     async def follow(
         self, request: Message, write: Callable[[bytes | None], Awaitable[None]]
     ) -> None:
+        self.request.app[LIVENESS].follow(self.session, self._silence)
         await self.session.follow(self.binding.rpc.as_call(request.SerializeToString()), write)
+
+    async def _silence(self) -> float:
+        """A stream's client sends nothing, so it shows that it is frozen only by taking no more."""
+        if (since := self.session.connection.writing_since) is None:
+            return 0.0
+        return min(
+            time.monotonic() - since, quiet_seconds(descriptor_of(self.request.transport))[0]
+        )
 
     async def start_stream(self, response: web.StreamResponse) -> None:
         """After this, an error can no longer be a status."""

@@ -8,8 +8,10 @@ from aiohttp import web
 from raftcast.core.acceptor import Acceptor
 from raftcast.delivery.accounts import HTTP_SOCKETS
 from raftcast.server.live_session import AsyncSession
+from raftcast.server.liveness import Liveness
 
 ACCEPTOR = web.AppKey("acceptor", Acceptor)
+LIVENESS = web.AppKey("liveness", Liveness)
 
 
 @contextlib.contextmanager

@@ -6,7 +6,7 @@ from raftcast.core import limits
 from raftcast.core.errors import ValidationError
 from raftcast.core.steps import Steps
 from raftcast.delivery.subscription import Outgoing, as_client_error
-from raftcast.server.http.holding import serving
+from raftcast.server.http.holding import LIVENESS, serving
 from raftcast.server.http.sockets import SocketSession, accept, close_with, framed
 from raftcast.server.live_session import authenticate, bearer_secret
 from raftcast.server.node import Node
@@ -49,6 +49,7 @@ class SdkSockets:
             # Without a welcome it is for the calls that work without a quorum.
             if request.query.get("welcome") != "false":
                 await socket.send_bytes(welcome_frame(session))
+                request.app[LIVENESS].follow(session, session.silence)
             await session.read(handle)
 
     def encode(self, frame: list[Outgoing]) -> bytes:

@@ -11,11 +11,13 @@ from aiohttp import WSCloseCode, WSMsgType, web
 
 from raftcast.access.authenticator import Principal
 from raftcast.core import limits
+from raftcast.core.acceptor import descriptor_of
 from raftcast.core.errors import RaftcastError, Unauthenticated, Unavailable
 from raftcast.core.steps import Steps
 from raftcast.delivery.accounts import UNSENT_BYTES
 from raftcast.delivery.subscription import Outgoing, as_client_error
 from raftcast.server.live_session import AsyncSession
+from raftcast.server.liveness import PING_AFTER_SECONDS, quiet_seconds
 from raftcast.server.node import Node
 
 CLOSE_UNAUTHENTICATED = 4401
@@ -134,6 +136,17 @@ class SocketSession(AsyncSession):
                 self._protocol.transport.abort()  # Closing would keep what it has yet to take.
         assert self.connection.error
         raise self.connection.error
+
+    async def silence(self) -> float:
+        """It pings a client that has been quiet, and waits for no answer."""
+        transport = self._protocol.transport
+        if self.connection.is_unread and self.connection.writing_since is None:
+            return 0.0  # It is the node that is not reading.
+        seconds = quiet_seconds(descriptor_of(transport))[1]
+        is_open = transport and not (transport.is_closing() or self._socket.closed)
+        if transport and is_open and self._is_online and seconds >= PING_AFTER_SECONDS:
+            transport.write(framed(b"", WSMsgType.PING))
+        return seconds
 
     def _on_turn(self) -> None:
         connection, transport = self.connection, self._protocol.transport

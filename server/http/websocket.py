@@ -10,7 +10,7 @@ from raftcast.core.errors import RaftcastError, Unauthenticated
 from raftcast.delivery.subscription import as_client_error
 from raftcast.server.http import ws_requests
 from raftcast.server.http.frames import error_frame, frame
-from raftcast.server.http.holding import serving
+from raftcast.server.http.holding import LIVENESS, serving
 from raftcast.server.http.sockets import (
     SocketSession,
     TextMessages,
@@ -55,6 +55,7 @@ class _Client:
             session = SocketSession(node, principal, self._request, self._socket, positions={})
             with serving(self._request, session):
                 await self._send(self._welcome(session))
+                self._request.app[LIVENESS].follow(session, session.silence)
                 session.encoder = conversation = Conversation(
                     session, hello, self._sockets.messages
                 )
