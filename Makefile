@@ -4,7 +4,10 @@ INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --constraint c
 PACKAGES := $(dir $(wildcard */__init__.py))
 SERVICE_PROTOS := watch broker queues leases access cluster session
 MESSAGE_PROTOS := options checks log peer views
-PROTOC := $(BIN)/python -m grpc_tools.protoc -Iraftcast/protos=protos
+# Generated code runs only on a protobuf and a gRPC as new as its compiler, so that is an old one.
+PROTOC_VERSION := 1.68.1
+PROTOC_HOME := .venv/protoc-$(PROTOC_VERSION)
+PROTOC := PYTHONPATH=$(PROTOC_HOME) $(BIN)/python -m grpc_tools.protoc -Iraftcast/protos=protos
 OPENAPI := $(BIN)/python -m raftcast.server.http.openapi build/generated/descriptors
 
 .PHONY: run test simulate chaos safeguards test-page test-compose lint format protos build/generated clean
@@ -66,7 +69,7 @@ protos: build/generated
 surface: .venv/.installed-dev
 	cd tests && ../$(BIN)/python -m support.surface
 
-build/generated: .venv/.installed-dev
+build/generated: .venv/.installed-dev $(PROTOC_HOME)/.installed
 	rm -rf $@ && mkdir -p $@
 	$(PROTOC) --python_out=$@ --pyi_out=$@ --grpc_python_out=$@ \
 		--descriptor_set_out=$@/descriptors --include_source_info \
@@ -87,6 +90,12 @@ clean:
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
+
+# Apart from the rest, which needs a newer protobuf than it allows. The compiler imports none.
+$(PROTOC_HOME)/.installed: | $(BIN)/pip
+	$(BIN)/pip install --quiet --disable-pip-version-check --no-deps --upgrade --target $(@D) \
+		grpcio-tools==$(PROTOC_VERSION)
+	touch $@
 
 .venv/.installed: pyproject.toml constraints.txt | $(BIN)/pip
 	$(INSTALL) --editable .

@@ -13,7 +13,7 @@ from google.protobuf.message import Message
 
 from raftcast.core import limits
 from raftcast.core.fields import Fields
-from raftcast.core.rpcs import option_of
+from raftcast.core.rpcs import is_repeated, option_of
 from raftcast.core.steps import STEP_ITEMS, Steps, finish
 from raftcast.core.values import encode_object, encode_value, value_of
 from raftcast.protos import options_pb2
@@ -92,12 +92,12 @@ def _read_field(fields: Fields, each: JsonField, message: Message) -> None:
         (inner,) = json_fields(field.message_type)
         getattr(message, field.name).SetInParent()
         _read_field(fields, inner._replace(name=name), getattr(message, field.name))
-    elif field.is_repeated and field.message_type:
+    elif is_repeated(field) and field.message_type:
         for item in fields.objects(name):
             read_json(item, getattr(message, field.name).add())
-    elif field.is_repeated and each.is_number:
+    elif is_repeated(field) and each.is_number:
         getattr(message, field.name).extend(fields.numbers(name))
-    elif field.is_repeated:
+    elif is_repeated(field):
         getattr(message, field.name).extend(fields.texts(name))
     elif field.message_type:
         read_json(Fields(repr(name), fields.take(name)), getattr(message, field.name))
@@ -158,10 +158,10 @@ def _conversion(each: JsonField) -> tuple[Callable[[Any], Any] | None, bool]:
     if form.unwrap:
         (inner,) = field.message_type.fields
         return lambda wrapper: list(getattr(wrapper, inner.name)), False
-    if field.message_type and field.is_repeated:
+    if field.message_type and is_repeated(field):
         return lambda items: f"[{', '.join(map(to_json, items))}]", True
     if field.message_type:
         return to_json, True
     if field.type == FieldDescriptor.TYPE_BYTES:
         return lambda data: base64.b64encode(data).decode(), False
-    return list if field.is_repeated else None, form.text
+    return list if is_repeated(field) else None, form.text

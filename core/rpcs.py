@@ -30,6 +30,13 @@ def option_of(descriptor: Any, extension: Any) -> Any:
     return descriptor.GetOptions().Extensions[extension]
 
 
+def is_repeated(field: Any) -> bool:
+    """Protobuf 5 has only `label`, and 7 only `is_repeated`."""
+    if hasattr(field, "is_repeated"):
+        return bool(field.is_repeated)
+    return bool(field.label == field.LABEL_REPEATED)
+
+
 def parse(message_type: type[Message], encoded: bytes) -> Any:
     try:
         return message_type.FromString(encoded)

@@ -2,8 +2,7 @@ from raftcast.protos import options_pb2 as _options_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
-from collections.abc import Iterable as _Iterable, Mapping as _Mapping
-from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
+from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Mapping, Optional as _Optional, Union as _Union
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
@@ -49,7 +48,7 @@ class Envelope(_message.Message):
     max_attempts: int
     delay_ms: int
     outcome: str
-    def __init__(self, room_id: _Optional[str] = ..., idempotency_key: _Optional[str] = ..., sender: _Optional[_Union[Sender, _Mapping]] = ..., message_id: _Optional[str] = ..., trace_id: _Optional[str] = ..., kind: _Optional[str] = ..., payload: _Optional[str] = ..., timestamp: _Optional[int] = ..., delivery_mode: _Optional[str] = ..., to: _Optional[_Union[Recipients, _Mapping]] = ..., mentions: _Optional[_Iterable[str]] = ..., hop: _Optional[int] = ..., ack: _Optional[str] = ..., seq: _Optional[int] = ..., reply_to: _Optional[int] = ..., once: _Optional[bool] = ..., queue: _Optional[str] = ..., max_attempts: _Optional[int] = ..., delay_ms: _Optional[int] = ..., outcome: _Optional[str] = ...) -> None: ...
+    def __init__(self, room_id: _Optional[str] = ..., idempotency_key: _Optional[str] = ..., sender: _Optional[_Union[Sender, _Mapping]] = ..., message_id: _Optional[str] = ..., trace_id: _Optional[str] = ..., kind: _Optional[str] = ..., payload: _Optional[str] = ..., timestamp: _Optional[int] = ..., delivery_mode: _Optional[str] = ..., to: _Optional[_Union[Recipients, _Mapping]] = ..., mentions: _Optional[_Iterable[str]] = ..., hop: _Optional[int] = ..., ack: _Optional[str] = ..., seq: _Optional[int] = ..., reply_to: _Optional[int] = ..., once: bool = ..., queue: _Optional[str] = ..., max_attempts: _Optional[int] = ..., delay_ms: _Optional[int] = ..., outcome: _Optional[str] = ...) -> None: ...
 
 class Sender(_message.Message):
     __slots__ = ("agent_id", "name", "agent_type", "session_id")
@@ -110,7 +109,7 @@ class SubscribeRequest(_message.Message):
     no_join: bool
     backlog_only: bool
     resume_mark: int
-    def __init__(self, room: _Optional[str] = ..., after_seq: _Optional[int] = ..., epoch: _Optional[str] = ..., after_seqs: _Optional[_Mapping[str, int]] = ..., no_join: _Optional[bool] = ..., backlog_only: _Optional[bool] = ..., resume_mark: _Optional[int] = ...) -> None: ...
+    def __init__(self, room: _Optional[str] = ..., after_seq: _Optional[int] = ..., epoch: _Optional[str] = ..., after_seqs: _Optional[_Mapping[str, int]] = ..., no_join: bool = ..., backlog_only: bool = ..., resume_mark: _Optional[int] = ...) -> None: ...
 
 class SubscribeResponse(_message.Message):
     __slots__ = ("subscribed", "messages", "gap", "keepalive", "left")
@@ -179,7 +178,7 @@ class AckRequest(_message.Message):
     seq: int
     epoch: str
     only: bool
-    def __init__(self, room: _Optional[str] = ..., seq: _Optional[int] = ..., epoch: _Optional[str] = ..., only: _Optional[bool] = ...) -> None: ...
+    def __init__(self, room: _Optional[str] = ..., seq: _Optional[int] = ..., epoch: _Optional[str] = ..., only: bool = ...) -> None: ...
 
 class AckResponse(_message.Message):
     __slots__ = ()
@@ -265,7 +264,7 @@ class ReadByResponse(_message.Message):
     MORE_FIELD_NUMBER: _ClassVar[int]
     recipients: _containers.RepeatedCompositeFieldContainer[Reader]
     more: bool
-    def __init__(self, recipients: _Optional[_Iterable[_Union[Reader, _Mapping]]] = ..., more: _Optional[bool] = ...) -> None: ...
+    def __init__(self, recipients: _Optional[_Iterable[_Union[Reader, _Mapping]]] = ..., more: bool = ...) -> None: ...
 
 class Reader(_message.Message):
     __slots__ = ("id", "acknowledged")
@@ -273,7 +272,7 @@ class Reader(_message.Message):
     ACKNOWLEDGED_FIELD_NUMBER: _ClassVar[int]
     id: str
     acknowledged: bool
-    def __init__(self, id: _Optional[str] = ..., acknowledged: _Optional[bool] = ...) -> None: ...
+    def __init__(self, id: _Optional[str] = ..., acknowledged: bool = ...) -> None: ...
 
 class LeaveRequest(_message.Message):
     __slots__ = ("room", "idempotency_key")
@@ -295,7 +294,7 @@ class WhoRequest(_message.Message):
     room: str
     after_id: str
     details: bool
-    def __init__(self, room: _Optional[str] = ..., after_id: _Optional[str] = ..., details: _Optional[bool] = ...) -> None: ...
+    def __init__(self, room: _Optional[str] = ..., after_id: _Optional[str] = ..., details: bool = ...) -> None: ...
 
 class WhoResponse(_message.Message):
     __slots__ = ("members", "more")
@@ -303,7 +302,7 @@ class WhoResponse(_message.Message):
     MORE_FIELD_NUMBER: _ClassVar[int]
     members: _containers.RepeatedCompositeFieldContainer[Member]
     more: bool
-    def __init__(self, members: _Optional[_Iterable[_Union[Member, _Mapping]]] = ..., more: _Optional[bool] = ...) -> None: ...
+    def __init__(self, members: _Optional[_Iterable[_Union[Member, _Mapping]]] = ..., more: bool = ...) -> None: ...
 
 class Member(_message.Message):
     __slots__ = ("id", "online", "name", "agent_type", "waiting", "last_seen_ms")
@@ -319,7 +318,7 @@ class Member(_message.Message):
     agent_type: str
     waiting: int
     last_seen_ms: int
-    def __init__(self, id: _Optional[str] = ..., online: _Optional[bool] = ..., name: _Optional[str] = ..., agent_type: _Optional[str] = ..., waiting: _Optional[int] = ..., last_seen_ms: _Optional[int] = ...) -> None: ...
+    def __init__(self, id: _Optional[str] = ..., online: bool = ..., name: _Optional[str] = ..., agent_type: _Optional[str] = ..., waiting: _Optional[int] = ..., last_seen_ms: _Optional[int] = ...) -> None: ...
 
 class ListRoomsRequest(_message.Message):
     __slots__ = ("prefix", "after", "limit", "page_token")
@@ -363,7 +362,7 @@ class PeekRequest(_message.Message):
     limit: int
     after_seq: int
     waiting: bool
-    def __init__(self, room: _Optional[str] = ..., before_seq: _Optional[int] = ..., limit: _Optional[int] = ..., after_seq: _Optional[int] = ..., waiting: _Optional[bool] = ...) -> None: ...
+    def __init__(self, room: _Optional[str] = ..., before_seq: _Optional[int] = ..., limit: _Optional[int] = ..., after_seq: _Optional[int] = ..., waiting: bool = ...) -> None: ...
 
 class PeekResponse(_message.Message):
     __slots__ = ("envelopes", "next_before_seq", "next_after_seq")

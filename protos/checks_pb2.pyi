@@ -2,8 +2,7 @@ from raftcast.protos import watch_pb2 as _watch_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
-from collections.abc import Iterable as _Iterable, Mapping as _Mapping
-from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
+from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Mapping, Optional as _Optional, Union as _Union
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
@@ -47,7 +46,7 @@ class DocumentCheck(_message.Message):
     delete: _containers.RepeatedScalarFieldContainer[str]
     file: _watch_pb2.File
     raw: bool
-    def __init__(self, name: _Optional[str] = ..., patterns: _Optional[_Iterable[str]] = ..., content: _Optional[_Union[Values, _Mapping]] = ..., set: _Optional[_Mapping[str, str]] = ..., delete: _Optional[_Iterable[str]] = ..., file: _Optional[_Union[_watch_pb2.File, _Mapping]] = ..., raw: _Optional[bool] = ...) -> None: ...
+    def __init__(self, name: _Optional[str] = ..., patterns: _Optional[_Iterable[str]] = ..., content: _Optional[_Union[Values, _Mapping]] = ..., set: _Optional[_Mapping[str, str]] = ..., delete: _Optional[_Iterable[str]] = ..., file: _Optional[_Union[_watch_pb2.File, _Mapping]] = ..., raw: bool = ...) -> None: ...
 
 class Values(_message.Message):
     __slots__ = ("values",)

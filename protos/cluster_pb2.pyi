@@ -2,8 +2,7 @@ from raftcast.protos import options_pb2 as _options_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
-from collections.abc import Iterable as _Iterable, Mapping as _Mapping
-from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
+from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Mapping, Optional as _Optional, Union as _Union
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
@@ -53,7 +52,7 @@ class NodeStatus(_message.Message):
     deliveries: int
     active_format: int
     highest_format: int
-    def __init__(self, id: _Optional[str] = ..., role: _Optional[str] = ..., grpc_address: _Optional[str] = ..., ready: _Optional[bool] = ..., term: _Optional[int] = ..., commit_index: _Optional[int] = ..., applied_index: _Optional[int] = ..., lag: _Optional[int] = ..., http_address: _Optional[str] = ..., subscriptions: _Optional[int] = ..., writes: _Optional[int] = ..., deliveries: _Optional[int] = ..., active_format: _Optional[int] = ..., highest_format: _Optional[int] = ...) -> None: ...
+    def __init__(self, id: _Optional[str] = ..., role: _Optional[str] = ..., grpc_address: _Optional[str] = ..., ready: bool = ..., term: _Optional[int] = ..., commit_index: _Optional[int] = ..., applied_index: _Optional[int] = ..., lag: _Optional[int] = ..., http_address: _Optional[str] = ..., subscriptions: _Optional[int] = ..., writes: _Optional[int] = ..., deliveries: _Optional[int] = ..., active_format: _Optional[int] = ..., highest_format: _Optional[int] = ...) -> None: ...
 
 class SettingsRequest(_message.Message):
     __slots__ = ("set", "idempotency_key")
@@ -99,7 +98,7 @@ class BackupRequest(_message.Message):
     CLIENT_FORMAT_FIELD_NUMBER: _ClassVar[int]
     stale: bool
     client_format: int
-    def __init__(self, stale: _Optional[bool] = ..., client_format: _Optional[int] = ...) -> None: ...
+    def __init__(self, stale: bool = ..., client_format: _Optional[int] = ...) -> None: ...
 
 class BackupPart(_message.Message):
     __slots__ = ("data",)

@@ -2,8 +2,7 @@ from raftcast.protos import options_pb2 as _options_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
-from collections.abc import Iterable as _Iterable, Mapping as _Mapping
-from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
+from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Mapping, Optional as _Optional, Union as _Union
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
@@ -59,7 +58,7 @@ class LockRequest(_message.Message):
     ttl_ms: int
     wait: bool
     idempotency_key: str
-    def __init__(self, name: _Optional[str] = ..., ttl_ms: _Optional[int] = ..., wait: _Optional[bool] = ..., idempotency_key: _Optional[str] = ...) -> None: ...
+    def __init__(self, name: _Optional[str] = ..., ttl_ms: _Optional[int] = ..., wait: bool = ..., idempotency_key: _Optional[str] = ...) -> None: ...
 
 class LockResponse(_message.Message):
     __slots__ = ("lease", "held", "epoch")
@@ -69,7 +68,7 @@ class LockResponse(_message.Message):
     lease: int
     held: bool
     epoch: str
-    def __init__(self, lease: _Optional[int] = ..., held: _Optional[bool] = ..., epoch: _Optional[str] = ...) -> None: ...
+    def __init__(self, lease: _Optional[int] = ..., held: bool = ..., epoch: _Optional[str] = ...) -> None: ...
 
 class WaitForLockRequest(_message.Message):
     __slots__ = ("name", "lease", "epoch")
@@ -85,7 +84,7 @@ class WaitForLockResponse(_message.Message):
     __slots__ = ("held",)
     HELD_FIELD_NUMBER: _ClassVar[int]
     held: bool
-    def __init__(self, held: _Optional[bool] = ...) -> None: ...
+    def __init__(self, held: bool = ...) -> None: ...
 
 class UnlockRequest(_message.Message):
     __slots__ = ("name", "fence", "idempotency_key")

@@ -2,8 +2,7 @@ from google.protobuf import descriptor_pb2 as _descriptor_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
-from collections.abc import Iterable as _Iterable, Mapping as _Mapping
-from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
+from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Mapping, Optional as _Optional, Union as _Union
 
 DESCRIPTOR: _descriptor.FileDescriptor
 OPERATION_FIELD_NUMBER: _ClassVar[int]
@@ -27,7 +26,7 @@ class Operation(_message.Message):
     http: _containers.RepeatedCompositeFieldContainer[Route]
     first_format: int
     scans_document: bool
-    def __init__(self, grant: _Optional[str] = ..., grant_only_with: _Optional[str] = ..., idempotency_scope: _Optional[str] = ..., http: _Optional[_Iterable[_Union[Route, _Mapping]]] = ..., first_format: _Optional[int] = ..., scans_document: _Optional[bool] = ...) -> None: ...
+    def __init__(self, grant: _Optional[str] = ..., grant_only_with: _Optional[str] = ..., idempotency_scope: _Optional[str] = ..., http: _Optional[_Iterable[_Union[Route, _Mapping]]] = ..., first_format: _Optional[int] = ..., scans_document: bool = ...) -> None: ...
 
 class Route(_message.Message):
     __slots__ = ("route", "body", "omit")
@@ -57,4 +56,4 @@ class JsonForm(_message.Message):
     one_of: _containers.RepeatedScalarFieldContainer[str]
     positive_in_query: bool
     most_in_query: int
-    def __init__(self, name: _Optional[str] = ..., text: _Optional[bool] = ..., omit_empty: _Optional[bool] = ..., output_only: _Optional[bool] = ..., unwrap: _Optional[bool] = ..., one_of: _Optional[_Iterable[str]] = ..., positive_in_query: _Optional[bool] = ..., most_in_query: _Optional[int] = ...) -> None: ...
+    def __init__(self, name: _Optional[str] = ..., text: bool = ..., omit_empty: bool = ..., output_only: bool = ..., unwrap: bool = ..., one_of: _Optional[_Iterable[str]] = ..., positive_in_query: bool = ..., most_in_query: _Optional[int] = ...) -> None: ...

@@ -2,8 +2,7 @@ from raftcast.protos import log_pb2 as _log_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
-from collections.abc import Iterable as _Iterable, Mapping as _Mapping
-from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
+from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Mapping, Optional as _Optional, Union as _Union
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
@@ -118,7 +117,7 @@ class Pulse(_message.Message):
     applied_index: int
     lag: int
     card: Card
-    def __init__(self, cluster_id: _Optional[str] = ..., folder_id: _Optional[str] = ..., founders: _Optional[_Iterable[str]] = ..., role: _Optional[str] = ..., leading: _Optional[bool] = ..., accepting: _Optional[bool] = ..., recovery_term: _Optional[int] = ..., electable: _Optional[bool] = ..., backup: _Optional[str] = ..., slow_disk: _Optional[bool] = ..., highest_format: _Optional[int] = ..., needs_snapshot_from: _Optional[int] = ..., digest: _Optional[int] = ..., agreed_through: _Optional[_Mapping[str, int]] = ..., installed_index: _Optional[int] = ..., prepared: _Optional[_Iterable[int]] = ..., erased_through: _Optional[int] = ..., unix_ms: _Optional[int] = ..., active_format: _Optional[int] = ..., ready: _Optional[bool] = ..., commit_index: _Optional[int] = ..., applied_index: _Optional[int] = ..., lag: _Optional[int] = ..., card: _Optional[_Union[Card, _Mapping]] = ...) -> None: ...
+    def __init__(self, cluster_id: _Optional[str] = ..., folder_id: _Optional[str] = ..., founders: _Optional[_Iterable[str]] = ..., role: _Optional[str] = ..., leading: bool = ..., accepting: bool = ..., recovery_term: _Optional[int] = ..., electable: bool = ..., backup: _Optional[str] = ..., slow_disk: bool = ..., highest_format: _Optional[int] = ..., needs_snapshot_from: _Optional[int] = ..., digest: _Optional[int] = ..., agreed_through: _Optional[_Mapping[str, int]] = ..., installed_index: _Optional[int] = ..., prepared: _Optional[_Iterable[int]] = ..., erased_through: _Optional[int] = ..., unix_ms: _Optional[int] = ..., active_format: _Optional[int] = ..., ready: bool = ..., commit_index: _Optional[int] = ..., applied_index: _Optional[int] = ..., lag: _Optional[int] = ..., card: _Optional[_Union[Card, _Mapping]] = ...) -> None: ...
 
 class Card(_message.Message):
     __slots__ = ("grpc_address", "http_address", "subscriptions", "writes", "deliveries")
@@ -152,7 +151,7 @@ class AppendReply(_message.Message):
     INDEX_FIELD_NUMBER: _ClassVar[int]
     accepted: bool
     index: int
-    def __init__(self, accepted: _Optional[bool] = ..., index: _Optional[int] = ...) -> None: ...
+    def __init__(self, accepted: bool = ..., index: _Optional[int] = ...) -> None: ...
 
 class ReadIndexRequest(_message.Message):
     __slots__ = ("id", "from_voter")
@@ -160,7 +159,7 @@ class ReadIndexRequest(_message.Message):
     FROM_VOTER_FIELD_NUMBER: _ClassVar[int]
     id: int
     from_voter: bool
-    def __init__(self, id: _Optional[int] = ..., from_voter: _Optional[bool] = ...) -> None: ...
+    def __init__(self, id: _Optional[int] = ..., from_voter: bool = ...) -> None: ...
 
 class ReadIndexReply(_message.Message):
     __slots__ = ("id", "index")

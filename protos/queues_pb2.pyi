@@ -3,8 +3,7 @@ from raftcast.protos import options_pb2 as _options_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
-from collections.abc import Iterable as _Iterable, Mapping as _Mapping
-from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
+from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Mapping, Optional as _Optional, Union as _Union
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
@@ -44,7 +43,7 @@ class WaitForTaskResponse(_message.Message):
     __slots__ = ("waiting",)
     WAITING_FIELD_NUMBER: _ClassVar[int]
     waiting: bool
-    def __init__(self, waiting: _Optional[bool] = ...) -> None: ...
+    def __init__(self, waiting: bool = ...) -> None: ...
 
 class FinishTaskRequest(_message.Message):
     __slots__ = ("room", "lease", "outcome", "result", "reason", "delay_ms", "epoch", "idempotency_key")
@@ -86,7 +85,7 @@ class ListQueuesResponse(_message.Message):
     MORE_FIELD_NUMBER: _ClassVar[int]
     queues: _containers.RepeatedCompositeFieldContainer[QueueInfo]
     more: bool
-    def __init__(self, queues: _Optional[_Iterable[_Union[QueueInfo, _Mapping]]] = ..., more: _Optional[bool] = ...) -> None: ...
+    def __init__(self, queues: _Optional[_Iterable[_Union[QueueInfo, _Mapping]]] = ..., more: bool = ...) -> None: ...
 
 class QueueInfo(_message.Message):
     __slots__ = ("name", "waiting", "delayed", "claimed", "dead")
@@ -122,7 +121,7 @@ class ListTasksResponse(_message.Message):
     MORE_FIELD_NUMBER: _ClassVar[int]
     tasks: _containers.RepeatedCompositeFieldContainer[TaskInfo]
     more: bool
-    def __init__(self, tasks: _Optional[_Iterable[_Union[TaskInfo, _Mapping]]] = ..., more: _Optional[bool] = ...) -> None: ...
+    def __init__(self, tasks: _Optional[_Iterable[_Union[TaskInfo, _Mapping]]] = ..., more: bool = ...) -> None: ...
 
 class TaskInfo(_message.Message):
     __slots__ = ("task", "attempts", "worker", "reason")
@@ -148,7 +147,7 @@ class ClearTaskRequest(_message.Message):
     seq: int
     resend: bool
     idempotency_key: str
-    def __init__(self, room: _Optional[str] = ..., queue: _Optional[str] = ..., seq: _Optional[int] = ..., resend: _Optional[bool] = ..., idempotency_key: _Optional[str] = ...) -> None: ...
+    def __init__(self, room: _Optional[str] = ..., queue: _Optional[str] = ..., seq: _Optional[int] = ..., resend: bool = ..., idempotency_key: _Optional[str] = ...) -> None: ...
 
 class ClearTaskResponse(_message.Message):
     __slots__ = ("seq",)

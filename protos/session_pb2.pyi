@@ -5,8 +5,7 @@ from raftcast.protos import watch_pb2 as _watch_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
-from collections.abc import Iterable as _Iterable, Mapping as _Mapping
-from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
+from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Mapping, Optional as _Optional, Union as _Union
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
@@ -170,4 +169,4 @@ class Error(_message.Message):
     code: str
     reason: str
     try_another_node: bool
-    def __init__(self, code: _Optional[str] = ..., reason: _Optional[str] = ..., try_another_node: _Optional[bool] = ...) -> None: ...
+    def __init__(self, code: _Optional[str] = ..., reason: _Optional[str] = ..., try_another_node: bool = ...) -> None: ...

@@ -3,8 +3,7 @@ from raftcast.protos import watch_pb2 as _watch_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
-from collections.abc import Iterable as _Iterable, Mapping as _Mapping
-from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
+from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Mapping, Optional as _Optional, Union as _Union
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
@@ -80,7 +79,7 @@ class GetResponseView(_message.Message):
     next_page_token: str
     removed: bool
     file: _watch_pb2.File
-    def __init__(self, version: _Optional[int] = ..., epoch: _Optional[str] = ..., data: _Optional[_Union[MapView, _Mapping]] = ..., next_page_token: _Optional[str] = ..., removed: _Optional[bool] = ..., file: _Optional[_Union[_watch_pb2.File, _Mapping]] = ...) -> None: ...
+    def __init__(self, version: _Optional[int] = ..., epoch: _Optional[str] = ..., data: _Optional[_Union[MapView, _Mapping]] = ..., next_page_token: _Optional[str] = ..., removed: bool = ..., file: _Optional[_Union[_watch_pb2.File, _Mapping]] = ...) -> None: ...
 
 class WatchResponseView(_message.Message):
     __slots__ = ("watching", "snapshot", "changes", "keepalive", "snapshot_required")
@@ -108,7 +107,7 @@ class SnapshotChunkView(_message.Message):
     last: bool
     removed: bool
     file: _watch_pb2.File
-    def __init__(self, version: _Optional[int] = ..., data: _Optional[_Union[MapView, _Mapping]] = ..., last: _Optional[bool] = ..., removed: _Optional[bool] = ..., file: _Optional[_Union[_watch_pb2.File, _Mapping]] = ...) -> None: ...
+    def __init__(self, version: _Optional[int] = ..., data: _Optional[_Union[MapView, _Mapping]] = ..., last: bool = ..., removed: bool = ..., file: _Optional[_Union[_watch_pb2.File, _Mapping]] = ...) -> None: ...
 
 class ChangesView(_message.Message):
     __slots__ = ("changes", "version")

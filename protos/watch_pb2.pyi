@@ -2,8 +2,7 @@ from raftcast.protos import options_pb2 as _options_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
-from collections.abc import Iterable as _Iterable, Mapping as _Mapping
-from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
+from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Mapping, Optional as _Optional, Union as _Union
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
@@ -15,7 +14,7 @@ class File(_message.Message):
     text: str
     format: str
     raw: bool
-    def __init__(self, text: _Optional[str] = ..., format: _Optional[str] = ..., raw: _Optional[bool] = ...) -> None: ...
+    def __init__(self, text: _Optional[str] = ..., format: _Optional[str] = ..., raw: bool = ...) -> None: ...
 
 class PublishRequest(_message.Message):
     __slots__ = ("project", "branch", "set", "delete", "comment", "if_version", "epoch", "idempotency_key", "file", "drop_file", "lease", "fence")
@@ -50,7 +49,7 @@ class PublishRequest(_message.Message):
     drop_file: bool
     lease: int
     fence: int
-    def __init__(self, project: _Optional[str] = ..., branch: _Optional[str] = ..., set: _Optional[_Mapping[str, str]] = ..., delete: _Optional[_Iterable[str]] = ..., comment: _Optional[str] = ..., if_version: _Optional[int] = ..., epoch: _Optional[str] = ..., idempotency_key: _Optional[str] = ..., file: _Optional[_Union[File, _Mapping]] = ..., drop_file: _Optional[bool] = ..., lease: _Optional[int] = ..., fence: _Optional[int] = ...) -> None: ...
+    def __init__(self, project: _Optional[str] = ..., branch: _Optional[str] = ..., set: _Optional[_Mapping[str, str]] = ..., delete: _Optional[_Iterable[str]] = ..., comment: _Optional[str] = ..., if_version: _Optional[int] = ..., epoch: _Optional[str] = ..., idempotency_key: _Optional[str] = ..., file: _Optional[_Union[File, _Mapping]] = ..., drop_file: bool = ..., lease: _Optional[int] = ..., fence: _Optional[int] = ...) -> None: ...
 
 class DocumentWrite(_message.Message):
     __slots__ = ("project", "branch", "set", "delete", "if_version", "file", "drop_file")
@@ -75,7 +74,7 @@ class DocumentWrite(_message.Message):
     if_version: int
     file: File
     drop_file: bool
-    def __init__(self, project: _Optional[str] = ..., branch: _Optional[str] = ..., set: _Optional[_Mapping[str, str]] = ..., delete: _Optional[_Iterable[str]] = ..., if_version: _Optional[int] = ..., file: _Optional[_Union[File, _Mapping]] = ..., drop_file: _Optional[bool] = ...) -> None: ...
+    def __init__(self, project: _Optional[str] = ..., branch: _Optional[str] = ..., set: _Optional[_Mapping[str, str]] = ..., delete: _Optional[_Iterable[str]] = ..., if_version: _Optional[int] = ..., file: _Optional[_Union[File, _Mapping]] = ..., drop_file: bool = ...) -> None: ...
 
 class PublishManyRequest(_message.Message):
     __slots__ = ("writes", "comment", "epoch", "idempotency_key", "fence")
@@ -135,7 +134,7 @@ class PromoteRequest(_message.Message):
     epoch: str
     idempotency_key: str
     fence: int
-    def __init__(self, project: _Optional[str] = ..., branch: _Optional[str] = ..., from_project: _Optional[str] = ..., from_branch: _Optional[str] = ..., version: _Optional[int] = ..., except_prefixes: _Optional[_Iterable[str]] = ..., drop_file: _Optional[bool] = ..., comment: _Optional[str] = ..., if_version: _Optional[int] = ..., epoch: _Optional[str] = ..., idempotency_key: _Optional[str] = ..., fence: _Optional[int] = ...) -> None: ...
+    def __init__(self, project: _Optional[str] = ..., branch: _Optional[str] = ..., from_project: _Optional[str] = ..., from_branch: _Optional[str] = ..., version: _Optional[int] = ..., except_prefixes: _Optional[_Iterable[str]] = ..., drop_file: bool = ..., comment: _Optional[str] = ..., if_version: _Optional[int] = ..., epoch: _Optional[str] = ..., idempotency_key: _Optional[str] = ..., fence: _Optional[int] = ...) -> None: ...
 
 class RedactRequest(_message.Message):
     __slots__ = ("project", "branch", "key", "files", "idempotency_key")
@@ -149,7 +148,7 @@ class RedactRequest(_message.Message):
     key: str
     files: bool
     idempotency_key: str
-    def __init__(self, project: _Optional[str] = ..., branch: _Optional[str] = ..., key: _Optional[str] = ..., files: _Optional[bool] = ..., idempotency_key: _Optional[str] = ...) -> None: ...
+    def __init__(self, project: _Optional[str] = ..., branch: _Optional[str] = ..., key: _Optional[str] = ..., files: bool = ..., idempotency_key: _Optional[str] = ...) -> None: ...
 
 class RedactResponse(_message.Message):
     __slots__ = ("versions", "copies", "pending_nodes")
@@ -285,7 +284,7 @@ class PublishResponse(_message.Message):
     epoch: str
     unchanged: bool
     notice: str
-    def __init__(self, version: _Optional[int] = ..., epoch: _Optional[str] = ..., unchanged: _Optional[bool] = ..., notice: _Optional[str] = ...) -> None: ...
+    def __init__(self, version: _Optional[int] = ..., epoch: _Optional[str] = ..., unchanged: bool = ..., notice: _Optional[str] = ...) -> None: ...
 
 class GetRequest(_message.Message):
     __slots__ = ("project", "branch", "version", "stale", "page_token", "prefix", "key")
@@ -303,7 +302,7 @@ class GetRequest(_message.Message):
     page_token: str
     prefix: str
     key: str
-    def __init__(self, project: _Optional[str] = ..., branch: _Optional[str] = ..., version: _Optional[int] = ..., stale: _Optional[bool] = ..., page_token: _Optional[str] = ..., prefix: _Optional[str] = ..., key: _Optional[str] = ...) -> None: ...
+    def __init__(self, project: _Optional[str] = ..., branch: _Optional[str] = ..., version: _Optional[int] = ..., stale: bool = ..., page_token: _Optional[str] = ..., prefix: _Optional[str] = ..., key: _Optional[str] = ...) -> None: ...
 
 class GetResponse(_message.Message):
     __slots__ = ("version", "epoch", "data", "next_page_token", "removed", "file")
@@ -326,7 +325,7 @@ class GetResponse(_message.Message):
     next_page_token: str
     removed: bool
     file: File
-    def __init__(self, version: _Optional[int] = ..., epoch: _Optional[str] = ..., data: _Optional[_Mapping[str, str]] = ..., next_page_token: _Optional[str] = ..., removed: _Optional[bool] = ..., file: _Optional[_Union[File, _Mapping]] = ...) -> None: ...
+    def __init__(self, version: _Optional[int] = ..., epoch: _Optional[str] = ..., data: _Optional[_Mapping[str, str]] = ..., next_page_token: _Optional[str] = ..., removed: bool = ..., file: _Optional[_Union[File, _Mapping]] = ...) -> None: ...
 
 class HistoryRequest(_message.Message):
     __slots__ = ("project", "branch", "before_version", "limit", "accept_removed", "key")
@@ -342,7 +341,7 @@ class HistoryRequest(_message.Message):
     limit: int
     accept_removed: bool
     key: str
-    def __init__(self, project: _Optional[str] = ..., branch: _Optional[str] = ..., before_version: _Optional[int] = ..., limit: _Optional[int] = ..., accept_removed: _Optional[bool] = ..., key: _Optional[str] = ...) -> None: ...
+    def __init__(self, project: _Optional[str] = ..., branch: _Optional[str] = ..., before_version: _Optional[int] = ..., limit: _Optional[int] = ..., accept_removed: bool = ..., key: _Optional[str] = ...) -> None: ...
 
 class HistoryResponse(_message.Message):
     __slots__ = ("changes", "more", "epoch", "next_before_version")
@@ -354,7 +353,7 @@ class HistoryResponse(_message.Message):
     more: bool
     epoch: str
     next_before_version: int
-    def __init__(self, changes: _Optional[_Iterable[_Union[Change, _Mapping]]] = ..., more: _Optional[bool] = ..., epoch: _Optional[str] = ..., next_before_version: _Optional[int] = ...) -> None: ...
+    def __init__(self, changes: _Optional[_Iterable[_Union[Change, _Mapping]]] = ..., more: bool = ..., epoch: _Optional[str] = ..., next_before_version: _Optional[int] = ...) -> None: ...
 
 class ListDocumentsRequest(_message.Message):
     __slots__ = ("prefix", "after", "limit", "page_token")
@@ -427,7 +426,7 @@ class Change(_message.Message):
     redacted_keys: _containers.RepeatedScalarFieldContainer[str]
     redacted_changes: _containers.RepeatedScalarFieldContainer[str]
     redacted_file: bool
-    def __init__(self, version: _Optional[int] = ..., changed: _Optional[_Mapping[str, str]] = ..., deleted: _Optional[_Iterable[str]] = ..., author: _Optional[str] = ..., time_ms: _Optional[int] = ..., comment: _Optional[str] = ..., removed: _Optional[bool] = ..., keys_omitted: _Optional[bool] = ..., file: _Optional[_Union[File, _Mapping]] = ..., file_dropped: _Optional[bool] = ..., redacted: _Optional[bool] = ..., redacted_keys: _Optional[_Iterable[str]] = ..., redacted_changes: _Optional[_Iterable[str]] = ..., redacted_file: _Optional[bool] = ...) -> None: ...
+    def __init__(self, version: _Optional[int] = ..., changed: _Optional[_Mapping[str, str]] = ..., deleted: _Optional[_Iterable[str]] = ..., author: _Optional[str] = ..., time_ms: _Optional[int] = ..., comment: _Optional[str] = ..., removed: bool = ..., keys_omitted: bool = ..., file: _Optional[_Union[File, _Mapping]] = ..., file_dropped: bool = ..., redacted: bool = ..., redacted_keys: _Optional[_Iterable[str]] = ..., redacted_changes: _Optional[_Iterable[str]] = ..., redacted_file: bool = ...) -> None: ...
 
 class WatchRequest(_message.Message):
     __slots__ = ("project", "branch", "after_version", "epoch", "prefix", "snapshot", "accept_removed")
@@ -445,7 +444,7 @@ class WatchRequest(_message.Message):
     prefix: str
     snapshot: bool
     accept_removed: bool
-    def __init__(self, project: _Optional[str] = ..., branch: _Optional[str] = ..., after_version: _Optional[int] = ..., epoch: _Optional[str] = ..., prefix: _Optional[str] = ..., snapshot: _Optional[bool] = ..., accept_removed: _Optional[bool] = ...) -> None: ...
+    def __init__(self, project: _Optional[str] = ..., branch: _Optional[str] = ..., after_version: _Optional[int] = ..., epoch: _Optional[str] = ..., prefix: _Optional[str] = ..., snapshot: bool = ..., accept_removed: bool = ...) -> None: ...
 
 class WatchResponse(_message.Message):
     __slots__ = ("watching", "snapshot", "changes", "keepalive", "snapshot_required")
@@ -490,7 +489,7 @@ class SnapshotChunk(_message.Message):
     last: bool
     removed: bool
     file: File
-    def __init__(self, version: _Optional[int] = ..., data: _Optional[_Mapping[str, str]] = ..., last: _Optional[bool] = ..., removed: _Optional[bool] = ..., file: _Optional[_Union[File, _Mapping]] = ...) -> None: ...
+    def __init__(self, version: _Optional[int] = ..., data: _Optional[_Mapping[str, str]] = ..., last: bool = ..., removed: bool = ..., file: _Optional[_Union[File, _Mapping]] = ...) -> None: ...
 
 class Changes(_message.Message):
     __slots__ = ("changes", "version")
@@ -522,7 +521,7 @@ class WatchAllRequest(_message.Message):
     prefix: str
     snapshot: bool
     after: str
-    def __init__(self, prefix: _Optional[str] = ..., snapshot: _Optional[bool] = ..., after: _Optional[str] = ...) -> None: ...
+    def __init__(self, prefix: _Optional[str] = ..., snapshot: bool = ..., after: _Optional[str] = ...) -> None: ...
 
 class WatchAllResponse(_message.Message):
     __slots__ = ("watching", "snapshot", "loaded", "changes", "keepalive", "snapshot_required")
@@ -550,7 +549,7 @@ class WatchingAll(_message.Message):
     epoch: str
     keepalive_ms: int
     loading: bool
-    def __init__(self, cursor: _Optional[str] = ..., epoch: _Optional[str] = ..., keepalive_ms: _Optional[int] = ..., loading: _Optional[bool] = ...) -> None: ...
+    def __init__(self, cursor: _Optional[str] = ..., epoch: _Optional[str] = ..., keepalive_ms: _Optional[int] = ..., loading: bool = ...) -> None: ...
 
 class DocumentChunks(_message.Message):
     __slots__ = ("chunks",)

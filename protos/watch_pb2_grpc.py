@@ -5,7 +5,7 @@ import warnings
 
 from raftcast.protos import watch_pb2 as raftcast_dot_protos_dot_watch__pb2
 
-GRPC_GENERATED_VERSION = '1.86.0'
+GRPC_GENERATED_VERSION = '1.68.1'
 GRPC_VERSION = grpc.__version__
 _version_not_supported = False
 
@@ -18,14 +18,14 @@ except ImportError:
 if _version_not_supported:
     raise RuntimeError(
         f'The grpc package installed is at version {GRPC_VERSION},'
-        + ' but the generated code in raftcast/protos/watch_pb2_grpc.py depends on'
+        + f' but the generated code in raftcast/protos/watch_pb2_grpc.py depends on'
         + f' grpcio>={GRPC_GENERATED_VERSION}.'
         + f' Please upgrade your grpc module to grpcio>={GRPC_GENERATED_VERSION}'
         + f' or downgrade your generated code using grpcio-tools<={GRPC_VERSION}.'
     )
 
 
-class WatchServiceStub:
+class WatchServiceStub(object):
     """Missing associated documentation comment in .proto file."""
 
     def __init__(self, channel):
@@ -116,7 +116,7 @@ class WatchServiceStub:
                 _registered_method=True)
 
 
-class WatchServiceServicer:
+class WatchServiceServicer(object):
     """Missing associated documentation comment in .proto file."""
 
     def Publish(self, request, context):
@@ -322,7 +322,7 @@ def add_WatchServiceServicer_to_server(servicer, server):
 
 
  # This class is part of an EXPERIMENTAL API.
-class WatchService:
+class WatchService(object):
     """Missing associated documentation comment in .proto file."""
 
     @staticmethod

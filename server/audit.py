@@ -19,7 +19,7 @@ from raftcast.core import limits
 from raftcast.core.clock import Clock
 from raftcast.core.credentials import SECRET_PREFIX
 from raftcast.core.errors import Forbidden, InternalError, RaftcastError, Unavailable
-from raftcast.core.rpcs import Rpc, option_of
+from raftcast.core.rpcs import Rpc, is_repeated, option_of
 from raftcast.protos import options_pb2
 
 log = logging.getLogger(__name__)
@@ -90,7 +90,7 @@ class Audit:
         if field.message_type and field.message_type.GetOptions().map_entry:
             keys = sorted(itertools.islice(value, _MOST_ITEMS))
             return {self._text(str(key)): self._value(value[key]) for key in keys}
-        if field.is_repeated:
+        if is_repeated(field):
             return [self._value(item) for item in value[:_MOST_ITEMS]]
         return self._value(value)
 

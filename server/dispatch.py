@@ -9,7 +9,7 @@ from google.protobuf.unknown_fields import UnknownFieldSet
 from raftcast.access.authenticator import Principal
 from raftcast.access.grants import Permission
 from raftcast.core.errors import FatalError, ValidationError
-from raftcast.core.rpcs import RPCS, Rpc, parse
+from raftcast.core.rpcs import RPCS, Rpc, is_repeated, parse
 from raftcast.core.serials import split_key
 from raftcast.core.steps import Steps
 from raftcast.protos.log_pb2 import Command
@@ -123,5 +123,5 @@ def refuse_unknown_fields(message: Message) -> None:
         )
     for field, value in message.ListFields():
         if field.message_type and not field.message_type.GetOptions().map_entry:
-            for inner in value if field.is_repeated else [value]:
+            for inner in value if is_repeated(field) else [value]:
                 refuse_unknown_fields(inner)

@@ -10,6 +10,7 @@ from google.protobuf.descriptor_pb2 import FileDescriptorSet
 
 from raftcast.core.errors import RaftcastError
 from raftcast.core.message_json import JsonField, json_fields
+from raftcast.core.rpcs import is_repeated
 from raftcast.server.http.binding import BINDINGS, Binding
 
 Json = dict[str, Any]
@@ -139,7 +140,7 @@ class _Describer:
             schema = {
                 "type": "integer" if each.is_number else "boolean" if each.is_flag else "string"
             }
-        if field.is_repeated and not each.is_map:
+        if is_repeated(field) and not each.is_map:
             schema = {"type": "array", "items": schema}
         comment = self._comments.get(field.full_name)
         return schema | ({"description": comment} if comment else {})
