@@ -33,13 +33,18 @@ PEERS: dict[str, list[type[System]]] = {
     "steady": [Etcd],
     "prefix_watch": [Etcd],
     "scaling": [],
+    "tasks": [JetStream],
+    "deep_queue": [],
+    "handovers": [Etcd],
+    "leases": [],
     "failover": [Etcd, JetStream],
     "frozen_leader": [Etcd],
     "memory": [Etcd],
     "stream_memory": [],
 }
 _WITHOUT_THE_SDK = "broadcast", "stream_memory"
-_WITHOUT_A_FLOOR = "prefix_watch", "failover", "frozen_leader", "memory", "stream_memory"
+_SINCE_THE_RELEASE = "prefix_watch", "tasks", "deep_queue", "handovers", "leases"
+_WITHOUT_A_FLOOR = *_SINCE_THE_RELEASE, "failover", "frozen_leader", "memory", "stream_memory"
 
 
 class Column(NamedTuple):
@@ -105,8 +110,8 @@ def main() -> None:
             systems += [] if scenario in _WITHOUT_THE_SDK else [RaftcastWebSocket]
             systems += [] if scenario in _WITHOUT_A_FLOOR else [Bare]
             for column in (column for column in columns if column.system in systems):
-                if column.python != sys.executable and scenario == "prefix_watch":
-                    continue  # The last release has no such call.
+                if column.python != sys.executable and scenario in _SINCE_THE_RELEASE:
+                    continue
                 measured = measure(scenario, column)
                 for name, value in measured.items():
                     results[name][column].append(value)

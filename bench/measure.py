@@ -11,6 +11,7 @@ import harness
 
 # isort: split
 import scenarios
+import shared_work
 from systems.bare import Bare
 from systems.etcd import Etcd
 from systems.jetstream import JetStream
@@ -20,9 +21,10 @@ SYSTEMS = {each.name: each for each in (Raftcast, RaftcastWebSocket, Etcd, JetSt
 
 
 async def measure(scenario: str, name: str) -> scenarios.Figures:
+    run = (vars(scenarios) | vars(shared_work))[scenario]
     with harness.scratch_folder() as folder:
         async with SYSTEMS[name].cluster(folder) as cluster:
-            figures: scenarios.Figures = await getattr(scenarios, scenario)(SYSTEMS[name], cluster)
+            figures: scenarios.Figures = await run(SYSTEMS[name], cluster)
             return figures
 
 

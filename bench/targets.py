@@ -86,6 +86,27 @@ ROWS = {
     ),
     "fan-out": Row("20 versions to 10,000 subscriptions, ms"),
     "scaling": Row("The same to 100,000, times as long", "11", lambda ours, _: ours <= 11),
+    "task rate": Row(
+        "10 workers, tasks/s",
+        "half of NATS",
+        lambda ours, f: ours >= f.nats / 2,
+        more_is_better=True,
+    ),
+    "task cpu": Row("Server CPU a task, µs"),
+    "deep queue": Row(
+        "A task from 100,000 waiting, times as long as from 100",
+        "1, within 10%",
+        lambda ours, _: ours <= 1.1,
+    ),
+    "handover rate": Row(
+        "10 contenders for one lock, handovers/s",
+        "as etcd",
+        lambda ours, f: ours >= f.etcd,
+        more_is_better=True,
+    ),
+    "lease cpu": Row(
+        "10,000 leases of 10 s, % of a core on the busiest node", "10", lambda ours, _: ours < 10
+    ),
     "failover": Row(
         "Leader killed to next commit, ms", "half of etcd", lambda ours, f: ours <= f.etcd / 2
     ),

@@ -65,6 +65,19 @@ class System(abc.ABC):
         """Every key and its value, as a program would use them."""
         raise NotImplementedError
 
+    async def prepare_queue(self, queue: str) -> None:
+        return
+
+    async def add_task(self, queue: str) -> object:
+        raise NotImplementedError
+
+    async def work(self, queue: str, count_done: Callable[[], None]) -> None:
+        """For ever, take one task, and finish it. Wait for the system to confirm each."""
+        raise NotImplementedError
+
+    def lock(self, name: str) -> contextlib.AbstractAsyncContextManager[object]:
+        raise NotImplementedError
+
     @abc.abstractmethod
     async def watch(self, topic: str) -> Callable[[Callable[[int], None]], Awaitable[None]]:
         """Subscribe. What it returns runs for ever, and passes on each event's number, from 1."""

@@ -8,13 +8,26 @@ from pathlib import Path
 from typing import Self
 
 import aetcd
+from google.protobuf.empty_pb2 import Empty
+from google.protobuf.unknown_fields import UnknownFieldSet
 
 from raftcast.cli.layout import LocalNode
 from raftcast.cli.local_cluster import nodes_on_free_ports
+from raftcast.core.wire import message_field, number_field
 
-from systems.base import VALUE, Running, System, keep_trying, number_among, program_version, spawned
+from systems.base import (
+    CALL_SECONDS,
+    VALUE,
+    Running,
+    System,
+    keep_trying,
+    number_among,
+    program_version,
+    spawned,
+)
 
 _VALUE = VALUE.encode()
+_LOCKS = "/v3lockpb.Lock/"
 
 
 def _command(node: LocalNode, nodes: list[LocalNode], folder: Path) -> list[str]:
@@ -40,7 +53,7 @@ class Etcd(System):
     durability = "syncs every write on a majority"
 
     def __init__(self, client: aetcd.Client) -> None:
-        self._client = client
+        self._client, self._lease_id = client, 0
 
     @staticmethod
     def version() -> str:
@@ -75,6 +88,18 @@ class Etcd(System):
         # The raw list, which the library's documentation gives as its quickest way.
         found = await self._client.get_prefix(f"{topic}/".encode())
         return {each.key: each.value for each in found.kvs}
+
+    @contextlib.asynccontextmanager
+    async def lock(self, name: str) -> AsyncIterator[None]:
+        """etcd's own lock service, which aetcd lacks. One lease serves all of a client's turns."""
+        self._lease_id = self._lease_id or (await self._client.lease(CALL_SECONDS)).id
+        call = self._client.channel.unary_unary
+        request = message_field(1, name.encode()) + number_field(2, self._lease_id)
+        _header, key = UnknownFieldSet(Empty.FromString(await call(_LOCKS + "Lock")(request)))
+        try:
+            yield
+        finally:
+            await call(_LOCKS + "Unlock")(message_field(1, key.data))
 
     async def watch(self, topic: str) -> Callable[[Callable[[int], None]], Awaitable[None]]:
         events = await self._client.watch(topic.encode())

@@ -11,6 +11,7 @@ from typing import Self
 import nats
 from nats.aio.client import Client
 from nats.aio.msg import Msg
+from nats.js.api import RetentionPolicy
 
 from raftcast.cli.layout import LocalNode
 from raftcast.cli.local_cluster import nodes_on_free_ports
@@ -82,6 +83,22 @@ class JetStream(System):
 
     async def write(self, topic: str) -> object:
         return await self._streams.publish(f"{_STREAM}.{topic}", _VALUE)
+
+    async def prepare_queue(self, queue: str) -> None:
+        await self._streams.add_stream(
+            name=queue, subjects=[queue], num_replicas=3, retention=RetentionPolicy.WORK_QUEUE
+        )
+        await self._streams.add_consumer(queue, durable_name=queue)
+
+    async def add_task(self, queue: str) -> object:
+        return await self._streams.publish(queue, _VALUE)
+
+    async def work(self, queue: str, count_done: Callable[[], None]) -> None:
+        consumer = await self._streams.pull_subscribe_bind(queue, stream=queue)
+        while True:
+            (message,) = await consumer.fetch(timeout=CALL_SECONDS)
+            await message.ack_sync(CALL_SECONDS)
+            count_done()
 
     async def watch(self, topic: str) -> Callable[[Callable[[int], None]], Awaitable[None]]:
         """An ordered consumer is the lightest kind, and a callback the quickest way to read it."""

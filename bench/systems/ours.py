@@ -81,6 +81,18 @@ class Raftcast(System):
     async def load_keys(self, topic: str) -> Sized:
         return (await self._client.get(PROJECT, topic)).data
 
+    async def add_task(self, queue: str) -> object:
+        return await self._client.send(PROJECT, VALUE, queue=queue)
+
+    async def work(self, queue: str, count_done: Callable[[], None]) -> None:
+        async with self._client.work(PROJECT, queue) as tasks:
+            async for task in tasks:
+                await task.done()
+                count_done()
+
+    def lock(self, name: str) -> contextlib.AbstractAsyncContextManager[object]:
+        return self._client.lock(name)
+
     async def watch(self, topic: str) -> Callable[[Callable[[int], None]], Awaitable[None]]:
         changes = await self._client.watch(PROJECT, topic).__aenter__()
 

@@ -35,14 +35,16 @@ async def test_the_description_is_valid_and_is_served(rest):
 async def test_every_described_parameter_is_taken(rest, path, room):
     await rest.post(path, {"set": {"a": 1}})
     await rest.post(f"/v1/schemas/{room}*", {"schema": {}})
+    await rest.post(f"/v1/rooms/{room}/messages", {"to": ["somebody"]})
     samples = {"integer": "1", "boolean": "false", "string": ""}
     for template, operations in PATHS.items():
-        if "get" not in operations:
+        # A wait answers only once something happens. test_every_operation.py sets that up.
+        if "get" not in operations or operations["get"]["operationId"].startswith("waitFor"):
             continue
         described = operations["get"].get("parameters", [])
         query = {p["name"]: samples[p["schema"]["type"]] for p in described if p["in"] == "query"}
         url = template.replace("/v1/documents/{project}/{branch}", path).format(
-            room=room, pattern=f"{room}*"
+            room=room, pattern=f"{room}*", queue="q"
         )
         assert (await rest.get(url, **query)).status == 200, template
         assert "'typo'" in (await rest.get(url, **query, typo=1)).body["reason"]
