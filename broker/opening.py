@@ -100,6 +100,8 @@ class Opening:
             position.live_after, position.skipped = room.last_seq, member.acked_alone
         if after is not None and is_usable:
             position.seq, position.live_after, position.skipped = after, room.last_seq, ()
-            if self.is_live and member.last_online_only(room) > after:
+            if self.is_live and request.moved:
+                position.live_after = after
+            elif self.is_live and member.last_online_only(room) > after:
                 position.missed_online_seq = member.last_online_only(room)
         return is_usable

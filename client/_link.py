@@ -68,6 +68,7 @@ class Link:
         self.endpoints, self.dialer, self._on_error = endpoints, dialer, on_error
         self.stream: Stream | None = None  # Set while connected.
         self.endpoint: Endpoint  # That of the stream, or the last one tried.
+        self.has_moved = False  # Whether the stream replaced one that had not failed.
         self.welcome = Welcome()  # From the latest stream.
         self.routes: dict[int, Handler] = {}
         self.runs = RunDecoder()
@@ -285,6 +286,7 @@ class Link:
         """To the listeners a move is a failover that takes no time."""
         is_first = not self.endpoints.has_connected
         self.endpoints.on_welcome(endpoint, welcome)
+        self.has_moved = self.stream is not None
         if self.stream:
             self.stream.end(Unavailable(f"moved to {endpoint}"))
             self._drop_stream()

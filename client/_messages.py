@@ -345,7 +345,7 @@ class Messages(Subscription):
     def _request(self) -> Request:
         if not self._is_open:
             return Request(subscribe=self._first_request)
-        request = broker_pb2.SubscribeRequest(epoch=self._epoch)
+        request = broker_pb2.SubscribeRequest(epoch=self._epoch, moved=self._link.has_moved)
         if self._first_request.HasField("room"):
             request.room = self._first_request.room
             request.after_seq, request.no_join = self._received[request.room], True

@@ -87,7 +87,7 @@ class Receipt(_message.Message):
     def __init__(self, status: _Optional[str] = ..., seq: _Optional[int] = ..., unreached: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class SubscribeRequest(_message.Message):
-    __slots__ = ("room", "after_seq", "epoch", "after_seqs", "no_join", "backlog_only", "resume_mark")
+    __slots__ = ("room", "after_seq", "epoch", "after_seqs", "no_join", "backlog_only", "resume_mark", "moved")
     class AfterSeqsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -102,6 +102,7 @@ class SubscribeRequest(_message.Message):
     NO_JOIN_FIELD_NUMBER: _ClassVar[int]
     BACKLOG_ONLY_FIELD_NUMBER: _ClassVar[int]
     RESUME_MARK_FIELD_NUMBER: _ClassVar[int]
+    MOVED_FIELD_NUMBER: _ClassVar[int]
     room: str
     after_seq: int
     epoch: str
@@ -109,7 +110,8 @@ class SubscribeRequest(_message.Message):
     no_join: bool
     backlog_only: bool
     resume_mark: int
-    def __init__(self, room: _Optional[str] = ..., after_seq: _Optional[int] = ..., epoch: _Optional[str] = ..., after_seqs: _Optional[_Mapping[str, int]] = ..., no_join: bool = ..., backlog_only: bool = ..., resume_mark: _Optional[int] = ...) -> None: ...
+    moved: bool
+    def __init__(self, room: _Optional[str] = ..., after_seq: _Optional[int] = ..., epoch: _Optional[str] = ..., after_seqs: _Optional[_Mapping[str, int]] = ..., no_join: bool = ..., backlog_only: bool = ..., resume_mark: _Optional[int] = ..., moved: bool = ...) -> None: ...
 
 class SubscribeResponse(_message.Message):
     __slots__ = ("subscribed", "messages", "gap", "keepalive", "left")

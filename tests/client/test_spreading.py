@@ -143,11 +143,12 @@ async def test_moves_in_the_midst_of_writes_lose_repeat_and_reorder_nothing(
         await writer.who(room)
         calls = []
         for moves in range(1, 21):
+            mode = "online_only" if moves % 2 else "store_if_offline"
             target = Endpoint.parse(endpoints[moves % 3])
             moving = asyncio.gather(reader._link.move_to(target), writer._link.move_to(target))
             while not moving.done():
                 calls.append(asyncio.create_task(writer.publish(*doc, {"n": count})))
-                calls.append(asyncio.create_task(writer.send(room, count)))
+                calls.append(asyncio.create_task(writer.send(room, count, delivery_mode=mode)))
                 count += 1
                 await asyncio.sleep(0.0005)  # This sets the load.
             assert moving.result() == [True, True]

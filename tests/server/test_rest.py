@@ -42,7 +42,8 @@ async def test_every_described_parameter_is_taken(rest, path, room):
         if "get" not in operations or operations["get"]["operationId"].startswith("waitFor"):
             continue
         described = operations["get"].get("parameters", [])
-        query = {p["name"]: samples[p["schema"]["type"]] for p in described if p["in"] == "query"}
+        schemas = {p["name"]: p["schema"] for p in described if p["in"] == "query"}
+        query = {n: s["enum"][0] if "enum" in s else samples[s["type"]] for n, s in schemas.items()}
         url = template.replace("/v1/documents/{project}/{branch}", path).format(
             room=room, pattern=f"{room}*", queue="q"
         )
