@@ -21,6 +21,11 @@ class BlockingHolding(BlockingBlock[H]):
         """Whether it has ended, or may have. This turns true before another can get it."""
         return self._inner.is_lost
 
+    @property
+    def time_left(self) -> float:
+        """For how many more seconds it is sure to last, unless an admin ends it."""
+        return self._inner.time_left
+
     lost = blocking(Holding.lost)
 
 
@@ -61,10 +66,16 @@ class BlockingTask(BlockingMessage):
         """Whether the claim has ended, or may have. This turns true before another can get it."""
         return self._inner.is_lost
 
+    @property
+    def time_left(self) -> float:
+        """For how many more seconds the claim is sure to last."""
+        return self._inner.time_left
+
     lost = blocking(Task.lost)
     done = blocking(Task.done)
     retry = blocking(Task.retry)
     fail = blocking(Task.fail)
+    give_back = blocking(Task.give_back)
 
 
 class BlockingTasks(BlockingBlock[Tasks]):

@@ -42,6 +42,11 @@ class Holding(abc.ABC):
         """Whether it has ended, or may have. This turns true before another can get it."""
         return self._held.is_lost
 
+    @property
+    def time_left(self) -> float:
+        """For how many more seconds it is sure to last, unless an admin ends it."""
+        return self._held.time_left
+
     async def lost(self) -> None:
         """Wait until it is lost, or its block has ended.
 

@@ -55,6 +55,10 @@ class Held:
         """By the clock, so that it is right as soon as a frozen process wakes."""
         return self.has_ended or (self.is_in_use and time.monotonic() >= self.renewed_at + self.ttl)
 
+    @property
+    def time_left(self) -> float:
+        return 0.0 if self.has_ended else max(0.0, self.renewed_at + self.ttl - time.monotonic())
+
     async def until(self, condition: Callable[[], bool]) -> None:
         """The condition is tried at each renewal, and at the lease's end."""
         while not condition():

@@ -53,6 +53,11 @@ class Task(Message):
         """Whether the claim has ended, or may have. This turns true before another can get it."""
         return self._claim.is_lost
 
+    @property
+    def time_left(self) -> float:
+        """For how many more seconds the claim is sure to last."""
+        return self._claim.time_left
+
     async def lost(self) -> None:
         """Wait until the claim is lost, or the task is finished.
 
@@ -112,6 +117,20 @@ class Task(Message):
             await task.fail("there is no such branch")
         """
         await self._finish(FinishTaskRequest(outcome="fail", reason=_as_reason(reason)), timeout)
+
+    async def give_back(self, *, timeout: float | None = None) -> None:
+        """Give the task back without using up an attempt, as a worker that is stopping does.
+
+        Args:
+            timeout: Seconds to try for, retries included. By default, the client's.
+
+        Raises:
+            Conflict: The claim was lost, so another may have the task. Or it is finished already.
+
+        Example:
+            await task.give_back()
+        """
+        await self._finish(FinishTaskRequest(outcome="unstarted"), timeout)
 
     async def _finish(self, request: FinishTaskRequest, timeout: float | None) -> None:
         await asyncio.shield(self._tasks._finish(self._claim, request, timeout))
