@@ -63,6 +63,9 @@ class Tasks:
         self._db = db
         for statement in _SCHEMA:
             db.execute(statement)
+        query = f"SELECT {', '.join(f'total({state})' for state in STATES)} FROM queues"
+        # Of all queues, by state. Kept here, so that a scrape's cost does not grow with them.
+        self.totals = dict(zip(STATES, map(int, db.execute(query).fetchall()[0]), strict=True))
 
     # Reading
 
@@ -101,10 +104,6 @@ class Tasks:
         )
         return self._db.execute(query, (room, after, count)).fetchall()
 
-    def totals(self) -> dict[str, float]:
-        query = f"SELECT {', '.join(f'total({state})' for state in STATES)} FROM queues"
-        return dict(zip(STATES, self._db.execute(query).fetchall()[0], strict=True))
-
     def _first(self, where: str, *values: object) -> Task | None:
         rows = self._db.execute(f"SELECT * FROM tasks WHERE {where} LIMIT 1", values).fetchall()
         return Task(*rows[0]) if rows else None
@@ -119,17 +118,21 @@ class Tasks:
             f"ON CONFLICT DO UPDATE SET {task.state} = {task.state} + 1",
             task[:2],
         )
+        self.totals[task.state] += 1
 
     def replace(self, old: Task, new: Task) -> None:
         self._db.execute(f"DELETE FROM tasks WHERE {_ONE}", old[:4])
         self._insert(new)
         if new.state != old.state:
+            self.totals[old.state] -= 1
+            self.totals[new.state] += 1
             counts = f"{old.state} = {old.state} - 1, {new.state} = {new.state} + 1"
             self._db.execute(f"UPDATE queues SET {counts} WHERE {_IN_QUEUE}", old[:2])
 
     def remove(self, task: Task) -> None:
         self._db.execute(f"DELETE FROM tasks WHERE {_ONE}", task[:4])
         self._db.execute("DELETE FROM task_envelopes WHERE id = ?", (task.envelope,))
+        self.totals[task.state] -= 1
         left = self._db.execute(
             f"UPDATE queues SET {task.state} = {task.state} - 1 WHERE {_IN_QUEUE} "
             f"RETURNING {' + '.join(STATES)}",

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from raftcast.cli.difference import File
-from raftcast.cli.output import Style, as_json, say
+from raftcast.cli.output import Style, as_json, say, short_time
 from raftcast.cli.text_difference import show_text_difference
 from raftcast.core.errors import Unavailable, VersionPruned
 from raftcast.core.names import split_document
@@ -56,7 +56,7 @@ async def say_change(
     """`before` is the document's previous version, if it is at hand."""
     file = File.of(change)
     old_text = await _earlier_text(client, document, change.version - 1, before) if file else None
-    heading = f"version {change.version}  {change.time:%Y-%m-%d %H:%M:%S}Z  {change.author}"
+    heading = f"version {change.version}  {short_time(change.time)}  {change.author}"
     heading = f"{document} {heading}" if is_named else heading
     say(f"{heading}  {change.comment}".rstrip(), style=Style.BOLD)
     if file and old_text is not None:

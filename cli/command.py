@@ -22,10 +22,17 @@ def examples(*lines: str) -> Callable[[F], F]:
 
 def refuse_with(flag: str, **others: object) -> None:
     """Refuse any of the other options that was given."""
-    for name, value in others.items():
+    _refuse(f"it cannot be used with {flag}", others)
+
+
+def refuse_without(missing: str, **others: object) -> None:
+    _refuse(f"it needs {missing}", others)
+
+
+def _refuse(reason: str, options: dict[str, object]) -> None:
+    for name, value in options.items():
         if value:
-            other = f"--{name.replace('_', '-')}"
-            raise typer.BadParameter(f"it cannot be used with {flag}", param_hint=f"'{other}'")
+            raise typer.BadParameter(reason, param_hint=f"'--{name.replace('_', '-')}'")
 
 
 def epilog(lines: Sequence[str]) -> str:

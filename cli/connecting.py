@@ -21,7 +21,7 @@ T = TypeVar("T")
 
 _DEV_ENDPOINTS = ",".join(str(node.grpc) for node in local_nodes(DEFAULT_NODES, DEFAULT_BASE_PORT))
 # Long enough for an election, and short enough for a person who forgot to start the cluster.
-_TIMEOUT_SECONDS = 5.0
+TIMEOUT_SECONDS = 5.0
 _TOKEN_VARIABLE = "RAFTCAST_TOKEN"
 
 
@@ -49,7 +49,7 @@ class Cluster:
         ),
     ] = None
     timeout: Annotated[float, typer.Option(metavar="SECONDS", help="How long to try for.")] = (
-        _TIMEOUT_SECONDS
+        TIMEOUT_SECONDS
     )
     spread: Annotated[
         bool,
@@ -96,7 +96,7 @@ class Cluster:
 
 
 def client_command(
-    command: Callable[Concatenate[Cluster, P], None], timeout: float = _TIMEOUT_SECONDS
+    command: Callable[Concatenate[Cluster, P], None], timeout: float = TIMEOUT_SECONDS
 ) -> Callable[..., None]:
     """Show Typer the fields of Cluster as options, in place of the command's first parameter."""
     _, *own = inspect.signature(command).parameters.values()
@@ -114,5 +114,5 @@ def client_command(
     return call
 
 
-# For commands that wait for work on every document, or on every node.
+# For commands that wait for work on every document or every node, or for an answer.
 slow_client_command = functools.partial(client_command, timeout=60.0)

@@ -17,10 +17,13 @@ from raftcast.cli.commands import (
     diff,
     documents,
     listing,
+    locks,
+    messaging,
     mirror,
     promote,
     publish_many,
     publishing,
+    queues,
     redact,
     rooms,
     schemas,
@@ -38,7 +41,8 @@ app = typer.Typer(
     rich_markup_mode=None,  # Drawing help with rich takes longer than all the rest of a start.
 )
 add_commands(app, demo, dev, serve, publishing, publish_many, promote)
-add_commands(app, documents, watch, mirror, diff, listing, redact, rooms, admin, backups, bench)
+add_commands(app, documents, watch, mirror, diff, listing, redact)
+add_commands(app, messaging, rooms, queues, locks, admin, backups, bench)
 add_commands(schema_app := typer.Typer(help=schemas.SUMMARY), schemas)
 app.add_typer(schema_app, name="schema", epilog=epilog([schemas.SET_EXAMPLE]))
 add_commands(token_app := typer.Typer(help=tokens.SUMMARY), tokens)

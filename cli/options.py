@@ -12,6 +12,11 @@ IdempotencyKey = Annotated[
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Document = Annotated[str, typer.Argument(metavar="PROJECT/BRANCH", help="Such as shop/prod.")]
+Room = Annotated[str, typer.Argument(metavar="ROOM", help="The room's name, such as deploys.")]
+Command = Annotated[
+    list[str],
+    typer.Argument(metavar="-- COMMAND...", help="A program and its arguments, with no shell."),
+]
 Epoch = Annotated[
     str | None, typer.Option(help="The epoch that the version number given belongs to.")
 ]
@@ -20,6 +25,10 @@ Flat = Annotated[bool, typer.Option("--flat", help="Write dotted keys as they ar
 Comment = Annotated[str, typer.Option("--comment", "-m", help="Kept with the version.")]
 IfVersion = Annotated[
     int | None, typer.Option(metavar="N", help="Only if the document is at this version.")
+]
+Fence = Annotated[
+    int | None,
+    typer.Option(metavar="N", min=1, help="Only while you hold the lock that has this fence."),
 ]
 DryRun = Annotated[
     bool, typer.Option("--dry-run", help="Show the difference, check it, and publish nothing.")

@@ -8,6 +8,7 @@ import os
 import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime
 
 from rich.cells import cell_len
 
@@ -28,6 +29,14 @@ def printable(text: str) -> str:
 
 def as_json(value: object) -> str:
     return json.dumps(value, ensure_ascii=False)
+
+
+def iso_time(time: datetime) -> str:
+    return time.isoformat(timespec="milliseconds")
+
+
+def short_time(time: datetime) -> str:
+    return f"{time:%Y-%m-%d %H:%M:%S}Z"
 
 
 def say(*lines: str, style: Style | None = None) -> None:
@@ -58,6 +67,12 @@ def say_file(text: str) -> None:
 
 def say_stderr(line: str) -> None:
     print(printable(line), file=sys.stderr, flush=True)
+
+
+def pass_to_stderr(text: str) -> None:
+    """Print a piece of another program's output, which keeps its lines and tabs."""
+    sys.stderr.write(_UNSAFE.sub(lambda m: m[0] if m[0] in "\n\t" else printable(m[0]), text))
+    sys.stderr.flush()
 
 
 def warn(line: str) -> None:

@@ -63,6 +63,7 @@ class _NodeCollector(Collector):
             ("watch_conns", "Open watch subscriptions", hub.table.open["watch"]),
             ("broker_subscriptions", "Open room subscriptions", hub.table.open["subscribe"]),
             ("broker_waiting", "Stored messages times the recipients yet to acknowledge", waiting),
+            ("leases", "Leases, locks, places in line and claims", self._broker.leases.count),
             ("active_format", "The format that this node writes", replica.formats.active),
             ("highest_format", "The latest format that this release reads", FORMAT_VERSION),
             ("raft_term", "The current term", journal.term),
@@ -88,6 +89,10 @@ class _NodeCollector(Collector):
         for role in _ROLES:
             roles.add_metric([role], int(role == replica.role))
         yield roles
+        tasks = GaugeMetricFamily("raftcast_tasks", "Tasks in all queues", labels=["state"])
+        for state, count in self._broker.tasks.totals.items():
+            tasks.add_metric([state], count)
+        yield tasks
         dropped = CounterMetricFamily(
             "raftcast_broker_dropped", "Messages that the cluster dropped", labels=["reason"]
         )

@@ -8,7 +8,7 @@ from raftcast.cli.command import examples
 from raftcast.cli.connecting import Cluster, client_command
 from raftcast.cli.difference import Content, Difference
 from raftcast.cli.edits import Edit, FileEdit, KeyEdit, Outcome, publish_edits
-from raftcast.cli.options import Comment, DryRun, Epoch, IdempotencyKey, IfVersion, Json
+from raftcast.cli.options import Comment, DryRun, Epoch, Fence, IdempotencyKey, IfVersion, Json
 from raftcast.cli.output import as_json, say
 from raftcast.core.errors import ValidationError
 from raftcast.core.names import not_found, quoted, split_document
@@ -43,6 +43,7 @@ def promote(
     comment: Comment = "",
     if_version: IfVersion = None,
     epoch: Epoch = None,
+    fence: Fence = None,
     idempotency_key: IdempotencyKey = None,
     json: Json = False,
 ) -> None:
@@ -69,6 +70,7 @@ def promote(
             comment=comment,
             if_version=if_version,
             epoch=epoch,
+            fence=fence,
             idempotency_key=idempotency_key,
         )
         return written, written != (before[0].version if before else 0)

@@ -18,6 +18,7 @@ from raftcast.cli.options import (
     DryRun,
     Epoch,
     Exact,
+    Fence,
     IdempotencyKey,
     Json,
     Raw,
@@ -59,6 +60,7 @@ def publish_many(
         ),
     ] = None,
     epoch: Epoch = None,
+    fence: Fence = None,
     idempotency_key: IdempotencyKey = None,
     json: Json = False,
 ) -> None:
@@ -92,7 +94,13 @@ def publish_many(
             edits.append(edit)
     outcomes = cluster.run(
         lambda client: publish_edits(
-            client, edits, dry_run, epoch, comment=comment, idempotency_key=idempotency_key
+            client,
+            edits,
+            dry_run,
+            epoch,
+            comment=comment,
+            fence=fence,
+            idempotency_key=idempotency_key,
         )
     )
     if json:

@@ -20,6 +20,7 @@ from raftcast.cli.options import (
     DryRun,
     Epoch,
     Exact,
+    Fence,
     IdempotencyKey,
     IfVersion,
     Json,
@@ -27,7 +28,7 @@ from raftcast.cli.options import (
     Replace,
 )
 from raftcast.cli.output import as_json, say, warn
-from raftcast.core.errors import RaftcastError, ValidationError
+from raftcast.core.errors import Conflict, RaftcastError, ValidationError
 from raftcast.core.names import quoted, split_document
 from raftcast.core.values import parse_value, value_of
 from raftcast.files.formats import Format
@@ -44,6 +45,7 @@ _MOST_PREFIX_READS = 8  # Beyond these, one read of the whole document is likely
     "publish shop/prod -f app.yaml --exact --dry-run",
     "publish edge/nginx -f nginx.conf --raw",
     "publish shop/prod --format json --replace < app.json",
+    "publish svc/api node1:=8080 --lease 10",
 )
 @client_command
 def publish(
@@ -75,20 +77,34 @@ def publish(
     replace: Replace = False,
     allow_empty: AllowEmpty = False,
     drop_file: DropFile = False,
+    lease: Annotated[
+        float | None,
+        typer.Option(
+            metavar="TTL", help="Keep running. The keys go when this ends, or TTL seconds after."
+        ),
+    ] = None,
     dry_run: DryRun = False,
     comment: Comment = "",
     if_version: IfVersion = None,
     epoch: Epoch = None,
+    fence: Fence = None,
     idempotency_key: IdempotencyKey = None,
     json: Json = False,
 ) -> None:
     """Set and delete keys, or publish a config file, as one version."""
     if files and len(files) > 1:
         raise typer.BadParameter("give one file", param_hint="'--file'")
+    if lease is not None:
+        refuse_with("--lease", exact=exact, raw=raw, replace=replace, dry_run=dry_run)
+        refuse_with("--lease", idempotency_key=idempotency_key)  # A repeat has another lease.
     split_document(document)
     path = files[0] if files else STANDARD_STREAM if format_ or exact or raw else None
     source = InputFile(path, format_) if path else None
-    options: dict[str, Any] = {"comment": comment, "idempotency_key": idempotency_key}
+    options: dict[str, Any] = {
+        "comment": comment,
+        "fence": fence,
+        "idempotency_key": idempotency_key,
+    }
     edit: Edit
     if source and (exact or raw):
         if raw:
@@ -109,6 +125,9 @@ def publish(
             document, given, delete or (), if_version, replace, drop_file, *origin
         )
         keys.check_not_empty(allow_empty)
+        if lease is not None:
+            _hold_keys(cluster, keys, lease, epoch, options, json)
+            return
         if (values or delete) and not (source or replace or dry_run):
             version = cluster.run(lambda client: _publish_keys(client, keys, epoch, options))
             _say_written(document, version, json)
@@ -129,6 +148,7 @@ def rollback(
     comment: Comment = "",
     if_version: IfVersion = None,
     epoch: Epoch = None,
+    fence: Fence = None,
     idempotency_key: IdempotencyKey = None,
     json: Json = False,
 ) -> None:
@@ -142,6 +162,7 @@ def rollback(
             comment=comment,
             if_version=if_version,
             epoch=epoch,
+            fence=fence,
             idempotency_key=idempotency_key,
         ),
     )
@@ -156,6 +177,7 @@ def delete(
     comment: Comment = "",
     if_version: IfVersion = None,
     epoch: Epoch = None,
+    fence: Fence = None,
     idempotency_key: IdempotencyKey = None,
     json: Json = False,
 ) -> None:
@@ -171,12 +193,35 @@ def delete(
             comment=comment,
             if_version=if_version,
             epoch=epoch,
+            fence=fence,
             idempotency_key=idempotency_key,
         ),
     )
     undo = shlex.join(["raftcast", "rollback", document, str(version - 1)])
     said = f"{document} version {version}: deleted (to undo: {undo})"
     say(as_json({"version": version}) if json else said)
+
+
+def _hold_keys(
+    cluster: Cluster,
+    edit: KeyEdit,
+    ttl: float,
+    epoch: str | None,
+    options: dict[str, Any],
+    json: bool,
+) -> None:
+    from raftcast.cli.running.signals import exit_if_interrupted, until_stopped
+
+    async def hold(client: "AsyncClient") -> None:
+        async with client.lease(ttl=ttl) as lease:
+            version = await _publish_keys(client, edit, epoch, options | {"lease": lease})
+            _say_written(edit.document, version, json)
+            await lease.lost()
+        raise Conflict(f"the lease was lost, so its keys go from {edit.document}")
+
+    if not edit.values:
+        raise typer.BadParameter("it needs keys to set", param_hint="'--lease'")
+    exit_if_interrupted(cluster.run(lambda client: until_stopped(hold(client))))
 
 
 async def _publish_keys(

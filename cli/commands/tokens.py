@@ -12,7 +12,7 @@ from raftcast.cli.options import (
     IdempotencyKey,
     Json,
 )
-from raftcast.cli.output import as_json, say, say_stderr, say_table
+from raftcast.cli.output import as_json, say, say_stderr, say_table, short_time
 from raftcast.core import limits
 
 if TYPE_CHECKING:
@@ -31,7 +31,8 @@ def create(
     cluster: Cluster,
     name: Annotated[str, typer.Argument(metavar="NAME", help="The identity that will hold it.")],
     grant: Annotated[
-        list[str], typer.Option(help="read:GLOB, write:GLOB, room:GLOB or admin. Repeatable.")
+        list[str],
+        typer.Option(help="read:GLOB, write:GLOB, room:GLOB, lock:GLOB or admin. Repeatable."),
     ],
     display_name: Annotated[
         str | None, typer.Option(help="The sender's name on its messages.")
@@ -124,9 +125,7 @@ def _rate_text(token: "client.Token") -> str | None:
 def _expiry(token: "client.Token") -> str:
     if not token.expires:
         return "never"
-    return (
-        "expired" if token.expires <= datetime.now(UTC) else f"{token.expires:%Y-%m-%d %H:%M:%S}Z"
-    )
+    return "expired" if token.expires <= datetime.now(UTC) else short_time(token.expires)
 
 
 def _token_fields(token: "client.Token") -> dict[str, Any]:

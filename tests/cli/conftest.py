@@ -1,8 +1,9 @@
+import contextlib
 import os
 
 import pytest
 
-from support.real import run_command
+from support.real import run_command, running
 
 
 @pytest.fixture
@@ -23,3 +24,11 @@ def raftcast(variables, tmp_path):
         return result.stdout + result.stderr
 
     return run
+
+
+@pytest.fixture
+def start(variables, tmp_path):
+    """Starts a command that goes on, away from any terminal that the tests have."""
+    with contextlib.ExitStack() as stack:
+        options = {"env": variables, "cwd": tmp_path, "start_new_session": True}
+        yield lambda *arguments, **more: stack.enter_context(running(*arguments, **options | more))

@@ -22,7 +22,9 @@ pytestmark = pytest.mark.long
 EXAMPLES = examples("test-docs")
 # In the manual these have a terminal of their own.
 ENDLESS = re.compile(
-    r"^(raftcast (watch|listen|mirror)|curl --no-buffer) .*[^\\\n]$|^grpcurl .*\n.*/Watch$", re.M
+    r"^(raftcast (watch|listen|mirror|work|publish .* --lease)|curl --no-buffer) .*[^\\\n]$"
+    r"|^grpcurl .*\n.*/Watch$",
+    re.M,
 )
 ENDLESS_NODE = re.compile(r"^raftcast serve .*\\\n.*[^&\\\n]$", re.M)
 IN_BACKGROUND = """
@@ -89,7 +91,7 @@ async def run_python(code, cluster, folder):
     try:
         if "message.reply" in code:
             await until_it_answers(cluster, re.search(r'token="(\w+)"', code)[1])
-        elif "async for" in code:  # It goes on for ever, with a line for each version.
+        elif "async for change" in code:  # It goes on for ever, with a line for each version.
             assert await program.stdout.readline()
             assert (await program.stdout.readline()).startswith(b"1 {")
         else:
