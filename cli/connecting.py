@@ -12,6 +12,7 @@ import typer
 from raftcast.cli.layout import DEFAULT_BASE_PORT, DEFAULT_NODES, local_nodes
 from raftcast.cli.output import warn
 from raftcast.cli.secret_files import read_secret
+from raftcast.core.errors import RaftcastError
 
 if TYPE_CHECKING:
     from raftcast.client import AsyncClient
@@ -61,7 +62,10 @@ class Cluster:
     ] = False
 
     def client(
-        self, first: int = 0, wants_warnings: Callable[[], bool] = lambda: False
+        self,
+        first: int = 0,
+        wants_warnings: Callable[[], bool] = lambda: False,
+        on_error: Callable[[RaftcastError], None] | None = None,
     ) -> "AsyncClient":
         """Make a client that tries endpoint number `first` first, modulo their count."""
         from raftcast.client import AsyncClient
@@ -74,7 +78,7 @@ class Cluster:
             ca=self.ca,
             timeout=self.timeout,
             spread=self.spread,
-            on_error=lambda error: warn(str(error)) if wants_warnings() else None,
+            on_error=on_error or (lambda error: warn(str(error)) if wants_warnings() else None),
         )
 
     def run(

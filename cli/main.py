@@ -18,6 +18,7 @@ from raftcast.cli.commands import (
     documents,
     listing,
     locks,
+    mcp,
     messaging,
     mirror,
     promote,
@@ -43,6 +44,7 @@ app = typer.Typer(
 add_commands(app, demo, dev, serve, publishing, publish_many, promote)
 add_commands(app, documents, watch, mirror, diff, listing, redact)
 add_commands(app, messaging, rooms, queues, locks, admin, backups, bench)
+add_commands(app, mcp)
 add_commands(schema_app := typer.Typer(help=schemas.SUMMARY), schemas)
 app.add_typer(schema_app, name="schema", epilog=epilog([schemas.SET_EXAMPLE]))
 add_commands(token_app := typer.Typer(help=tokens.SUMMARY), tokens)

@@ -15,7 +15,7 @@ from raftcast.client._base import (
 from raftcast.client._blocking_subscriptions import BlockingMessage, BlockingMessages
 from raftcast.client._calls import Deadline
 from raftcast.client._messages import Message, Messages
-from raftcast.client._models import DeadTask, Dropped, Receipt
+from raftcast.client._models import DeadTask, Dropped, Identity, Receipt
 from raftcast.client._rooms import RoomCalls
 from raftcast.client._wait import Wait
 from raftcast.core import limits
@@ -319,6 +319,20 @@ class MessageCalls(RoomCalls):
             else:
                 return [self._as_message(each) for each in (found[::-1] if newest else found)]
 
+    async def whoami(self, *, timeout: float | None = None) -> Identity:
+        """Return this client's identity and its rooms. This neither joins nor acknowledges.
+
+        Args:
+            timeout: Seconds to try for, retries included. By default, the client's.
+
+        Example:
+            for room in (await client.whoami()).rooms:
+                print(room, await client.messages(room, waiting=True))
+        """
+        async with self.subscribe(auto_ack=False, timeout=timeout) as opened:
+            rooms = tuple(sorted(opened._received))
+            return Identity(self._link.welcome.identity, rooms, opened.epoch)
+
     async def read_by(
         self, room: str, seq: int, *, timeout: float | None = None
     ) -> dict[str, bool]:
@@ -397,4 +411,5 @@ class BlockingMessageCalls:
     subscribe = subscribing(MessageCalls.subscribe, BlockingMessages)
     ack = blocking(MessageCalls.ack)
     messages = blocking_as(MessageCalls.messages, lambda all_: [*map(BlockingMessage, all_)])
+    whoami = blocking(MessageCalls.whoami)
     read_by = blocking(MessageCalls.read_by)

@@ -339,6 +339,21 @@ class Member:
 
 
 @dataclass(frozen=True)
+class Identity:
+    """Who a client is to the cluster, and where messages may be waiting for it.
+
+    Attributes:
+        id: The name that others see as a message's `sender`.
+        rooms: Those that it has joined or has direct messages waiting in, in order of name.
+        epoch: The cluster's id, which the seqs of those rooms belong to.
+    """
+
+    id: str
+    rooms: tuple[str, ...]
+    epoch: str
+
+
+@dataclass(frozen=True)
 class RoomSettings:
     """How a room is set up.
 

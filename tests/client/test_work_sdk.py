@@ -238,3 +238,15 @@ async def test_a_question_and_a_worker_outlast_the_leader(launch, room):
         cluster.kill(leader)
         await task.done("result")
         assert (await asking).payload == "result"
+
+
+async def test_whoami_lists_the_rooms_where_messages_may_wait(shared, team, room):
+    lead, name = team[0], f"dora-{room}"
+    async with shared.client(token=name) as dora, dora.subscribe(auto_ack=False) as messages:
+        assert ((me := await dora.whoami()).id, me.rooms) == (name, ())
+        await dora.join(f"a{room}")
+        sent = await lead.send(f"b{room}", "psst", to=[name])
+        assert (await dora.whoami()).rooms == (f"a{room}", f"b{room}")
+        assert ((message := await anext(messages)).payload, message.epoch) == ("psst", me.epoch)
+        await dora.ack(f"b{room}", sent.seq)
+        assert (await dora.whoami()).rooms == (f"a{room}",)

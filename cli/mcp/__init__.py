@@ -1,0 +1,1 @@
+"""The MCP server that `raftcast mcp` runs. Nothing else imports this package."""
