@@ -48,6 +48,7 @@ class Status(Read[Admin]):
         response = StatusResponse(
             node=own.node, epoch=own.cluster_id, identity=caller.principal.identity
         )
+        response.grants.extend(caller.principal.grants)
         for voter in own.voters:
             status = response.nodes.add(id=voter, role="unreachable")
             if info := infos.get(voter):

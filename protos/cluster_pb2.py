@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from raftcast.protos import options_pb2 as raftcast_dot_protos_dot_options__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1draftcast/protos/cluster.proto\x12\x0braftcast.v1\x1a\x1draftcast/protos/options.proto\"\x0f\n\rStatusRequest\"g\n\x0eStatusResponse\x12\x0c\n\x04node\x18\x01 \x01(\t\x12\r\n\x05\x65poch\x18\x02 \x01(\t\x12&\n\x05nodes\x18\x03 \x03(\x0b\x32\x17.raftcast.v1.NodeStatus\x12\x10\n\x08identity\x18\x04 \x01(\t\"\xd8\x02\n\nNodeStatus\x12\n\n\x02id\x18\x01 \x01(\t\x12Q\n\x04role\x18\x02 \x01(\tBC\xc2\x83\x1c?2\x06leader2\x08\x66ollower2\tcandidate2\x07\x66orming2\nrecovering2\x0bunreachable\x12\x14\n\x0cgrpc_address\x18\x03 \x01(\t\x12\r\n\x05ready\x18\x04 \x01(\x08\x12\x0c\n\x04term\x18\x05 \x01(\x04\x12\x14\n\x0c\x63ommit_index\x18\x06 \x01(\x04\x12\x15\n\rapplied_index\x18\x07 \x01(\x04\x12\x0b\n\x03lag\x18\x08 \x01(\x04\x12\x14\n\x0chttp_address\x18\t \x01(\t\x12\x15\n\rsubscriptions\x18\n \x01(\x04\x12\x0e\n\x06writes\x18\x0b \x01(\x04\x12\x12\n\ndeliveries\x18\x0c \x01(\x04\x12\x15\n\ractive_format\x18\r \x01(\r\x12\x16\n\x0ehighest_format\x18\x0e \x01(\r\"\x8a\x01\n\x0fSettingsRequest\x12\x32\n\x03set\x18\x01 \x03(\x0b\x32%.raftcast.v1.SettingsRequest.SetEntry\x12\x17\n\x0fidempotency_key\x18\x02 \x01(\t\x1a*\n\x08SetEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x04:\x02\x38\x01\"\x82\x01\n\x10SettingsResponse\x12=\n\x08settings\x18\x01 \x03(\x0b\x32+.raftcast.v1.SettingsResponse.SettingsEntry\x1a/\n\rSettingsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x04:\x02\x38\x01\"%\n\x15TransferLeaderRequest\x12\x0c\n\x04node\x18\x01 \x01(\t\"\x18\n\x16TransferLeaderResponse\"5\n\rBackupRequest\x12\r\n\x05stale\x18\x01 \x01(\x08\x12\x15\n\rclient_format\x18\x02 \x01(\r\"\x1a\n\nBackupPart\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\x32\xfa\x03\n\x0e\x43lusterService\x12^\n\x06Status\x12\x1a.raftcast.v1.StatusRequest\x1a\x1b.raftcast.v1.StatusResponse\"\x1b\xc2\x83\x1c\x17\n\x03\x61ny\"\x10\n\x0eGET /v1/status\x12\xa2\x01\n\x08Settings\x12\x1c.raftcast.v1.SettingsRequest\x1a\x1d.raftcast.v1.SettingsResponse\"Y\xc2\x83\x1cU\n\x05\x61\x64min\x12\x03set\x1a\x08settings\"(\n\x10GET /v1/settings\x1a\x03set\x1a\x0fidempotency_key\"\x13\n\x11POST /v1/settings\x12\x82\x01\n\x0eTransferLeader\x12\".raftcast.v1.TransferLeaderRequest\x1a#.raftcast.v1.TransferLeaderResponse\"\'\xc2\x83\x1c#\n\x05\x61\x64min\"\x1a\n\x18POST /v1/transfer-leader\x12^\n\x06\x42\x61\x63kup\x12\x1a.raftcast.v1.BackupRequest\x1a\x17.raftcast.v1.BackupPart\"\x1d\xc2\x83\x1c\x19\n\x05\x61\x64min\"\x10\n\x0eGET /v1/backup0\x01\x42\x1cZ\x1araftcast/protos;raftcastv1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1draftcast/protos/cluster.proto\x12\x0braftcast.v1\x1a\x1draftcast/protos/options.proto\"\x0f\n\rStatusRequest\"w\n\x0eStatusResponse\x12\x0c\n\x04node\x18\x01 \x01(\t\x12\r\n\x05\x65poch\x18\x02 \x01(\t\x12&\n\x05nodes\x18\x03 \x03(\x0b\x32\x17.raftcast.v1.NodeStatus\x12\x10\n\x08identity\x18\x04 \x01(\t\x12\x0e\n\x06grants\x18\x06 \x03(\t\"\xd8\x02\n\nNodeStatus\x12\n\n\x02id\x18\x01 \x01(\t\x12Q\n\x04role\x18\x02 \x01(\tBC\xc2\x83\x1c?2\x06leader2\x08\x66ollower2\tcandidate2\x07\x66orming2\nrecovering2\x0bunreachable\x12\x14\n\x0cgrpc_address\x18\x03 \x01(\t\x12\r\n\x05ready\x18\x04 \x01(\x08\x12\x0c\n\x04term\x18\x05 \x01(\x04\x12\x14\n\x0c\x63ommit_index\x18\x06 \x01(\x04\x12\x15\n\rapplied_index\x18\x07 \x01(\x04\x12\x0b\n\x03lag\x18\x08 \x01(\x04\x12\x14\n\x0chttp_address\x18\t \x01(\t\x12\x15\n\rsubscriptions\x18\n \x01(\x04\x12\x0e\n\x06writes\x18\x0b \x01(\x04\x12\x12\n\ndeliveries\x18\x0c \x01(\x04\x12\x15\n\ractive_format\x18\r \x01(\r\x12\x16\n\x0ehighest_format\x18\x0e \x01(\r\"\x8a\x01\n\x0fSettingsRequest\x12\x32\n\x03set\x18\x01 \x03(\x0b\x32%.raftcast.v1.SettingsRequest.SetEntry\x12\x17\n\x0fidempotency_key\x18\x02 \x01(\t\x1a*\n\x08SetEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x04:\x02\x38\x01\"\x82\x01\n\x10SettingsResponse\x12=\n\x08settings\x18\x01 \x03(\x0b\x32+.raftcast.v1.SettingsResponse.SettingsEntry\x1a/\n\rSettingsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x04:\x02\x38\x01\"%\n\x15TransferLeaderRequest\x12\x0c\n\x04node\x18\x01 \x01(\t\"\x18\n\x16TransferLeaderResponse\"5\n\rBackupRequest\x12\r\n\x05stale\x18\x01 \x01(\x08\x12\x15\n\rclient_format\x18\x02 \x01(\r\"\x1a\n\nBackupPart\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\x32\xfa\x03\n\x0e\x43lusterService\x12^\n\x06Status\x12\x1a.raftcast.v1.StatusRequest\x1a\x1b.raftcast.v1.StatusResponse\"\x1b\xc2\x83\x1c\x17\n\x03\x61ny\"\x10\n\x0eGET /v1/status\x12\xa2\x01\n\x08Settings\x12\x1c.raftcast.v1.SettingsRequest\x1a\x1d.raftcast.v1.SettingsResponse\"Y\xc2\x83\x1cU\n\x05\x61\x64min\x12\x03set\x1a\x08settings\"(\n\x10GET /v1/settings\x1a\x03set\x1a\x0fidempotency_key\"\x13\n\x11POST /v1/settings\x12\x82\x01\n\x0eTransferLeader\x12\".raftcast.v1.TransferLeaderRequest\x1a#.raftcast.v1.TransferLeaderResponse\"\'\xc2\x83\x1c#\n\x05\x61\x64min\"\x1a\n\x18POST /v1/transfer-leader\x12^\n\x06\x42\x61\x63kup\x12\x1a.raftcast.v1.BackupRequest\x1a\x17.raftcast.v1.BackupPart\"\x1d\xc2\x83\x1c\x19\n\x05\x61\x64min\"\x10\n\x0eGET /v1/backup0\x01\x42\x1cZ\x1araftcast/protos;raftcastv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -50,25 +50,25 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_STATUSREQUEST']._serialized_start=77
   _globals['_STATUSREQUEST']._serialized_end=92
   _globals['_STATUSRESPONSE']._serialized_start=94
-  _globals['_STATUSRESPONSE']._serialized_end=197
-  _globals['_NODESTATUS']._serialized_start=200
-  _globals['_NODESTATUS']._serialized_end=544
-  _globals['_SETTINGSREQUEST']._serialized_start=547
-  _globals['_SETTINGSREQUEST']._serialized_end=685
-  _globals['_SETTINGSREQUEST_SETENTRY']._serialized_start=643
-  _globals['_SETTINGSREQUEST_SETENTRY']._serialized_end=685
-  _globals['_SETTINGSRESPONSE']._serialized_start=688
-  _globals['_SETTINGSRESPONSE']._serialized_end=818
-  _globals['_SETTINGSRESPONSE_SETTINGSENTRY']._serialized_start=771
-  _globals['_SETTINGSRESPONSE_SETTINGSENTRY']._serialized_end=818
-  _globals['_TRANSFERLEADERREQUEST']._serialized_start=820
-  _globals['_TRANSFERLEADERREQUEST']._serialized_end=857
-  _globals['_TRANSFERLEADERRESPONSE']._serialized_start=859
-  _globals['_TRANSFERLEADERRESPONSE']._serialized_end=883
-  _globals['_BACKUPREQUEST']._serialized_start=885
-  _globals['_BACKUPREQUEST']._serialized_end=938
-  _globals['_BACKUPPART']._serialized_start=940
-  _globals['_BACKUPPART']._serialized_end=966
-  _globals['_CLUSTERSERVICE']._serialized_start=969
-  _globals['_CLUSTERSERVICE']._serialized_end=1475
+  _globals['_STATUSRESPONSE']._serialized_end=213
+  _globals['_NODESTATUS']._serialized_start=216
+  _globals['_NODESTATUS']._serialized_end=560
+  _globals['_SETTINGSREQUEST']._serialized_start=563
+  _globals['_SETTINGSREQUEST']._serialized_end=701
+  _globals['_SETTINGSREQUEST_SETENTRY']._serialized_start=659
+  _globals['_SETTINGSREQUEST_SETENTRY']._serialized_end=701
+  _globals['_SETTINGSRESPONSE']._serialized_start=704
+  _globals['_SETTINGSRESPONSE']._serialized_end=834
+  _globals['_SETTINGSRESPONSE_SETTINGSENTRY']._serialized_start=787
+  _globals['_SETTINGSRESPONSE_SETTINGSENTRY']._serialized_end=834
+  _globals['_TRANSFERLEADERREQUEST']._serialized_start=836
+  _globals['_TRANSFERLEADERREQUEST']._serialized_end=873
+  _globals['_TRANSFERLEADERRESPONSE']._serialized_start=875
+  _globals['_TRANSFERLEADERRESPONSE']._serialized_end=899
+  _globals['_BACKUPREQUEST']._serialized_start=901
+  _globals['_BACKUPREQUEST']._serialized_end=954
+  _globals['_BACKUPPART']._serialized_start=956
+  _globals['_BACKUPPART']._serialized_end=982
+  _globals['_CLUSTERSERVICE']._serialized_start=985
+  _globals['_CLUSTERSERVICE']._serialized_end=1491
 # @@protoc_insertion_point(module_scope)

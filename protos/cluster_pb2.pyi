@@ -11,16 +11,18 @@ class StatusRequest(_message.Message):
     def __init__(self) -> None: ...
 
 class StatusResponse(_message.Message):
-    __slots__ = ("node", "epoch", "nodes", "identity")
+    __slots__ = ("node", "epoch", "nodes", "identity", "grants")
     NODE_FIELD_NUMBER: _ClassVar[int]
     EPOCH_FIELD_NUMBER: _ClassVar[int]
     NODES_FIELD_NUMBER: _ClassVar[int]
     IDENTITY_FIELD_NUMBER: _ClassVar[int]
+    GRANTS_FIELD_NUMBER: _ClassVar[int]
     node: str
     epoch: str
     nodes: _containers.RepeatedCompositeFieldContainer[NodeStatus]
     identity: str
-    def __init__(self, node: _Optional[str] = ..., epoch: _Optional[str] = ..., nodes: _Optional[_Iterable[_Union[NodeStatus, _Mapping]]] = ..., identity: _Optional[str] = ...) -> None: ...
+    grants: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, node: _Optional[str] = ..., epoch: _Optional[str] = ..., nodes: _Optional[_Iterable[_Union[NodeStatus, _Mapping]]] = ..., identity: _Optional[str] = ..., grants: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class NodeStatus(_message.Message):
     __slots__ = ("id", "role", "grpc_address", "ready", "term", "commit_index", "applied_index", "lag", "http_address", "subscriptions", "writes", "deliveries", "active_format", "highest_format")

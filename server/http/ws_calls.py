@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from raftcast.core.errors import ValidationError, error_from_code
+from raftcast.core.errors import ValidationError
 from raftcast.core.fields import Fields
 from raftcast.core.message_json import to_json
 from raftcast.core.rpcs import Rpc
@@ -11,7 +11,7 @@ from raftcast.core.steps import Steps
 from raftcast.delivery.subscription import END, ERROR, RESULT
 from raftcast.protos.session_pb2 import Cancel, Error, Request
 from raftcast.server.http import ws_requests
-from raftcast.server.http.frames import error_frame, frame
+from raftcast.server.http.frames import frame
 from raftcast.server.http.ws_requests import FrameId
 from raftcast.server.session import Session
 
@@ -56,7 +56,8 @@ class Calls:
             self._close(request_id)
         if kind == ERROR:
             error = Error.FromString(body)
-            return error_frame(error_from_code(error.code, error.reason), frame_id)
+            fields = {"id": frame_id, "code": error.code, "reason": error.reason}
+            return frame(ERROR, fields | {"tryAnotherNode": error.try_another_node or None})
         if kind == END:
             return frame(END, {"id": frame_id})
         result = to_json(rpc.response_type.FromString(body))

@@ -105,6 +105,9 @@ class Conversation:
                 raise ValidationError(f"the id {quoted(str(taken))} is that of an open stream")
             elif frame_type == "call":
                 yield from self._calls.start(fields, frame_id)
+            elif frame_type == "ping":  # A browser cannot send the WebSocket's own.
+                fields.finish()
+                self._reply(frame("pong", {"id": frame_id}))
             else:
                 self._dispatch(frame_type, fields, frame_id)
         except RaftcastError as error:

@@ -40,6 +40,14 @@ async def test_welcome_names_the_identity_the_epoch_and_the_keepalive(secured, t
         }
 
 
+async def test_a_ping_gets_a_pong(bob):
+    assert await bob.ask("ping") | {"id": 0} == {"type": "pong", "id": 0}
+
+
+async def test_status_gives_the_tokens_own_grants(bob, room):
+    assert (await bob.ask("call", method="Status"))["result"]["grants"] == [f"room:*{room}"]
+
+
 @pytest.mark.parametrize("fields", [{}, {"token": "alice"}, {"token": "rct_" + "x" * 43}])
 async def test_a_bad_token_gets_auth_error_and_4401(secured, fields):
     async with Socket(secured, "n1") as socket:
