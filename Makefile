@@ -9,9 +9,11 @@ PROTOC_VERSION := 1.68.1
 PROTOC_HOME := .venv/protoc-$(PROTOC_VERSION)
 PROTOC := PYTHONPATH=$(PROTOC_HOME) $(BIN)/python -m grpc_tools.protoc -Iraftcast/protos=protos
 OPENAPI := $(BIN)/python -m raftcast.server.http.openapi build/generated/descriptors
+JAVASCRIPT_TYPES := $(BIN)/python sdk/javascript/generate.py build/generated/descriptors
 
 .PHONY: run test simulate chaos safeguards test-page test-compose lint format protos build/generated clean
 .PHONY: test-operations test-docs test-release test-upgrade surface
+.PHONY: javascript build/javascript test-javascript
 .PHONY: bench bench-release bench-rooms bench-growth bench-soak bench-isolation
 
 run: .venv/.installed
@@ -36,6 +38,11 @@ safeguards: .venv/.installed-dev
 test-page: .venv/.installed-dev
 	$(BIN)/pytest -m long --verbose tests/page
 
+test-javascript: .venv/.installed-dev build/javascript
+	diff --recursive --brief build/javascript server/http/page/client \
+		|| { echo "The page's client is out of date: run 'make javascript'."; exit 1; }
+	$(BIN)/pytest -m long --verbose tests/javascript
+
 test-operations test-docs test-release: test-%: .venv/.installed-dev
 	$(BIN)/python -m compileall -q $(PACKAGES)
 	$(BIN)/pytest -m long --numprocesses=2 --dist=loadfile --verbose tests/$*
@@ -56,6 +63,7 @@ lint: .venv/.installed-dev build/generated
 	diff --recursive --brief --exclude='*.proto' --exclude='__*' --exclude=py.typed \
 		build/generated/raftcast/protos protos \
 		&& $(OPENAPI) | cmp - server/http/openapi.json \
+		&& $(JAVASCRIPT_TYPES) | cmp - sdk/javascript/src/rpcs.ts \
 		|| { echo "Generated code is out of date: run 'make protos'."; exit 1; }
 
 format: .venv/.installed-dev
@@ -65,6 +73,16 @@ format: .venv/.installed-dev
 protos: build/generated
 	cp build/generated/raftcast/protos/* protos/
 	$(OPENAPI) > build/openapi.json && mv build/openapi.json server/http/
+	$(JAVASCRIPT_TYPES) > build/rpcs.ts && mv build/rpcs.ts sdk/javascript/src/
+
+# The page's copy of the JavaScript client is committed, so that running a node needs no Node.
+javascript: build/javascript
+	rm -rf server/http/page/client && cp -r build/javascript server/http/page/client
+
+build/javascript:
+	rm -rf $@
+	tsc --project sdk/javascript --outDir $@ --declaration false --removeComments
+	echo 'Generated from sdk/javascript by `make javascript`.' > $@/README
 
 surface: .venv/.installed-dev
 	cd tests && ../$(BIN)/python -m support.surface

@@ -44,7 +44,7 @@ _ERROR = {
 }
 
 
-def _comments(descriptors: FileDescriptorSet) -> Iterator[tuple[str, str]]:
+def comments_in(descriptors: FileDescriptorSet) -> Iterator[tuple[str, str]]:
     """Those of methods and fields, by their full names."""
     for file in descriptors.file:
         for location in file.source_code_info.location:
@@ -66,7 +66,7 @@ def _json_content(schema: Json) -> Json:
 
 class _Describer:
     def __init__(self, descriptors: FileDescriptorSet) -> None:
-        self._comments = dict(_comments(descriptors))
+        self._comments = dict(comments_in(descriptors))
 
     def operation(self, binding: Binding) -> Json:
         rpc = binding.rpc

@@ -22,7 +22,11 @@ _POLICY = (
 
 def add_routes(app: web.Application) -> None:
     package = resources.files("raftcast.server.http")
-    files = {f"/page/{file.name}": file for file in (package / "page").iterdir()}
+    files = {
+        f"/{folder}/{file.name}": file
+        for folder in ("page", "page/client")
+        for file in package.joinpath(folder).iterdir()
+    }
     files["/"] = files.pop("/page/index.html")
     files["/v1/openapi.json"] = package / "openapi.json"
     for path, file in files.items():

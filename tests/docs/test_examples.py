@@ -11,9 +11,7 @@ import textwrap
 import pytest
 from playwright.async_api import async_playwright
 
-from raftcast.cli.layout import DEFAULT_BASE_PORT
-
-from support.manual import examples
+from support.manual import examples, on_ports_of
 from support.real import CHECKOUT, DOC, RealCluster, free_nodes, until
 from support.shell import run_shell, user_variables
 
@@ -42,12 +40,6 @@ for pid in "${pids[@]}"; do kill $pid; done
 STORY = "docs/platform.md"
 # What the text around an example takes for granted.
 EARLIER_VERSIONS = {"docs/files.md": 3}
-
-
-def on_ports_of(nodes, code):
-    shift = nodes[0].grpc.port - 1 - DEFAULT_BASE_PORT
-    code = re.sub(r"\bnode\d(?=:74)", "127.0.0.1", code)
-    return re.sub(r"(?<=:)74\d\d\b", lambda port: str(int(port[0]) + shift), code)
 
 
 @pytest.fixture

@@ -3,6 +3,8 @@
 import re
 from typing import NamedTuple
 
+from raftcast.cli.layout import DEFAULT_BASE_PORT
+
 from support.real import CHECKOUT
 
 PAGES = ["README.md", *sorted(f"docs/{path.name}" for path in CHECKOUT.glob("docs/*.md"))]
@@ -22,6 +24,8 @@ class Example(NamedTuple):
         """The make target that runs it."""
         if self.language == "text":
             return None
+        if self.page == "docs/javascript.md":
+            return "test-javascript"
         if "docker compose" in self.code:
             return "test-compose"
         return "test-release" if self.code.startswith("make run") else "test-docs"
@@ -40,3 +44,9 @@ def examples(target):
             if part["code"]:
                 found.append(Example(page, heading, part["language"], part["code"]))
     return [example for example in found if example.target == target]
+
+
+def on_ports_of(nodes, code):
+    shift = nodes[0].grpc.port - 1 - DEFAULT_BASE_PORT
+    code = re.sub(r"\bnode\d(?=:74)", "127.0.0.1", code)
+    return re.sub(r"(?<=:)74\d\d\b", lambda port: str(int(port[0]) + shift), code)

@@ -1,0 +1,83 @@
+import { describe, LimitExceeded, RaftcastError, ValidationError } from "./errors.js";
+const json = JSON;
+const LONG_INTEGER = /\d{16}/;
+const INTEGER = /^-?\d+$/;
+const MAX_DEPTH = 128;
+const MAX_DIGITS = 4300;
+const tooOld = () => new ValidationError("this JavaScript engine would round an integer: it lacks JSON.rawJSON");
+function withBigInts(_name, value, context) {
+    if (typeof value !== "number" || Math.abs(value) <= Number.MAX_SAFE_INTEGER)
+        return value;
+    if (!context?.source)
+        throw tooOld();
+    return INTEGER.test(context.source) ? BigInt(context.source) : value;
+}
+function withRawNumbers(_name, value, context) {
+    if (typeof value !== "number")
+        return value;
+    if (!context?.source || !json.rawJSON)
+        return withBigInts(_name, value);
+    const isExact = String(value) === context.source && !LONG_INTEGER.test(context.source);
+    return isExact ? value : json.rawJSON(context.source);
+}
+export function parse(text, rawNumbers = false) {
+    if (rawNumbers)
+        return JSON.parse(text, withRawNumbers);
+    return LONG_INTEGER.test(text) ? JSON.parse(text, withBigInts) : JSON.parse(text);
+}
+function checkNumberText(text) {
+    const isTooLarge = INTEGER.test(text) ? text.length > MAX_DIGITS : Math.abs(+text) === Infinity;
+    if (isTooLarge)
+        throw new ValidationError(`the number ${text.slice(0, 20)} is too large`);
+}
+export function stringify(root) {
+    const depths = new Map();
+    function checked(name, value) {
+        const refusal = (what) => new ValidationError(`${JSON.stringify(name.slice(0, 80))} cannot be JSON: it is ${what}`);
+        if (!name.isWellFormed())
+            throw refusal("named with half of a surrogate pair");
+        switch (typeof value) {
+            case "string":
+                if (!value.isWellFormed())
+                    throw refusal("text with half of a surrogate pair");
+                return value;
+            case "number":
+                if (!Number.isFinite(value))
+                    throw refusal(String(value));
+                return value;
+            case "bigint":
+                if (!json.rawJSON)
+                    throw tooOld();
+                checkNumberText(String(value));
+                return json.rawJSON(String(value));
+            case "undefined":
+                if (Array.isArray(this))
+                    throw refusal("undefined");
+                return value;
+            case "function":
+            case "symbol":
+                throw refusal(`a ${typeof value}`);
+        }
+        if (json.isRawJSON?.(value)) {
+            checkNumberText(value.rawJSON);
+        }
+        else if (value && typeof value === "object") {
+            const kind = Object.prototype.toString.call(value).slice("[object ".length, -1);
+            if (kind !== "Object" && kind !== "Array")
+                throw refusal(`of the class ${kind}`);
+            const depth = (depths.get(this) ?? 0) + 1;
+            if (depth > MAX_DEPTH)
+                throw new LimitExceeded("a value is nested too deep");
+            depths.set(value, depth);
+        }
+        return value;
+    }
+    try {
+        return JSON.stringify(root, checked);
+    }
+    catch (error) {
+        if (error instanceof RaftcastError)
+            throw error;
+        throw new ValidationError(`a value cannot be JSON: ${describe(error)}`, { cause: error });
+    }
+}
