@@ -11,6 +11,7 @@ import pytest
 from support.chaos import Chaos, behind_proxies
 from support.promises import check_promises
 from support.real import CHECKOUT, ROOT_TOKEN, RealCluster
+from support.real_agents import RealAgents
 from support.real_load import RealLoad
 from support.real_platform import RealPlatform
 from support.seeds import seeds
@@ -34,8 +35,9 @@ async def run(folder, seed, faults, fault_writes):
             await cluster.start_all()
             load = RealLoad(cluster.nodes, ROOT_TOKEN, random.Random(seed))
             platform = RealPlatform(cluster, load.history.platform, random.Random(seed))
+            agents = RealAgents(cluster, load.history.agents, random.Random(seed))
             chaos = Chaos(cluster, proxies, load, platform, random.Random(seed), fault_writes)
-            async with load.running(), platform.running():
+            async with load.running(), platform.running(), agents.running():
                 for fault in faults:
                     await chaos.strike(*fault)
                 await cluster.until_healthy()

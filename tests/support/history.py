@@ -13,7 +13,7 @@ from typing import NamedTuple
 from raftcast.protos.broker_pb2 import Envelope
 from raftcast.protos.watch_pb2 import Change
 
-from support import platform_team
+from support import agent_record, platform_team
 
 REMOVAL = "the document is deleted"
 
@@ -132,6 +132,7 @@ class History:
         # The lounge has writes and readers of its own, since not all of its messages are stored.
         self.chatter, self.stored_chatter, self.visits = [], [], []
         self.platform = platform_team.Record()
+        self.agents = agent_record.Record()
         self.logs = defaultdict(list)  # Topic -> its events, at the end.
         self.deleted_keys = {}  # (topic, version) -> what that version lists as deleted.
         self.tables = {}  # Node -> table -> rows, at the end.
@@ -190,12 +191,19 @@ class History:
             if topic.name.startswith(f"{platform_team.PROJECT}/"):
                 self.platform.changes[topic.name, version] = change
                 continue
+            if (branch := topic.name.removeprefix(f"{agent_record.PROJECT}/")) != topic.name:
+                self.agents.changes.setdefault(branch, []).append(change)
+                continue
             self.logs[topic].append(change_event(change))
             self.deleted_keys[topic, version] = list(change.deleted)
         placed = ((at, (documents[id_].name, n)) for at, id_, n in rows["positions"])
         self.platform.order = [each for each in placed if each[1] in self.platform.changes]
-        for room, _, _, envelope in sorted(rows["messages"]):
-            self.logs[rooms[room]].append(envelope_event(Envelope.FromString(envelope)))
+        for room, seq, _, envelope in sorted(rows["messages"]):
+            if rooms[room].name == agent_record.ROOM:
+                self.agents.messages[seq] = Envelope.FromString(envelope)
+            else:
+                self.logs[rooms[room]].append(envelope_event(Envelope.FromString(envelope)))
+        self.agents.left_tasks = {seq: state for _, _, state, seq, *_ in rows["tasks"]}
         self.stored_chatter = self.logs.pop(LOUNGE, [])
         stored = {event.key: event for log in self.logs.values() for event in log}
         for write in (write for write in self.writes if write.rollback_to and write.key in stored):
@@ -225,7 +233,8 @@ class History:
         return (
             f"{sum(bool(w.positions) for w in self.writes):,} writes acknowledged, "
             f"{len(self.reads):,} reads, "
-            f"{sum(len(s.events) for s in self.streams):,} events delivered"
+            f"{sum(len(s.events) for s in self.streams):,} events delivered, "
+            f"{len(self.agents.holdings):,} leases, {len(self.agents.tasks):,} tasks"
         )
 
 

@@ -6,6 +6,7 @@ import json
 import math
 from collections import Counter, defaultdict
 
+from support.agent_promises import AGENT_PROMISES
 from support.history import PREFIX, REMOVAL
 from support.platform_team import PAIR, file_text
 
@@ -287,7 +288,7 @@ PROMISES = (
 def check_promises(history):
     breaches = [
         f"{promise.__name__}: {breach[:400]}"
-        for promise in PROMISES
+        for promise in (*PROMISES, *AGENT_PROMISES)
         for breach in itertools.islice(promise(history), 3)
     ]
     assert not breaches, "\n".join(breaches)

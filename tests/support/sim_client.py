@@ -8,7 +8,7 @@ from collections import defaultdict
 from raftcast.core.errors import RaftcastError, error_from_code
 from raftcast.core.rpcs import RPCS
 from raftcast.core.steps import finish
-from raftcast.protos.session_pb2 import ClientFrame, Request, Response
+from raftcast.protos.session_pb2 import Cancel, ClientFrame, Request, Response
 from raftcast.protos.watch_pb2 import DeleteRequest, PublishRequest, PublishResponse, WatchRequest
 from raftcast.server.session import Session
 
@@ -73,6 +73,13 @@ class Call:
         notices = [response.subscribe for response in self.responses]
         return [(notice.gap.reason, notice.gap.seq) for notice in notices if notice.HasField("gap")]
 
+    def on_response(self, callback):
+        """For each, in a step of its own."""
+        self.client.callbacks[self.id] = callback
+
+    def cancel(self):
+        self.client.session.handle([Request(id=self.id, cancel=Cancel())])
+
     def grant(self, credit):
         self.client.session.handle([Request(id=self.id, credit=credit)])
 
@@ -94,7 +101,7 @@ class SimClient:
         else:
             principal = member.node.authenticator.identify(token)
             self.session = Session(member.node, principal, self._wake, credit)
-        self.responses, self.frames = defaultdict(list), []
+        self.responses, self.frames, self.callbacks = defaultdict(list), [], {}
         self.error = None
         self.write_seconds = 0
         self.reports = False  # Whether it says what it has received, as the SDK does.
@@ -104,6 +111,10 @@ class SimClient:
     @property
     def node_name(self):
         return self._member.name
+
+    @property
+    def is_old(self):
+        return self._member.is_old
 
     @property
     def is_gone(self):
@@ -232,6 +243,8 @@ class SimClient:
                 getattr(response, kind).SetInParent()
                 getattr(response, kind).MergeFromString(body)
             self.responses[request_id].append(response)
+            if callback := self.callbacks.get(request_id):
+                self._member.call_later(0, callback)
         if self.reports:
             self._member.call_later(self.write_seconds, self.report)
         if self._reading:

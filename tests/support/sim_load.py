@@ -15,7 +15,7 @@ from raftcast.core.errors import (
     ValidationError,
 )
 from raftcast.core.rpcs import RPC_BY_REQUEST_TYPE
-from raftcast.protos.session_pb2 import Cancel, Request
+from raftcast.protos.session_pb2 import Request
 from raftcast.protos.watch_pb2 import (
     DeleteRequest,
     PublishRequest,
@@ -47,6 +47,7 @@ from support.history import (
     envelope_event,
 )
 from support.platform_team import Follower, Platform
+from support.sim_agents import SimAgents
 
 _MOST_OPEN_WRITES = 12
 
@@ -122,10 +123,16 @@ class SimLoad:
             for _ in self._do(self._platform.set_up()):
                 cluster.run(0.01)
             self._readers += [self._watch_all()]
+        self._agents = SimAgents(cluster, history.agents, self._connect, self._is_lost)
+        self._tokens |= self._agents.tokens
+        self._agents.begin()
+        while not self._agents.is_ready:
+            cluster.run(0.01)
+            self._agents.poll(False)
 
     @property
     def is_idle(self):
-        return not self._calls
+        return not self._calls and self._agents.is_idle
 
     def add_calls(self):
         rng = self._rng
@@ -153,6 +160,7 @@ class SimLoad:
         if self._platform and not self._is_leaking and rng.random() < 0.1:
             self._is_leaking = True
             self._calls.append(self._leak())
+        self._agents.add_job()
         self._calls.append(self._read(rng.choice(DOCUMENTS), stale=rng.random() < 0.2))
 
     def add_write(self, topic, conditional=False):
@@ -167,6 +175,7 @@ class SimLoad:
         self._calls = [call for call in self._calls if next(call, "over") != "over"]
         for reader in self._readers:
             next(reader)
+        self._agents.poll(self.is_finishing)
 
     def _new_secret(self):
         return "rct_" + base64.urlsafe_b64encode(self._rng.randbytes(32)).decode()[:43]
@@ -423,7 +432,7 @@ class SimLoad:
             if self._is_lost(call):
                 return
             if not self.is_finishing and self._rng.random() < whim:
-                call.client.session.handle([Request(id=call.id, cancel=Cancel())])
+                call.cancel()
                 return
 
     def _watch(self, document, name):
