@@ -157,6 +157,7 @@ class MessageCalls(RoomCalls):
             raise ValidationError("timeout must be above 0")
         names = [to] if isinstance(to, str) else to
         request = _new_message(room, payload, names, (), kind, hop, trace_id, idempotency_key)
+        request.envelope.delivery_mode = "store_if_offline"  # So that it can repeat a send.
         if queue is not None or max_attempts is not None:
             _make_task(request.envelope, queue, max_attempts, 0)
         elif hop == 1:  # It would arrive, but its answer would not.

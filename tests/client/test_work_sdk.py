@@ -83,6 +83,15 @@ async def test_a_task_goes_back_when_its_block_raises_or_is_left(team, room):
     assert await lead.queues(room) == [QueueInfo("q", 1, 0, 0, 0)]
 
 
+async def test_an_ask_with_the_key_of_a_send_waits_for_that_task(team, room):
+    lead, bob, _ = team
+    sent = await lead.send(room, "job", queue="q", idempotency_key="k")
+    async with bob.work(room, "q") as tasks:
+        await (await anext(tasks)).done(7)
+    answer = await lead.ask(room, "job", queue="q", idempotency_key="k")
+    assert (answer.reply_to, answer.payload) == (sent.seq, 7)
+
+
 async def test_a_wait_for_a_task_can_be_cancelled_at_any_moment_without_using_an_attempt(
     team, room
 ):
