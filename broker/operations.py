@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from raftcast.access.grants import ADMIN, ROOM
 from raftcast.broker import envelopes
@@ -34,8 +34,6 @@ from raftcast.protos.log_pb2 import Acknowledgements, Command, PresenceReport
 from raftcast.state.groups import Prepared
 from raftcast.state.idempotency import fingerprint
 from raftcast.state.operation import Caller, Context, Declined, Mutation, Stream, Write
-
-_LATER_FIELDS: Any = "reply_to", "once", "queue", "max_attempts", "delay_ms", "outcome"
 
 _Acks = dict[str, dict[str, int]]  # Room -> identity -> seq.
 
@@ -82,11 +80,6 @@ class Send(Write[Broker]):
         return self.rpc.idempotency_scope(_AsRequest(envelope)), envelope.idempotency_key
 
     def plan(self, envelope: Envelope, context: Context) -> tuple[Delivery, list[str]]:
-        if context.format == FIRST_FORMAT:
-            for (
-                name
-            ) in _LATER_FIELDS:  # A released node passes on the fields that it does not know.
-                envelope.ClearField(name)
         delivery = self.state.rules.route(envelope, context)
         if envelope.queue:
             require_room_for(delivery.room, envelope)
