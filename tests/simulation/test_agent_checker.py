@@ -99,7 +99,7 @@ def add_change(record, branch, **fields):
 
 
 def add_write(record, branch, **guards):
-    record.writes["extra"] = write = Write(branch, **guards)
+    record.writes["extra"] = write = Write(branch, 0, **guards)
     write.version = add_change(record, branch, comment="extra", changed={"extra": "1"})
     return write
 
@@ -145,6 +145,11 @@ def a_write_lands_after_the_next_holder_has_read(record):
 @breaks(promises.a_lost_fence_writes_nothing, "made the versions")
 def a_refused_write_is_stored(record):
     add_write(record, LOCKS[0], fence=holders(record)[-1].id).version = None
+
+
+@breaks(promises.a_lost_fence_writes_nothing, "was accepted")
+def a_lock_that_nobody_has_taken_since_still_writes(record):
+    add_write(record, LOCKS[0], fence=holders(record)[-1].id).started = 1000
 
 
 @breaks(promises.a_lease_never_ends_early, "had ended")

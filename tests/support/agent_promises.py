@@ -56,6 +56,9 @@ def a_lost_fence_writes_nothing(history):
         stored = [c.version for c in record.changes.get(write.branch, ()) if c.comment == label]
         if stored != ([] if write.version is None else [write.version]):
             yield f"{write} made the versions {stored}"
+        ended = record.ended.get(write.fence or write.lease, math.inf)
+        if ended <= write.started and not write.is_refused:
+            yield f"{write} was accepted, though its lease had ended at {ended}"
 
 
 def a_lease_never_ends_early(history):

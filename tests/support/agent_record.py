@@ -35,6 +35,7 @@ class Holding:
 @dataclass
 class Write:
     branch: str
+    started: float
     fence: int = 0
     lease: int = 0
     version: int | None = None

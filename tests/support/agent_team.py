@@ -164,7 +164,7 @@ class Team:
     def _change(self, who, branch, kind, fields, fence=0, lease=0):
         """Return whether it was accepted."""
         label = self.label()
-        write = self.record.writes[label] = Write(branch, fence, lease)
+        write = self.record.writes[label] = Write(branch, self._now(), fence, lease)
         guards = {name: value for name, value in (("fence", fence), ("lease", lease)) if value}
         answer = yield from self._write(who, kind, comment=label, **fields, **guards)
         if _is_conflict(answer):

@@ -8,6 +8,7 @@ import contextlib
 import itertools
 import random
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 from raftcast.client import AsyncClient, Conflict, DeadTask, RaftcastError, Unavailable
 from raftcast.client._calls import Deadline
@@ -29,7 +30,7 @@ from support.agent_team import (
 
 _CALL_SECONDS = 120
 _MOST_JOBS, _PAUSE_SECONDS = 4, 0.2  # These set the load.
-_TTL, _FROZEN_SECONDS = 2, 3.2
+_TTL, _FROZEN_SECONDS, _GLANCE_SECONDS = 2, 3.2, 0.02
 _FORMS = "{0.grpc}", "ws://{0.http}"
 
 
@@ -49,13 +50,12 @@ class RealAgents:
             }
             await self._do(team.set_up())
             self._tasks = await stack.enter_async_context(asyncio.TaskGroup())
-            stack.callback(setattr, team, "is_finishing", True)  # Or a failure leaves threads on.
             start = self._tasks.create_task
             listeners = [start(self._listen(BYSTANDER, ROOM)), start(self._listen(STRANGER, None))]
             listeners.append(start(self._keep_replying(WORKERS[2])))
             users = [(name, use) for name in WORKERS[:2] for use in (_hold_locks, _work)]
             users.append((LEAD, _ask))
-            busy = [start(asyncio.to_thread(asyncio.run, self._use(*each))) for each in users]
+            busy = [start(_in_a_thread(self._use(*each))) for each in users]
             busy.append(start(self._keep_working()))
             yield self
             team.is_finishing = True
@@ -129,23 +129,32 @@ class RealAgents:
 # Users of the SDK
 
 
+async def _in_a_thread(work):
+    loop = asyncio.new_event_loop()
+    task = loop.create_task(work)
+    with contextlib.closing(loop), ThreadPoolExecutor(1) as thread:
+        try:
+            await asyncio.wrap_future(thread.submit(loop.run_until_complete, task))
+        finally:
+            loop.call_soon_threadsafe(task.cancel)
+
+
 def _note_trust(held, holding):
     """The time is read first, so that the SDK has vouched for it."""
     now = time.monotonic()
-    if not holding.is_lost:
+    if is_trusted := not holding.is_lost:
         held.trusted_until = now
-    return not holding.is_lost
+    return is_trusted
 
 
 async def _rely_on(held, holding, rng):
-    """Return whether it has frozen. It asks at once on waking, before its loop has run."""
+    """If it freezes, it asks at once on waking, before its loop has run."""
     _note_trust(held, holding)
-    if is_frozen := rng.random() < 0.2:
+    if rng.random() < 0.2:
         time.sleep(_FROZEN_SECONDS)  # noqa: ASYNC251
-    until = time.monotonic() + rng.choice([0, 0, 0.2, 1.5 * _TTL]) * (not is_frozen)
-    while _note_trust(held, holding) and time.monotonic() < until:
-        await asyncio.sleep(0.02)
-    return is_frozen
+    for _ in range(rng.choice([1, 1, 10, int(1.5 * _TTL / _GLANCE_SECONDS)])):
+        if _note_trust(held, holding):
+            await asyncio.sleep(_GLANCE_SECONDS)
 
 
 def _holding(record, lease_id, name, asked, **fields):
@@ -158,7 +167,7 @@ def _holding(record, lease_id, name, asked, **fields):
 async def _publish(client, team, branch, key, **guards):
     """By number, since the SDK itself refuses a lock that it knows to be lost."""
     label = team.label()
-    write = team.record.writes[label] = Write(branch, **guards)
+    write = team.record.writes[label] = Write(branch, time.monotonic(), **guards)
     try:
         write.version = await client.publish(PROJECT, branch, {key: label}, comment=label, **guards)
     except Conflict:

@@ -4,6 +4,7 @@ import pytest
 
 from raftcast.core.errors import Forbidden, ValidationError
 
+from support.real import ROOT_TOKEN
 from support.sim_agents import LATER_CALLS
 
 pytestmark = pytest.mark.long
@@ -35,7 +36,8 @@ def test_replies_work_through_old_and_new_nodes_and_across_the_switch(simulate, 
     inboxes = {node: cluster.client(node, f"at-{node}").subscribe() for node in cluster.names}
     question = cluster.client("n2", "alice").say("well?").result().seq
     for node in cluster.names:
-        cluster.client(node, "bob").say(node, reply_to=question, idempotency_key=node).result()
+        reply_to = 0 if node == old else question  # As the SDK sends it.
+        cluster.client(node, "bob").say(node, reply_to=reply_to, idempotency_key=node).result()
     cluster.settle()
     cluster.run(0.1)
     for inbox in inboxes.values():
@@ -44,7 +46,7 @@ def test_replies_work_through_old_and_new_nodes_and_across_the_switch(simulate, 
     upgrade(cluster, old)
     assert_equal_tables(cluster)
     bob = cluster.client("n2", "bob")
-    for node in cluster.others(old):
+    for node in cluster.names:
         assert bob.say(node, reply_to=question, idempotency_key=node).result().status == "duplicate"
     reply = bob.say("now", ["alice"], reply_to=question).result()
     answer = cluster.client(old, "alice").do("WaitForAnswer", room="lobby", seq=question).answer
@@ -87,16 +89,16 @@ def test_nodes_that_migrate_at_different_points_agree_and_serve_the_later_calls(
 
 
 def test_the_first_member_of_a_migrated_room_is_whoever_has_been_there_longest(simulate):
-    cluster = simulate(old=["n1", "n2", "n3"], root_token=(root := "r" * 43))
+    cluster = simulate(old=["n1", "n2", "n3"], root_token=ROOT_TOKEN)
     tokens = {
-        name: cluster.client("n1", root)
+        name: cluster.client("n1")
         .call("create_token", identity=name, grants=["room:*"])
         .result()
         .secret
         for name in ("zoe", "amy", "new")
     }
     cluster.client("n1", tokens["zoe"]).subscribe()
-    cluster.client("n1", root).say("before amy").result()
+    cluster.client("n1").say("before amy").result()
     upgrade(cluster, "n3")
     cluster.client("n3", tokens["amy"]).subscribe()
     upgrade(cluster, "n1", "n2")
@@ -108,3 +110,30 @@ def test_the_first_member_of_a_migrated_room_is_whoever_has_been_there_longest(s
     seq = amy.say("since").result().seq
     assert [each.seq for each in new.do("Peek", room="lobby", after_seq=0).envelopes] == [seq]
     assert_equal_tables(cluster)
+
+
+async def test_the_sdk_replies_through_either_release_and_names_what_to_upgrade(old_cluster):
+    await old_cluster.upgrade("n1")
+    async with old_cluster.client(token=ROOT_TOKEN) as root:
+        alice, bob = [(await root.create_token(n, ["room:*"])).secret for n in ("alice", "bob")]
+    for node in ("n1", "n2"):
+        async with (
+            old_cluster.client("n3", token=alice) as asker,
+            old_cluster.client(node, token=bob) as replier,
+            asker.subscribe(node) as answers,
+            replier.subscribe(node) as questions,
+        ):
+            await asker.send(node, "well?")
+            question = await anext(questions)
+            for call in (
+                question.reply("once", once=True),
+                replier.ask(node, "and you?", to="alice"),
+                replier.send(node, "job", queue="q"),
+                replier.lease().__aenter__(),
+                anext(await replier.work(node, "q").__aenter__()),
+                replier.messages(node),
+            ):
+                with pytest.raises(ValidationError, match=r"needs format 2.*upgrade"):
+                    await call
+            await question.reply("yes")
+            assert (await anext(answers)).payload == "yes"
