@@ -71,7 +71,8 @@ class Team:
 
     def any_job(self):
         jobs = {
-            self._contend: 6,
+            self._contend: 4,
+            self._hand_over_during_a_write: 3,
             self._abandon_a_lock: 2,
             self._register: 2,
             self._unlock: 1,
@@ -201,8 +202,8 @@ class Team:
         else:
             held.held_from = self._now()
 
-    def _contend(self, name=None):
-        rng, name = self._rng, name or self._rng.choice(LOCKS)
+    def _contend(self):
+        rng, name = self._rng, self._rng.choice(LOCKS)
         fields = {"name": name, "wait": rng.random() < 0.9}
         held, answer = yield from self._obtain(
             rng.choice(WORKERS), leases_pb2.LockRequest, **fields
@@ -216,14 +217,11 @@ class Team:
             yield from self._wait_for_turn(held, lambda: self._renew(held))
         if held.has_held:
             held.found_version = (yield from self._get(held.holder, name)).version
-            if rng.random() < 0.5:  # It lets go with a write under way, and another takes over.
+            if rng.random() < 0.3:
+                yield from self._lose(held)
+            if rng.random() < 0.3:  # It lets go with the write under way.
                 self._start(self._write_fenced(held))
-                yield from self._list_locks()
-                if not self.is_finishing:
-                    self._start(self._contend(name))
             else:
-                if rng.random() < 0.4:
-                    yield from self._lose(held)
                 yield from self._write_fenced(held)
         yield from self._release(held)
 
@@ -233,14 +231,28 @@ class Team:
         self.record.listings += [(sent, each.name, each.fence, each.holder) for each in locks]
         return locks
 
-    def _abandon_a_lock(self):
-        """A waiter, whose own lease is safe, sees just when it ends."""
-        name = f"file/{self.label()}/"
+    def _holder_and_waiter(self, name):
+        """Of a new lock. The waiter's own lease is safe."""
         held, _ = yield from self._obtain(WORKERS[0], leases_pb2.LockRequest, name=name)
         held.held_from = held.granted
         waiter, _ = yield from self._obtain(
             WORKERS[1], leases_pb2.LockRequest, _LONG_TTL, name=name, wait=True
         )
+        return held, waiter
+
+    def _hand_over_during_a_write(self):
+        held, waiter = yield from self._holder_and_waiter(name := f"{LOCKS[1]}-{self.label()}")
+        self._start(self._publish(held.holder, name, ["a"], fence=held.id))
+        yield from self._list_locks(name)
+        self._start(self._release(held))
+        yield from self._wait_for_turn(waiter, lambda: self._list_locks(name))
+        if waiter.has_held:
+            waiter.found_version = (yield from self._get(waiter.holder, name)).version
+        yield from self._release(waiter)
+
+    def _abandon_a_lock(self):
+        """The waiter sees just when it ends."""
+        held, waiter = yield from self._holder_and_waiter(name := f"file/{self.label()}/")
         if self._rng.random() < 0.7:
             yield from self._renew(held)
         yield from self._wait_for_turn(waiter, lambda: self._list_locks(name))
