@@ -3,7 +3,6 @@
 import contextlib
 import copy
 import dataclasses
-import functools
 import json
 from unittest import mock
 
@@ -27,33 +26,45 @@ DOCTORINGS = []
 
 @pytest.fixture(scope="module")
 def true_run(tmp_path_factory):
-    """With no faults, so that much gets done. Also the operations that were used."""
+    """The team alone, with time to work between elections. Also the operations that it used."""
     history, used, check = History(), set(), Dispatcher._authorize
-    cluster = SimCluster(tmp_path_factory.mktemp("agents"), 1, root_token=ROOT_TOKEN)
+    cluster = SimCluster(tmp_path_factory.mktemp("agents"), root_token=ROOT_TOKEN)
+    cluster.check_seconds = lambda: cluster.rng.choice([0.001, 0.1])
 
-    @functools.cache
     def connect(name):
-        return cluster.client("n1", None if name == ADMIN else agents.tokens[name])
+        ready = [node for node in cluster.names if cluster[node].ready]
+        return ready and cluster.client(cluster.rng.choice(ready), agents.tokens.get(name))
 
     def note(dispatcher, rpc, *rest):
         used.add(rpc.name)
         check(dispatcher, rpc, *rest)
+
+    def serve(is_finishing):
+        cluster.run(0.1)
+        agents.poll(is_finishing)
 
     with (
         contextlib.closing(cluster),
         mock.patch.object(Dispatcher, "_authorize", note),
         mock.patch.object(sim_agents, "SHARE_OF_RUNS", 1),
     ):
-        cluster.start("n1")
+        cluster.start(*cluster.names)
         cluster.elect("n1")
-        agents = SimAgents(cluster, history.agents, connect, lambda _call: False)
-        while cluster.time < 60 or not agents.is_idle:
-            if cluster.time < 60:
-                agents.add_job()
-            cluster.run(0.15)
-            agents.poll(cluster.time >= 60)
+        agents = SimAgents(cluster, history.agents, connect, is_lost)
+        for number in range(1, 400):
+            agents.add_job()
+            serve(False)
+            if number % 45 == 0:
+                cluster.restart(*cluster.leaders(), power_cut=True)
+        while not agents.is_idle:
+            assert cluster.time < 60, "the team cannot finish its work"
+            serve(True)
         history.close(cluster.settled_tables())
     return history, used
+
+
+def is_lost(call):
+    return not call or call.client.is_gone or call.error
 
 
 def breaks(promise, words):
@@ -295,11 +306,15 @@ def shared_history_has_a_gap(record):
     record.pages.append((1000, 0, []))
 
 
+def test_the_promises_hold_for_the_team_alone(true_run):
+    for promise in promises.AGENT_PROMISES:
+        assert not list(promise(true_run[0])), promise.__name__
+
+
 @pytest.mark.parametrize(("promise", "words", "doctor"), DOCTORINGS)
 def test_a_doctored_history_is_caught(true_run, promise, words, doctor):
     history = History()
     history.agents = copy.deepcopy(true_run[0].agents)
-    assert not list(promise(history))
     doctor(history.agents)
     assert any(words in breach for breach in promise(history))
 

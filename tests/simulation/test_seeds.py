@@ -7,7 +7,6 @@ from pathlib import Path
 
 import pytest
 
-from support import sim_agents
 from support.promises import check_promises
 from support.seeds import seeds
 from support.sim_run import run_seed
@@ -15,14 +14,6 @@ from support.sim_run import run_seed
 
 @pytest.mark.parametrize("seed", seeds("0-11"))
 def test_the_promises_hold(seed):
-    check_promises(run_seed(seed))
-
-
-@pytest.mark.long
-@pytest.mark.parametrize("seed", seeds("0-11"))
-def test_the_promises_hold_for_a_team_of_agents(seed, monkeypatch):
-    """The team is in only some of the runs above, and `make safeguards` needs more of it."""
-    monkeypatch.setattr(sim_agents, "SHARE_OF_RUNS", 1)
     check_promises(run_seed(seed))
 
 

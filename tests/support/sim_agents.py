@@ -169,7 +169,7 @@ class SimAgents:
         start |= {"after_seq": 0} if start else {"after_seqs": {ROOM: 0}}
         while True:
             client, taken = self._connect(who), 0
-            call = client and client.call("subscribe", **start)
+            call = client.call("subscribe", **start) if client else None
             yield
             while not self._is_lost(call):
                 for response in call.responses[taken:]:
