@@ -43,9 +43,10 @@ test-javascript: .venv/.installed-dev build/javascript
 		|| { echo "The page's client is out of date: run 'make javascript'."; exit 1; }
 	$(BIN)/pytest -m long --verbose tests/javascript
 
+test-operations: ALSO := tests/cli
 test-operations test-docs test-release: test-%: .venv/.installed-dev
 	$(BIN)/python -m compileall -q $(PACKAGES)
-	$(BIN)/pytest -m long --numprocesses=2 --dist=loadfile --verbose tests/$*
+	$(BIN)/pytest -m long --numprocesses=2 --dist=loadfile --verbose tests/$* $(ALSO)
 
 test-upgrade: .venv/.installed-dev
 	$(BIN)/python -m compileall -q $(PACKAGES)

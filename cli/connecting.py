@@ -1,8 +1,9 @@
 """The options that every client command shares, and the client made from them."""
 
+import contextlib
 import functools
 import inspect
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Concatenate, ParamSpec, TypeVar
@@ -12,7 +13,7 @@ import typer
 from raftcast.cli.layout import DEFAULT_BASE_PORT, DEFAULT_NODES, local_nodes
 from raftcast.cli.output import warn
 from raftcast.cli.secret_files import read_secret
-from raftcast.core.errors import RaftcastError
+from raftcast.core.errors import RaftcastError, Unavailable
 
 if TYPE_CHECKING:
     from raftcast.client import AsyncClient
@@ -97,6 +98,16 @@ class Cluster:
     @functools.cached_property
     def _secret(self) -> str:
         return read_secret(_TOKEN_VARIABLE) if self.token is None else self.token
+
+
+@contextlib.contextmanager
+def holding_a_lease() -> Iterator[None]:
+    """Suggest no idempotency key on a timeout: a repeat needs a lease of its own."""
+    try:
+        yield
+    except Unavailable as error:
+        error.idempotency_key = None
+        raise
 
 
 def client_command(

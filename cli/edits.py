@@ -133,6 +133,7 @@ async def publish_edits(
     client: "AsyncClient", edits: Sequence[Edit], dry_run: bool, epoch: str | None, **options: Any
 ) -> list[Outcome]:
     """All or none. `options` are those that the SDK's writes share."""
+    refused_at = None
     for attempts_left in reversed(range(_ATTEMPTS)):
         snapshots = [await client.get(*split_document(edit.document)) for edit in edits]
         plans = [edit.plan(now) for edit, now in zip(edits, snapshots, strict=True)]
@@ -152,8 +153,9 @@ async def publish_edits(
                 versions |= zip(names, written, strict=True)
             break
         except Conflict:
-            if not attempts_left:
+            if not attempts_left or versions == refused_at:  # Then it is a fence, not a race.
                 raise
+            refused_at = versions
         except ValidationError as error:
             raise _with_file_name(error, edits) from None
     for edit, plan in zip(edits, plans, strict=True):

@@ -15,7 +15,7 @@ Document = Annotated[str, typer.Argument(metavar="PROJECT/BRANCH", help="Such as
 Room = Annotated[str, typer.Argument(metavar="ROOM", help="The room's name, such as deploys.")]
 Command = Annotated[
     list[str],
-    typer.Argument(metavar="-- COMMAND...", help="A program and its arguments, with no shell."),
+    typer.Argument(metavar="COMMAND", help="After --, a program and its arguments. No shell."),
 ]
 Epoch = Annotated[
     str | None, typer.Option(help="The epoch that the version number given belongs to.")

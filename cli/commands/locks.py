@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from raftcast.cli.command import examples
-from raftcast.cli.connecting import Cluster, client_command
+from raftcast.cli.connecting import Cluster, client_command, holding_a_lease
 from raftcast.cli.options import Command, IdempotencyKey, Json
 from raftcast.cli.output import as_json, iso_time, say, say_stderr, say_table, short_time
 from raftcast.core import limits
@@ -41,9 +41,9 @@ def lock(
 
     require_program(command[0])
     descriptors, patience = inherited_descriptors(), None if wait == math.inf else wait
-    raise typer.Exit(
-        cluster.run(lambda client: run_locked(client, name, ttl, patience, command, descriptors))
-    )
+    with holding_a_lease():
+        code = cluster.run(lambda c: run_locked(c, name, ttl, patience, command, descriptors))
+    raise typer.Exit(code)
 
 
 @examples("locks", "locks deploy/")

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from raftcast.cli.command import examples, refuse_with
-from raftcast.cli.connecting import Cluster, client_command
+from raftcast.cli.connecting import Cluster, client_command, holding_a_lease
 from raftcast.cli.edits import Edit, KeyEdit, check_limits, publish_edits
 from raftcast.cli.input_files import InputFile
 from raftcast.cli.options import (
@@ -221,7 +221,8 @@ def _hold_keys(
 
     if not edit.values:
         raise typer.BadParameter("it needs keys to set", param_hint="'--lease'")
-    exit_if_interrupted(cluster.run(lambda client: until_stopped(hold(client))))
+    with holding_a_lease():
+        exit_if_interrupted(cluster.run(lambda client: until_stopped(hold(client))))
 
 
 async def _publish_keys(

@@ -48,7 +48,7 @@ class _Guard:
     def __init__(self, link: int, grace: float, deadline: float) -> None:
         self._link, self._grace, self._deadline = link, grace, deadline
         self._code: int | None = None
-        self._was_asked_to_stop = False
+        self._unread, self._signals, self._was_asked_to_stop = b"", list[int](), False
         # What is sent to the whole process group, as by a terminal, must leave the guard running.
         signal.pthread_sigmask(signal.SIG_SETMASK, signal.valid_signals() - {signal.SIGCHLD})
         self._child_changed, wakeup = os.pipe()
@@ -59,11 +59,15 @@ class _Guard:
         _prctl(_PR_SET_CHILD_SUBREAPER, 1)
 
     def run(self, command: list[str]) -> None:
+        if not self._listen(0):  # The guard may have been slow to start.
+            self._report("ended 0")
+            return
         self._pid = os.fork()
         if not self._pid:
             self._become(command)
         self._watch()
-        code, was_signalled = self._code, signal.sigpending() & _STOPPING
+        code = self._code
+        was_signalled = _STOPPING & {*signal.sigpending(), *self._signals}
         # A command that ends in good order may leave a daemon behind on purpose.
         if code is None or code < 0 or self._was_asked_to_stop or was_signalled:
             self._end_all()
@@ -82,23 +86,33 @@ class _Guard:
             os._exit(1)
 
     def _watch(self) -> None:
-        unread = b""
-        while self._code is None and (left := self._deadline - self._grace - time.monotonic()) > 0:
-            ready = self._wait(left, self._link)
+        while self._code is None:
+            while self._signals:
+                self._pass_on(self._signals.pop(0))
+            may_go_on = self._listen(self._time_left())
             self._reap()
-            if self._link in ready:
-                try:
-                    received = os.read(self._link, 4096)
-                except ConnectionError:
-                    return
-                if not received:
-                    return
-                *lines, unread = (unread + received).split(b"\n")
-                for word, value in map(bytes.split, lines):
-                    if word == b"until":
-                        self._deadline = float(value)
-                    elif self._code is None:
-                        self._pass_on(int(value))
+            if not may_go_on:
+                return
+
+    def _time_left(self) -> float:
+        return max(0.0, self._deadline - self._grace - time.monotonic())
+
+    def _listen(self, seconds: float) -> bool:
+        """Return whether the command may go on."""
+        if self._link in self._wait(seconds, self._link):
+            try:
+                received = os.read(self._link, 65536)
+            except ConnectionError:
+                return False
+            if not received:
+                return False
+            *lines, self._unread = (self._unread + received).split(b"\n")
+            for word, value in map(bytes.split, lines):
+                if word == b"until":
+                    self._deadline = float(value)
+                else:
+                    self._signals.append(int(value))
+        return self._time_left() > 0
 
     def _pass_on(self, number: int) -> None:
         self._was_asked_to_stop |= number in _STOPPING

@@ -11,7 +11,7 @@ import termios
 import pytest
 
 from support.processes import STUBBORN, alive, pids_from
-from support.real import COMMAND, until
+from support.real import COMMAND, free_nodes, until
 
 COUNTS_INTERRUPTS = """
 import signal
@@ -39,7 +39,7 @@ async def test_a_command_gets_its_streams_and_a_fence_and_gives_its_code(
     assert await client.locks(room) == []
 
 
-async def test_every_write_is_refused_with_a_lost_fence(raftcast, client, room, doc, tmp_path):
+async def test_every_write_is_refused_with_a_lost_fence(typed, client, room, doc, tmp_path):
     name = "/".join(doc)
     (tmp_path / "a.json").write_text('{"a": 9}')
     async with client.lock(room) as lock:
@@ -53,20 +53,21 @@ async def test_every_write_is_refused_with_a_lost_fence(raftcast, client, room, 
         ["rollback", name, 1],
         ["delete", name],
     ):
-        assert "lost or released" in raftcast(*write, "--fence", lock.fence, code=1)
+        assert "lost or released" in typed(*write, "--fence", lock.fence, code=1)
     assert (await client.get(*doc)).version == 1
 
 
-async def test_a_command_that_cannot_start_is_named(raftcast, client, room, tmp_path):
+async def test_a_command_that_cannot_start_is_named(raftcast, typed, client, room, tmp_path):
     (tmp_path / "plain").write_text("#!/bin/sh\n")
     (tmp_path / "script").write_text("#!/no/such/shell\n")
     (tmp_path / "script").chmod(0o755)
-    assert "sh -c" in raftcast("lock", room, "--", "echo hello", code=127)
-    assert "Permission denied" in raftcast("lock", room, "--", "./plain", code=126)
+    assert "sh -c" in typed("lock", room, "--", "echo hello", code=127)
+    assert "Permission denied" in typed("lock", room, "--", "./plain", code=126)
     assert "interpreter was not found" in raftcast("lock", room, "--", "./script", code=127)
     assert await client.locks(room) == []
 
 
+@pytest.mark.long
 async def test_a_waiter_runs_nothing_and_leaves_the_line_when_stopped(
     raftcast, start, client, room, tmp_path
 ):
@@ -96,19 +97,29 @@ async def test_nothing_of_a_command_is_left_when_the_next_gets_the_lock(start, c
         assert "was lost, so the command was ended" in holder.stderr.read()
 
 
+@pytest.mark.long
+async def test_a_command_dies_with_its_guard(start, room):
+    holder = start("lock", room, "--", "sh", "-c", "sleep 100 & echo $PPID $$ $! >&2; wait")
+    guard, *pids = pids_from(holder.stderr)
+    os.kill(guard, signal.SIGKILL)
+    assert holder.wait() == 128 + signal.SIGKILL
+    await until(lambda: not alive(pids))
+
+
+@pytest.mark.long
 async def test_a_command_outlasts_its_ttl_and_ends_when_an_admin_takes_the_lock(
-    raftcast, start, client, room
+    raftcast, typed, start, client, room
 ):
     holder = start("lock", f"{room}/a", "--ttl", 3, "--token", "ann", "--", "sh", "-c", STUBBORN)
     pids = pids_from(holder.stderr)
     assert "is still held" in raftcast("lock", f"{room}/a", "--wait", 3, "--", "true", code=1)
     assert alive(pids) == pids
-    (listed,) = json.loads(raftcast("locks", room, "--json"))
+    (listed,) = json.loads(typed("locks", room, "--json"))
     assert (listed["name"], listed["holder"], listed["waiters"]) == (f"{room}/a", "ann", 0)
-    row = raftcast("locks", room).splitlines()[1].split()
+    row = typed("locks", room).splitlines()[1].split()
     assert row[:3] == [f"{room}/a", "ann", str(listed["fence"])]
-    assert "ERR_CONFLICT" in raftcast("unlock", f"{room}/a", "--fence", 10**9, code=1)
-    assert raftcast("unlock", f"{room}/a") == f"{room}/a was taken from ann\n"
+    assert "ERR_CONFLICT" in typed("unlock", f"{room}/a", "--fence", 10**9, code=1)
+    assert typed("unlock", f"{room}/a") == f"{room}/a was taken from ann\n"
     assert holder.wait() == 1
     assert alive(pids) == []
 
@@ -122,6 +133,7 @@ async def test_a_signal_is_passed_on_and_what_the_command_leaves_then_is_ended(s
     assert await client.locks(room) == []
 
 
+@pytest.mark.long
 def test_a_daemon_that_a_command_starts_on_purpose_stays(raftcast, room):
     pid = int(raftcast("lock", room, "--", "sh", "-c", "sleep 20 >/dev/null 2>&1 & echo $!"))
     assert alive([pid])
@@ -147,7 +159,8 @@ def test_a_command_reads_the_terminal_and_gets_ctrl_c_once(start, room):
     os.close(terminal)
 
 
-async def test_leased_keys_last_as_long_as_the_process(raftcast, start, client, doc, name):
+@pytest.mark.long
+async def test_leased_keys_last_as_long_as_the_process(typed, start, client, doc, name):
     await client.publish(*doc, {"kept": 1, "a": 1})
     stopped = start("publish", name, "a:=1", "--lease", 60)
     assert stopped.stdout.readline() == f"{name} version 2\n"
@@ -159,4 +172,11 @@ async def test_leased_keys_last_as_long_as_the_process(raftcast, start, client, 
         stopped.terminate()
         assert stopped.wait() == 0
         await until(lambda: dict(keys) == {"kept": 1})
-    assert "with --lease" in raftcast("publish", name, "a=1", "--lease", 2, "--replace", code=2)
+    assert "with --lease" in typed("publish", name, "a=1", "--lease", 2, "--replace", code=2)
+
+
+@pytest.mark.parametrize("line", ["lock a true", "work r q true", "publish a/b a=1 --lease 5"])
+@pytest.mark.long
+def test_an_unreachable_cluster_is_named_with_no_key_to_retry_with(raftcast, line):
+    away = "--endpoints", free_nodes(1)[0].grpc, "--timeout", 0.2
+    assert raftcast(*line.split(), *away, code=1).endswith("refused) [ERR_UNAVAILABLE]\n")

@@ -33,14 +33,14 @@ def work(start, room):
     return begin
 
 
-async def test_a_worker_does_what_it_can_and_reports_the_rest(work, raftcast, client, room):
+async def test_a_worker_does_what_it_can_and_reports_the_rest(work, typed, client, room):
     async def ask(payload):
         return (await client.ask(room, payload, queue="q", max_attempts=2)).payload
 
     worker = work(BY_TASK, "--retry-delay", 0, "--json")
     errors = asyncio.create_task(asyncio.to_thread(worker.stderr.read))
     assert await ask({"text": "who"}) == {"text": "q anonymous 1 1"}
-    assert raftcast("ask", room, "$(touch x) é", "--queue", "q") == "got $(touch x) é\n"
+    assert typed("ask", room, "$(touch x) é", "--queue", "q") == "got $(touch x) é\n"
     assert await ask({"n": 1}) == {"text": 'got {"n": 1}'}
     assert await ask({"text": "daemon\n" + "unread" * 40_000}) == {"text": "left"}
     with pytest.raises(DeadTask, match=r"exited with 3: x+.*the end") as failed:
@@ -53,15 +53,16 @@ async def test_a_worker_does_what_it_can_and_reports_the_rest(work, raftcast, cl
     assert worker.wait() == 0
     assert "\\u001b[2Jthe end" in await errors
 
-    assert raftcast("queue", room).splitlines()[1].split() == ["q", "0", "0", "0", "2"]
-    assert "\\u001b[2Jthe end" in raftcast("queue", room, "q")
-    assert "discarded" in raftcast("queue", room, "q", "--discard", flooded.value.seq)
-    again = json.loads(raftcast("queue", room, "q", "--retry", failed.value.seq, "--json"))
-    shown = json.loads(raftcast("queue", room, "q", "--state", "waiting", "--json"))
+    assert typed("queue", room).splitlines()[1].split() == ["q", "0", "0", "0", "2"]
+    assert "\\u001b[2Jthe end" in typed("queue", room, "q")
+    assert "discarded" in typed("queue", room, "q", "--discard", flooded.value.seq)
+    again = json.loads(typed("queue", room, "q", "--retry", failed.value.seq, "--json"))
+    shown = json.loads(typed("queue", room, "q", "--state", "waiting", "--json"))
     assert (shown["waiting"], shown["dead"]) == (1, 0)
     assert [(t["seq"], t["payload"]) for t in shown["tasks"]] == [(again["seq"], {"text": "fail"})]
 
 
+@pytest.mark.long
 async def test_tasks_run_side_by_side_and_as_json(work, client, room):
     meet = "touch $RAFTCAST_TASK_SEQ; until [ -e 1 -a -e 2 ]; do sleep 0.02; done"
     work(f"{meet}; sed s/true/yes/", "--raw", "--concurrency", 2)
@@ -86,6 +87,7 @@ async def test_a_stopped_worker_ends_its_command_and_uses_up_no_attempt(
     assert task.attempts == 0
 
 
+@pytest.mark.long
 async def test_a_lost_claim_ends_the_command_and_the_worker_goes_on(work, client, room):
     await client.send(room, {"text": "stay"}, queue="q")
     worker = work(f"if grep -q stay; then {STUBBORN} fi; echo next", "--ttl", 2)
@@ -102,18 +104,21 @@ async def test_a_lost_claim_ends_the_command_and_the_worker_goes_on(work, client
     assert worker.stdout.readline().startswith(f"{room} #1 attempt 1 lost")
 
 
-async def test_a_command_that_cannot_start_uses_up_no_attempt(raftcast, client, room, tmp_path):
+async def test_a_command_that_cannot_start_uses_up_no_attempt(
+    raftcast, typed, client, room, tmp_path
+):
     (tmp_path / "script").write_text("no first line\n")
     (tmp_path / "script").chmod(0o755)
     for _ in range(3):
         await client.send(room, 1, queue="q", max_attempts=1)
-    assert "not found" in raftcast("work", room, "q", "--", "no-such-program", code=127)
+    assert "not found" in typed("work", room, "q", "--", "no-such-program", code=127)
     assert "#!" in raftcast("work", room, "q", "--concurrency", 2, "--", "./script", code=126)
     tasks = await client.list_tasks(room, "q", state="waiting")
     assert [task.attempts for task in tasks] == [0, 0, 0]
 
 
-async def test_gauges_count_leases_and_tasks_and_again_after_a_restart(launch):
+@pytest.mark.long
+async def test_gauges_count_leases_and_tasks_and_again_after_a_restart(launch, typed):
     cluster = await launch(size=1)
 
     async def are_shown(leases, **tasks):
@@ -124,7 +129,17 @@ async def test_gauges_count_leases_and_tasks_and_again_after_a_restart(launch):
     async with cluster.client() as client, client.work("r", "q", concurrency=3) as tasks:
         for _ in range(6):
             await client.send("r", 1, queue="q")
-        await cluster.command("send", "other", "later", "--queue", "q", "--delay", 600)
+        typed(
+            "send",
+            "b",
+            "later",
+            "--queue",
+            "q",
+            "--delay",
+            600,
+            "--endpoints",
+            *cluster.endpoints(),
+        )
         done, dead, claimed = [await anext(tasks) for _ in range(3)]
         await done.done()
         await dead.fail("no")
