@@ -13,12 +13,12 @@ import pytest
 from support.processes import STUBBORN, alive, pids_from
 from support.real import COMMAND, free_nodes, until
 
-COUNTS_INTERRUPTS = """
+NAMES_SIGNALS = """
 import signal
 signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGUSR1})
 print(open("/dev/tty").readline().strip(), flush=True)
-while signal.sigwait({signal.SIGINT, signal.SIGUSR1}) == signal.SIGINT:
-    print("interrupted", flush=True)
+for _ in range(3):
+    print(signal.sigwait({signal.SIGINT, signal.SIGUSR1}).name, flush=True)
 """
 
 
@@ -143,7 +143,7 @@ def test_a_daemon_that_a_command_starts_on_purpose_stays(raftcast, room):
 def test_a_command_reads_the_terminal_and_gets_ctrl_c_once(start, room):
     keyboard, terminal = pty.openpty()
     holder = start(
-        *("lock", room, "--", sys.executable, "-c", COUNTS_INTERRUPTS),
+        *("lock", room, "--", sys.executable, "-c", NAMES_SIGNALS),
         stdin=terminal,
         preexec_fn=lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0),
     )
@@ -151,10 +151,12 @@ def test_a_command_reads_the_terminal_and_gets_ctrl_c_once(start, room):
     assert holder.stdout.readline() == "typed\n"
     holder.send_signal(signal.SIGSTOP)  # So that a second SIGINT could not merge with the first.
     os.write(keyboard, b"\x03")
-    assert holder.stdout.readline() == "interrupted\n"
+    assert holder.stdout.readline() == "SIGINT\n"
     holder.send_signal(signal.SIGCONT)
-    holder.send_signal(signal.SIGUSR1)
-    assert (holder.wait(), holder.stdout.read()) == (0, "")
+    for _ in range(2):  # The first may overtake a SIGINT that is being passed on.
+        holder.send_signal(signal.SIGUSR1)
+        assert holder.stdout.readline() == "SIGUSR1\n"
+    assert holder.wait() == 0
     os.close(keyboard)
     os.close(terminal)
 
