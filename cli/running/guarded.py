@@ -80,7 +80,7 @@ class Guarded:
         try:
             word, number, *_ = self._link.recv(4096).split()
         except (OSError, ValueError):
-            return guards_code
+            return guards_code or None  # With no report, it never counts as a success.
         if word == b"errno":
             raise CannotStart(self._command[0], int(number))
         return int(number) if word == b"exit" else None
