@@ -349,12 +349,12 @@ class Team:
         asker, *asked, third = rng.sample([LEAD, *WORKERS], 4)
         sent = yield from self._say(asker, asked)
         self.record.questions.append(question := Question(sent.seq, asker, asked))
-        self._start(self._answer_to(third, sent.seq))
         yield from self._say(third, [asker], reply_to=sent.seq)
         self._start(self._reply_twice(asked[0], question))
         yield from self._reply_twice(asked[1], question)
         if answer := (yield from self._answer_to(asker, sent.seq, 3)):
             question.answer = answer.seq
+        self._start(self._answer_to(third, sent.seq))
         _accepted((yield asked[0], broker_pb2.AckRequest(room=ROOM, seq=sent.seq, only=True)))
         readers = _accepted((yield asker, broker_pb2.ReadByRequest(room=ROOM, seq=sent.seq)))
         has_read = {each.id: each.acknowledged for each in readers.recipients}
