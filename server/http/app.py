@@ -7,7 +7,6 @@ import urllib.parse
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 from aiohttp.typedefs import Handler
-from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
 from raftcast.core.acceptor import Acceptor
 from raftcast.core.addresses import Address
@@ -20,6 +19,7 @@ from raftcast.server.node import Node
 
 # Lets the page check that an address is of its own cluster before it sends its token there.
 _EPOCH_HEADER = "Raftcast-Epoch"
+_METRICS_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
 
 def is_worth_logging(record: logging.LogRecord) -> bool:
@@ -53,6 +53,8 @@ async def _add_headers(request: web.Request, response: web.StreamResponse) -> No
 
 
 def make_app(node: Node, acceptor: Acceptor) -> web.Application:
+    # Its one warning quotes a client's subprotocols, where browsers' programs often put a token.
+    logging.getLogger("aiohttp.websocket").setLevel(logging.ERROR)
     nobody = Account(node.hub.accounts, "", "")  # For the work of clients that need no token.
 
     async def healthz(_request: web.Request) -> web.Response:
@@ -75,7 +77,7 @@ def make_app(node: Node, acceptor: Acceptor) -> web.Application:
         node.hub.budget.defer(nobody, render)
         if isinstance(body := await turn.get(), Exception):
             raise body
-        return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4})
+        return web.Response(body=body, headers={"Content-Type": _METRICS_TYPE})
 
     app = web.Application(
         middlewares=[_refuse_foreign_pages] if node.authenticator.auth_is_off else [],

@@ -1,8 +1,10 @@
 """One request under /v1: its token, query, body and headers, and its way to the node."""
 
 import asyncio
+import contextlib
 import re
 import time
+import urllib.parse
 from collections.abc import Awaitable, Callable
 from typing import Any
 
@@ -11,62 +13,44 @@ from aiohttp.http import HttpProcessingError
 from aiohttp.typedefs import Handler
 from google.protobuf.message import Message
 
-from raftcast.core import errors, limits
+from raftcast.core import limits
 from raftcast.core.acceptor import descriptor_of
-from raftcast.core.errors import LimitExceeded, RaftcastError, ValidationError
+from raftcast.core.errors import Conflict, LimitExceeded, Unavailable, ValidationError
 from raftcast.core.fields import Fields
 from raftcast.core.message_json import read_json, read_json_in_steps
 from raftcast.core.names import check_idempotency_key, check_number, quoted
 from raftcast.core.steps import Steps, in_one_step
-from raftcast.core.values import encode_object, parse_value
+from raftcast.core.values import parse_value
 from raftcast.delivery.subscription import as_client_error
 from raftcast.server.http.binding import Binding
+from raftcast.server.http.conditions import Tag, write_conditions
+from raftcast.server.http.event_format import is_event_source, retry_later
 from raftcast.server.http.holding import LIVENESS, serving
+from raftcast.server.http.responses import HttpRefusal, error_response
 from raftcast.server.live_session import LiveSession, authenticate, bearer_secret
 from raftcast.server.liveness import quiet_seconds
 from raftcast.server.node import Node
 from raftcast.server.session import LIGHT_BYTES
 
-_STATUSES = {
-    errors.ValidationError.code: 422,
-    errors.Unauthenticated.code: 401,
-    errors.Forbidden.code: 403,
-    errors.NotFound.code: 404,
-    errors.Conflict.code: 409,
-    errors.VersionPruned.code: 410,
-    errors.LimitExceeded.code: 429,
-    errors.Unavailable.code: 503,
-    errors.InternalError.code: 500,
-}
-_ERROR_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
-_VERSION_TAG = re.compile(r'(?:W/)?("?)(?:(?P<epoch>\w{1,64})-)?(?P<version>[0-9]{1,18})\1', re.A)
 _BODY_SECONDS = 30.0
+_SLOWEST_BYTES_PER_SECOND = 8 * limits.KIB  # A body gets that much more time as it arrives.
+_CODINGS = "identity", "gzip", "deflate", "br", "zstd"  # aiohttp undoes these, or refuses them.
 _QUICK_BYTES = 4 * limits.KIB
 
 
-def version_tag(epoch: str, version: int) -> str:
-    """An ETag's text, and an event's id."""
-    return f"{epoch}-{version}"
-
-
-def json_response(text: str, status: int = 200) -> web.Response:
-    return web.Response(text=text + "\n", status=status, content_type="application/json")
-
-
-def error_response(error: RaftcastError) -> web.Response:
-    text = encode_object({"code": error.code, "reason": str(error)}, {})
-    response = json_response(text, _STATUSES[error.code])
-    response.headers.update(_ERROR_HEADERS.get(response.status, {}))
-    return response
+class _HeadersSentError(Exception):
+    """Ends a stream that was asked for with HEAD."""
 
 
 class RestCall:
     def __init__(self, binding: Binding, request: web.Request, session: LiveSession) -> None:
         self.binding, self.request, self.session = binding, request, session
         self.stream: web.StreamResponse | None = None
+        self._conditions: list[Tag] = []
 
     async def read_request(self) -> Any:
         """The rpc's request, from the path, the query or the body, and the headers."""
+        self._check_target()
         binding, message = self.binding, self.binding.rpc.request_type()
         for name, field in binding.path_fields.items():
             setattr(message, field, self.request.match_info[name])
@@ -83,7 +67,7 @@ class RestCall:
         if binding.takes_key:
             self._read_key(target)
         if binding.takes_condition:
-            self._read_condition(target)
+            self._read_conditions(target)
         self._refuse_unheeded_headers()
         return message
 
@@ -91,6 +75,15 @@ class RestCall:
         rpc = self.binding.rpc
         answer = await self.session.ask(rpc.as_call(request.SerializeToString()))
         return rpc.response_type.FromString(answer)
+
+    async def ask_on_conditions(self, request: Any) -> Any:
+        """Each is tried in turn. Versions only rise, so none that holds meanwhile is passed."""
+        for condition in self._conditions:
+            request.epoch, request.if_version = condition
+            if condition != self._conditions[-1]:
+                with contextlib.suppress(Conflict):
+                    return await self.ask(request)
+        return await self.ask(request)
 
     async def render(self, make: Callable[[], str], size: int) -> str:
         """Turning a large answer into JSON waits for the token's turn, like other work."""
@@ -104,6 +97,8 @@ class RestCall:
 
     async def _silence(self) -> float:
         """A stream's client sends nothing, so it shows that it is frozen only by taking no more."""
+        if self.request.transport is None:  # It has left, which only the next write would show.
+            self.session.close()
         if (since := self.session.connection.writing_since) is None:
             return 0.0
         return min(
@@ -114,14 +109,16 @@ class RestCall:
         """After this, an error can no longer be a status."""
         self.stream = response
         await response.prepare(self.request)
+        if self.request.method == "HEAD":
+            raise _HeadersSentError
 
-    def tagged_version(self, header: str) -> tuple[str, int] | None:
-        """The epoch and version in that header. A bare number has no epoch."""
-        if (text := self.request.headers.get(header)) is None:
-            return None
-        if not (match := _VERSION_TAG.fullmatch(text.strip())):
-            raise ValidationError(f"{header} must be one EPOCH-VERSION, or a version number")
-        return match["epoch"] or "", int(match["version"])
+    def _check_target(self) -> None:
+        """The library would keep such bytes as other text, which names another thing."""
+        try:
+            target = self.request.raw_path.encode(errors="surrogateescape")
+            urllib.parse.unquote_to_bytes(target).decode()
+        except UnicodeDecodeError:
+            raise ValidationError("the path or the query is not UTF-8") from None
 
     def _query(self) -> Fields:
         """Text that is not of its field's type stays text, for Fields to refuse."""
@@ -142,8 +139,12 @@ class RestCall:
     async def _body(self) -> bytes:
         """What has arrived counts against the token."""
         connection, parts, size = self.session.connection, [], 0
+        coding = ", ".join(self.request.headers.getall("Content-Encoding", ())).lower()
+        if coding and coding not in _CODINGS:
+            reason = f"a body's Content-Encoding cannot be {quoted(coding)}"
+            raise HttpRefusal(reason, 415, {"Accept-Encoding": "gzip, deflate"})
         try:
-            async with asyncio.timeout(_BODY_SECONDS):
+            async with asyncio.timeout(_BODY_SECONDS) as timeout:
                 async for part in self.request.content.iter_any():
                     if size + len(part) > limits.MAX_FRAME_BYTES:
                         error = LimitExceeded(
@@ -153,8 +154,16 @@ class RestCall:
                     connection.hold(len(part), may_refuse=size + len(part) > LIGHT_BYTES)
                     parts.append(part)
                     size += len(part)
-        except (HttpProcessingError, web.RequestPayloadError, TimeoutError):
-            raise ValidationError(f"the body did not arrive whole in {_BODY_SECONDS:g} s") from None
+                    timeout.reschedule(
+                        (timeout.when() or 0) + len(part) / _SLOWEST_BYTES_PER_SECOND
+                    )
+        except TimeoutError:
+            reason = f"the body did not arrive whole in {_BODY_SECONDS:g} s"
+            raise HttpRefusal(reason, 408, {"Connection": "close"}) from None
+        except (HttpProcessingError, web.RequestPayloadError):
+            reason = f"the body is not valid {coding}" if coding else "the body is cut or malformed"
+            self.request.content.feed_eof()  # Or aiohttp would read on, and log the error.
+            raise HttpRefusal(reason, 422, {"Connection": "close"}) from None
         finally:
             connection.let_go(size)
         return b"".join(parts)
@@ -174,8 +183,9 @@ class RestCall:
         binding, headers = self.binding, self.request.headers
         if binding.method in ("GET", "HEAD"):
             return
-        if "If-Match" in headers and not binding.takes_condition:
-            raise ValidationError("only a write to a document takes If-Match")
+        for name in ("If-Match", "If-None-Match"):
+            if name in headers and not binding.takes_condition:
+                raise ValidationError(f"only a write to a document takes {name}")
         if "Idempotency-Key" in headers and binding.rpc.is_idempotent and not binding.takes_key:
             raise ValidationError(
                 f"{binding.rpc.name} takes no Idempotency-Key: /v1/openapi.json says which of its "
@@ -188,18 +198,12 @@ class RestCall:
             raise ValidationError("Idempotency-Key differs from the request's idempotencyKey")
         message.idempotency_key = key or message.idempotency_key
 
-    def _read_condition(self, message: Any) -> None:
-        condition = self.tagged_version("If-Match")
-        if (unless := self.request.headers.get("If-None-Match")) is not None:
-            if unless != "*" or condition:
-                raise ValidationError("a write takes If-Match, or else If-None-Match: *")
-            condition = "", 0
-        if condition and (message.HasField("if_version") or message.epoch):
+    def _read_conditions(self, message: Any) -> None:
+        self._conditions = write_conditions(self.request)
+        if self._conditions and (message.HasField("if_version") or message.epoch):
             raise ValidationError(
                 "give a condition as a header or as ifVersion and epoch, not both"
             )
-        if condition:
-            message.epoch, message.if_version = condition
 
 
 Route = Callable[[RestCall], Awaitable[web.StreamResponse]]
@@ -214,12 +218,22 @@ def as_handler(node: Node, binding: Binding, route: Route) -> Handler:
                 return await route(call := RestCall(binding, request, session))
         except ConnectionError:
             return web.Response()  # Nobody is left to read it.
+        except _HeadersSentError:
+            assert call
+            assert call.stream is not None
+            return call.stream
         except Exception as error:
             known = as_client_error(error)
             if call and call.stream is not None:
                 if request.transport:  # What was sent so far must not look complete.
                     request.transport.abort()
                 return call.stream
+            if (
+                isinstance(known, Unavailable)
+                and binding.rpc.is_stream
+                and is_event_source(request)
+            ):
+                return retry_later(known)
             return error_response(known)
 
     return handle

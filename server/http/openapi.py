@@ -21,12 +21,15 @@ _ETAG = {
 }
 _KEY_HEADERS = {"Idempotency-Key": "In place of idempotencyKey."}
 _CONDITION_HEADERS = {
-    "If-Match": "An ETag or a version number, in place of ifVersion and epoch.",
+    "If-Match": "ETags or version numbers, in place of ifVersion and epoch.",
     "If-None-Match": "Only *: the document must not exist.",
 }
 # What routes.py adapts.
 _OWN_HEADERS = {
-    "Get": {"If-None-Match": "An ETag. 304 if the document is still at it."},
+    "Get": {
+        "If-Match": "ETags. 409 unless the document is at one of them.",
+        "If-None-Match": "An ETag. 304 if the document is still at it.",
+    },
     "Watch": {"Last-Event-ID": "Resume after this event, whatever the query says."},
 }
 _OWN_STREAMS = {

@@ -14,14 +14,9 @@ from raftcast.core.values import encode_object
 from raftcast.protos.cluster_pb2 import BackupPart
 from raftcast.server.http import events
 from raftcast.server.http.binding import BINDINGS
-from raftcast.server.http.call import (
-    RestCall,
-    Route,
-    as_handler,
-    error_response,
-    json_response,
-    version_tag,
-)
+from raftcast.server.http.call import RestCall, Route, as_handler
+from raftcast.server.http.conditions import require_match, version_tag
+from raftcast.server.http.responses import HttpRefusal, error_response, json_response
 from raftcast.server.node import Node
 
 _PREFLIGHT = {
@@ -34,7 +29,7 @@ _PREFLIGHT = {
 
 
 async def _unary(call: RestCall) -> web.Response:
-    answer = await call.ask(await call.read_request())
+    answer = await call.ask_on_conditions(await call.read_request())
     text = await call.render(partial(to_json, answer, call.binding.omit), answer.ByteSize())
     response = json_response(text)
     if call.binding.has_etag:
@@ -51,6 +46,7 @@ async def _get(call: RestCall) -> web.StreamResponse:
     if page.removed or not page.version:  # So that `curl --fail` saves no empty configuration.
         raise not_found(f"{request.project}/{request.branch}", page.version)
     tag = version_tag(page.epoch, page.version)
+    require_match(call.request, page.epoch, page.version)
     if any(known.value in (tag, "*") for known in call.request.if_none_match or ()):
         return web.Response(status=304, headers={"ETag": f'"{tag}"'})
 
@@ -111,8 +107,16 @@ _ADAPTED: dict[str, Route] = {
 
 
 async def _any_other(request: web.Request) -> web.Response:
+    allowed: set[str] = set()
+    for resource in request.app.router.resources():
+        if resource is not request.match_info.route.resource:
+            allowed |= (await resource.resolve(request))[1]
+    allow = {"Allow": ", ".join(sorted({*allowed, "OPTIONS"}))}
     if request.method == "OPTIONS":
-        return web.Response(status=204, headers=_PREFLIGHT)
+        return web.Response(status=204, headers=_PREFLIGHT | allow)
+    if allowed:
+        reason = f"{quoted(request.path)} takes {allow['Allow']}, and not {request.method}"
+        return error_response(HttpRefusal(reason, 405, allow))
     return error_response(
         NotFound(
             f"there is no route {request.method} {quoted(request.path)}: see /v1/openapi.json, "
@@ -122,8 +126,11 @@ async def _any_other(request: web.Request) -> web.Response:
 
 
 def add_routes(app: web.Application, node: Node) -> None:
+    own_heads = {each.path for each in BINDINGS if each.method == "HEAD"}
     for binding in BINDINGS:
         route = _ADAPTED.get(binding.rpc.name, events.stream if binding.rpc.is_stream else _unary)
         path = binding.path.replace("}", ":[^/]+}")  # Otherwise a name could hold no brace.
-        app.router.add_route(binding.method, path, as_handler(node, binding, route))
+        app.router.add_route(binding.method, path, handler := as_handler(node, binding, route))
+        if binding.method == "GET" and binding.path not in own_heads:
+            app.router.add_route("HEAD", path, handler)
     app.router.add_route("*", "/v1/{rest:.*}", _any_other)
