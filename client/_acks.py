@@ -35,12 +35,12 @@ class Acks:
         elif now > self._last_at + _SLOW_HANDLER_SECONDS or now > self._first_at + _STARVED_SECONDS:
             self.is_starved = bool(self._link.stream)
         self._last_at = now
-        if not self._waiting:
+        if not (self._waiting and self._last_batch) or self._last_batch.cancelled():
             self._last_batch = asyncio.create_task(self._send_after(self._last_batch))
         self._waiting[room, epoch] = max(seq, self._waiting.get((room, epoch), 0))
 
     async def flush(self, seconds: float) -> None:
-        if self._last_batch:
+        if self._last_batch and not self._last_batch.done():
             await asyncio.wait([self._last_batch], timeout=seconds)
 
     def _on_turn(self) -> None:

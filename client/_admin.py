@@ -100,7 +100,7 @@ class AdminCalls(BaseClient):
         file: BinaryIO,
         *,
         stale: bool = False,
-        on_progress: Callable[[int, int], None] | None = None,
+        on_progress: Callable[[int, int], object] | None = None,
         timeout: float | None = None,
     ) -> Backup:
         """Write a backup that holds every write acknowledged so far. It needs the admin grant.
@@ -109,7 +109,7 @@ class AdminCalls(BaseClient):
             file: A binary file, open for writing. Discard it if the call raises.
             stale: Take the copy of the most up-to-date reachable node. That needs no quorum, but
                 may miss recent writes.
-            on_progress: Called with the bytes written so far and the total.
+            on_progress: Called with the bytes written so far and the total. It may be async.
             timeout: Seconds to find a node in, not to copy in. By default, the client's.
 
         Raises:

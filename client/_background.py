@@ -2,10 +2,12 @@
 
 import asyncio
 import atexit
+import contextlib
 import functools
 import threading
+from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
-from typing import Any, Concatenate, Generic, ParamSpec, Protocol, Self, TypeVar
+from typing import Any, Concatenate, Generic, ParamSpec, Protocol, Self, TypeVar, cast
 
 from raftcast.client._base import BaseClient
 from raftcast.client._forks import FORKS
@@ -23,6 +25,13 @@ class _Block(Protocol):
     async def __aexit__(self, *exception: object) -> None: ...
 
 
+def _run(loop: asyncio.AbstractEventLoop) -> None:
+    """If a callback's `sys.exit` ended this thread, every later call would wait for ever."""
+    while True:
+        with contextlib.suppress(KeyboardInterrupt, SystemExit):  # Its task has the exception too.
+            loop.run_forever()
+
+
 class _Background:
     def __init__(self) -> None:
         self._loop: asyncio.AbstractEventLoop | None = None
@@ -33,7 +42,7 @@ class _Background:
     def run(self, start: Callable[[], Awaitable[T]]) -> T:
         FORKS.note_use()
         if threading.current_thread() is self._thread:
-            raise RuntimeError("on_error runs on the client's own thread, and must not call it")
+            raise RuntimeError("a callback runs on the client's own thread, and must not call it")
 
         async def call() -> T:
             return await start()
@@ -44,11 +53,19 @@ class _Background:
         finally:
             future.cancel()  # Stops the call if a KeyboardInterrupt ended the wait.
 
+    def finish(self, start: Callable[[], Coroutine[Any, Any, object]], wait: bool = True) -> None:
+        """For closing, which no interrupt may stop, and which a callback may ask for too."""
+        if not FORKS.is_inherited:
+            FORKS.note_use()
+            future = asyncio.run_coroutine_threadsafe(start(), self._running_loop())
+            if wait and threading.current_thread() is not self._thread:
+                future.result()
+
     def close(self, client: BaseClient) -> None:
         if self._loop is None:  # Nothing has connected, and a fork is still safe.
             client._link.is_closed = True
-        elif not FORKS.is_inherited:
-            self.run(client.close)
+        else:
+            self.finish(client.close)
         self.clients.discard(client)
 
     def close_soon(self, client: BaseClient) -> None:
@@ -61,7 +78,7 @@ class _Background:
         with self._starting:
             if self._loop is None:
                 self._loop = loop = asyncio.new_event_loop()
-                self._thread = threading.Thread(None, loop.run_forever, "raftcast", daemon=True)
+                self._thread = threading.Thread(None, _run, "raftcast", [loop], daemon=True)
                 self._thread.start()
                 atexit.register(self._close_all)
             return self._loop
@@ -113,11 +130,29 @@ def blocking_as(
     return call
 
 
-def next_of(items: AsyncIterator[T]) -> T:
-    try:
-        return BACKGROUND.run(items.__anext__)
-    except StopAsyncIteration:
-        raise StopIteration from None
+class Reader(Generic[T]):
+    """An item that comes just as a signal's handler raises is kept for the next read."""
+
+    def __init__(self, items: AsyncIterator[T]) -> None:
+        self._items = items
+        self.kept: deque[T] = deque()
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> T:
+        while True:
+            if self.kept:
+                with contextlib.suppress(IndexError):  # Another thread has taken it.
+                    return self.kept.popleft()
+            try:
+                BACKGROUND.run(self._fetch)
+            except StopAsyncIteration:
+                raise StopIteration from None
+
+    async def _fetch(self) -> None:
+        if not self.kept:
+            self.kept.append(await anext(self._items))
 
 
 class BlockingBlock(Generic[B]):
@@ -127,7 +162,22 @@ class BlockingBlock(Generic[B]):
 
     def open(self) -> Self:
         """Enter it without a `with` block, and return it. It stays open until `close`."""
-        BACKGROUND.run(self._inner.__aenter__)
+        is_entered = False
+
+        async def enter() -> None:
+            nonlocal is_entered
+            await self._inner.__aenter__()
+            is_entered = True
+
+        async def undo(error: BaseException) -> None:
+            if is_entered:
+                await self._inner.__aexit__(type(error), error, None)
+
+        try:
+            BACKGROUND.run(enter)
+        except BaseException as error:  # An interrupt must not leave a lock held by nobody.
+            BACKGROUND.finish(functools.partial(undo, error), wait=False)
+            raise
         return self
 
     def close(self) -> None:
@@ -138,5 +188,16 @@ class BlockingBlock(Generic[B]):
         return self.open()
 
     def __exit__(self, *exception: object) -> None:
-        if not FORKS.is_inherited:
-            BACKGROUND.run(lambda: self._inner.__aexit__(*exception))
+        BACKGROUND.finish(lambda: self._leave(*exception))
+
+    async def _leave(self, *exception: object) -> None:
+        await self._inner.__aexit__(*exception)
+
+
+class BlockingStream(BlockingBlock[B], Generic[B, T]):
+    def __init__(self, inner: B, client: object) -> None:
+        super().__init__(inner, client)
+        self._reader = Reader(cast(AsyncIterator[T], inner))
+
+    def __iter__(self) -> Self:
+        return self

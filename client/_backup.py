@@ -1,6 +1,7 @@
 """Fetches a backup from one node, and verifies its checksum as it arrives."""
 
 import asyncio
+import inspect
 from collections.abc import Callable
 from contextlib import aclosing
 from typing import BinaryIO
@@ -23,7 +24,7 @@ async def fetch_backup(
     link: Link,
     file: BinaryIO,
     stale: bool,
-    on_progress: Callable[[int, int], None] | None,
+    on_progress: Callable[[int, int], object] | None,
     deadline: Deadline,
 ) -> Backup:
     reader = BackupReader(is_to_be_opened=False)
@@ -34,11 +35,11 @@ async def fetch_backup(
                 async with aclosing(
                     link.dialer.responses(endpoint, request, BackupPart, _READ_TIMEOUT_SECONDS)
                 ) as parts:
-                    async for part in (part.data async for part in parts if part.data):
-                        reader.feed(part)
-                        await asyncio.to_thread(file.write, part)
-                        if on_progress:
-                            on_progress(reader.bytes_read, reader.size_bytes)
+                    async for part in parts:
+                        if data := part.data:
+                            reader.feed(data)
+                            await asyncio.to_thread(file.write, data)
+                            await _tell(on_progress, reader)
             except Unavailable as error:
                 if reader.bytes_read:  # Another node's copy would not continue this one.
                     raise Unavailable(f"the backup from {endpoint} broke off: {error}") from None
@@ -50,6 +51,13 @@ async def fetch_backup(
         if deadline.remaining <= SHORTEST_BACKOFF_SECONDS:
             raise link.timed_out(deadline.seconds)
         await asyncio.sleep(SHORTEST_BACKOFF_SECONDS)
+
+
+async def _tell(on_progress: Callable[[int, int], object] | None, reader: BackupReader) -> None:
+    if on_progress and inspect.isawaitable(
+        result := on_progress(reader.bytes_read, reader.size_bytes)
+    ):
+        await result
 
 
 async def _candidates(link: Link, stale: bool, deadline: Deadline) -> list[Endpoint]:

@@ -3,7 +3,7 @@
 import asyncio
 import math
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any, TypeVar
 
 from raftcast.client._acks import Acks
@@ -11,10 +11,11 @@ from raftcast.client._calls import Calls, Deadline
 from raftcast.client._dialer import Dialer
 from raftcast.client._endpoints import Endpoints
 from raftcast.client._link import Link
+from raftcast.client._notices import OnError
 from raftcast.client._renewer import Renewer
 from raftcast.client._spreading import keep_spreading
 from raftcast.core import limits
-from raftcast.core.errors import RaftcastError, ValidationError
+from raftcast.core.errors import ValidationError
 from raftcast.core.names import check_delay, check_number, check_text, check_ttl
 from raftcast.protos.broker_pb2 import ListRoomsRequest, ListRoomsResponse
 from raftcast.protos.leases_pb2 import ListLocksRequest, ListLocksResponse
@@ -78,7 +79,7 @@ class BaseClient:
         timeout: float = limits.DEFAULT_TIMEOUT_SECONDS,
         discover: bool = True,
         spread: bool = False,
-        on_error: Callable[[RaftcastError], None] | None = None,
+        on_error: OnError | None = None,
     ) -> None:
         self._timeout = _checked_timeout(timeout)
         dialer = Dialer(optional_text("the token", token).strip(), ca)
@@ -97,6 +98,9 @@ class BaseClient:
         Example:
             await client.close()
         """
+        if self._link.is_left_behind():
+            self._link.is_closed = True
+            return
         try:
             await asyncio.gather(
                 self._acks.flush(_FLUSH_SECONDS), self._renewer.close(_FLUSH_SECONDS)

@@ -2,7 +2,7 @@
 
 import os
 import weakref
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Self
 
 from raftcast.client._admin import BlockingAdminCalls
@@ -12,10 +12,10 @@ from raftcast.client._content import BlockingContentCalls
 from raftcast.client._documents import BlockingDocumentCalls
 from raftcast.client._locks import BlockingLockCalls
 from raftcast.client._messaging import BlockingMessageCalls
+from raftcast.client._notices import OnError
 from raftcast.client._publishing import BlockingPublishingCalls
 from raftcast.client._queues import BlockingQueueCalls
 from raftcast.client._rooms import BlockingRoomCalls
-from raftcast.core.errors import RaftcastError
 from raftcast.core.limits import DEFAULT_TIMEOUT_SECONDS
 
 
@@ -43,7 +43,7 @@ class Client(
         discover: Also try the addresses that the nodes advertise, after `endpoints`.
         spread: Choose among all those nodes at random, and return to that choice after a restart.
         on_error: Called with gaps, outages and other background errors. By default they are logged.
-            It runs on the client's thread, so it must neither block nor call the client.
+            It runs on the client's thread, so it must not block, and can only close things.
 
     Example:
         with Client("127.0.0.1:7401,127.0.0.1:7402", token="alice") as client:
@@ -61,7 +61,7 @@ class Client(
         timeout: float = DEFAULT_TIMEOUT_SECONDS,
         discover: bool = True,
         spread: bool = False,
-        on_error: Callable[[RaftcastError], None] | None = None,
+        on_error: OnError | None = None,
     ) -> None:
         self._inner = AsyncClient(
             endpoints,

@@ -1,8 +1,8 @@
 """What the blocking client's `lease`, `lock` and `work` return."""
 
-from typing import Self, TypeVar
+from typing import TypeVar
 
-from raftcast.client._background import BlockingBlock, blocking, next_of
+from raftcast.client._background import BlockingBlock, BlockingStream, blocking
 from raftcast.client._blocking_subscriptions import BlockingMessage
 from raftcast.client._leases import Holding, Lease, Lock
 from raftcast.client._tasks import Task, Tasks
@@ -78,11 +78,8 @@ class BlockingTask(BlockingMessage):
     give_back = blocking(Task.give_back)
 
 
-class BlockingTasks(BlockingBlock[Tasks]):
+class BlockingTasks(BlockingStream[Tasks, Task]):
     """A queue's tasks. Enter it with `with`, then read it with `for`."""
 
-    def __iter__(self) -> Self:
-        return self
-
     def __next__(self) -> BlockingTask:
-        return BlockingTask(next_of(self._inner))
+        return BlockingTask(next(self._reader))

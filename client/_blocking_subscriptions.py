@@ -1,9 +1,9 @@
 """What the blocking client's `watch`, `watch_all`, `mirror` and `subscribe` return."""
 
 from collections.abc import Callable, ItemsView, Iterator, Mapping, ValuesView
-from typing import Any, Self, TypeVar
+from typing import Any, TypeVar
 
-from raftcast.client._background import BACKGROUND, BlockingBlock, blocking, next_of
+from raftcast.client._background import BACKGROUND, BlockingBlock, BlockingStream, Reader, blocking
 from raftcast.client._forks import FORKS
 from raftcast.client._messages import Message, MessageFields, Messages
 from raftcast.client._mirror import Mirror
@@ -23,44 +23,41 @@ def _on_loop(read: Callable[[], T]) -> T:
     return BACKGROUND.run(call)
 
 
-class BlockingWatch(BlockingBlock[Watch]):
+class BlockingWatch(BlockingStream[Watch, Change]):
     """A document's versions. Enter it with `with`, then read it with `for`."""
 
     @property
     def version(self) -> int:
         """The version up to which all has been read. Save it, with `epoch`, to resume later."""
-        return _on_loop(lambda: self._inner.version)
+        kept = self._reader.kept
+        return _on_loop(lambda: kept[0].version - 1 if kept else self._inner.version)
 
     @property
     def epoch(self) -> str:
         """The id of the cluster that `version` belongs to."""
         return self._inner.epoch
 
-    def __iter__(self) -> Self:
-        return self
-
     def __next__(self) -> Change:
-        return next_of(self._inner)
+        return next(self._reader)
 
 
-class BlockingWatchAll(BlockingBlock[WatchAll]):
+class BlockingWatchAll(BlockingStream[WatchAll, DocumentChange]):
     """Many documents' versions. Enter it with `with`, then read it with `for`."""
 
     @property
     def cursor(self) -> str:
         """Where to resume, with `after`, so as to get all that has not been read."""
-        return _on_loop(lambda: self._inner.cursor)
+        inner, kept = self._inner, self._reader.kept
+        return _on_loop(lambda: inner._before_last if kept else inner.cursor)
 
     @property
     def is_loading(self) -> bool:
         """Whether documents of the snapshot are yet to be read."""
-        return _on_loop(lambda: self._inner.is_loading)
-
-    def __iter__(self) -> Self:
-        return self
+        kept = self._reader.kept
+        return _on_loop(lambda: kept[0].is_snapshot if kept else self._inner.is_loading)
 
     def __next__(self) -> DocumentChange:
-        return next_of(self._inner)
+        return next(self._reader)
 
 
 class BlockingMirror(BlockingBlock[Mirror], Mapping[str, Any]):
@@ -97,8 +94,7 @@ class BlockingMirror(BlockingBlock[Mirror], Mapping[str, Any]):
 
     def updates(self) -> Iterator[Snapshot]:
         """Yield the content now, and after each change. A slow reader skips to the newest."""
-        updates = self._inner.updates()
-        return iter(lambda: next_of(updates), None)
+        return Reader(self._inner.updates())
 
     def __getitem__(self, key: str) -> Any:
         return self._current[key]
@@ -145,7 +141,7 @@ class BlockingMessage(MessageFields):
     ack = blocking(Message.ack)
 
 
-class BlockingMessages(BlockingBlock[Messages]):
+class BlockingMessages(BlockingStream[Messages, Message]):
     """A room subscription. Enter it with `with`, then read it with `for`.
 
     The loop ends when the identity leaves the room that it subscribed to.
@@ -160,8 +156,10 @@ class BlockingMessages(BlockingBlock[Messages]):
         """Close it without acknowledging the last message, whose handler may still be running."""
         self.__exit__(InterruptedError, InterruptedError(), None)
 
-    def __iter__(self) -> Self:
-        return self
+    async def _leave(self, *exception: object) -> None:
+        if self._reader.kept:  # Nobody has seen it.
+            self._inner._last_yielded = None
+        await super()._leave(*exception)
 
     def __next__(self) -> BlockingMessage:
-        return BlockingMessage(next_of(self._inner))
+        return BlockingMessage(next(self._reader))

@@ -167,7 +167,7 @@ class Calls:
         order = object() if order is None else order
         if (queue := self._queues.get(order)) is None:
             queue = self._queues[order] = _CallQueue(self._link, self._keys)
-        answer = asyncio.get_running_loop().create_future()
+        answer = self._link.loop.create_future()
         call = _Call(rpc, request, size, keyed, deadline, answer, queue)
         queue.calls[call] = None
         if more_orders:

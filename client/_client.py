@@ -26,6 +26,7 @@ class AsyncClient(PublishingCalls, DocumentCalls, ContentCalls, QueueCalls, Lock
         discover: Also try the addresses that the nodes advertise, after `endpoints`.
         spread: Choose among all those nodes at random, and return to that choice after a restart.
         on_error: Called with gaps, outages and other background errors. By default they are logged.
+            It may be async, and then runs in a task of its own and may use the client.
 
     Example:
         async with AsyncClient("127.0.0.1:7401,127.0.0.1:7402", token="alice") as client:

@@ -10,6 +10,7 @@ import time
 from collections.abc import Iterable
 from typing import NamedTuple, Self
 
+from raftcast.client._proxies import grpc_proxy, websocket_proxy, without_login
 from raftcast.client._stream import TlsMismatch
 from raftcast.core.addresses import Address
 from raftcast.core.errors import RaftcastError, Unauthenticated, Unavailable, ValidationError
@@ -54,6 +55,11 @@ class Endpoint(NamedTuple):
         scheme = url["scheme"].lower()
         port = url["port"] or _DEFAULT_PORTS[scheme]
         return cls(Address.parse(f"{url['host']}:{port}"), scheme, url["path"].rstrip("/"))
+
+    def with_proxy(self) -> str:
+        """For an error, which may well be the proxy's."""
+        proxy = (websocket_proxy if self.scheme else grpc_proxy)(self.address)
+        return f"{self} through the proxy {without_login(proxy)}" if proxy else str(self)
 
     def __str__(self) -> str:
         return f"{self.scheme}://{self.address}{self.path}" if self.scheme else str(self.address)
@@ -175,7 +181,7 @@ class Endpoints:
     def explain_failures(self) -> str:
         by_reason: dict[str, list[str]] = {}
         for endpoint, error in self._failures.items():
-            by_reason.setdefault(str(error), []).append(str(endpoint))
+            by_reason.setdefault(str(error), []).append(endpoint.with_proxy())
         return "; ".join(f"{', '.join(names)}: {reason}" for reason, names in by_reason.items())
 
 

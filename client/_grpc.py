@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import logging
 from collections.abc import AsyncGenerator, Callable
 from typing import Any
 
@@ -41,6 +42,17 @@ _TLS_ERRORS = {
     "WRONG_VERSION_NUMBER": "it does not use TLS, so give no authority",
     "missing selected ALPN": "it is not a gRPC port; for an HTTP port, write wss://",
 }
+
+
+def _is_worth_logging(record: logging.LogRecord) -> bool:
+    """All of a process's loops share gRPC's one queue of events, and it logs two harmless cases:
+    another loop took the event first, or the event is for a cancelled call of a closed loop.
+    """
+    is_harmless = record.exc_info and isinstance(record.exc_info[1], BlockingIOError | RuntimeError)
+    return not (is_harmless and "PollerCompletionQueue._handle_events" in str(record.msg))
+
+
+logging.getLogger("asyncio").addFilter(_is_worth_logging)
 
 
 class GrpcTransport:

@@ -6,7 +6,6 @@ Calls and subscriptions outlive a stream. Each is a Listener, and resends on eve
 import asyncio
 import contextlib
 import itertools
-import logging
 import time
 from collections import deque
 from collections.abc import Callable, Coroutine, Iterator
@@ -21,6 +20,8 @@ from raftcast.client._endpoints import (
     backoff_seconds,
 )
 from raftcast.client._forks import FORKS
+from raftcast.client._notices import Notices, OnError, log
+from raftcast.client._parts import Parts
 from raftcast.client._runs import RunDecoder
 from raftcast.client._stream import Stream
 from raftcast.core.errors import (
@@ -33,10 +34,8 @@ from raftcast.core.errors import (
 from raftcast.core.formats import FIRST_FORMAT
 from raftcast.core.frames import REQUEST_OVERHEAD_BYTES, FrameLoad
 from raftcast.core.limits import REPORTED_RESPONSES
-from raftcast.protos.session_pb2 import ClientFrame, Request, Welcome
+from raftcast.protos.session_pb2 import ClientFrame, FramePart, Request, Welcome
 from raftcast.protos.views_pb2 import ServerFrameView
-
-log = logging.getLogger("raftcast.client")
 
 # Adds its requests to a frame, if they fit. If it returns False, it goes first in the next frame.
 Sender = Callable[[ClientFrame, FrameLoad], bool]
@@ -48,6 +47,10 @@ Spreader = Callable[["Link", bool], Coroutine[Any, Any, None]]
 # A stream that lasts this long resets the backoff.
 _STABLE_SECONDS = 1.0
 _FINISH_SECONDS = 10.0
+_ANOTHER_LOOP = (
+    "this AsyncClient is in use on another event loop: make one for each loop, or use the "
+    "blocking Client, which threads may share"
+)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -62,10 +65,12 @@ class Link:
         self,
         endpoints: Endpoints,
         dialer: Dialer,
-        on_error: Callable[[RaftcastError], None] | None,
+        on_error: OnError | None,
         spreader: Spreader | None = None,
     ) -> None:
-        self.endpoints, self.dialer, self._on_error = endpoints, dialer, on_error
+        self.endpoints, self.dialer, self.notices = endpoints, dialer, Notices(on_error)
+        self.report = self.notices.report
+        self.loop: asyncio.AbstractEventLoop  # That of its task.
         self.stream: Stream | None = None  # Set while connected.
         self.endpoint: Endpoint  # That of the stream, or the last one tried.
         self.has_moved = False  # Whether the stream replaced one that had not failed.
@@ -76,6 +81,7 @@ class Link:
         self._listeners: dict[Listener, None] = {}
         self._ids = itertools.count(1)
         self._outbox: deque[Sender] = deque()
+        self._parts = Parts()
         self._received = self._reported = 0  # Responses on this stream.
         self._has_new_work = asyncio.Event()
         self._task: asyncio.Task[None] | None = None
@@ -88,6 +94,16 @@ class Link:
         FORKS.note_use()
         if self.is_closed:
             raise RuntimeError("the client is closed")
+        if self._task and self.loop is not asyncio.get_running_loop() and not self._task.done():
+            raise RuntimeError(_ANOTHER_LOOP)
+
+    def is_left_behind(self) -> bool:
+        """Whether its task is on a loop that has stopped. Raises if on another that is running."""
+        if not self._task or self._task.done() or self.loop is asyncio.get_running_loop():
+            return False
+        if self.loop.is_running():
+            raise RuntimeError(_ANOTHER_LOOP)
+        return True
 
     def attach(self, listener: Listener) -> None:
         self.check_open()
@@ -95,7 +111,9 @@ class Link:
             return
         self._listeners[listener] = None
         if self._task is None or self._task.done():
+            self.loop, self._has_new_work = asyncio.get_running_loop(), asyncio.Event()
             self._task = asyncio.create_task(self._run(), name="raftcast link")
+            self._task.add_done_callback(self._on_task_done)
         self._has_new_work.set()
         if self.stream:
             listener.on_connected()
@@ -153,15 +171,6 @@ class Link:
             f"upgrade {self.welcome.node}, and any other node that `raftcast status` shows as old"
         )
 
-    def report(self, error: RaftcastError) -> None:
-        try:
-            if self._on_error:
-                self._on_error(error)
-            else:
-                log.warning("%s: %s", error.code, error)
-        except Exception:
-            log.exception("on_error raised")
-
     def timed_out(self, seconds: float) -> Unavailable:
         causes = self.endpoints.explain_failures() or "the node is connected but has not answered"
         return Unavailable(f"no answer from the cluster in {seconds:g} s ({causes})")
@@ -169,11 +178,17 @@ class Link:
     async def close(self) -> None:
         self.is_closed = True
         self._fail_all(Unavailable("the client was closed"))
-        if self._task:
+        if self._task and not self._task.done():
             self._task.cancel()
             await asyncio.wait([self._task])
         if self.finishing:
             await asyncio.wait(self.finishing, timeout=_FINISH_SECONDS)
+        await self.notices.wait_for_all()
+
+    def _on_task_done(self, task: asyncio.Task[None]) -> None:
+        """`asyncio.run` cancels all tasks at its end. The next call starts another, on any loop."""
+        if task.cancelled() and task is self._task:
+            self._fail_all(Unavailable("the client's task was cancelled, as when its loop ends"))
 
     async def _run(self) -> None:
         try:
@@ -233,7 +248,8 @@ class Link:
     def _start(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         def on_done(task: asyncio.Task[None]) -> None:
             self._stream_tasks.remove(task)
-            if not task.cancelled() and (error := task.exception()) and not self._lost.done():
+            error = Unavailable("it was cancelled") if task.cancelled() else task.exception()
+            if error and not self._lost.done():
                 self._lost.set_result(error)
 
         self._stream_tasks.add(task := asyncio.create_task(work, name="raftcast connection"))
@@ -303,16 +319,34 @@ class Link:
         self.stream = None
         self.routes.clear()
         self._outbox.clear()
+        self._parts = Parts()
         self._received = self._reported = 0
 
     def _next_frame(self) -> bytes | None:
-        frame, load, outbox = ClientFrame(), FrameLoad(), self._outbox
-        while outbox and not self._is_holding and outbox[0](frame, load):
-            outbox.popleft()
-        if not load.requests and not self._report_is_due():
+        frame, load, outbox, parts = ClientFrame(), FrameLoad(), self._outbox, self._parts
+        if not (self._is_holding or parts.rest):
+            while outbox and outbox[0](frame, load):
+                outbox.popleft()
+        is_large = load.size > parts.most_whole and frame.ByteSize() > parts.most_whole
+        if is_large and self.welcome.active_format:
+            parts.rest, frame = memoryview(frame.SerializeToString()), ClientFrame()
+            load.requests = 0
+        if parts.rest and (part := parts.take()):
+            self._add_part(frame, part)
+        elif not load.requests and not self._report_is_due():
             return None
         frame.responses_received = self._reported = self._received
         return frame.SerializeToString()
+
+    def _add_part(self, frame: ClientFrame, part: FramePart) -> None:
+        def on_answer(_answer: object) -> None:
+            del self.routes[part.id]
+            self._parts.on_answered()
+            if self.stream:
+                self.stream.wake()
+
+        part.id = self.route(on_answer)
+        frame.part.CopyFrom(part)
 
     def _report_is_due(self) -> bool:
         """Any frame carries the report, so it gets its own only while more is expected."""

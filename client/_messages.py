@@ -1,5 +1,6 @@
 """Room subscriptions, and the messages that they yield."""
 
+import asyncio
 import json
 from collections import deque
 from collections.abc import Iterable
@@ -302,6 +303,7 @@ class Messages(Subscription):
         self._received: dict[str, int] = {}
         self._unread: deque[_Unread] = deque()
         self._last_yielded: Message | None = None
+        self._hearing: asyncio.Future[Any] | None = None  # Of the gap that is first in `_unread`.
 
     @property
     def epoch(self) -> str:
@@ -326,16 +328,27 @@ class Messages(Subscription):
         while True:
             while not self._unread:
                 await self._wait_to_iterate()
-            item, epoch, credit_bytes = self._unread.popleft()
+            item, epoch, credit_bytes = first = self._unread[0]
+            if not isinstance(item, Envelope):
+                await self._report(item)
+                if not (self._unread and self._unread[0] is first):
+                    continue
+                self._hearing = None
+            self._unread.popleft()
             self._unread_bytes -= credit_bytes
             self._consumed(credit_bytes)
             if isinstance(item, Envelope):
                 reader, is_auto_acked = self._link.welcome.identity, self._acks is not None
                 self._last_yielded = Message(item, epoch, reader, self._client, is_auto_acked)
                 return self._last_yielded
-            self._link.report(Gap(item.room, item.seq, item.reason))
             if self._acks and item.reason == "retention":  # It repeats until acknowledged.
                 self._acks.add(item.room, epoch, item.seq)
+
+    async def _report(self, gap: broker_pb2.Gap) -> None:
+        """Before anything acknowledges it, and once, even if its reader is cancelled meanwhile."""
+        self._hearing = self._hearing or self._link.report(Gap(gap.room, gap.seq, gap.reason))
+        if self._hearing:
+            await self._link.notices.wait(self._hearing)
 
     def _acknowledge_last(self) -> None:
         message, self._last_yielded = self._last_yielded, None

@@ -3,7 +3,15 @@
 import asyncio
 import contextlib
 import threading
-from collections.abc import AsyncIterator, ItemsView, Iterator, Mapping, Sequence, ValuesView
+from collections.abc import (
+    AsyncGenerator,
+    AsyncIterator,
+    ItemsView,
+    Iterator,
+    Mapping,
+    Sequence,
+    ValuesView,
+)
 from pathlib import Path
 from typing import Any, Self
 
@@ -112,15 +120,9 @@ class Mirror(VersionSubscription, Mapping[str, Any]):
                 self._version, self._epoch, dict(self._sorted()), is_removal, *self._file
             )
 
-    async def updates(self) -> AsyncIterator[Snapshot]:
+    def updates(self) -> AsyncIterator[Snapshot]:
         """Yield the content now, and after each change. A slow reader skips to the newest."""
-        seen = None
-        with contextlib.suppress(StopAsyncIteration):
-            while True:
-                while not self._is_open or seen == (self._epoch, self._version):
-                    await self._wait_to_iterate()
-                seen = self._epoch, self._version
-                yield self.snapshot()
+        return _Updates(self)
 
     async def wait_for(self, version: int, *, timeout: float | None = None) -> None:
         """Wait until the mirror has received a version, as to read your own write.
@@ -328,3 +330,24 @@ class Mirror(VersionSubscription, Mapping[str, Any]):
             self._retry_later(error)
         else:
             super()._on_error(error)
+
+
+class _Updates(AsyncGenerator[Snapshot, None]):
+    """A generator function would end for good at the first wait that timed out."""
+
+    def __init__(self, mirror: Mirror) -> None:
+        self._mirror, self._is_closed = mirror, False
+        self._seen: tuple[str, int] | None = None
+
+    async def asend(self, _value: None, /) -> Snapshot:
+        mirror = self._mirror
+        while not self._is_closed:
+            if mirror._is_open and self._seen != (mirror.epoch, mirror.version):
+                self._seen = mirror.epoch, mirror.version
+                return mirror.snapshot()
+            await mirror._wait_to_iterate()
+        raise StopAsyncIteration
+
+    async def athrow(self, error: Any, _value: Any = None, _traceback: Any = None, /) -> Snapshot:
+        self._is_closed = True
+        raise error

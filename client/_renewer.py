@@ -76,12 +76,15 @@ class Renewer:
     def __init__(self, link: Link, calls: Calls, timeout: float) -> None:
         self._link, self._calls, self._timeout = link, calls, timeout
         self._held: dict[Held, None] = {}
+        self._loop: asyncio.AbstractEventLoop | None = None  # That of the timer.
         self._timer: asyncio.TimerHandle | None = None
         self._timer_at = math.inf
         self._renewals: set[asyncio.Task[None]] = set()
         self._chores: set[asyncio.Task[Any]] = set()  # Closing waits for these.
 
     def hold(self, lease_id: int, epoch: str, ttl: float, what: str, sent_at: float) -> Held:
+        if self._loop is not self._link.loop:
+            self._loop, self._timer_at = self._link.loop, math.inf
         self._held[held := Held(lease_id, epoch, ttl, what, sent_at)] = None
         self._look_again_at(sent_at + held.period)
         return held

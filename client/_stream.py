@@ -75,7 +75,9 @@ class Stream(abc.ABC):
     async def _close(self) -> None: ...
 
     def _on_carrier_done(self, carrier: asyncio.Task[None]) -> None:
-        if not carrier.cancelled() and isinstance(error := carrier.exception(), Exception):
+        if carrier.cancelled():
+            self.end(Unavailable("the stream's task was cancelled"))
+        elif isinstance(error := carrier.exception(), Exception):
             self.end(error)
 
     def _on_data(self, data: bytes) -> None:

@@ -9,7 +9,7 @@ from typing import Self
 from raftcast.client._endpoints import backoff_seconds
 from raftcast.client._link import Link, Listener
 from raftcast.core import limits
-from raftcast.core.errors import InternalError, LimitExceeded, RaftcastError
+from raftcast.core.errors import InternalError, LimitExceeded, RaftcastError, Unavailable
 from raftcast.core.frames import REQUEST_OVERHEAD_BYTES
 from raftcast.protos.session_pb2 import Cancel, Request
 
@@ -39,12 +39,15 @@ class Subscription(abc.ABC):
         try:
             async with asyncio.timeout(self._timeout):
                 while not self._is_open:
+                    if self._is_closed and not self._error:
+                        raise Unavailable("it was closed before it had opened")
                     await self._next_progress()
         except TimeoutError:
+            self._close()
             raise self._link.timed_out(self._timeout) from None
-        finally:
-            if not self._is_open:
-                self._close()
+        except BaseException:  # A cancellation may come just as it opens.
+            self._close()
+            raise
         return self
 
     async def __aexit__(self, *_exception: object) -> None:

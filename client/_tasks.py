@@ -30,8 +30,10 @@ _REASON_CHARS = limits.MAX_REASON_BYTES // 4
 
 def _as_reason(reason: object) -> str:
     """Any is taken, and cut short, since a task must not stay claimed for a fault in its reason."""
-    text = f"{type(reason).__name__}: {reason}" if isinstance(reason, BaseException) else reason
-    return str(text)[:_REASON_CHARS].encode(errors="replace").decode()
+    text = name = type(reason).__name__
+    with contextlib.suppress(Exception):  # From its `__str__`.
+        text = f"{name}: {reason}" if isinstance(reason, BaseException) else str(reason)
+    return text[:_REASON_CHARS].encode(errors="replace").decode()
 
 
 class Task(Message):
@@ -168,7 +170,8 @@ class Tasks:
         self._has_changed.set()
         for wait in list(self._waits):
             wait.stop()
-        reason = _as_reason(raised or "the worker left its loop without finishing it")
+        left = "the worker left its loop without finishing it"
+        reason = _as_reason(left if raised is None else raised)
         for claim in list(self._claims):
             self._finish_unasked(claim, FinishTaskRequest(outcome="retry", reason=reason))
         if self._finishing and not isinstance(raised, asyncio.CancelledError):

@@ -27,6 +27,7 @@ class WatchAll(Subscription):
         super().__init__(link, timeout)
         self._template, self._cursor = template, template.after  # After all that is in `_unread`.
         self._unread: deque[_Unread] = deque()
+        self._before_last = ""  # The cursor before the change that was read last.
         self._is_receiving_snapshot = False
         # A snapshot's latest document waits for what follows, so that `is_loading` is exact.
         self._held: DocumentChange | None = None
@@ -50,7 +51,7 @@ class WatchAll(Subscription):
     async def __anext__(self) -> DocumentChange:
         while not self._unread:
             await self._wait_to_iterate()
-        change, _, credit_bytes = self._unread.popleft()
+        change, self._before_last, credit_bytes = self._unread.popleft()
         self._unread_bytes -= credit_bytes
         self._consumed(credit_bytes)
         return change

@@ -5,12 +5,12 @@ import functools
 import logging
 import os
 import ssl
-import urllib.request
 from collections.abc import AsyncGenerator, Callable
 
 import picows
 
 from raftcast.client._endpoints import Endpoint
+from raftcast.client._proxies import websocket_proxy
 from raftcast.client._stream import PING_SECONDS, Stream, TlsMismatch
 from raftcast.core import limits
 from raftcast.core.errors import Unavailable, error_from_code
@@ -172,7 +172,7 @@ class WebSocketStream(Stream):
                 self._url,
                 ssl_context=self._transport.tls if self._endpoint.scheme == "wss" else None,
                 extra_headers=self._transport.headers,
-                proxy=_proxy_for(self._endpoint),
+                proxy=websocket_proxy(self._endpoint.address),
                 max_redirects=0,  # The token goes only where the user said.
                 max_frame_size=limits.MAX_SESSION_FRAME_BYTES,
                 enable_auto_ping=True,
@@ -192,13 +192,6 @@ class WebSocketStream(Stream):
             await asyncio.sleep(0)  # The loop closes the socket in its next turn.
 
 
-def _proxy_for(endpoint: Endpoint) -> str | None:
-    if endpoint.address.is_loopback or urllib.request.proxy_bypass(endpoint.address.host):
-        return None
-    proxies = urllib.request.getproxies()
-    return proxies.get("https") or proxies.get("http")  # As gRPC chooses.
-
-
 def _as_unavailable(
     error: Exception, endpoint: Endpoint, transport: WebSocketTransport
 ) -> Unavailable:
@@ -209,6 +202,8 @@ def _as_unavailable(
         return TlsMismatch(_CERTIFICATE_ERRORS.get(error.verify_code, unknown))
     if isinstance(error, ssl.SSLError):
         return TlsMismatch("it does not use TLS, so write ws:// and give no authority")
+    if isinstance(error, picows.WSInvalidURL | ValueError) and websocket_proxy(endpoint.address):
+        return Unavailable("the proxy's URL cannot be used")  # The error would quote its password.
     if isinstance(error, picows.WSHandshakeError) and error.response:
         status = int(error.response.status)
         cause = _REFUSALS.get(status) or _REFUSALS.get(status // 100 * 100, "that is no upgrade")

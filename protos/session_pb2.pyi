@@ -10,12 +10,24 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class ClientFrame(_message.Message):
-    __slots__ = ("requests", "responses_received")
+    __slots__ = ("requests", "responses_received", "part")
     REQUESTS_FIELD_NUMBER: _ClassVar[int]
     RESPONSES_RECEIVED_FIELD_NUMBER: _ClassVar[int]
+    PART_FIELD_NUMBER: _ClassVar[int]
     requests: _containers.RepeatedCompositeFieldContainer[Request]
     responses_received: int
-    def __init__(self, requests: _Optional[_Iterable[_Union[Request, _Mapping]]] = ..., responses_received: _Optional[int] = ...) -> None: ...
+    part: FramePart
+    def __init__(self, requests: _Optional[_Iterable[_Union[Request, _Mapping]]] = ..., responses_received: _Optional[int] = ..., part: _Optional[_Union[FramePart, _Mapping]] = ...) -> None: ...
+
+class FramePart(_message.Message):
+    __slots__ = ("id", "data", "last")
+    ID_FIELD_NUMBER: _ClassVar[int]
+    DATA_FIELD_NUMBER: _ClassVar[int]
+    LAST_FIELD_NUMBER: _ClassVar[int]
+    id: int
+    data: bytes
+    last: bool
+    def __init__(self, id: _Optional[int] = ..., data: _Optional[bytes] = ..., last: bool = ...) -> None: ...
 
 class Request(_message.Message):
     __slots__ = ("id", "publish", "rollback", "get", "history", "settings", "watch", "credit", "cancel", "status", "send", "subscribe", "ack", "leave", "who", "create_token", "list_tokens", "revoke_token", "list_documents", "list_rooms", "peek", "transfer_leader", "call", "confirmed_below")

@@ -18,7 +18,7 @@ from raftcast.delivery.admission import load_of
 from raftcast.delivery.budget import Job
 from raftcast.delivery.subscription import RESULT, Outgoing, refusal
 from raftcast.protos.log_pb2 import Command
-from raftcast.protos.session_pb2 import Request
+from raftcast.protos.session_pb2 import FramePart, Request
 from raftcast.server.dispatch import Commands, parse_frame, refuse_unknown_fields
 from raftcast.server.node import Node
 from raftcast.state.operation import Caller, Read, Stream
@@ -79,6 +79,7 @@ class Session:
         "_id",
         "_is_online",
         "_opening",
+        "_parts",
         "_waiting",
         "account",
         "connection",
@@ -102,6 +103,7 @@ class Session:
         self._opening: dict[int, _Pending] = {}
         self._frames: list[_Frame] = []  # They take effect in order, whichever is ready first.
         self._waiting: Job | None = None  # To be admitted.
+        self._parts: bytearray | None = None  # Of a frame that comes in pieces.
         self._is_online = self._has_serials = False
         try:
             self.connection = node.hub.connect(account, wake, self._on_closed)
@@ -184,6 +186,22 @@ class Session:
             self.connection.note_received(frame.responses_received)
         if requests := frame.requests:
             yield from self.handle_in_steps(requests, len(encoded), may_have_unknown_fields)
+        elif frame.HasField("part"):
+            yield from self._handle_part(frame.part)
+
+    def _handle_part(self, part: FramePart) -> Steps[None]:
+        """What has arrived counts against the token."""
+        self._parts = parts = self._parts or bytearray()
+        if len(parts) + len(data := part.data) > limits.MAX_FRAME_BYTES:
+            raise LimitExceeded(f"a frame is limited to {limits.MAX_FRAME_BYTES:,} bytes")
+        self.connection.hold(len(data))
+        parts += data
+        self.reply((part.id, RESULT, b""))
+        if part.last:
+            self._parts = None
+            frame, may_have_unknown_fields = parse_frame(bytes(parts))
+            yield from self.handle_in_steps(frame.requests, len(parts), may_have_unknown_fields)
+            self.connection.let_go(len(parts))
 
     def handle(self, requests: Sequence[Request]) -> None:
         finish(self.handle_in_steps(requests))

@@ -10,6 +10,7 @@ import pytest
 
 from raftcast.client import AsyncClient, LimitExceeded
 from raftcast.protos.session_pb2 import ClientFrame, Request
+from raftcast.protos.session_pb2_grpc import SessionServiceStub
 from raftcast.protos.watch_pb2 import GetRequest
 
 from support.real import DOC, RealCluster, assert_one_line, publish_many, run_command, until
@@ -124,3 +125,21 @@ async def test_an_unread_answer_to_a_plain_grpc_call_counts_too(launch):
 
         await until(are_counted)
         assert len(await unread[0].read()) > 1_000_000
+
+
+async def test_a_frame_in_parts_is_taken_whole_and_is_limited_like_any_other(channel, client, doc):
+    async def send_part(data, last=False):
+        await stream.write(ClientFrame(part={"id": 9, "data": data, "last": last}))
+        return [(each.id, each.WhichOneof("kind")) for each in (await stream.read()).responses]
+
+    stream = SessionServiceStub(channel).Connect()
+    await stream.read()
+    publish = Request(id=1, publish={"project": doc[0], "branch": doc[1], "set": {"a": "1"}})
+    frame = ClientFrame(requests=[publish]).SerializeToString()
+    assert await send_part(frame[:7]) == [(9, "result")]
+    assert (await client.get(*doc)).version == 0
+    assert await send_part(frame[7:], last=True) == [(9, "result")]
+    assert (await stream.read()).responses[0].publish.version == 1
+    await send_part(bytes(1_500_000))
+    with pytest.raises(grpc.aio.AioRpcError, match="a frame is limited to"):
+        await send_part(bytes(1_500_000))

@@ -1,4 +1,4 @@
-"""A TCP proxy on loopback that can cut its connections, or silence them in one direction."""
+"""A TCP proxy on loopback that can cut its connections, silence them one way, or slow them."""
 
 import asyncio
 import contextlib
@@ -8,9 +8,9 @@ from raftcast.core.addresses import Address
 
 
 class Proxy:
-    def __init__(self, target):
+    def __init__(self, target, bytes_per_second=None):
         self._target, self._writers, self._is_cut = target, set(), False
-        self._relays = []
+        self._relays, self._bytes_per_second = [], bytes_per_second
         # While one is clear nothing passes that way, not even the news of a close.
         self.to_target, self.from_target = asyncio.Event(), asyncio.Event()
         self.mend()
@@ -58,7 +58,9 @@ class Proxy:
     async def _pipe(self, reader, writer, is_open):
         with contextlib.closing(writer):
             with contextlib.suppress(OSError):
-                while data := await reader.read(65_536):
+                while data := await reader.read(4096 if self._bytes_per_second else 65_536):
+                    if self._bytes_per_second:
+                        await asyncio.sleep(len(data) / self._bytes_per_second)
                     await is_open.wait()
                     writer.write(data)
                     await writer.drain()
