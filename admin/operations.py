@@ -20,7 +20,7 @@ from raftcast.protos.cluster_pb2 import (
     StatusResponse,
     TransferLeaderRequest,
 )
-from raftcast.protos.log_pb2 import Command
+from raftcast.protos.log_pb2 import Command, Configuration
 from raftcast.state.idempotency import fingerprint
 from raftcast.state.machine import StateMachine
 from raftcast.state.operation import Caller, Context, Read, Stream, Task, Write
@@ -42,25 +42,30 @@ class Status(Read[Admin]):
 
     def read(self, _request: StatusRequest, caller: Caller) -> StatusResponse:
         replica = self.state.replica
-        own, infos = replica.membership.identity, replica.node_infos()
-        reports = {peer: (link.heartbeat, link.term) for peer, link in replica.links.up.items()}
-        reports[own.node] = replica.heartbeat(), replica.journal.term
+        own, known = replica.membership.identity, replica.membership.known
+        infos, reports = replica.node_infos(), replica.reporting.everyone()
         response = StatusResponse(
-            node=own.node, epoch=own.cluster_id, identity=caller.principal.identity
+            node=own.node,
+            epoch=own.cluster_id,
+            identity=caller.principal.identity,
+            members_version=known.index,
         )
         response.grants.extend(caller.principal.grants)
-        for voter in own.voters:
-            status = response.nodes.add(id=voter, role="unreachable")
-            if info := infos.get(voter):
+        for node in dict.fromkeys([*sorted(known.voters), *known.by_id, own.node]):
+            status = response.nodes.add(id=node, role="unreachable")
+            if member := known.by_id.get(node):
+                status.member = Configuration.Role.Name(member.role).lower()
+                status.peer_address = member.address
+            if info := infos.get(node):
                 status.grpc_address, status.http_address = info.grpc_address, info.http_address
-            beat, term = reports.get(voter, (None, 0))
-            if beat and info:
-                status.role, status.ready, status.term = beat.role, beat.ready, term
+            if report := reports.get(node):
+                beat, info = report.pulse, report.pulse.card
+                status.role, status.ready, status.term = beat.role, beat.ready, report.term
                 status.commit_index, status.applied_index = beat.commit_index, beat.applied_index
                 status.lag, status.subscriptions = beat.lag, info.subscriptions
                 status.writes, status.deliveries = info.writes, info.deliveries
                 status.active_format = beat.active_format or FIRST_FORMAT
-                status.highest_format = highest_format(beat)
+                status.highest_format, status.source = highest_format(beat), beat.source
         return response
 
 
@@ -95,8 +100,8 @@ class Settings(Write[Admin], Read[Admin]):
 
 class TransferLeader(Task[Admin]):
     def check(self, request: TransferLeaderRequest, _caller: Caller) -> None:
-        if request.node not in (voters := self.state.replica.membership.identity.voters):
-            known = ", ".join(voters)
+        if request.node not in (members := self.state.replica.membership.known.by_id):
+            known = ", ".join(members)
             raise ValidationError(f"there is no node {quoted(request.node)}; there are {known}")
 
     def start(
@@ -108,15 +113,17 @@ class TransferLeader(Task[Admin]):
     ) -> None:
         replica, clock, successor = self.state.replica, self.state.clock, request.node
         own = replica.membership.identity.node
-        heartbeat = (replica.links.heartbeats() | {own: replica.heartbeat()}).get(successor)
+        report = replica.reporting.everyone().get(successor)
 
         def finish() -> None:
             failure = Conflict(f"{successor} did not take over: it is behind, or does not answer")
             done(b"" if replica.leader == successor else failure)
 
-        if heartbeat is None:
+        if report is None:
             done(Conflict(f"{successor} cannot lead: {own} is not connected to it"))
-        elif not heartbeat.electable:
+        elif successor in replica.membership.known.relays:
+            done(Conflict(f"{successor} cannot lead: it is a relay"))
+        elif not report.pulse.electable or successor not in replica.membership.known.voters:
             done(Conflict(f"{successor} cannot lead: it is stopping, or has no vote yet"))
         else:
             if replica.leader != successor:

@@ -51,6 +51,8 @@ class LocalCluster:
         self.nodes = {node.id: node for node in nodes}
         self.data_dir, self.root_token = data_dir, root_token
         self._flags = flags if root_token else ["--no-auth", *flags]
+        # The nodes that are no founders, each with the peer address at which it joins.
+        self.joins: dict[str, Address] = {}
         self.processes: dict[str, subprocess.Popen[bytes]] = {}
         inherited = {k: v for k, v in os.environ.items() if not k.startswith("RAFTCAST_")}
         self.environment = inherited | {
@@ -74,8 +76,13 @@ class LocalCluster:
         nodes = sorted(self.nodes.values(), key=lambda node: node.id != first)
         return [str(node.grpc) for node in nodes]
 
+    def add_machine(self, node: LocalNode, via: str) -> LocalNode:
+        """It has yet to be started, and to be made a member."""
+        self.nodes[node.id], self.joins[node.id] = node, self.nodes[via].raft
+        return node
+
     def peer_addresses(self, _seen_from: str) -> dict[str, Address]:
-        return {node.id: node.raft for node in self.nodes.values()}
+        return {node.id: node.raft for node in self.nodes.values() if node.id not in self.joins}
 
     def python(self, _node: str) -> str:
         return sys.executable
@@ -94,7 +101,11 @@ class LocalCluster:
         peers = ",".join(f"{id_}={address}" for id_, address in self.peer_addresses(node).items())
         # -P keeps the working directory, which is the user's, off the import path.
         command = [self.python(node), "-P", "-m", "raftcast.cli", "serve"]
-        command += ["--id", node, "--peers", peers, f"--data-dir={self.data_dir / node}"]
+        command += ["--id", node, f"--data-dir={self.data_dir / node}"]
+        if node in self.joins:
+            command += ["--join", str(self.joins[node]), "--raft", str(self.nodes[node].raft)]
+        else:
+            command += ["--peers", peers]
         command += ["--grpc", str(self.nodes[node].grpc), "--http", str(self.nodes[node].http)]
         with self.log_file(node).open("ab" if node in self.processes else "wb") as log:
             # The pipe closes however this process ends, and the node stops when it does.

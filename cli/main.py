@@ -19,6 +19,7 @@ from raftcast.cli.commands import (
     listing,
     locks,
     mcp,
+    members,
     messaging,
     mirror,
     promote,
@@ -45,6 +46,8 @@ add_commands(app, demo, dev, serve, publishing, publish_many, promote)
 add_commands(app, documents, watch, mirror, diff, listing, redact)
 add_commands(app, messaging, rooms, queues, locks, admin, backups, bench)
 add_commands(app, mcp)
+add_commands(member_app := typer.Typer(help=members.SUMMARY), members)
+app.add_typer(member_app, name="member", epilog=epilog([members.ADD_EXAMPLE]))
 add_commands(schema_app := typer.Typer(help=schemas.SUMMARY), schemas)
 app.add_typer(schema_app, name="schema", epilog=epilog([schemas.SET_EXAMPLE]))
 add_commands(token_app := typer.Typer(help=tokens.SUMMARY), tokens)

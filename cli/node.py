@@ -29,6 +29,7 @@ class NodeFlags(NamedTuple):
 
     id: str
     peers: dict[str, str]
+    join: list[str]
     raft: str
     grpc: str
     http: str
@@ -65,7 +66,9 @@ def _run(flags: NodeFlags) -> None:
 
     node = NodeSettings(
         id=flags.id,
-        voters=list(flags.peers),
+        voters=[] if flags.join else list(flags.peers),
+        peer_addresses=flags.peers,
+        join=flags.join,
         advertised_grpc=flags.advertised_grpc,
         advertised_http=flags.advertised_http,
         delivery=DeliverySettings(*flags.delivery),
@@ -76,7 +79,6 @@ def _run(flags: NodeFlags) -> None:
     run_node(
         ProcessSettings(
             node=node,
-            peers={peer: Address.parse(address) for peer, address in flags.peers.items()},
             raft=Address.parse(flags.raft),
             grpc=Address.parse(flags.grpc),
             http=Address.parse(flags.http),

@@ -1,6 +1,7 @@
 """The client's calls about the cluster and its tokens."""
 
 import dataclasses
+import uuid
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import timedelta
 from typing import BinaryIO
@@ -22,6 +23,12 @@ from raftcast.protos.access_pb2 import (
     RevokeTokenResponse,
 )
 from raftcast.protos.cluster_pb2 import (
+    AddMemberRequest,
+    AddMemberResponse,
+    MoveMemberRequest,
+    MoveMemberResponse,
+    RemoveMemberRequest,
+    RemoveMemberResponse,
     SettingsRequest,
     SettingsResponse,
     TransferLeaderRequest,
@@ -94,6 +101,79 @@ class AdminCalls(BaseClient):
         """
         request = TransferLeaderRequest(node=optional_text("the node", node))
         await self._calls.call(request, TransferLeaderResponse, self._deadline(timeout))
+
+    async def add_member(
+        self, node: str, address: str, *, relay: bool = False, timeout: float | None = None
+    ) -> bool:
+        """Add a node, which gets its vote once it has caught up. It needs the admin grant.
+
+        Args:
+            node: Its id. It is started with `raftcast serve --join`, before or after this.
+            address: Its peer address, as HOST:PORT.
+            relay: It holds all the data and serves every call, but never votes.
+            timeout: Seconds to try for, retries included. By default, the client's.
+
+        Returns:
+            Whether the node was found running at that address.
+
+        Raises:
+            Conflict: The id or the address is taken, or something else answers there.
+
+        Example:
+            await client.add_member("n4", "10.0.0.4:7420")
+        """
+        request = AddMemberRequest(
+            node=optional_text("the node", node),
+            address=optional_text("the address", address),
+            relay=bool(relay),
+            idempotency_key=uuid.uuid4().hex,
+        )
+        response = await self._calls.call(request, AddMemberResponse, self._deadline(timeout))
+        return response.answered
+
+    async def remove_member(self, node: str, *, timeout: float | None = None) -> None:
+        """Take a node out of the cluster, which stops it. It needs the admin grant.
+
+        Args:
+            node: Its id. It may be the leader, or be down.
+            timeout: Seconds to try for, retries included. By default, the client's.
+
+        Raises:
+            NotFound: There is no such member.
+            Conflict: The voters that would be left have no live majority.
+
+        Example:
+            await client.remove_member("n2")
+        """
+        key = uuid.uuid4().hex
+        request = RemoveMemberRequest(node=optional_text("the node", node), idempotency_key=key)
+        await self._calls.call(request, RemoveMemberResponse, self._deadline(timeout))
+
+    async def move_member(self, node: str, address: str, *, timeout: float | None = None) -> bool:
+        """Give a member a new peer address. It needs the admin grant.
+
+        Args:
+            node: Its id. It is started there with its data folder, or with an empty one.
+            address: Its new peer address, as HOST:PORT.
+            timeout: Seconds to try for, retries included. By default, the client's.
+
+        Returns:
+            Whether the node was found running at that address.
+
+        Raises:
+            NotFound: There is no such member.
+            Conflict: It still runs at its old address, or the new one is another node's.
+
+        Example:
+            await client.move_member("n3", "10.0.0.9:7420")
+        """
+        request = MoveMemberRequest(
+            node=optional_text("the node", node),
+            address=optional_text("the address", address),
+            idempotency_key=uuid.uuid4().hex,
+        )
+        response = await self._calls.call(request, MoveMemberResponse, self._deadline(timeout))
+        return response.answered
 
     async def backup(
         self,
@@ -218,6 +298,9 @@ class BlockingAdminCalls:
     settings = blocking(AdminCalls.settings)
     nodes = blocking(AdminCalls.nodes)
     transfer_leader = blocking(AdminCalls.transfer_leader)
+    add_member = blocking(AdminCalls.add_member)
+    remove_member = blocking(AdminCalls.remove_member)
+    move_member = blocking(AdminCalls.move_member)
     backup = blocking(AdminCalls.backup)
     create_token = blocking(AdminCalls.create_token)
     list_tokens = blocking(AdminCalls.list_tokens)

@@ -82,9 +82,9 @@ def own_status(view: StatusResponse) -> NodeStatus:
 async def best_status(link: Link, deadline: Deadline) -> StatusResponse:
     """The status from a ready node, or else from the one that reaches the most nodes."""
 
-    def rank(view: StatusResponse) -> tuple[bool, int, int]:
+    def rank(view: StatusResponse) -> tuple[bool, int, int, int]:
         own, reached = own_status(view), sum(node.role != "unreachable" for node in view.nodes)
-        return own.ready, reached, own.highest_format
+        return own.ready, view.members_version, reached, own.highest_format
 
     seen = (await status_by_endpoint(link, deadline)).values()
     best = max(seen, key=rank)

@@ -257,7 +257,8 @@ class NodeStatus:
     """One node, as the node that answered sees it.
 
     Attributes:
-        role: One of leader, follower, candidate, forming, recovering and unreachable.
+        role: One of leader, follower, candidate, learner, relay, forming, joining, recovering,
+            removed and unreachable.
         grpc_address: Its advertised address. Empty if the answering node has not heard from it.
         ready: Whether it is in contact with a quorum, and serving.
         term: Its Raft term.
@@ -267,6 +268,10 @@ class NodeStatus:
         http_address: Its advertised HTTP address. Empty when `grpc_address` is.
         active_format: The data format that it writes. 0 if unknown.
         highest_format: The newest data format that its release reads. 0 if unknown.
+        member: One of voter, learner and relay, even while it is unreachable. Empty if it is no
+            member, or if the node that answered is of the first release.
+        peer_address: Where the other nodes reach it.
+        source: The node that a relay takes its entries from.
     """
 
     id: str
@@ -280,6 +285,9 @@ class NodeStatus:
     http_address: str
     active_format: int = 0
     highest_format: int = 0
+    member: str = ""
+    peer_address: str = ""
+    source: str = ""
 
 
 @dataclass(frozen=True)

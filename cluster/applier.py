@@ -74,10 +74,8 @@ class Applier:
 
     @property
     def has_work(self) -> bool:
-        # With one voter, PySyncObj commits an entry before it is synced.
-        durable = min(self._journal.commit_index, self._journal.synced_index)
         return (
-            self._journal.first_index <= self._store.applied.number < durable
+            self._journal.first_index <= self._store.applied.number < self._journal.durable_index
             and not self._store.paused
         )
 
@@ -113,6 +111,8 @@ class Applier:
             log.info("format %d is active from entry %d", batch.format, entry.number)
         if entry.term != store.applied.term:
             self._machine.on_new_leader()
+        if batch.HasField("configuration"):
+            store.configure(batch.configuration)
         if batch.log_time_ms > store.log_time_ms:
             store.log_time_ms = batch.log_time_ms
             self._machine.pass_time(store.log_time_ms)

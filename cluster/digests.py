@@ -6,9 +6,10 @@ carry it with its log index, and how far the sender has seen each other node agr
 
 import logging
 from collections import OrderedDict
+from collections.abc import Container
 
 from raftcast.cluster.membership import Membership
-from raftcast.cluster.peers.links import Heartbeat, Links
+from raftcast.cluster.peers.links import Heartbeat
 from raftcast.cluster.storage.journal import ORIGIN
 from raftcast.cluster.storage.store import Store
 from raftcast.core.errors import DamagedError
@@ -20,8 +21,8 @@ _KEPT_ENTRIES = 4096
 
 
 class Digests:
-    def __init__(self, store: Store, links: Links, membership: Membership) -> None:
-        self._store, self._links, self._membership = store, links, membership
+    def __init__(self, store: Store, membership: Membership) -> None:
+        self._store, self._membership = store, membership
         self._own: OrderedDict[int, int] = OrderedDict()
         self._ahead: dict[str, tuple[int, int]] = {}  # Of entries that this node has yet to apply.
         self.agreed_through: dict[str, int] = {}
@@ -31,6 +32,11 @@ class Digests:
         """The state has been replaced."""
         for each in (self._own, self._ahead, self.agreed_through, self.differs_from):
             each.clear()
+
+    def keep_only(self, peers: Container[str]) -> None:
+        for each in (self._ahead, self.agreed_through, self.differs_from):
+            for peer in [peer for peer in each if peer not in peers]:
+                del each[peer]
 
     def on_applied(self) -> None:
         if self._store.active_format > FIRST_FORMAT:
@@ -66,9 +72,9 @@ class Digests:
         agreeing = {name for name, index in heartbeat.agreed_through.items() if index >= since}
         # One that has since been copied from another only repeats that one's word.
         last_agreed = self.agreed_through.get(peer, ORIGIN.number)
-        heartbeats = self._links.heartbeats().items()
+        heartbeats = self._membership.voter_heartbeats().items()
         witnesses = {name for name, each in heartbeats if each.installed_index <= last_agreed}
         against = sorted(({peer} | agreeing) & witnesses & self.differs_from.keys())
-        if len(against) >= self._membership.majority:
+        if len(against) >= self._membership.known.majority:
             names = " and ".join(against)
             self._store.report(DamagedError(f"the state differs from that of {names}"))

@@ -66,7 +66,7 @@ class Election:
 
     def pre_vote_if_due(self) -> None:
         now = self._clock.now()
-        if now < self._pre_vote_at or self._engine.is_leader or not self._membership.may_vote:
+        if now < self._pre_vote_at or self._engine.is_leader or not self._membership.may_stand:
             return
         self._pre_vote_at = now + self._tuning.heartbeat_seconds * self._rng.random()
         last = self._journal.last
@@ -101,7 +101,7 @@ class Election:
             self._abandon_round(self._tuning.heartbeat_seconds * self._rng.uniform(2, 4))
 
     def on_pre_vote_grant(self, peer: str, grant: PreVoteGrant) -> None:
-        if grant.round == self._round and not self.has_leader:
+        if grant.round == self._round and not self.has_leader and self._membership.may_stand:
             self._granted_at[peer] = self._clock.now()
             self._campaign_if_granted()
 
@@ -112,13 +112,16 @@ class Election:
                 self.wait_a_full_timeout()
 
     def on_vote_grant(self, peer: str) -> None:
+        if peer not in self._membership.peers:
+            return
         if self._counted_in_term.get(peer) != self._journal.term:
             self._counted_in_term[peer] = self._journal.term
             self._engine.count_vote(peer)
 
     def _campaign_if_granted(self) -> None:
         recently = self._clock.now() - self._tuning.election_min_seconds
-        if 1 + sum(at > recently for at in self._granted_at.values()) >= self._membership.majority:
+        granted = [peer for peer, at in self._granted_at.items() if at > recently]
+        if self._membership.is_majority([self._membership.identity.node, *granted]):
             self.campaign()
 
     def wait_a_full_timeout(self) -> None:

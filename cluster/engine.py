@@ -9,6 +9,7 @@ The library is used unchanged, at an exact version, through these private seams:
     __applyLogEntries  applies nothing, so nothing is ever unpickled and no callback runs
     __raftElectionDeadline, __newAppendEntriesTime, __raftCommitIndex, __raftNextIndex,
     __raftMatchIndex, __raftState, __sendAppendEntries
+    __otherNodes, __readonlyNodes, __lastResponseTime    set from our configurations
     _applyCommand, _checkCommandsToApply, _getLeader, _isLeader, _RAFT_STATE, Transport._on*
 
 It validates no message, so election.py and replication.py filter what reaches it.
@@ -90,6 +91,12 @@ class _Node(Node):  # type: ignore[misc]
         return rank
 
 
+class _Nodes(dict[str, _Node]):
+    def __missing__(self, name: str) -> _Node:
+        node = self[name] = _Node(name, rank=len(self))
+        return node
+
+
 class Engine:
     """`send` gets each message for a peer; `needs_snapshot`, a peer that the log cannot serve.
 
@@ -100,7 +107,6 @@ class Engine:
     def __init__(
         self,
         node: str,
-        voters: Sequence[str],
         journal: Journal,
         clock: Clock,
         tuning: Tuning,
@@ -109,12 +115,12 @@ class Engine:
     ) -> None:
         self._journal, self._clock = journal, clock
         self._send, self._needs_snapshot = send, needs_snapshot
-        self._nodes = {voter: _Node(voter, rank=rank) for rank, voter in enumerate(voters)}
-        self._node, self.hidden = node, set(voters) - {node}
+        self._node, self._nodes = node, _Nodes()
+        self.followers: list[str] = []  # The other voters, and the learners.
+        self.hidden: set[str] = set()
         # Acknowledgements of what the leader has yet to sync, each with its term.
         self._ahead_of_leader: dict[str, tuple[int, int]] = {}
-        self.is_only_voter = not self.hidden
-        self._pair_is_majority = len(voters) == 3
+        self.is_only_voter = self._pair_is_majority = False
         self._transport = Transport(None, None, [])
         self._transport.send = self._translate
         conf = SyncObjConf(
@@ -130,8 +136,7 @@ class Engine:
         self._set_clock()
         syncobj.PIPE_NOTIFIER_ENABLED = False
         syncobj.createJournal = lambda _path: _JournalAdapter(journal)
-        peers = [self._nodes[voter] for voter in voters if voter != node]
-        self._raft = SyncObj(self._nodes[node], peers, conf, transport=self._transport)
+        self._raft = SyncObj(self._nodes[node], [], conf, transport=self._transport)
         self._raft._SyncObj__serializer = _NoSerializer()
         self._raft._SyncObj__applyLogEntries = self._has_commit_to_announce
         self._announced_commit, self._has_unsent = 0, False
@@ -149,6 +154,28 @@ class Engine:
     @property
     def is_candidate(self) -> bool:
         return bool(self._raft._SyncObj__raftState == syncobj._RAFT_STATE.CANDIDATE)
+
+    def configure(self, voters: Sequence[str], learners: Sequence[str], is_settled: bool) -> None:
+        """The library always counts this node, which must not stand unless it is a voter.
+
+        It sends the log to its read-only nodes too, and counts them for nothing.
+        """
+        raft, before = self._raft, self.followers
+        self.followers = [peer for peer in (*voters, *learners) if peer != self._node]
+        for peer in (peer for peer in before if peer not in self.followers):
+            self.hidden.discard(peer)
+            self._transport._onNodeDisconnected(self._nodes[peer])
+        for peer in (peer for peer in self.followers if peer not in before):
+            self.hidden.add(peer)
+            self.forget_match(peer)
+            raft._SyncObj__raftNextIndex[self._nodes[peer]] = self._journal.last.number + 1
+            raft._SyncObj__lastResponseTime[self._nodes[peer]] = self._clock.now()
+        raft._SyncObj__otherNodes = {self._nodes[peer] for peer in voters if peer != self._node}
+        raft._SyncObj__readonlyNodes = {
+            self._nodes[peer] for peer in learners if peer != self._node
+        }
+        self.is_only_voter = not raft._SyncObj__otherNodes
+        self._pair_is_majority = len(voters) == 3 and not learners and is_settled
 
     def tick(self, *, campaign: bool = False) -> None:
         """Advance the commit index and send what is due. It campaigns only when told to."""
@@ -179,6 +206,8 @@ class Engine:
 
     def set_visible(self, peer: str, visible: bool) -> None:
         node = self._nodes[peer]
+        if peer not in self.followers:
+            return
         if not visible:
             self.hidden.add(peer)
             self._transport._onNodeDisconnected(node)
@@ -188,7 +217,7 @@ class Engine:
             self._send_at_next_tick()
 
     def matched_index(self, peer: str) -> int:
-        return int(self._raft._SyncObj__raftMatchIndex[self._nodes[peer]])
+        return int(self._raft._SyncObj__raftMatchIndex.get(self._nodes[peer], 0))
 
     def forget_match(self, peer: str) -> None:
         self._raft._SyncObj__raftMatchIndex[self._nodes[peer]] = 0
@@ -211,11 +240,11 @@ class Engine:
         """Return whether a tick may now commit more."""
         ahead, self._ahead_of_leader = self._ahead_of_leader, {}
         for peer, (term, index) in ahead.items():
-            if term == self._journal.term:
+            if term == self._journal.term and peer in self.followers:
                 self.follower_accepted(peer, index)
         # Entries that are about to be sent will tell of the sync too.
-        for peer in self._nodes if self._pair_is_majority and not self._has_unsent else ():
-            if peer != self._node and peer not in self.hidden:
+        for peer in self.followers if self._pair_is_majority and not self._has_unsent else ():
+            if peer not in self.hidden:
                 self._announce_sync(peer)
         return bool(ahead)
 
@@ -280,7 +309,7 @@ class Engine:
         self._raft._SyncObj__newAppendEntriesTime = -math.inf
 
     def _has_commit_to_announce(self) -> bool:
-        announced, self._announced_commit = self._announced_commit, self._journal.commit_index
+        announced, self._announced_commit = self._announced_commit, self._journal.durable_index
         return announced < self._announced_commit and not self._pair_is_majority
 
     def _commit_index_with(self, last_index: int) -> int:
@@ -293,8 +322,8 @@ class Engine:
         journal = self._journal
         on_both = max(journal.first_index, min(last_index, journal.synced_index))
         if self._pair_is_majority and journal.entry(on_both).term == journal.term:
-            return max(on_both, journal.commit_index)
-        return journal.commit_index
+            return max(on_both, journal.durable_index)
+        return journal.durable_index
 
     def _append_message(self, after: int, after_term: int, entries: Sequence[Entry]) -> PeerMessage:
         append = (message := PeerMessage()).append

@@ -54,7 +54,7 @@ class FlowControl:
         if not self.store.paused or applied != self._applied_at[0]:
             self._applied_at = applied, now
         apply_is_stalled = now - self._applied_at[1] > 2 * self.tuning.disk_stall_seconds
-        others_serve = any(each.ready for each in self.links.heartbeats().values())
+        others_serve = any(each.ready for each in self.membership.voter_heartbeats().values())
         return self.disk_is_stalled or (apply_is_stalled and others_serve)
 
     @property
@@ -77,12 +77,12 @@ class FlowControl:
         )
 
     def update_visibility(self) -> None:
-        for peer in self.membership.peers:
-            heartbeat = link.heartbeat if (link := self.links.up.get(peer)) else None
+        for peer in self.engine.followers:
+            heartbeat = self.links.heartbeat_of(peer)
             self.engine.set_visible(
                 peer,
                 heartbeat is not None
-                and heartbeat.accepting
+                and self.membership.takes_entries(peer, heartbeat)
                 # PySyncObj campaigns only if it sees somebody.
                 and not (heartbeat.needs_snapshot_from and self.engine.is_leader)
                 and self.membership.shares_cluster(peer)
@@ -93,6 +93,7 @@ class FlowControl:
 
     def needed_index(self) -> int:
         """The oldest entry that a connected follower still depends on."""
-        followers = self.links.up if self.engine.is_leader else ()
+        connected = (peer for peer in self.engine.followers if peer in self.links.up)
+        followers = connected if self.engine.is_leader else ()
         needed = (self.snapshots.needed_index(f) or self.engine.matched_index(f) for f in followers)
         return min(needed, default=self.journal.last.number)

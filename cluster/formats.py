@@ -40,6 +40,8 @@ class Formats:
         return max(self._store.active_format, self._read_by_all)
 
     def note_heartbeats(self) -> None:
+        if not self._membership.is_voter:  # It may not be connected to them all.
+            return
         if self._read_by_all < FORMAT_VERSION and not self._membership.absent_peers():
             reported = map(highest_format, self._links.heartbeats().values())
             self._read_by_all = max(self._read_by_all, min([FORMAT_VERSION, *reported]))

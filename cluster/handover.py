@@ -14,13 +14,14 @@ from raftcast.cluster.membership import Membership
 from raftcast.cluster.peers.links import Links
 from raftcast.cluster.storage.journal import Journal
 from raftcast.core.clock import Clock
+from raftcast.core.limits import MAX_RELAYS
 from raftcast.protos.peer_pb2 import PeerMessage, TakeOver
 
 # A successor that has not campaigned by then may be frozen, so the next one is tried.
 _TAKE_OVER_SECONDS = 0.2
 # Writes wait this long for a chosen successor: well under Tuning.out_of_touch_seconds.
 _TRANSFER_SECONDS = 1.0
-_MAX_HELD_BATCHES = 8  # Each node has one in flight.
+_MAX_HELD_BATCHES = 8 + MAX_RELAYS  # Each node has one in flight.
 
 
 class Handover:
@@ -58,6 +59,10 @@ class Handover:
             self._chosen, self._chosen_in_term = successor, self._journal.term
             self._chosen_until = self._clock.now() + _TRANSFER_SECONDS
             self._asked_at.clear()
+
+    @property
+    def is_under_way(self) -> bool:
+        return bool(self._successors())
 
     def holds_back(self, payload: bytes) -> bool:
         if self._successors():

@@ -10,7 +10,7 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from raftcast.cluster.peers.links import Links
+from raftcast.cluster.membership import Membership
 from raftcast.cluster.proposals import Outcome
 from raftcast.cluster.storage.store import Store
 from raftcast.core.clock import Clock
@@ -47,7 +47,7 @@ class PostponedCommands(Protocol):
 class Postponing:
     commands: PostponedCommands
     store: Store
-    links: Links
+    membership: Membership
     clock: Clock
     on_prepared: Callable[[], None]
     _is_scheduled: bool = False
@@ -64,7 +64,8 @@ class Postponing:
             return self.commands.startable()
         now, earlier = self.clock.now(), self._prepared_at
         self._prepared_at = {ticket: earlier.get(ticket, now) for ticket in prepared}
-        serving = [each.prepared for each in self.links.heartbeats().values() if each.ready]
+        voters = self.membership.voter_heartbeats().values()
+        serving = [each.prepared for each in voters if each.ready]
         finished = [
             ticket
             for ticket, at in self._prepared_at.items()

@@ -43,9 +43,10 @@ _MAX_BATCH_BYTES = MAX_ENTRY_BYTES - 128  # Leaves space for a batch's other fie
 def is_batch(payload: bytes) -> bool:
     """An entry that this release cannot read would stop every node, at every start."""
     try:
-        return 0 < Batch.FromString(payload).format <= FORMAT_VERSION
+        batch = Batch.FromString(payload)
     except DecodeError:
         return False
+    return 0 < batch.format <= FORMAT_VERSION and not batch.HasField("configuration")
 
 
 @dataclass(slots=True, eq=False)
@@ -174,6 +175,11 @@ class Proposals:
         proposals = self._take_in_flight()
         self._put_back([p for p in proposals if not p.commands])
         self._fail([p for p in proposals if p.commands], reason)
+
+    def fail_if_sent_in(self, term: int, reason: str) -> None:
+        """One of an earlier term is about to be applied, or to be sent again."""
+        if self._in_flight and self._in_flight.term == term:
+            self.fail_in_flight_as_unknown(reason)
 
     def fail_postponed(self, reason: str) -> None:
         proposals = dict.fromkeys(proposal for proposal, _ in self._postponed.values())

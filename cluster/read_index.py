@@ -6,7 +6,8 @@ of voters are known to have been in the leader's term after the read began: no l
 committed before that. They show it by echoing a round number. A follower's own request shows the
 same, so of three voters it needs no round. The read then waits until that index is applied.
 
-A node has one request in flight, which all the reads that waited for it share.
+A node has one request in flight, which all the reads that waited for it share. A relay asks its
+source, which makes that a read of its own, and answers with the index that it has then applied.
 """
 
 import random
@@ -16,12 +17,13 @@ from dataclasses import dataclass
 from raftcast.cluster.engine import Engine
 from raftcast.cluster.membership import Membership
 from raftcast.cluster.peers.links import Links
-from raftcast.cluster.proposals import Done
+from raftcast.cluster.proposals import Done, Outcomes
+from raftcast.cluster.relays.route import Route
 from raftcast.cluster.storage.journal import Journal
 from raftcast.cluster.storage.store import Store
 from raftcast.cluster.tuning import Tuning
 from raftcast.core.clock import Clock
-from raftcast.core.errors import Unavailable
+from raftcast.core.errors import RaftcastError, Unavailable
 from raftcast.protos.peer_pb2 import PeerMessage, ReadIndexReply, ReadIndexRequest
 
 FIRST_READ_INDEX_FORMAT = 2
@@ -56,6 +58,7 @@ class ReadIndex:
     store: Store
     links: Links
     membership: Membership
+    route: Route
     clock: Clock
     rng: random.Random
     tuning: Tuning
@@ -65,6 +68,7 @@ class ReadIndex:
         self._groups: deque[_Group] = deque()  # Answered ones, then one in flight, then one open.
         self._count = self._round = 0
         self._confirmations: dict[str, _Confirmation] = {}
+        self._for_relays: set[str] = set()  # Those that have a request being served.
 
     # On the node that reads
 
@@ -101,7 +105,12 @@ class ReadIndex:
             self._finish(Unavailable(f"no quorum answered in {timeout:g} s"))
         if group := next((group for group in self._groups if not group.index), None):
             self._ask(group)
-        if any(each.term == self.journal.term for each in self._confirmations.values()):
+        for asker, confirmation in list(self._confirmations.items()):
+            if confirmation.term == self.journal.term and self.engine.is_leader:
+                self._answer_if_confirmed(asker)  # There may be fewer voters by now.
+            else:
+                del self._confirmations[asker]
+        if self._confirmations:
             self._send_round()
 
     def fail_all(self, reason: str) -> None:
@@ -110,14 +119,14 @@ class ReadIndex:
 
     def _ask(self, group: _Group) -> None:
         group.index = 0
-        if (leader := self.engine.leader) is None:
+        if (upstream := self.route.upstream) is None:
             return
         group.term = self.journal.term
         request = ReadIndexRequest(id=group.id, from_voter=self.membership.may_vote)
         if self.engine.is_leader:
             self.on_request(self._node, request)
         else:
-            self._send(leader, PeerMessage(read_index_request=request))
+            self.links.offer(upstream, PeerMessage(read_index_request=request))
 
     def _finish(self, result: tuple[()] | Unavailable) -> None:
         reads = self._groups.popleft().reads
@@ -146,27 +155,38 @@ class ReadIndex:
 
     def _answer_if_confirmed(self, asker: str) -> bool:
         confirmation = self._confirmations[asker]
-        if len(confirmation.voters) < self.membership.majority:
+        if not self.membership.is_majority(confirmation.voters):
             return False
         del self._confirmations[asker]
         reply = ReadIndexReply(id=confirmation.id, index=confirmation.index)
         if asker == self._node:
             self.on_reply(reply)
         else:
-            self._send(asker, PeerMessage(read_index_reply=reply))
+            self.links.offer(asker, PeerMessage(read_index_reply=reply))
         return True
 
     def _send_round(self) -> None:
         message = PeerMessage(read_round=self._round)
         for peer in self.membership.peers if self.engine.is_leader else ():
-            self._send(peer, message)
+            self.links.offer(peer, message)
+
+    # On a relay's source
+
+    def on_relay_request(self, relay: str, request: ReadIndexRequest) -> None:
+        """The relay asks again until it is answered."""
+
+        def answer(result: Outcomes | RaftcastError) -> None:
+            self._for_relays.remove(relay)
+            if not isinstance(result, RaftcastError):
+                reply = ReadIndexReply(id=request.id, index=self.store.applied.number)
+                self.links.offer(relay, PeerMessage(read_index_reply=reply))
+
+        if relay not in self._for_relays and self._count < self.tuning.queued_commands:
+            self._for_relays.add(relay)
+            self.add(answer)
 
     # On any other node
 
     def on_round(self, leader: str, round_number: int) -> None:
         if self.membership.may_vote:  # A recovering node may have forgotten a later term.
-            self._send(leader, PeerMessage(read_round_echo=round_number))
-
-    def _send(self, peer: str, message: PeerMessage) -> None:
-        if self.membership.shares_cluster(peer) and not self.links.socket_is_full(peer):
-            self.links.send(peer, message)
+            self.links.offer(leader, PeerMessage(read_round_echo=round_number))

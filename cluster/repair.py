@@ -73,7 +73,7 @@ class Repair:
         if not (damage := store.damage) or self._is_discarding:
             return
         needs_others = self.journal.first_index > ORIGIN.number
-        if needs_others and not self.membership.peers:
+        if needs_others and self.membership.known.voters == [self.membership.identity.node]:
             raise no_other_copy(damage, "start it again, and if that does not mend it, ")
         must_restart = needs_others and store.active_format == FIRST_FORMAT
 

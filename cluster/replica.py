@@ -1,4 +1,4 @@
-"""One voter of the replicated log: joins its parts, and routes messages between them.
+"""One member of the replicated log: joins its parts, and routes messages between them.
 
 It does no I/O of its own and owns no thread. Whatever happens (a frame, a proposal, a finished
 sync, the timer) changes memory and asks for a step. A step ticks PySyncObj, applies what is
@@ -13,6 +13,8 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 
 from raftcast.cluster.applier import Applier, Machine
+from raftcast.cluster.changes import ChangeRequests, Changes
+from raftcast.cluster.configuration import Members
 from raftcast.cluster.digests import Digests
 from raftcast.cluster.election import Election
 from raftcast.cluster.engine import Engine
@@ -21,11 +23,14 @@ from raftcast.cluster.flow_control import FlowControl
 from raftcast.cluster.formats import Formats, OldFollowers
 from raftcast.cluster.handover import Handover
 from raftcast.cluster.log_time import LogTimeSource, QuorumContact
-from raftcast.cluster.membership import Membership
+from raftcast.cluster.membership import Membership, PeerFlags
 from raftcast.cluster.peers.links import Heartbeat, Link, Links, Network, NodeInfo
 from raftcast.cluster.postponing import Postponing
 from raftcast.cluster.proposals import Done, Proposals, is_batch
 from raftcast.cluster.read_index import FIRST_READ_INDEX_FORMAT, ReadIndex
+from raftcast.cluster.relays.feeds import Feeds, take_feed
+from raftcast.cluster.relays.reports import Reporting
+from raftcast.cluster.relays.route import Route
 from raftcast.cluster.repair import Repair
 from raftcast.cluster.replication import Follower
 from raftcast.cluster.snapshots import SnapshotReceiver, SnapshotSender
@@ -42,15 +47,16 @@ from raftcast.core.errors import Unavailable
 from raftcast.core.formats import FIRST_FORMAT, FORMAT_VERSION
 from raftcast.core.limits import COMMAND_DEADLINE_MS
 from raftcast.core.workers import Workers
-from raftcast.protos.peer_pb2 import PeerMessage
+from raftcast.protos.peer_pb2 import Hello, PeerMessage
 
 log = logging.getLogger(__name__)
 
 OUT_OF_TOUCH = "this node is out of touch with a quorum"
 STOPPING = "this node is stopping"
+_LINK_BROKE = "the connection to the leader broke"
 _SKIPPED = "this node fell behind and skipped to a snapshot"
 
-_FREQUENT = {"append", "append_reply", "forward"}
+_FREQUENT = {"append", "append_reply", "forward", "feed", "reports"}
 _FREQUENT |= {"read_index_request", "read_index_reply", "read_round", "read_round_echo"}
 
 
@@ -69,6 +75,7 @@ class Environment:
 @dataclass(frozen=True)
 class Listeners:
     contact_changed: Callable[[bool], None]
+    removed: Callable[[], None]
     # Each gets a duration in seconds.
     committed: Callable[[float], None]
     synced: Callable[[float], None]
@@ -77,8 +84,7 @@ class Listeners:
 class Replica:
     def __init__(
         self,
-        node: str,
-        voters: Sequence[str],
+        flags: PeerFlags,
         node_info: Callable[[], NodeInfo],
         machine: Machine,
         environment: Environment,
@@ -89,22 +95,53 @@ class Replica:
         self._clock, self._disk, self._tuning = clock, disk, tuning
         self._listeners, self._node_info = listeners, node_info
 
-        identity, journal, store, damage = open_data_folder(disk, node, voters, rng, machine)
+        self.network, node = environment.network, flags.node
+        identity, journal, store, damage = open_data_folder(disk, node, flags.voters, rng, machine)
         self.journal = journal
         self.store: Store = store
         self.links = links = Links(environment.network, journal, tuning)
-        self.membership = Membership(identity, disk, journal, links, rng)
+        self.membership = Membership(identity, flags, disk, journal, links, clock, rng, tuning)
         self.formats = Formats(store, links, self.membership)
         self._engine = engine = Engine(
-            node, identity.voters, journal, clock, tuning, self._send, self._send_snapshot
+            node, journal, clock, tuning, self._send, self._send_snapshot
         )
         self._election = Election(engine, journal, links, self.membership, clock, rng, tuning)
         self._handover = Handover(engine, self._election, journal, links, self.membership, clock)
         self.old_followers = old = OldFollowers(engine, journal, links, self._handover, clock)
+        self.route = route = Route(
+            engine,
+            self._election,
+            journal,
+            links,
+            self.network,
+            self.membership,
+            clock,
+            tuning,
+            self._on_route_broke,
+        )
+        self._changes = Changes(
+            engine,
+            journal,
+            links,
+            self.membership,
+            self.formats,
+            self._handover,
+            clock,
+            tuning,
+            self._follow_members,
+        )
+        self.change_requests = ChangeRequests(
+            self._changes, self.membership, route, links, clock, rng, tuning
+        )
         self._follower = Follower(engine, journal, links)
         self._sender = SnapshotSender(store, disk, links, rng, tuning, self.wake)
+        for_relays = SnapshotSender(store, disk, links, rng, tuning, self.wake)
+        self._feeds = Feeds(node, journal, store, links, for_relays, clock, tuning, self.wake)
+        self.reporting = Reporting(
+            links, journal, self.membership, route, self._feeds, clock, self.heartbeat
+        )
         self._receiver = SnapshotReceiver(
-            store, disk, journal, links, self._on_installed, self._follower.acknowledge, self.wake
+            store, disk, journal, links, self._on_installed, self._on_caught_up, self.wake
         )
         self._flow = FlowControl(
             engine, journal, store, links, self.membership, self._sender, old, clock, tuning
@@ -114,12 +151,16 @@ class Replica:
             store, journal, disk, clock, self._flow.needed_index, self._receiver.drop, self.wake
         )
         self._proposals = Proposals(clock, rng, tuning, listeners.committed)
-        self._reads = ReadIndex(engine, journal, store, links, self.membership, clock, rng, tuning)
+        self._reads = ReadIndex(
+            engine, journal, store, links, self.membership, route, clock, rng, tuning
+        )
         self._log_time = LogTimeSource(clock, tuning)
         self._contact = QuorumContact(clock, tuning, self._on_contact_changed)
-        self._postponing = Postponing(machine.postponed, store, links, clock, self._on_prepared)
-        self.wall_clock = WallClock(clock, links, self.membership)
-        self.digests = Digests(store, links, self.membership)
+        self._postponing = Postponing(
+            machine.postponed, store, self.membership, clock, self._on_prepared
+        )
+        self.wall_clock = WallClock(clock, links, self.membership, lambda: route.source)
+        self.digests = Digests(store, self.membership)
         self._applier = Applier(
             machine, journal, store, self._proposals, self._contact, self.digests, clock, tuning
         )
@@ -150,7 +191,10 @@ class Replica:
         self.snapshots_installed = 0
         self._last_node_infos: dict[str, NodeInfo] = {}
         self._step_is_due, self._awake_at = False, clock.now()
-        self._announced = (engine.leader, journal.term), self.ready
+        self._announced: tuple[object, ...] = ()
+        self._logged_leader: tuple[str | None, int] = None, 0
+        self._followed: tuple[Members, Members] | None = None
+        self._follow_members()
         store.on_damage = self.wake
         self.scan.start()
         clock.call_later(0, self._on_heartbeat_timer)
@@ -164,14 +208,14 @@ class Replica:
 
     @property
     def leader(self) -> str | None:
-        return self._engine.leader
+        return self.route.leader
 
     @property
     def role(self) -> str:
-        if not self.membership.may_vote:
-            return self.membership.identity.state.value
         if self._engine.is_leader:
             return "leader"
+        if standing := self.membership.standing:
+            return standing
         return "candidate" if self._engine.is_candidate else "follower"
 
     def propose(
@@ -195,7 +239,7 @@ class Replica:
             raise Unavailable(self.repair.explain())
         self._contact.check()
         # A node that is catching up can queue a read, but a write's deadline needs the log time.
-        if not self.ready and (commands or not self._election.has_leader):
+        if not self.ready and (commands or not self.route.has_leader):
             raise Unavailable(OUT_OF_TOUCH)
         if commands or not self.ready or self.formats.active < FIRST_READ_INDEX_FORMAT:
             self._proposals.add(commands, done, rows, writes, owner)
@@ -214,8 +258,8 @@ class Replica:
         if self._engine.is_leader:
             self._handover.choose(successor)
             self.wake()
-        elif self.leader:
-            self.links.send(self.leader, PeerMessage(hand_over_to=successor))
+        else:
+            self.links.offer(self.route.upstream, PeerMessage(hand_over_to=successor))
 
     @property
     def is_leaving(self) -> bool:
@@ -259,6 +303,14 @@ class Replica:
             installed_index=self.store.installed_index,
             agreed_through=self.digests.agreed_through,
             card=self._node_info(),
+            configuration_index=self.membership.known.index,
+            changing=self.membership.is_changing,
+            without_vote=not self.membership.may_vote,
+            leader=self.leader if self.route.has_leader else None,
+            source=self.route.source,
+            route=self.route.breaks,
+            agreed_unix_ms=self.wall_clock.agreed_ms() if self.membership.known.relays else None,
+            address=self.membership.flags.addresses.get(identity.node),
         )
 
     # For the network
@@ -267,20 +319,34 @@ class Replica:
     def cluster_id(self) -> str:
         return self.membership.identity.cluster_id
 
-    def admits(self, peer: str, cluster_id: str) -> bool:
-        return self.membership.admits(peer, cluster_id)
+    def hello(self, dialed: str | None) -> Hello:
+        identity, known = self.membership.identity, self.membership.known
+        return Hello(
+            node=identity.node,
+            voters=identity.voters,
+            cluster_id=identity.cluster_id,
+            folder_id=identity.folder_id,
+            members_changed=bool(known.index) or not identity.voters,
+            dialed=dialed,
+            dials_voter=bool(known.index) and dialed in known.voters,
+        )
+
+    def admits(self, peer: str, cluster_id: str, dials_voter: bool) -> bool:
+        return self.membership.admits(peer, cluster_id, dials_voter)
 
     def link_up(self, peer: str) -> None:
         self.links.up[peer] = Link()
         self._engine.forget_match(peer)  # It may have come back without its disk.
         self._follower.on_new_link()
         if peer == self._engine.leader:
-            self._proposals.fail_in_flight_as_unknown("the connection to the leader broke")
-        self.links.send(peer, PeerMessage(pulse=self.heartbeat()))
+            self.route.note_break()
+        self._send_heartbeats([peer])
 
     def link_down(self, peer: str) -> None:
         del self.links.up[peer]
         self._sender.stop(peer)
+        self._feeds.stop(peer)
+        self.reporting.forget(peer)
         self.old_followers.waiting.discard(peer)
         if peer == self._engine.leader:
             self._election.lost_leader()
@@ -290,17 +356,25 @@ class Replica:
         kind = message.WhichOneof("kind")
         if kind == "pulse":
             self._note_heartbeat(peer, message)
-        if not self.membership.shares_cluster(peer):
+        if not self.membership.shares_cluster(peer) or self.membership.is_removed:
             return
         if message.term > self.journal.term:
             self._sender.stop_all()
             self._engine.adopt_term(peer, message.term)
-        if kind == "pre_vote_request":
+        if self.membership.is_relay or peer in self._feeds.feeds:
+            self._receive_on_relay_link(peer, kind, message)
+        elif kind == "reports":
+            self._note_reports(peer, message)
+        elif kind == "pre_vote_request":
             self._election.on_pre_vote_request(peer, message.pre_vote_request)
         elif kind == "pre_vote_grant":
             self._election.on_pre_vote_grant(peer, message.pre_vote_grant)
         elif message.term < self.journal.term:
             pass  # Nothing from an earlier term counts. Our next heartbeat tells its sender.
+        elif kind == "member_change":
+            self.change_requests.on_request(peer, message.member_change)
+        elif kind == "change_refusal":
+            self.change_requests.on_refusal(message.change_refusal)
         elif self._engine.is_leader:
             self._receive_as_leader(peer, kind, message)
         else:
@@ -322,17 +396,19 @@ class Replica:
         return self.membership.may_vote and not self.is_leaving and self.repair.has_state
 
     def _note_heartbeat(self, peer: str, message: PeerMessage) -> None:
-        link, heartbeat = self.links.up[peer], message.pulse
-        admitted = self.membership.admits(peer, heartbeat.cluster_id)
-        link.heartbeat, link.term = heartbeat if admitted else None, message.term
-        if admitted:
+        heartbeat = message.pulse
+        self.membership.on_heartbeat(peer, heartbeat, message.term)
+        if self.links.up[peer].heartbeat:
             self._last_node_infos[peer] = heartbeat.card
             self.formats.note_heartbeats()
             self.digests.on_heartbeat(peer, heartbeat)
-            self._advance_membership()
+            self._feeds.on_heartbeat(peer, heartbeat)
+        self._follow_members()
 
     def _receive_as_leader(self, peer: str, kind: str | None, message: PeerMessage) -> None:
         match kind:
+            case "append_reply" | "pulse" if peer not in self._engine.followers:
+                pass
             case "append_reply" if message.append_reply.accepted:
                 self._engine.follower_accepted(peer, message.append_reply.index)
             case "append_reply":
@@ -347,7 +423,7 @@ class Replica:
                 self._handover.choose(message.hand_over_to)
             case "snapshot_reply":
                 self._sender.on_reply(peer, message.snapshot_reply)
-            case "pulse" if message.pulse.accepting:
+            case "pulse" if self.membership.takes_entries(peer, message.pulse):
                 self._engine.follower_is_alive(peer)
                 if message.pulse.recovery_term >= self.journal.term:
                     self._sender.stop_all()
@@ -363,6 +439,7 @@ class Replica:
         match kind:
             case "append" if self._flow.is_accepting and not self.repair.needs_snapshot_from:
                 self._follower.on_append(peer, message.append)
+                self._follow_members()
             case "read_index_reply":
                 self._reads.on_reply(message.read_index_reply)
             case "read_round":
@@ -376,9 +453,51 @@ class Replica:
             case "vote_grant":
                 self._election.on_vote_grant(peer)
             case "take_over" if peer == self._engine.leader and self._is_electable:
-                self._election.campaign()
+                if self.membership.may_stand:
+                    self._election.campaign()
             case "pulse" if peer == self._engine.leader and not message.pulse.leading:
                 self._election.lost_leader()
+
+    def _receive_on_relay_link(self, peer: str, kind: str | None, message: PeerMessage) -> None:
+        """Only a batch belongs to a term. All that comes down is committed."""
+        match kind:
+            case "reports":
+                self._note_reports(peer, message)
+            case "feed":
+                self.links.up[peer].heard_at = self._clock.now()
+                take_feed(message.feed, self.journal, self._engine)
+                if not self._flow.is_accepting:
+                    self._send_heartbeats([peer])
+            case "snapshot_part" if self._flow.is_accepting:
+                self._receiver.on_part(peer, message.snapshot_part)
+            case "snapshot_part":
+                self._receiver.end(peer, message.snapshot_part)
+            case "read_index_reply":
+                self._reads.on_reply(message.read_index_reply)
+            case "change_refusal":
+                self.change_requests.on_refusal(message.change_refusal)
+            case _ if peer not in self._feeds.feeds:
+                pass
+            case "snapshot_reply":
+                self._feeds.snapshots.on_reply(peer, message.snapshot_reply)
+            case "forward" if message.term == self.journal.term:
+                self._feeds.hurry(peer)
+                if not self._engine.is_leader:
+                    self.links.offer(self.route.upstream, message)
+                elif is_batch(message.forward):
+                    self._append(message.forward)
+            case "read_index_request":
+                self._feeds.hurry(peer)
+                self._reads.on_relay_request(peer, message.read_index_request)
+            case "member_change":
+                self.change_requests.on_request(peer, message.member_change)
+            case "hand_over_to":
+                self.hand_over_to(message.hand_over_to)
+
+    def _note_reports(self, peer: str, message: PeerMessage) -> None:
+        self.links.up[peer].reports = reports = message.reports.reports
+        members = self.membership.known.by_id
+        self._last_node_infos |= {r.node: r.pulse.card for r in reports if r.node in members}
 
     def _send(self, peer: str, message: PeerMessage) -> None:
         if self.membership.shares_cluster(peer):
@@ -397,9 +516,14 @@ class Replica:
         if self.store.applied.number >= least_index:
             self._send_snapshot(peer, least_index)
 
-    def _send_heartbeats(self) -> None:
-        message = PeerMessage(pulse=self.heartbeat())
-        for peer in self.links.up:
+    def _send_heartbeats(self, peers: Sequence[str] = ()) -> None:
+        message, known = PeerMessage(pulse=self.heartbeat()), self.membership.known
+        for peer in peers or self.links.up:
+            theirs = self.links.up[peer].configuration_index
+            if theirs is None or theirs < known.index:
+                message.pulse.configuration.CopyFrom(known.configuration)
+            else:
+                message.pulse.ClearField("configuration")
             if not self.links.socket_is_full(peer):
                 self.links.send(peer, message)
 
@@ -416,6 +540,8 @@ class Replica:
                 self._flow.update_visibility()
             self._engine.tick()
             self._handover.advance()
+        if self.journal.configurations:
+            self._follow_members()
         self._flush()  # First, so that replication and the sync overlap with apply.
         if self._applier.has_work:
             self._contact.check()
@@ -425,6 +551,8 @@ class Replica:
                 self._discard_state()
             elif self._applier.has_work:
                 self.wake()
+        if self._feeds.feeds:
+            self._feeds.advance()
         self._postponing.prepare_soon()
         self._send_batch()
         if not self._reads.is_empty:
@@ -441,7 +569,8 @@ class Replica:
         """The work that `_step` leaves out: timeouts, elections and membership."""
         self._reset_timeouts_after_pause()
         self._contact.check()
-        self._advance_membership()
+        self._follow_members()
+        self.route.advance(self.ready, bool(self.digests.differs_from))
         self._flow.update_visibility()
         self.repair.advance()
         if not self.repair.is_under_way:
@@ -452,6 +581,7 @@ class Replica:
         if not self._engine.is_leader:
             self._sender.stop_all()
         self.old_followers.advance()
+        self._changes.advance()
         self._announce_changes()
         self.wake()
 
@@ -461,15 +591,17 @@ class Replica:
         self._awake_at = now
         if now - before > self._tuning.election_min_seconds / 2:
             self._election.restart_timeout()
-            for peer in self.links.heartbeats() if self._engine.is_leader else ():
+            for peer in self.membership.voter_heartbeats() if self._engine.is_leader else ():
                 self._engine.follower_is_alive(peer)
 
     def _on_heartbeat_timer(self) -> None:
         self._clock.call_later(self._tuning.heartbeat_seconds, self._on_heartbeat_timer)
         self._proposals.expire()
         self._reads.on_heartbeat_timer()
+        self.change_requests.on_heartbeat_timer()
         self._check_timeouts_and_roles()
         self._send_heartbeats()
+        self.reporting.send()
 
     def _on_commit_timer(self) -> None:
         self._clock.call_later(self._tuning.state_commit_seconds, self._on_commit_timer)
@@ -484,12 +616,12 @@ class Replica:
             engine.leader_synced() or engine.hidden or engine.is_only_voter
         )
         self._flush()
-        if may_commit or self._applier.has_work:
+        if may_commit or self._applier.has_work or self._feeds.feeds:
             self.wake()
 
     def _send_batch(self) -> None:
-        leader, term = self._engine.leader, self.journal.term
-        if leader is None or self._proposals.in_flight or not self._election.has_leader:
+        upstream, term = self.route.upstream, self.journal.term
+        if upstream is None or self._proposals.in_flight or not self.route.has_leader:
             return
         if not self.repair.has_state:
             return
@@ -497,7 +629,7 @@ class Replica:
         resumed = self._postponing.due() if self._engine.is_leader and self.ready else []
         if not (self._proposals.waiting or time_is_due or resumed or not self.ready):
             return
-        if not self._engine.is_leader and self.links.socket_is_full(leader):
+        if not self._engine.is_leader and self.links.socket_is_full(upstream):
             return
         batch = self._proposals.take_batch(term, self.formats.active)
         batch.deadline_ms = self.store.log_time_ms + COMMAND_DEADLINE_MS
@@ -508,27 +640,62 @@ class Replica:
             self._append(batch.SerializeToString())
             self._flush()
         else:
-            self.links.send(leader, PeerMessage(forward=batch.SerializeToString()))
+            self.links.send(upstream, PeerMessage(forward=batch.SerializeToString()))
 
     def _append(self, payload: bytes) -> None:
         # Each node has one batch in flight, so only batches that timed out can pile up.
         uncommitted = self.journal.last.number - self.journal.commit_index
-        has_capacity = uncommitted < self._tuning.uncommitted_entries
+        has_capacity = uncommitted < self._tuning.uncommitted_entries + len(
+            self.membership.known.relays
+        )
         if has_capacity and not self._handover.holds_back(payload):
             self._engine.append(payload)
 
-    def _advance_membership(self) -> None:
-        if self.membership.advance():
+    def _follow_members(self) -> None:
+        """Must follow whatever may change the log's configurations, before the next tick."""
+        membership = self.membership
+        membership.follow_log()
+        membership.advance()
+        before, (current, known) = self._followed, (now := (membership.current, membership.known))
+        if now == before:
+            return
+        self._followed = now
+        self._engine.configure(current.voters, current.learners, not membership.is_changing)
+        self._flow.update_visibility()
+        for peer in self.links.up:
+            if peer not in self._engine.followers:
+                self._sender.stop(peer)
+        self._last_node_infos = {n: i for n, i in self._last_node_infos.items() if n in known.by_id}
+        self.digests.keep_only(known.by_id)
+        if before:
             self._send_heartbeats()
+            self.change_requests.answer_committed()
+            self.wake()
+        if membership.is_removed and not self.is_leaving:
+            self._handover.leave()
+            self._proposals.fail_all(STOPPING)
+            self._reads.fail_all(STOPPING)
+            self._clock.call_later(0, self._listeners.removed)
 
     def _on_installed(self, position: Position) -> None:
         if not self.journal.holds(*position):
-            self.journal.reset(position)
+            self.journal.reset(position, self.store.configuration)
         self._engine.skip_to(position.number)
+        self._follow_members()
         self.snapshots_installed += 1
         self.digests.forget()
         self._proposals.fail_in_flight_as_unknown(_SKIPPED)
         self._proposals.fail_postponed(_SKIPPED)
+
+    def _on_caught_up(self, sender: str, index: int) -> None:
+        if self.membership.is_relay:
+            self._engine.skip_to(index)
+            self._send_heartbeats()
+        else:
+            self._follower.acknowledge(sender, index)
+
+    def _on_route_broke(self) -> None:
+        self._proposals.fail_if_sent_in(self.journal.term, _LINK_BROKE)
 
     def _discard_state(self) -> None:
         if not self.store.is_being_replaced:
@@ -538,6 +705,7 @@ class Replica:
 
     def _stop_serving(self) -> None:
         self._sender.stop_all()
+        self._feeds.snapshots.stop_all()
         self._contact.lose()
 
     def _on_prepared(self) -> None:
@@ -563,10 +731,12 @@ class Replica:
         self._listeners.contact_changed(in_touch)
 
     def _announce_changes(self) -> None:
-        """Send a heartbeat as soon as the leader or readiness changes, so status is current."""
-        leadership = self._engine.leader, self.journal.term
-        if (leadership, self.ready) != self._announced:
-            if leadership[0] is not None and leadership != self._announced[0]:
-                log.info("%s leads term %d", *leadership)
-            self._announced = leadership, self.ready
+        """Send a heartbeat as soon as what others act on changes, so that they need not wait."""
+        leadership, route = (self.leader, self.journal.term), self.route
+        if leadership[0] is not None and leadership != self._logged_leader:
+            log.info("%s leads term %d", *leadership)
+            self._logged_leader = leadership
+        news = leadership, self.ready, self.membership.identity.state, route.source, route.breaks
+        if news != self._announced:
+            self._announced = news
             self._send_heartbeats()

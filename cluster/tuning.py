@@ -40,6 +40,14 @@ class Tuning:
     # The background scan reads a mebibyte of the state, and of the journal, this often.
     scan_seconds: float = 1.0
 
+    # A founder waits this long, so that a cluster which already counts on it can say so first.
+    founding_seconds: float = 0.3
+    # A wiped voter that has not heard every other by then is made a learner, which need not.
+    recovery_seconds: float = 3.0
+    change_timeout_seconds: float = 5.0
+    # A relay is sent entries at most this often, except while it waits for a request of its own.
+    feed_seconds: float = 0.01
+
     # A command costs up to 100 µs to apply, and an entry is applied in one turn of the loop.
     entry_commands: int = 1024
     queued_commands: int = 100_000

@@ -1,6 +1,7 @@
 """Wall time for the expiry of tokens, which no one wrong clock decides."""
 
 from collections import deque
+from collections.abc import Callable
 
 from raftcast.cluster.membership import Membership
 from raftcast.cluster.peers.links import Links
@@ -12,7 +13,10 @@ _TOLERANCE_MS = 5000  # Covers a heartbeat's age, and the usual skew.
 
 
 class WallClock:
-    def __init__(self, clock: Clock, links: Links, membership: Membership) -> None:
+    def __init__(
+        self, clock: Clock, links: Links, membership: Membership, source: Callable[[], str | None]
+    ) -> None:
+        self._source = source
         self._clock, self._links, self._membership = clock, links, membership
         # When each was read, and the wall clock's lead over the monotonic one. The leads rise.
         self._offsets: deque[tuple[float, float]] = deque()
@@ -33,16 +37,21 @@ class WallClock:
         """By this node's clock and a majority's. None if too few nodes are connected to tell."""
         if self.own_ms() < unix_ms:
             return False
-        agreed = self._agreed_ms()
+        agreed = self.agreed_ms()
         return None if agreed is None else agreed + _TOLERANCE_MS >= unix_ms
 
     def now_ms(self) -> int:
         """This node's, unless a majority are well ahead of it."""
-        own, agreed = self.own_ms(), self._agreed_ms()
+        own, agreed = self.own_ms(), self.agreed_ms()
         return agreed if agreed and agreed > own + _TOLERANCE_MS else own
 
-    def _agreed_ms(self) -> int | None:
+    def agreed_ms(self) -> int | None:
         """The latest time that a majority have reached. A node of format 1 tells none."""
-        own, majority = self.own_ms(), self._membership.majority
-        times = [own, *(each.unix_ms or own for each in self._links.heartbeats().values())]
+        membership, own = self._membership, self.own_ms()
+        if membership.is_relay:
+            source = self._links.heartbeat_of(self._source())
+            return (source.agreed_unix_ms or None) if source else None
+        times = [each.unix_ms or own for each in membership.voter_heartbeats().values()]
+        times += [own] * membership.is_voter
+        majority = membership.known.majority
         return sorted(times)[-majority] if len(times) >= majority else None

@@ -95,6 +95,10 @@ IDEMPOTENCY_TTL_MS = 10 * 60_000
 COMMAND_DEADLINE_MS = 30_000
 MAX_RETRY_SECONDS = 5 * 60
 
+# Members. Each voter adds to every commit, and each relay to every node's reports.
+MAX_VOTERS = 7
+MAX_RELAYS = 200
+
 # The SDK
 DEFAULT_TIMEOUT_SECONDS = 30.0
 MAX_WAITING_CALLS = 100_000

@@ -7,6 +7,7 @@ from raftcast.core.errors import LimitExceeded, NotFound, ValidationError
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 _QUOTED_CHARS = 60
+_NODE_ID = re.compile(r"[A-Za-z0-9_.-]{1,64}")
 
 
 def quoted(text: str) -> str:
@@ -40,6 +41,17 @@ def check_name(what: str, name: str) -> None:
             f"{what} must be 1 to {limits.MAX_NAME_CHARS} characters long, not {len(name):,}"
         )
     check_printable(what, name)
+
+
+def is_node_id(text: str) -> bool:
+    return _NODE_ID.fullmatch(text) is not None
+
+
+def check_node_id(node: str) -> None:
+    if not is_node_id(node):
+        raise ValidationError(
+            f"{quoted(node)} is not a node's id: give up to 64 letters, digits, '.', '_' and '-'"
+        )
 
 
 def check_document(project: str, branch: str) -> None:

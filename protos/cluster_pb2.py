@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from raftcast.protos import options_pb2 as raftcast_dot_protos_dot_options__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1draftcast/protos/cluster.proto\x12\x0braftcast.v1\x1a\x1draftcast/protos/options.proto\"\x0f\n\rStatusRequest\"w\n\x0eStatusResponse\x12\x0c\n\x04node\x18\x01 \x01(\t\x12\r\n\x05\x65poch\x18\x02 \x01(\t\x12&\n\x05nodes\x18\x03 \x03(\x0b\x32\x17.raftcast.v1.NodeStatus\x12\x10\n\x08identity\x18\x04 \x01(\t\x12\x0e\n\x06grants\x18\x06 \x03(\t\"\xd8\x02\n\nNodeStatus\x12\n\n\x02id\x18\x01 \x01(\t\x12Q\n\x04role\x18\x02 \x01(\tBC\xc2\x83\x1c?2\x06leader2\x08\x66ollower2\tcandidate2\x07\x66orming2\nrecovering2\x0bunreachable\x12\x14\n\x0cgrpc_address\x18\x03 \x01(\t\x12\r\n\x05ready\x18\x04 \x01(\x08\x12\x0c\n\x04term\x18\x05 \x01(\x04\x12\x14\n\x0c\x63ommit_index\x18\x06 \x01(\x04\x12\x15\n\rapplied_index\x18\x07 \x01(\x04\x12\x0b\n\x03lag\x18\x08 \x01(\x04\x12\x14\n\x0chttp_address\x18\t \x01(\t\x12\x15\n\rsubscriptions\x18\n \x01(\x04\x12\x0e\n\x06writes\x18\x0b \x01(\x04\x12\x12\n\ndeliveries\x18\x0c \x01(\x04\x12\x15\n\ractive_format\x18\r \x01(\r\x12\x16\n\x0ehighest_format\x18\x0e \x01(\r\"\x8a\x01\n\x0fSettingsRequest\x12\x32\n\x03set\x18\x01 \x03(\x0b\x32%.raftcast.v1.SettingsRequest.SetEntry\x12\x17\n\x0fidempotency_key\x18\x02 \x01(\t\x1a*\n\x08SetEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x04:\x02\x38\x01\"\x82\x01\n\x10SettingsResponse\x12=\n\x08settings\x18\x01 \x03(\x0b\x32+.raftcast.v1.SettingsResponse.SettingsEntry\x1a/\n\rSettingsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x04:\x02\x38\x01\"%\n\x15TransferLeaderRequest\x12\x0c\n\x04node\x18\x01 \x01(\t\"\x18\n\x16TransferLeaderResponse\"5\n\rBackupRequest\x12\r\n\x05stale\x18\x01 \x01(\x08\x12\x15\n\rclient_format\x18\x02 \x01(\r\"\x1a\n\nBackupPart\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\x32\xfa\x03\n\x0e\x43lusterService\x12^\n\x06Status\x12\x1a.raftcast.v1.StatusRequest\x1a\x1b.raftcast.v1.StatusResponse\"\x1b\xc2\x83\x1c\x17\n\x03\x61ny\"\x10\n\x0eGET /v1/status\x12\xa2\x01\n\x08Settings\x12\x1c.raftcast.v1.SettingsRequest\x1a\x1d.raftcast.v1.SettingsResponse\"Y\xc2\x83\x1cU\n\x05\x61\x64min\x12\x03set\x1a\x08settings\"(\n\x10GET /v1/settings\x1a\x03set\x1a\x0fidempotency_key\"\x13\n\x11POST /v1/settings\x12\x82\x01\n\x0eTransferLeader\x12\".raftcast.v1.TransferLeaderRequest\x1a#.raftcast.v1.TransferLeaderResponse\"\'\xc2\x83\x1c#\n\x05\x61\x64min\"\x1a\n\x18POST /v1/transfer-leader\x12^\n\x06\x42\x61\x63kup\x12\x1a.raftcast.v1.BackupRequest\x1a\x17.raftcast.v1.BackupPart\"\x1d\xc2\x83\x1c\x19\n\x05\x61\x64min\"\x10\n\x0eGET /v1/backup0\x01\x42\x1cZ\x1araftcast/protos;raftcastv1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1draftcast/protos/cluster.proto\x12\x0braftcast.v1\x1a\x1draftcast/protos/options.proto\"\x0f\n\rStatusRequest\"\x90\x01\n\x0eStatusResponse\x12\x0c\n\x04node\x18\x01 \x01(\t\x12\r\n\x05\x65poch\x18\x02 \x01(\t\x12&\n\x05nodes\x18\x03 \x03(\x0b\x32\x17.raftcast.v1.NodeStatus\x12\x10\n\x08identity\x18\x04 \x01(\t\x12\x0e\n\x06grants\x18\x06 \x03(\t\x12\x17\n\x0fmembers_version\x18\x05 \x01(\x04\"\xcf\x03\n\nNodeStatus\x12\n\n\x02id\x18\x01 \x01(\t\x12s\n\x04role\x18\x02 \x01(\tBe\xc2\x83\x1c\x61\x32\x06leader2\x08\x66ollower2\tcandidate2\x07\x66orming2\nrecovering2\x0bunreachable2\x07joining2\x07learner2\x05relay2\x07removed\x12\x14\n\x0cgrpc_address\x18\x03 \x01(\t\x12\r\n\x05ready\x18\x04 \x01(\x08\x12\x0c\n\x04term\x18\x05 \x01(\x04\x12\x14\n\x0c\x63ommit_index\x18\x06 \x01(\x04\x12\x15\n\rapplied_index\x18\x07 \x01(\x04\x12\x0b\n\x03lag\x18\x08 \x01(\x04\x12\x14\n\x0chttp_address\x18\t \x01(\t\x12\x15\n\rsubscriptions\x18\n \x01(\x04\x12\x0e\n\x06writes\x18\x0b \x01(\x04\x12\x12\n\ndeliveries\x18\x0c \x01(\x04\x12\x15\n\ractive_format\x18\r \x01(\r\x12\x16\n\x0ehighest_format\x18\x0e \x01(\r\x12-\n\x06member\x18\x0f \x01(\tB\x1d\xc2\x83\x1c\x19\x32\x05voter2\x07learner2\x05relay2\x00\x12\x14\n\x0cpeer_address\x18\x10 \x01(\t\x12\x0e\n\x06source\x18\x11 \x01(\t\"\x8a\x01\n\x0fSettingsRequest\x12\x32\n\x03set\x18\x01 \x03(\x0b\x32%.raftcast.v1.SettingsRequest.SetEntry\x12\x17\n\x0fidempotency_key\x18\x02 \x01(\t\x1a*\n\x08SetEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x04:\x02\x38\x01\"\x82\x01\n\x10SettingsResponse\x12=\n\x08settings\x18\x01 \x03(\x0b\x32+.raftcast.v1.SettingsResponse.SettingsEntry\x1a/\n\rSettingsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x04:\x02\x38\x01\"%\n\x15TransferLeaderRequest\x12\x0c\n\x04node\x18\x01 \x01(\t\"\x18\n\x16TransferLeaderResponse\"Y\n\x10\x41\x64\x64MemberRequest\x12\x0c\n\x04node\x18\x01 \x01(\t\x12\x0f\n\x07\x61\x64\x64ress\x18\x02 \x01(\t\x12\r\n\x05relay\x18\x03 \x01(\x08\x12\x17\n\x0fidempotency_key\x18\x04 \x01(\t\"%\n\x11\x41\x64\x64MemberResponse\x12\x10\n\x08\x61nswered\x18\x01 \x01(\x08\"<\n\x13RemoveMemberRequest\x12\x0c\n\x04node\x18\x01 \x01(\t\x12\x17\n\x0fidempotency_key\x18\x02 \x01(\t\"\x16\n\x14RemoveMemberResponse\"K\n\x11MoveMemberRequest\x12\x0c\n\x04node\x18\x01 \x01(\t\x12\x0f\n\x07\x61\x64\x64ress\x18\x02 \x01(\t\x12\x17\n\x0fidempotency_key\x18\x03 \x01(\t\"&\n\x12MoveMemberResponse\x12\x10\n\x08\x61nswered\x18\x01 \x01(\x08\"5\n\rBackupRequest\x12\r\n\x05stale\x18\x01 \x01(\x08\x12\x15\n\rclient_format\x18\x02 \x01(\r\"\x1a\n\nBackupPart\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\x32\xe8\x06\n\x0e\x43lusterService\x12^\n\x06Status\x12\x1a.raftcast.v1.StatusRequest\x1a\x1b.raftcast.v1.StatusResponse\"\x1b\xc2\x83\x1c\x17\n\x03\x61ny\"\x10\n\x0eGET /v1/status\x12\xa2\x01\n\x08Settings\x12\x1c.raftcast.v1.SettingsRequest\x1a\x1d.raftcast.v1.SettingsResponse\"Y\xc2\x83\x1cU\n\x05\x61\x64min\x12\x03set\x1a\x08settings\"(\n\x10GET /v1/settings\x1a\x03set\x1a\x0fidempotency_key\"\x13\n\x11POST /v1/settings\x12\x82\x01\n\x0eTransferLeader\x12\".raftcast.v1.TransferLeaderRequest\x1a#.raftcast.v1.TransferLeaderResponse\"\'\xc2\x83\x1c#\n\x05\x61\x64min\"\x1a\n\x18POST /v1/transfer-leader\x12m\n\tAddMember\x12\x1d.raftcast.v1.AddMemberRequest\x1a\x1e.raftcast.v1.AddMemberResponse\"!\xc2\x83\x1c\x1d\n\x05\x61\x64min\"\x12\n\x10POST /v1/members(\x02\x12\x7f\n\x0cRemoveMember\x12 .raftcast.v1.RemoveMemberRequest\x1a!.raftcast.v1.RemoveMemberResponse\"*\xc2\x83\x1c&\n\x05\x61\x64min\"\x1b\n\x19\x44\x45LETE /v1/members/{node}(\x02\x12|\n\nMoveMember\x12\x1e.raftcast.v1.MoveMemberRequest\x1a\x1f.raftcast.v1.MoveMemberResponse\"-\xc2\x83\x1c)\n\x05\x61\x64min\"\x1e\n\x1cPOST /v1/members/{node}/move(\x02\x12^\n\x06\x42\x61\x63kup\x12\x1a.raftcast.v1.BackupRequest\x1a\x17.raftcast.v1.BackupPart\"\x1d\xc2\x83\x1c\x19\n\x05\x61\x64min\"\x10\n\x0eGET /v1/backup0\x01\x42\x1cZ\x1araftcast/protos;raftcastv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -34,7 +34,9 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['DESCRIPTOR']._loaded_options = None
   _globals['DESCRIPTOR']._serialized_options = b'Z\032raftcast/protos;raftcastv1'
   _globals['_NODESTATUS'].fields_by_name['role']._loaded_options = None
-  _globals['_NODESTATUS'].fields_by_name['role']._serialized_options = b'\302\203\034?2\006leader2\010follower2\tcandidate2\007forming2\nrecovering2\013unreachable'
+  _globals['_NODESTATUS'].fields_by_name['role']._serialized_options = b'\302\203\034a2\006leader2\010follower2\tcandidate2\007forming2\nrecovering2\013unreachable2\007joining2\007learner2\005relay2\007removed'
+  _globals['_NODESTATUS'].fields_by_name['member']._loaded_options = None
+  _globals['_NODESTATUS'].fields_by_name['member']._serialized_options = b'\302\203\034\0312\005voter2\007learner2\005relay2\000'
   _globals['_SETTINGSREQUEST_SETENTRY']._loaded_options = None
   _globals['_SETTINGSREQUEST_SETENTRY']._serialized_options = b'8\001'
   _globals['_SETTINGSRESPONSE_SETTINGSENTRY']._loaded_options = None
@@ -45,30 +47,48 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_CLUSTERSERVICE'].methods_by_name['Settings']._serialized_options = b'\302\203\034U\n\005admin\022\003set\032\010settings\"(\n\020GET /v1/settings\032\003set\032\017idempotency_key\"\023\n\021POST /v1/settings'
   _globals['_CLUSTERSERVICE'].methods_by_name['TransferLeader']._loaded_options = None
   _globals['_CLUSTERSERVICE'].methods_by_name['TransferLeader']._serialized_options = b'\302\203\034#\n\005admin\"\032\n\030POST /v1/transfer-leader'
+  _globals['_CLUSTERSERVICE'].methods_by_name['AddMember']._loaded_options = None
+  _globals['_CLUSTERSERVICE'].methods_by_name['AddMember']._serialized_options = b'\302\203\034\035\n\005admin\"\022\n\020POST /v1/members(\002'
+  _globals['_CLUSTERSERVICE'].methods_by_name['RemoveMember']._loaded_options = None
+  _globals['_CLUSTERSERVICE'].methods_by_name['RemoveMember']._serialized_options = b'\302\203\034&\n\005admin\"\033\n\031DELETE /v1/members/{node}(\002'
+  _globals['_CLUSTERSERVICE'].methods_by_name['MoveMember']._loaded_options = None
+  _globals['_CLUSTERSERVICE'].methods_by_name['MoveMember']._serialized_options = b'\302\203\034)\n\005admin\"\036\n\034POST /v1/members/{node}/move(\002'
   _globals['_CLUSTERSERVICE'].methods_by_name['Backup']._loaded_options = None
   _globals['_CLUSTERSERVICE'].methods_by_name['Backup']._serialized_options = b'\302\203\034\031\n\005admin\"\020\n\016GET /v1/backup'
   _globals['_STATUSREQUEST']._serialized_start=77
   _globals['_STATUSREQUEST']._serialized_end=92
-  _globals['_STATUSRESPONSE']._serialized_start=94
-  _globals['_STATUSRESPONSE']._serialized_end=213
-  _globals['_NODESTATUS']._serialized_start=216
-  _globals['_NODESTATUS']._serialized_end=560
-  _globals['_SETTINGSREQUEST']._serialized_start=563
-  _globals['_SETTINGSREQUEST']._serialized_end=701
-  _globals['_SETTINGSREQUEST_SETENTRY']._serialized_start=659
-  _globals['_SETTINGSREQUEST_SETENTRY']._serialized_end=701
-  _globals['_SETTINGSRESPONSE']._serialized_start=704
-  _globals['_SETTINGSRESPONSE']._serialized_end=834
-  _globals['_SETTINGSRESPONSE_SETTINGSENTRY']._serialized_start=787
-  _globals['_SETTINGSRESPONSE_SETTINGSENTRY']._serialized_end=834
-  _globals['_TRANSFERLEADERREQUEST']._serialized_start=836
-  _globals['_TRANSFERLEADERREQUEST']._serialized_end=873
-  _globals['_TRANSFERLEADERRESPONSE']._serialized_start=875
-  _globals['_TRANSFERLEADERRESPONSE']._serialized_end=899
-  _globals['_BACKUPREQUEST']._serialized_start=901
-  _globals['_BACKUPREQUEST']._serialized_end=954
-  _globals['_BACKUPPART']._serialized_start=956
-  _globals['_BACKUPPART']._serialized_end=982
-  _globals['_CLUSTERSERVICE']._serialized_start=985
-  _globals['_CLUSTERSERVICE']._serialized_end=1491
+  _globals['_STATUSRESPONSE']._serialized_start=95
+  _globals['_STATUSRESPONSE']._serialized_end=239
+  _globals['_NODESTATUS']._serialized_start=242
+  _globals['_NODESTATUS']._serialized_end=705
+  _globals['_SETTINGSREQUEST']._serialized_start=708
+  _globals['_SETTINGSREQUEST']._serialized_end=846
+  _globals['_SETTINGSREQUEST_SETENTRY']._serialized_start=804
+  _globals['_SETTINGSREQUEST_SETENTRY']._serialized_end=846
+  _globals['_SETTINGSRESPONSE']._serialized_start=849
+  _globals['_SETTINGSRESPONSE']._serialized_end=979
+  _globals['_SETTINGSRESPONSE_SETTINGSENTRY']._serialized_start=932
+  _globals['_SETTINGSRESPONSE_SETTINGSENTRY']._serialized_end=979
+  _globals['_TRANSFERLEADERREQUEST']._serialized_start=981
+  _globals['_TRANSFERLEADERREQUEST']._serialized_end=1018
+  _globals['_TRANSFERLEADERRESPONSE']._serialized_start=1020
+  _globals['_TRANSFERLEADERRESPONSE']._serialized_end=1044
+  _globals['_ADDMEMBERREQUEST']._serialized_start=1046
+  _globals['_ADDMEMBERREQUEST']._serialized_end=1135
+  _globals['_ADDMEMBERRESPONSE']._serialized_start=1137
+  _globals['_ADDMEMBERRESPONSE']._serialized_end=1174
+  _globals['_REMOVEMEMBERREQUEST']._serialized_start=1176
+  _globals['_REMOVEMEMBERREQUEST']._serialized_end=1236
+  _globals['_REMOVEMEMBERRESPONSE']._serialized_start=1238
+  _globals['_REMOVEMEMBERRESPONSE']._serialized_end=1260
+  _globals['_MOVEMEMBERREQUEST']._serialized_start=1262
+  _globals['_MOVEMEMBERREQUEST']._serialized_end=1337
+  _globals['_MOVEMEMBERRESPONSE']._serialized_start=1339
+  _globals['_MOVEMEMBERRESPONSE']._serialized_end=1377
+  _globals['_BACKUPREQUEST']._serialized_start=1379
+  _globals['_BACKUPREQUEST']._serialized_end=1432
+  _globals['_BACKUPPART']._serialized_start=1434
+  _globals['_BACKUPPART']._serialized_end=1460
+  _globals['_CLUSTERSERVICE']._serialized_start=1463
+  _globals['_CLUSTERSERVICE']._serialized_end=2335
 # @@protoc_insertion_point(module_scope)

@@ -49,6 +49,21 @@ class ClusterServiceStub(object):
                 request_serializer=raftcast_dot_protos_dot_cluster__pb2.TransferLeaderRequest.SerializeToString,
                 response_deserializer=raftcast_dot_protos_dot_cluster__pb2.TransferLeaderResponse.FromString,
                 _registered_method=True)
+        self.AddMember = channel.unary_unary(
+                '/raftcast.v1.ClusterService/AddMember',
+                request_serializer=raftcast_dot_protos_dot_cluster__pb2.AddMemberRequest.SerializeToString,
+                response_deserializer=raftcast_dot_protos_dot_cluster__pb2.AddMemberResponse.FromString,
+                _registered_method=True)
+        self.RemoveMember = channel.unary_unary(
+                '/raftcast.v1.ClusterService/RemoveMember',
+                request_serializer=raftcast_dot_protos_dot_cluster__pb2.RemoveMemberRequest.SerializeToString,
+                response_deserializer=raftcast_dot_protos_dot_cluster__pb2.RemoveMemberResponse.FromString,
+                _registered_method=True)
+        self.MoveMember = channel.unary_unary(
+                '/raftcast.v1.ClusterService/MoveMember',
+                request_serializer=raftcast_dot_protos_dot_cluster__pb2.MoveMemberRequest.SerializeToString,
+                response_deserializer=raftcast_dot_protos_dot_cluster__pb2.MoveMemberResponse.FromString,
+                _registered_method=True)
         self.Backup = channel.unary_stream(
                 '/raftcast.v1.ClusterService/Backup',
                 request_serializer=raftcast_dot_protos_dot_cluster__pb2.BackupRequest.SerializeToString,
@@ -60,7 +75,7 @@ class ClusterServiceServicer(object):
     """Missing associated documentation comment in .proto file."""
 
     def Status(self, request, context):
-        """Describes every voter as the answering node sees it. Works without a quorum.
+        """Describes every member as the answering node sees it. Works without a quorum.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -75,6 +90,29 @@ class ClusterServiceServicer(object):
 
     def TransferLeader(self, request, context):
         """Makes another node the leader, and answers once it is. Fails with ERR_CONFLICT if it cannot.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def AddMember(self, request, context):
+        """Adds a relay, or a learner, which is given a vote once it has caught up. The node may be started
+        before or after. Fails with ERR_CONFLICT if the id or the address is taken.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def RemoveMember(self, request, context):
+        """Takes a node out of the cluster, which stops it. Fails with ERR_CONFLICT if the voters that
+        would be left have no live majority.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def MoveMember(self, request, context):
+        """Changes a member's peer address. Fails with ERR_CONFLICT while it runs at its old one.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -105,6 +143,21 @@ def add_ClusterServiceServicer_to_server(servicer, server):
                     servicer.TransferLeader,
                     request_deserializer=raftcast_dot_protos_dot_cluster__pb2.TransferLeaderRequest.FromString,
                     response_serializer=raftcast_dot_protos_dot_cluster__pb2.TransferLeaderResponse.SerializeToString,
+            ),
+            'AddMember': grpc.unary_unary_rpc_method_handler(
+                    servicer.AddMember,
+                    request_deserializer=raftcast_dot_protos_dot_cluster__pb2.AddMemberRequest.FromString,
+                    response_serializer=raftcast_dot_protos_dot_cluster__pb2.AddMemberResponse.SerializeToString,
+            ),
+            'RemoveMember': grpc.unary_unary_rpc_method_handler(
+                    servicer.RemoveMember,
+                    request_deserializer=raftcast_dot_protos_dot_cluster__pb2.RemoveMemberRequest.FromString,
+                    response_serializer=raftcast_dot_protos_dot_cluster__pb2.RemoveMemberResponse.SerializeToString,
+            ),
+            'MoveMember': grpc.unary_unary_rpc_method_handler(
+                    servicer.MoveMember,
+                    request_deserializer=raftcast_dot_protos_dot_cluster__pb2.MoveMemberRequest.FromString,
+                    response_serializer=raftcast_dot_protos_dot_cluster__pb2.MoveMemberResponse.SerializeToString,
             ),
             'Backup': grpc.unary_stream_rpc_method_handler(
                     servicer.Backup,
@@ -193,6 +246,87 @@ class ClusterService(object):
             '/raftcast.v1.ClusterService/TransferLeader',
             raftcast_dot_protos_dot_cluster__pb2.TransferLeaderRequest.SerializeToString,
             raftcast_dot_protos_dot_cluster__pb2.TransferLeaderResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def AddMember(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/raftcast.v1.ClusterService/AddMember',
+            raftcast_dot_protos_dot_cluster__pb2.AddMemberRequest.SerializeToString,
+            raftcast_dot_protos_dot_cluster__pb2.AddMemberResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RemoveMember(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/raftcast.v1.ClusterService/RemoveMember',
+            raftcast_dot_protos_dot_cluster__pb2.RemoveMemberRequest.SerializeToString,
+            raftcast_dot_protos_dot_cluster__pb2.RemoveMemberResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def MoveMember(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/raftcast.v1.ClusterService/MoveMember',
+            raftcast_dot_protos_dot_cluster__pb2.MoveMemberRequest.SerializeToString,
+            raftcast_dot_protos_dot_cluster__pb2.MoveMemberResponse.FromString,
             options,
             channel_credentials,
             insecure,

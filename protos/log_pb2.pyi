@@ -4,6 +4,7 @@ from raftcast.protos import checks_pb2 as _checks_pb2
 from raftcast.protos import cluster_pb2 as _cluster_pb2
 from raftcast.protos import watch_pb2 as _watch_pb2
 from google.protobuf.internal import containers as _containers
+from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Mapping, Optional as _Optional, Union as _Union
@@ -11,20 +12,22 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class JournalRecord(_message.Message):
-    __slots__ = ("sequence", "term", "vote", "commit_index", "first_index", "entries")
+    __slots__ = ("sequence", "term", "vote", "commit_index", "first_index", "entries", "configuration")
     SEQUENCE_FIELD_NUMBER: _ClassVar[int]
     TERM_FIELD_NUMBER: _ClassVar[int]
     VOTE_FIELD_NUMBER: _ClassVar[int]
     COMMIT_INDEX_FIELD_NUMBER: _ClassVar[int]
     FIRST_INDEX_FIELD_NUMBER: _ClassVar[int]
     ENTRIES_FIELD_NUMBER: _ClassVar[int]
+    CONFIGURATION_FIELD_NUMBER: _ClassVar[int]
     sequence: int
     term: int
     vote: str
     commit_index: int
     first_index: int
     entries: _containers.RepeatedCompositeFieldContainer[LogEntry]
-    def __init__(self, sequence: _Optional[int] = ..., term: _Optional[int] = ..., vote: _Optional[str] = ..., commit_index: _Optional[int] = ..., first_index: _Optional[int] = ..., entries: _Optional[_Iterable[_Union[LogEntry, _Mapping]]] = ...) -> None: ...
+    configuration: Configuration
+    def __init__(self, sequence: _Optional[int] = ..., term: _Optional[int] = ..., vote: _Optional[str] = ..., commit_index: _Optional[int] = ..., first_index: _Optional[int] = ..., entries: _Optional[_Iterable[_Union[LogEntry, _Mapping]]] = ..., configuration: _Optional[_Union[Configuration, _Mapping]] = ...) -> None: ...
 
 class LogEntry(_message.Message):
     __slots__ = ("term", "payload")
@@ -35,20 +38,53 @@ class LogEntry(_message.Message):
     def __init__(self, term: _Optional[int] = ..., payload: _Optional[bytes] = ...) -> None: ...
 
 class Batch(_message.Message):
-    __slots__ = ("format", "id", "deadline_ms", "log_time_ms", "commands", "resumed")
+    __slots__ = ("format", "id", "deadline_ms", "log_time_ms", "commands", "resumed", "configuration")
     FORMAT_FIELD_NUMBER: _ClassVar[int]
     ID_FIELD_NUMBER: _ClassVar[int]
     DEADLINE_MS_FIELD_NUMBER: _ClassVar[int]
     LOG_TIME_MS_FIELD_NUMBER: _ClassVar[int]
     COMMANDS_FIELD_NUMBER: _ClassVar[int]
     RESUMED_FIELD_NUMBER: _ClassVar[int]
+    CONFIGURATION_FIELD_NUMBER: _ClassVar[int]
     format: int
     id: bytes
     deadline_ms: int
     log_time_ms: int
     commands: _containers.RepeatedScalarFieldContainer[bytes]
     resumed: _containers.RepeatedScalarFieldContainer[int]
-    def __init__(self, format: _Optional[int] = ..., id: _Optional[bytes] = ..., deadline_ms: _Optional[int] = ..., log_time_ms: _Optional[int] = ..., commands: _Optional[_Iterable[bytes]] = ..., resumed: _Optional[_Iterable[int]] = ...) -> None: ...
+    configuration: Configuration
+    def __init__(self, format: _Optional[int] = ..., id: _Optional[bytes] = ..., deadline_ms: _Optional[int] = ..., log_time_ms: _Optional[int] = ..., commands: _Optional[_Iterable[bytes]] = ..., resumed: _Optional[_Iterable[int]] = ..., configuration: _Optional[_Union[Configuration, _Mapping]] = ...) -> None: ...
+
+class Configuration(_message.Message):
+    __slots__ = ("cluster_id", "index", "members", "keys")
+    class Role(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+        __slots__ = ()
+        VOTER: _ClassVar[Configuration.Role]
+        LEARNER: _ClassVar[Configuration.Role]
+        RELAY: _ClassVar[Configuration.Role]
+    VOTER: Configuration.Role
+    LEARNER: Configuration.Role
+    RELAY: Configuration.Role
+    class Member(_message.Message):
+        __slots__ = ("id", "address", "role", "folder_id")
+        ID_FIELD_NUMBER: _ClassVar[int]
+        ADDRESS_FIELD_NUMBER: _ClassVar[int]
+        ROLE_FIELD_NUMBER: _ClassVar[int]
+        FOLDER_ID_FIELD_NUMBER: _ClassVar[int]
+        id: str
+        address: str
+        role: Configuration.Role
+        folder_id: str
+        def __init__(self, id: _Optional[str] = ..., address: _Optional[str] = ..., role: _Optional[_Union[Configuration.Role, str]] = ..., folder_id: _Optional[str] = ...) -> None: ...
+    CLUSTER_ID_FIELD_NUMBER: _ClassVar[int]
+    INDEX_FIELD_NUMBER: _ClassVar[int]
+    MEMBERS_FIELD_NUMBER: _ClassVar[int]
+    KEYS_FIELD_NUMBER: _ClassVar[int]
+    cluster_id: str
+    index: int
+    members: _containers.RepeatedCompositeFieldContainer[Configuration.Member]
+    keys: _containers.RepeatedScalarFieldContainer[bytes]
+    def __init__(self, cluster_id: _Optional[str] = ..., index: _Optional[int] = ..., members: _Optional[_Iterable[_Union[Configuration.Member, _Mapping]]] = ..., keys: _Optional[_Iterable[bytes]] = ...) -> None: ...
 
 class Command(_message.Message):
     __slots__ = ("author", "time_ms", "fingerprint", "publish", "rollback", "settings", "send", "join", "leave", "ack", "create_token", "revoke_token", "auto_acks", "presence", "call", "group", "checked", "token_id", "unauthenticated", "confirmed_below", "starts_trace", "has_plain_key", "session", "repeats", "verdict", "sender", "by_admin")

@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from raftcast.protos import log_pb2 as raftcast_dot_protos_dot_log__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1araftcast/protos/peer.proto\x12\x14raftcast.v1.internal\x1a\x19raftcast/protos/log.proto\"Z\n\x05Hello\x12\x10\n\x08protocol\x18\x01 \x01(\r\x12\x0c\n\x04node\x18\x02 \x01(\t\x12\x0e\n\x06voters\x18\x03 \x03(\t\x12\x12\n\ncluster_id\x18\x04 \x01(\t\x12\r\n\x05nonce\x18\x05 \x01(\x0c\"\xda\x06\n\x0bPeerMessage\x12\x0c\n\x04term\x18\x01 \x01(\x04\x12,\n\x05pulse\x18\x02 \x01(\x0b\x32\x1b.raftcast.v1.internal.PulseH\x00\x12.\n\x06\x61ppend\x18\x03 \x01(\x0b\x32\x1c.raftcast.v1.internal.AppendH\x00\x12\x39\n\x0c\x61ppend_reply\x18\x04 \x01(\x0b\x32!.raftcast.v1.internal.AppendReplyH\x00\x12@\n\x10pre_vote_request\x18\x05 \x01(\x0b\x32$.raftcast.v1.internal.PreVoteRequestH\x00\x12<\n\x0epre_vote_grant\x18\x06 \x01(\x0b\x32\".raftcast.v1.internal.PreVoteGrantH\x00\x12\x39\n\x0cvote_request\x18\x07 \x01(\x0b\x32!.raftcast.v1.internal.VoteRequestH\x00\x12\x35\n\nvote_grant\x18\x08 \x01(\x0b\x32\x1f.raftcast.v1.internal.VoteGrantH\x00\x12\x11\n\x07\x66orward\x18\t \x01(\x0cH\x00\x12;\n\rsnapshot_part\x18\n \x01(\x0b\x32\".raftcast.v1.internal.SnapshotPartH\x00\x12=\n\x0esnapshot_reply\x18\x0b \x01(\x0b\x32#.raftcast.v1.internal.SnapshotReplyH\x00\x12\x33\n\ttake_over\x18\x0c \x01(\x0b\x32\x1e.raftcast.v1.internal.TakeOverH\x00\x12\x16\n\x0chand_over_to\x18\r \x01(\tH\x00\x12\x44\n\x12read_index_request\x18\x0e \x01(\x0b\x32&.raftcast.v1.internal.ReadIndexRequestH\x00\x12@\n\x10read_index_reply\x18\x0f \x01(\x0b\x32$.raftcast.v1.internal.ReadIndexReplyH\x00\x12\x14\n\nread_round\x18\x10 \x01(\x04H\x00\x12\x19\n\x0fread_round_echo\x18\x11 \x01(\x04H\x00\x12\x15\n\rsecret_proofs\x18\x64 \x03(\x0c\x42\x06\n\x04kind\"\x87\x05\n\x05Pulse\x12\x12\n\ncluster_id\x18\x01 \x01(\t\x12\x11\n\tfolder_id\x18\x02 \x01(\t\x12\x10\n\x08\x66ounders\x18\x03 \x03(\t\x12\x0c\n\x04role\x18\x04 \x01(\t\x12\x0f\n\x07leading\x18\x05 \x01(\x08\x12\x11\n\taccepting\x18\x06 \x01(\x08\x12\x1a\n\rrecovery_term\x18\x07 \x01(\x04H\x00\x88\x01\x01\x12\x11\n\telectable\x18\r \x01(\x08\x12\x0e\n\x06\x62\x61\x63kup\x18\x0e \x01(\t\x12\x11\n\tslow_disk\x18\x0f \x01(\x08\x12\x16\n\x0ehighest_format\x18\x10 \x01(\r\x12\x1b\n\x13needs_snapshot_from\x18\x12 \x01(\x04\x12\x13\n\x06\x64igest\x18\x13 \x01(\rH\x01\x88\x01\x01\x12\x46\n\x0e\x61greed_through\x18\x14 \x03(\x0b\x32..raftcast.v1.internal.Pulse.AgreedThroughEntry\x12\x17\n\x0finstalled_index\x18\x17 \x01(\x04\x12\x10\n\x08prepared\x18\x15 \x03(\x04\x12\x16\n\x0e\x65rased_through\x18\x18 \x01(\x04\x12\x0f\n\x07unix_ms\x18\x16 \x01(\x03\x12\x15\n\ractive_format\x18\x11 \x01(\r\x12\r\n\x05ready\x18\x08 \x01(\x08\x12\x14\n\x0c\x63ommit_index\x18\t \x01(\x04\x12\x15\n\rapplied_index\x18\n \x01(\x04\x12\x0b\n\x03lag\x18\x0b \x01(\x04\x12(\n\x04\x63\x61rd\x18\x0c \x01(\x0b\x32\x1a.raftcast.v1.internal.Card\x1a\x34\n\x12\x41greedThroughEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x04:\x02\x38\x01\x42\x10\n\x0e_recovery_termB\t\n\x07_digest\"m\n\x04\x43\x61rd\x12\x14\n\x0cgrpc_address\x18\x01 \x01(\t\x12\x14\n\x0chttp_address\x18\x02 \x01(\t\x12\x15\n\rsubscriptions\x18\x03 \x01(\x04\x12\x0e\n\x06writes\x18\x04 \x01(\x04\x12\x12\n\ndeliveries\x18\x05 \x01(\x04\"~\n\x06\x41ppend\x12\x16\n\x0eprevious_index\x18\x01 \x01(\x04\x12\x15\n\rprevious_term\x18\x02 \x01(\x04\x12/\n\x07\x65ntries\x18\x03 \x03(\x0b\x32\x1e.raftcast.v1.internal.LogEntry\x12\x14\n\x0c\x63ommit_index\x18\x04 \x01(\x04\".\n\x0b\x41ppendReply\x12\x10\n\x08\x61\x63\x63\x65pted\x18\x01 \x01(\x08\x12\r\n\x05index\x18\x02 \x01(\x04\"2\n\x10ReadIndexRequest\x12\n\n\x02id\x18\x01 \x01(\x04\x12\x12\n\nfrom_voter\x18\x02 \x01(\x08\"+\n\x0eReadIndexReply\x12\n\n\x02id\x18\x01 \x01(\x04\x12\r\n\x05index\x18\x02 \x01(\x04\"F\n\x0ePreVoteRequest\x12\x12\n\nlast_index\x18\x01 \x01(\x04\x12\x11\n\tlast_term\x18\x02 \x01(\x04\x12\r\n\x05round\x18\x03 \x01(\x04\"\x1d\n\x0cPreVoteGrant\x12\r\n\x05round\x18\x01 \x01(\x04\"4\n\x0bVoteRequest\x12\x12\n\nlast_index\x18\x01 \x01(\x04\x12\x11\n\tlast_term\x18\x02 \x01(\x04\"\x0b\n\tVoteGrant\"\n\n\x08TakeOver\"\x92\x01\n\x0cSnapshotPart\x12\x10\n\x08transfer\x18\x01 \x01(\x04\x12\x12\n\nlast_index\x18\x02 \x01(\x04\x12\x11\n\tlast_term\x18\x03 \x01(\x04\x12\x0c\n\x04size\x18\x04 \x01(\x04\x12\x0e\n\x06sha256\x18\x05 \x01(\x0c\x12\x0e\n\x06offset\x18\x06 \x01(\x04\x12\x0c\n\x04\x64\x61ta\x18\x07 \x01(\x0c\x12\r\n\x05pages\x18\x08 \x03(\r\"K\n\rSnapshotReply\x12\x10\n\x08transfer\x18\x01 \x01(\x04\x12\x18\n\x0bnext_offset\x18\x02 \x01(\x04H\x00\x88\x01\x01\x42\x0e\n\x0c_next_offsetB\x1aZ\x18raftcast/protos/internalb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1araftcast/protos/peer.proto\x12\x14raftcast.v1.internal\x1a\x19raftcast/protos/log.proto\"\xbd\x01\n\x05Hello\x12\x10\n\x08protocol\x18\x01 \x01(\r\x12\x0c\n\x04node\x18\x02 \x01(\t\x12\x0e\n\x06voters\x18\x03 \x03(\t\x12\x12\n\ncluster_id\x18\x04 \x01(\t\x12\x11\n\tfolder_id\x18\n \x01(\t\x12\x17\n\x0fmembers_changed\x18\x0b \x01(\x08\x12\x0e\n\x06\x64ialed\x18\x0c \x01(\t\x12\x10\n\x08is_probe\x18\r \x01(\x08\x12\x13\n\x0b\x64ials_voter\x18\x0e \x01(\x08\x12\r\n\x05nonce\x18\x05 \x01(\x0c\"\xb6\x08\n\x0bPeerMessage\x12\x0c\n\x04term\x18\x01 \x01(\x04\x12,\n\x05pulse\x18\x02 \x01(\x0b\x32\x1b.raftcast.v1.internal.PulseH\x00\x12.\n\x06\x61ppend\x18\x03 \x01(\x0b\x32\x1c.raftcast.v1.internal.AppendH\x00\x12\x39\n\x0c\x61ppend_reply\x18\x04 \x01(\x0b\x32!.raftcast.v1.internal.AppendReplyH\x00\x12@\n\x10pre_vote_request\x18\x05 \x01(\x0b\x32$.raftcast.v1.internal.PreVoteRequestH\x00\x12<\n\x0epre_vote_grant\x18\x06 \x01(\x0b\x32\".raftcast.v1.internal.PreVoteGrantH\x00\x12\x39\n\x0cvote_request\x18\x07 \x01(\x0b\x32!.raftcast.v1.internal.VoteRequestH\x00\x12\x35\n\nvote_grant\x18\x08 \x01(\x0b\x32\x1f.raftcast.v1.internal.VoteGrantH\x00\x12\x11\n\x07\x66orward\x18\t \x01(\x0cH\x00\x12;\n\rsnapshot_part\x18\n \x01(\x0b\x32\".raftcast.v1.internal.SnapshotPartH\x00\x12=\n\x0esnapshot_reply\x18\x0b \x01(\x0b\x32#.raftcast.v1.internal.SnapshotReplyH\x00\x12\x33\n\ttake_over\x18\x0c \x01(\x0b\x32\x1e.raftcast.v1.internal.TakeOverH\x00\x12\x16\n\x0chand_over_to\x18\r \x01(\tH\x00\x12\x44\n\x12read_index_request\x18\x0e \x01(\x0b\x32&.raftcast.v1.internal.ReadIndexRequestH\x00\x12@\n\x10read_index_reply\x18\x0f \x01(\x0b\x32$.raftcast.v1.internal.ReadIndexReplyH\x00\x12\x14\n\nread_round\x18\x10 \x01(\x04H\x00\x12\x19\n\x0fread_round_echo\x18\x11 \x01(\x04H\x00\x12;\n\rmember_change\x18\x12 \x01(\x0b\x32\".raftcast.v1.internal.MemberChangeH\x00\x12=\n\x0e\x63hange_refusal\x18\x13 \x01(\x0b\x32#.raftcast.v1.internal.ChangeRefusalH\x00\x12,\n\x04\x66\x65\x65\x64\x18\x14 \x01(\x0b\x32\x1c.raftcast.v1.internal.AppendH\x00\x12\x30\n\x07reports\x18\x15 \x01(\x0b\x32\x1d.raftcast.v1.internal.ReportsH\x00\x12\x15\n\rsecret_proofs\x18\x64 \x03(\x0c\x42\x06\n\x04kind\"\xe0\x06\n\x05Pulse\x12\x12\n\ncluster_id\x18\x01 \x01(\t\x12\x11\n\tfolder_id\x18\x02 \x01(\t\x12\x10\n\x08\x66ounders\x18\x03 \x03(\t\x12\x0c\n\x04role\x18\x04 \x01(\t\x12\x0f\n\x07leading\x18\x05 \x01(\x08\x12\x11\n\taccepting\x18\x06 \x01(\x08\x12\x1a\n\rrecovery_term\x18\x07 \x01(\x04H\x00\x88\x01\x01\x12\x11\n\telectable\x18\r \x01(\x08\x12\x0e\n\x06\x62\x61\x63kup\x18\x0e \x01(\t\x12\x11\n\tslow_disk\x18\x0f \x01(\x08\x12\x16\n\x0ehighest_format\x18\x10 \x01(\r\x12\x1b\n\x13needs_snapshot_from\x18\x12 \x01(\x04\x12\x13\n\x06\x64igest\x18\x13 \x01(\rH\x01\x88\x01\x01\x12\x46\n\x0e\x61greed_through\x18\x14 \x03(\x0b\x32..raftcast.v1.internal.Pulse.AgreedThroughEntry\x12\x17\n\x0finstalled_index\x18\x17 \x01(\x04\x12\x10\n\x08prepared\x18\x15 \x03(\x04\x12\x16\n\x0e\x65rased_through\x18\x18 \x01(\x04\x12\x0f\n\x07unix_ms\x18\x16 \x01(\x03\x12\x1b\n\x13\x63onfiguration_index\x18\x1e \x01(\x04\x12:\n\rconfiguration\x18\x1f \x01(\x0b\x32#.raftcast.v1.internal.Configuration\x12\x10\n\x08\x63hanging\x18  \x01(\x08\x12\x14\n\x0cwithout_vote\x18! \x01(\x08\x12\x0e\n\x06leader\x18\" \x01(\t\x12\x0e\n\x06source\x18# \x01(\t\x12\r\n\x05route\x18$ \x01(\x04\x12\x16\n\x0e\x61greed_unix_ms\x18% \x01(\x03\x12\x0f\n\x07\x61\x64\x64ress\x18& \x01(\t\x12\x15\n\ractive_format\x18\x11 \x01(\r\x12\r\n\x05ready\x18\x08 \x01(\x08\x12\x14\n\x0c\x63ommit_index\x18\t \x01(\x04\x12\x15\n\rapplied_index\x18\n \x01(\x04\x12\x0b\n\x03lag\x18\x0b \x01(\x04\x12(\n\x04\x63\x61rd\x18\x0c \x01(\x0b\x32\x1a.raftcast.v1.internal.Card\x1a\x34\n\x12\x41greedThroughEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x04:\x02\x38\x01\x42\x10\n\x0e_recovery_termB\t\n\x07_digest\"m\n\x04\x43\x61rd\x12\x14\n\x0cgrpc_address\x18\x01 \x01(\t\x12\x14\n\x0chttp_address\x18\x02 \x01(\t\x12\x15\n\rsubscriptions\x18\x03 \x01(\x04\x12\x0e\n\x06writes\x18\x04 \x01(\x04\x12\x12\n\ndeliveries\x18\x05 \x01(\x04\"\x92\x01\n\x07Reports\x12\x35\n\x07reports\x18\x01 \x03(\x0b\x32$.raftcast.v1.internal.Reports.Report\x1aP\n\x06Report\x12\x0c\n\x04node\x18\x01 \x01(\t\x12\x0c\n\x04term\x18\x02 \x01(\x04\x12*\n\x05pulse\x18\x03 \x01(\x0b\x32\x1b.raftcast.v1.internal.Pulse\"\xb3\x01\n\x0cMemberChange\x12\n\n\x02id\x18\x01 \x01(\x04\x12\x0b\n\x03key\x18\x02 \x01(\x0c\x12\x35\n\x04kind\x18\x03 \x01(\x0e\x32\'.raftcast.v1.internal.MemberChange.Kind\x12\x0c\n\x04node\x18\x04 \x01(\t\x12\x0f\n\x07\x61\x64\x64ress\x18\x05 \x01(\t\"4\n\x04Kind\x12\x07\n\x03\x41\x44\x44\x10\x00\x12\r\n\tADD_RELAY\x10\x01\x12\n\n\x06REMOVE\x10\x02\x12\x08\n\x04MOVE\x10\x03\"9\n\rChangeRefusal\x12\n\n\x02id\x18\x01 \x01(\x04\x12\x0c\n\x04\x63ode\x18\x02 \x01(\t\x12\x0e\n\x06reason\x18\x03 \x01(\t\"~\n\x06\x41ppend\x12\x16\n\x0eprevious_index\x18\x01 \x01(\x04\x12\x15\n\rprevious_term\x18\x02 \x01(\x04\x12/\n\x07\x65ntries\x18\x03 \x03(\x0b\x32\x1e.raftcast.v1.internal.LogEntry\x12\x14\n\x0c\x63ommit_index\x18\x04 \x01(\x04\".\n\x0b\x41ppendReply\x12\x10\n\x08\x61\x63\x63\x65pted\x18\x01 \x01(\x08\x12\r\n\x05index\x18\x02 \x01(\x04\"2\n\x10ReadIndexRequest\x12\n\n\x02id\x18\x01 \x01(\x04\x12\x12\n\nfrom_voter\x18\x02 \x01(\x08\"+\n\x0eReadIndexReply\x12\n\n\x02id\x18\x01 \x01(\x04\x12\r\n\x05index\x18\x02 \x01(\x04\"F\n\x0ePreVoteRequest\x12\x12\n\nlast_index\x18\x01 \x01(\x04\x12\x11\n\tlast_term\x18\x02 \x01(\x04\x12\r\n\x05round\x18\x03 \x01(\x04\"\x1d\n\x0cPreVoteGrant\x12\r\n\x05round\x18\x01 \x01(\x04\"4\n\x0bVoteRequest\x12\x12\n\nlast_index\x18\x01 \x01(\x04\x12\x11\n\tlast_term\x18\x02 \x01(\x04\"\x0b\n\tVoteGrant\"\n\n\x08TakeOver\"\x92\x01\n\x0cSnapshotPart\x12\x10\n\x08transfer\x18\x01 \x01(\x04\x12\x12\n\nlast_index\x18\x02 \x01(\x04\x12\x11\n\tlast_term\x18\x03 \x01(\x04\x12\x0c\n\x04size\x18\x04 \x01(\x04\x12\x0e\n\x06sha256\x18\x05 \x01(\x0c\x12\x0e\n\x06offset\x18\x06 \x01(\x04\x12\x0c\n\x04\x64\x61ta\x18\x07 \x01(\x0c\x12\r\n\x05pages\x18\x08 \x03(\r\"K\n\rSnapshotReply\x12\x10\n\x08transfer\x18\x01 \x01(\x04\x12\x18\n\x0bnext_offset\x18\x02 \x01(\x04H\x00\x88\x01\x01\x42\x0e\n\x0c_next_offsetB\x1aZ\x18raftcast/protos/internalb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -35,36 +35,46 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['DESCRIPTOR']._serialized_options = b'Z\030raftcast/protos/internal'
   _globals['_PULSE_AGREEDTHROUGHENTRY']._loaded_options = None
   _globals['_PULSE_AGREEDTHROUGHENTRY']._serialized_options = b'8\001'
-  _globals['_HELLO']._serialized_start=79
-  _globals['_HELLO']._serialized_end=169
-  _globals['_PEERMESSAGE']._serialized_start=172
-  _globals['_PEERMESSAGE']._serialized_end=1030
-  _globals['_PULSE']._serialized_start=1033
-  _globals['_PULSE']._serialized_end=1680
-  _globals['_PULSE_AGREEDTHROUGHENTRY']._serialized_start=1599
-  _globals['_PULSE_AGREEDTHROUGHENTRY']._serialized_end=1651
-  _globals['_CARD']._serialized_start=1682
-  _globals['_CARD']._serialized_end=1791
-  _globals['_APPEND']._serialized_start=1793
-  _globals['_APPEND']._serialized_end=1919
-  _globals['_APPENDREPLY']._serialized_start=1921
-  _globals['_APPENDREPLY']._serialized_end=1967
-  _globals['_READINDEXREQUEST']._serialized_start=1969
-  _globals['_READINDEXREQUEST']._serialized_end=2019
-  _globals['_READINDEXREPLY']._serialized_start=2021
-  _globals['_READINDEXREPLY']._serialized_end=2064
-  _globals['_PREVOTEREQUEST']._serialized_start=2066
-  _globals['_PREVOTEREQUEST']._serialized_end=2136
-  _globals['_PREVOTEGRANT']._serialized_start=2138
-  _globals['_PREVOTEGRANT']._serialized_end=2167
-  _globals['_VOTEREQUEST']._serialized_start=2169
-  _globals['_VOTEREQUEST']._serialized_end=2221
-  _globals['_VOTEGRANT']._serialized_start=2223
-  _globals['_VOTEGRANT']._serialized_end=2234
-  _globals['_TAKEOVER']._serialized_start=2236
-  _globals['_TAKEOVER']._serialized_end=2246
-  _globals['_SNAPSHOTPART']._serialized_start=2249
-  _globals['_SNAPSHOTPART']._serialized_end=2395
-  _globals['_SNAPSHOTREPLY']._serialized_start=2397
-  _globals['_SNAPSHOTREPLY']._serialized_end=2472
+  _globals['_HELLO']._serialized_start=80
+  _globals['_HELLO']._serialized_end=269
+  _globals['_PEERMESSAGE']._serialized_start=272
+  _globals['_PEERMESSAGE']._serialized_end=1350
+  _globals['_PULSE']._serialized_start=1353
+  _globals['_PULSE']._serialized_end=2217
+  _globals['_PULSE_AGREEDTHROUGHENTRY']._serialized_start=2136
+  _globals['_PULSE_AGREEDTHROUGHENTRY']._serialized_end=2188
+  _globals['_CARD']._serialized_start=2219
+  _globals['_CARD']._serialized_end=2328
+  _globals['_REPORTS']._serialized_start=2331
+  _globals['_REPORTS']._serialized_end=2477
+  _globals['_REPORTS_REPORT']._serialized_start=2397
+  _globals['_REPORTS_REPORT']._serialized_end=2477
+  _globals['_MEMBERCHANGE']._serialized_start=2480
+  _globals['_MEMBERCHANGE']._serialized_end=2659
+  _globals['_MEMBERCHANGE_KIND']._serialized_start=2607
+  _globals['_MEMBERCHANGE_KIND']._serialized_end=2659
+  _globals['_CHANGEREFUSAL']._serialized_start=2661
+  _globals['_CHANGEREFUSAL']._serialized_end=2718
+  _globals['_APPEND']._serialized_start=2720
+  _globals['_APPEND']._serialized_end=2846
+  _globals['_APPENDREPLY']._serialized_start=2848
+  _globals['_APPENDREPLY']._serialized_end=2894
+  _globals['_READINDEXREQUEST']._serialized_start=2896
+  _globals['_READINDEXREQUEST']._serialized_end=2946
+  _globals['_READINDEXREPLY']._serialized_start=2948
+  _globals['_READINDEXREPLY']._serialized_end=2991
+  _globals['_PREVOTEREQUEST']._serialized_start=2993
+  _globals['_PREVOTEREQUEST']._serialized_end=3063
+  _globals['_PREVOTEGRANT']._serialized_start=3065
+  _globals['_PREVOTEGRANT']._serialized_end=3094
+  _globals['_VOTEREQUEST']._serialized_start=3096
+  _globals['_VOTEREQUEST']._serialized_end=3148
+  _globals['_VOTEGRANT']._serialized_start=3150
+  _globals['_VOTEGRANT']._serialized_end=3161
+  _globals['_TAKEOVER']._serialized_start=3163
+  _globals['_TAKEOVER']._serialized_end=3173
+  _globals['_SNAPSHOTPART']._serialized_start=3176
+  _globals['_SNAPSHOTPART']._serialized_end=3322
+  _globals['_SNAPSHOTREPLY']._serialized_start=3324
+  _globals['_SNAPSHOTREPLY']._serialized_end=3399
 # @@protoc_insertion_point(module_scope)

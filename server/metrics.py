@@ -19,7 +19,7 @@ from raftcast.delivery.hub import Hub
 
 _BUCKETS = (0.00025, 0.0005, 0.001, 0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5)
 _DROP_REASONS = ("hop", "trace", "no_recipients", "rate", "retention")
-_ROLES = ("leader", "follower", "candidate", "forming", "recovering")
+_ROLES = ("leader", "follower", "candidate", "forming", "recovering", "joining", "learner", "relay")
 
 
 class Metrics:
@@ -70,7 +70,11 @@ class _NodeCollector(Collector):
             ("raft_commit_index", "The last entry known to be committed", journal.commit_index),
             ("raft_applied_index", "The last entry applied", replica.store.applied.number),
             ("raft_journal_entries", "Entries in the journal", len(journal.entries)),
-            ("raft_peers_connected", "Other voters in contact", len(replica.links.heartbeats())),
+            (
+                "raft_peers_connected",
+                "Other voters in contact",
+                len(replica.membership.voter_heartbeats()),
+            ),
             ("refilling", "1 while a damaged state is refilled", int(replica.repair.is_under_way)),
             ("state_mismatches", "Nodes whose state differs", len(replica.digests.differs_from)),
         ):

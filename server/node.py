@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from raftcast.access import operations as access_operations
 from raftcast.access.authenticator import Authenticator
+from raftcast.admin import member_operations
 from raftcast.admin import operations as admin_operations
 from raftcast.admin.backups import Backups
 from raftcast.broker import operations as broker_operations
@@ -14,6 +15,8 @@ from raftcast.broker.auto_acks import AutoAcks
 from raftcast.broker.broker import Broker
 from raftcast.broker.presence import PresenceReporter
 from raftcast.broker.rules import ACCEPTED
+from raftcast.cluster.configuration import Members
+from raftcast.cluster.membership import PeerFlags
 from raftcast.cluster.peers.links import NodeInfo
 from raftcast.cluster.replica import OUT_OF_TOUCH, STOPPING, Environment, Listeners, Replica
 from raftcast.core import limits
@@ -45,7 +48,7 @@ _TASK_SECONDS = 20.0  # Well within the SDK's default timeout.
 @dataclass(frozen=True)
 class NodeSettings:
     id: str
-    voters: Sequence[str]
+    voters: Sequence[str]  # To found a cluster with. None if this node joins one.
     advertised_grpc: str
     advertised_http: str
     delivery: DeliverySettings = field(default_factory=DeliverySettings)
@@ -53,6 +56,8 @@ class NodeSettings:
     root_token: str | None = field(default=None, repr=False)  # None: no authentication.
     shares: Mapping[Resource, int] = field(default_factory=dict)
     ceilings: Mapping[Resource, int] = field(default_factory=dict)
+    peer_addresses: Mapping[str, str] = field(default_factory=dict)
+    join: Sequence[str] = ()
 
 
 class Node:
@@ -85,13 +90,16 @@ class Node:
         )
         machine.subjects += access, self.documents, self.broker, leases, checks, verdicts
 
+        self.on_removed: Callable[[], None] = lambda: None  # It must then be stopped.
         listeners = Listeners(
             self._on_contact_changed,
+            lambda: self.on_removed(),
             self.metrics.commit_seconds.observe,
             self.metrics.sync_seconds.observe,
         )
+        flags = PeerFlags(self.id, settings.voters, settings.peer_addresses, settings.join)
         self.replica: Replica = Replica(
-            self.id, settings.voters, self._node_info, self.machine, environment, listeners
+            flags, self._node_info, self.machine, environment, listeners
         )
         backups = Backups(self.replica, environment.disk, self.clock, self.hub.table.wake)
         admin = admin_operations.Admin(self.replica, self.machine, backups, self.clock)
@@ -106,6 +114,7 @@ class Node:
             *handlers_in(queue_operations, self.broker),
             *handlers_in(lease_operations, leases),
             *handlers_in(admin_operations, admin),
+            *handlers_in(member_operations, admin),
         ]
         self.machine.register(handlers)
         self.dispatcher = Dispatcher(handlers)
@@ -129,7 +138,10 @@ class Node:
     def has_data(self) -> bool:
         replica = self.replica
         is_sound = replica.repair.has_state and not replica.repair.is_under_way
-        return is_sound and (replica.membership.may_vote or replica.ready)
+        # A relay's state is a whole copy once it reaches the entry that added the relay.
+        applied = replica.store.configuration
+        is_filled = applied is not None and self.id in Members(applied).relays
+        return is_sound and (replica.membership.may_vote or replica.ready or is_filled)
 
     def wall_time_ms(self) -> int:
         return self.replica.wall_clock.now_ms()
@@ -153,12 +165,12 @@ class Node:
         replica, index = self.replica, self.replica.store.erase_through
 
         def connected() -> dict[str, bool]:
-            reported = {peer: h.erased_through for peer, h in replica.links.heartbeats().items()}
-            reported[self.id] = replica.erasure.erased_through
-            return {node: through >= index for node, through in reported.items()}
+            reports = replica.reporting.everyone()
+            return {node: each.pulse.erased_through >= index for node, each in reports.items()}
 
         def finish() -> None:
-            done([voter for voter in sorted(self._settings.voters) if not connected().get(voter)])
+            erased = connected()
+            done([node for node in sorted(replica.membership.known.by_id) if not erased.get(node)])
 
         wait_until(self.clock, lambda: all(connected().values()), _TASK_SECONDS, finish)
 
@@ -167,7 +179,13 @@ class Node:
         membership, reason = self.replica.membership, self._outage()
         if reason not in (None, OUT_OF_TOUCH):
             return reason
-        if not membership.may_vote:
+        if membership.is_relay:
+            source = self.replica.route.source
+            where = f"it takes its entries from {source}" if source else "it reaches no source"
+            return reason and f"{reason}: {where}"
+        if not membership.is_voter:
+            reason = "this node is a learner: it is catching up, and has no vote yet"
+        elif not membership.may_vote:
             reason = "this node is recovering from the others, and has no vote yet"
         if reason and (old := sorted(self.replica.old_followers.waiting)):
             reason += f": upgrade {', '.join(old)}, which cannot catch up from this node"
@@ -185,8 +203,12 @@ class Node:
             return STOPPING
         if self.replica.repair.is_under_way or self.replica.store.damage:
             return self.replica.repair.explain()
+        membership = self.replica.membership
+        if not membership.is_member and self.epoch:
+            return f"this node is no member yet: run `raftcast member add {self.id} HOST:PORT`"
+        if not membership.is_member:
+            return f"no member of a cluster has answered at {', '.join(self._settings.join)}"
         if not self.epoch:
-            membership = self.replica.membership
             reason = membership.why_not_formed() or f"{membership.identity.voters[0]} founds it"
             return f"the cluster has not formed: {reason}"
         return None if self.replica.ready else OUT_OF_TOUCH

@@ -11,7 +11,7 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -53,7 +53,6 @@ _GC_ALLOCATIONS = 20_000
 @dataclass(frozen=True)
 class ProcessSettings:
     node: NodeSettings
-    peers: Mapping[str, Address]
     raft: Address
     grpc: Address
     http: Address
@@ -101,7 +100,7 @@ class _Runtime:
 
 
 def run_node(settings: ProcessSettings) -> None:
-    """Serve until SIGINT or SIGTERM. Raises FatalError if the node cannot start."""
+    """Serve until SIGINT, SIGTERM or removal. Raises FatalError if the node cannot start."""
     signal.pthread_sigmask(signal.SIG_BLOCK, _SIGNALS)  # Every later thread inherits this.
     raise_file_limit()
     # A busy loop would keep the journal's thread waiting 5 ms after each system call.
@@ -122,9 +121,7 @@ async def _serve(settings: ProcessSettings) -> None:
     listen("gRPC", settings.grpc).close()  # gRPC binds for itself, and does not say why it cannot.
 
     runtime, sockets = _Runtime(settings.data_dir), sockets_allowed()
-    network = TcpNetwork(
-        settings.node.id, settings.peers, settings.cluster_secrets, runtime.guard, peer_tls
-    )
+    network = TcpNetwork(settings.node.id, settings.cluster_secrets, runtime.guard, peer_tls)
     try:
         disk = ThreadedDisk(settings.data_dir, runtime.call_from_thread)
         workers = WorkerProcesses(runtime, runtime.call_from_thread)
@@ -132,6 +129,12 @@ async def _serve(settings: ProcessSettings) -> None:
         node = Node(dataclasses.replace(settings.node, ceilings=sockets), environment)
     except Exception as error:
         raise runtime.explain(error) or error from None
+
+    def on_removed() -> None:
+        log.warning("%s", node.replica.membership.identity.explain_removal())
+        stop.set()
+
+    node.on_removed = on_removed
     if tls:
         node.metrics.show_certificate_expiry(tls.expiry)
         log.info("TLS is on, and the certificate lasts until %s", f"{tls.expiry():%F %T}Z")
@@ -179,7 +182,8 @@ def _load_tls(settings: ProcessSettings) -> Tls | None:
         return None
     node = settings.node
     advertised = {Address.parse(each).host for each in (node.advertised_grpc, node.advertised_http)}
-    return Tls(settings.tls, settings.peers[node.id].host, len(settings.peers) > 1, advertised)
+    host = Address.parse(node.peer_addresses[node.id]).host
+    return Tls(settings.tls, host, len(node.voters) != 1, advertised)
 
 
 async def _log_readiness(node: Node) -> None:

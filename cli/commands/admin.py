@@ -39,7 +39,7 @@ def status(
     ] = 0,
     json: Json = False,
 ) -> None:
-    """Show each node's role, lag and formats. Exits with 1 unless all are ready and voting."""
+    """Show each node's role, lag and formats. Exits with 1 unless all are ready and in place."""
     nodes = cluster.run(lambda client: _nodes_once_healthy(client, time.monotonic() + wait))
     healthy = _is_healthy(nodes)
     if json:
@@ -50,7 +50,12 @@ def status(
             say(formats)
         has_leader = any(node.role == "leader" for node in nodes)
         verdict = "healthy" if healthy else "degraded" if has_leader else "degraded, no leader"
-        say(f"{verdict}: {sum(map(_is_serving, nodes))} of {len(nodes)} nodes are ready and voting")
+        relays = [node for node in nodes if node.member == "relay"]
+        voters = [node for node in nodes if node.member != "relay"]
+        summary = f"{sum(map(_is_serving, voters))} of {len(voters)} nodes are ready and voting"
+        if relays:
+            summary += f", and {sum(map(_is_serving, relays))} of {len(relays)} relays are ready"
+        say(f"{verdict}: {summary}")
     if not healthy:
         raise typer.Exit(1)
 
@@ -74,7 +79,7 @@ def _describe_formats(nodes: list["NodeStatus"]) -> str | None:
 
 
 def _is_serving(node: "NodeStatus") -> bool:
-    return node.ready and node.role in ("leader", "follower")
+    return node.ready and node.role in ("leader", "follower", "relay")
 
 
 def _is_healthy(nodes: list["NodeStatus"]) -> bool:

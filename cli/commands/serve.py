@@ -13,12 +13,10 @@ from raftcast.cli.node import NodeFlags, become_node
 from raftcast.core import limits
 from raftcast.core.addresses import Address
 from raftcast.core.errors import ValidationError
-from raftcast.core.names import quoted
+from raftcast.core.names import is_node_id, quoted
 
-_EVERY_INTERFACE = ("0.0.0.0", "::")
 _AMOUNT = re.compile(r"([1-9][0-9]{0,11})(KiB|MiB|GiB)?")
 _UNITS = {"": 1, "KiB": limits.KIB, "MiB": limits.MIB, "GiB": limits.GIB}
-_NODE_ID = re.compile(r"[A-Za-z0-9_.-]{1,64}")
 _SHORTEST_PERIOD_SECONDS, _LONGEST_PERIOD_SECONDS = 0.05, 86_400.0
 
 
@@ -29,18 +27,25 @@ def _flag(name: str, metavar: str | None, description: str) -> Any:
 
 @examples(
     "serve --id n1 --peers n1=127.0.0.1:7421 --data-dir data/n1 \\\n"
-    "      --grpc 127.0.0.1:7401 --http 127.0.0.1:7411 --no-auth"
+    "      --grpc 127.0.0.1:7401 --http 127.0.0.1:7411 --no-auth",
+    "serve --id n4 --join 127.0.0.1:7421 --raft 127.0.0.1:7424 --data-dir data/n4 \\\n"
+    "      --grpc 127.0.0.1:7404 --http 127.0.0.1:7414 --no-auth",
 )
 def serve(
-    node: Annotated[str, _flag("id", "ID", "This node's id, one of --peers.")],
-    peers: Annotated[
-        str, _flag("peers", "ID=HOST:PORT,...", "Every voter's peer address, this one's too.")
-    ],
+    node: Annotated[str, _flag("id", "ID", "This node's id.")],
     grpc: Annotated[str, _flag("grpc", "HOST:PORT", "Where to listen for gRPC.")],
     http: Annotated[
         str, _flag("http", "HOST:PORT", "Where to serve the page, JSON routes and WebSockets.")
     ],
     data_dir: Annotated[Path, _flag("data-dir", "DIR", "This node's own folder.")],
+    peers: Annotated[
+        str | None,
+        _flag("peers", "ID=HOST:PORT,...", "To found a cluster: every voter, this one too."),
+    ] = None,
+    join: Annotated[
+        str | None,
+        _flag("join", "HOST:PORT,...", "To join a cluster: the peer address of any member."),
+    ] = None,
     raft: Annotated[
         str | None, _flag("raft", "BIND:PORT", "Where to listen for peers, if not as in --peers.")
     ] = None,
@@ -87,8 +92,15 @@ def serve(
     ] = False,
 ) -> None:
     """Run one node of a cluster."""
-    voters = _parse_peers(peers)
-    if node not in voters:
+    seeds = [str(_address("join", each)) for each in join.split(",")] if join else []
+    voters = _parse_peers(peers) if peers else {}
+    if seeds:
+        voters[node] = voters.get(node) or _own_address(node, raft, advertise_grpc or grpc)
+    elif not voters:
+        raise _bad_flag("peers", "give it to found a cluster, or --join to join one")
+    elif len(voters) not in CLUSTER_SIZES:
+        raise _bad_flag("peers", f"a cluster has 1, 3 or 5 voters, not {len(voters)}")
+    elif node not in voters:
         raise _bad_flag("id", f"{quoted(node)} is not one of --peers ({', '.join(voters)})")
     listeners = {"grpc": _address("grpc", grpc), "http": _address("http", http)}
     raft_address = _address("raft", raft) if raft else voters[node]
@@ -113,6 +125,7 @@ def serve(
         NodeFlags(
             id=node,
             peers={voter: str(address) for voter, address in voters.items()},
+            join=seeds,
             raft=str(raft_address),
             grpc=str(listeners["grpc"]),
             http=str(listeners["http"]),
@@ -144,7 +157,19 @@ def _address(flag: str, text: str) -> Address:
 
 def _advertised_address(flag: str, text: str, known_host: str) -> Address:
     address = _address(flag, text)
-    return Address(known_host, address.port) if address.host in _EVERY_INTERFACE else address
+    return Address(known_host, address.port) if address.is_every_interface else address
+
+
+def _own_address(node: str, raft: str | None, grpc: str) -> Address:
+    """Of a node that joins. Clients and its certificate need a host by which it is known."""
+    if not is_node_id(node):
+        raise _bad_flag("id", f"{quoted(node)} is not an id such as n4")
+    if not raft:
+        raise _bad_flag("raft", "with --join, say where to listen for peers")
+    address = _advertised_address("raft", raft, _address("grpc", grpc).host)
+    if address.is_every_interface:
+        raise _bad_flag("advertise-grpc", "give this machine's host, which no other flag does")
+    return address
 
 
 def _seconds(flag: str, text: str) -> float:
@@ -179,11 +204,9 @@ def _parse_peers(text: str) -> dict[str, Address]:
     voters: dict[str, Address] = {}
     for item in text.split(","):
         voter, equals, address = item.strip().partition("=")
-        if not equals or not _NODE_ID.fullmatch(voter):
+        if not equals or not is_node_id(voter):
             raise _bad_flag("peers", f"{quoted(item)} is not ID=HOST:PORT, with an id such as n1")
         if voter in voters or _address("peers", address) in voters.values():
             raise _bad_flag("peers", f"{quoted(item)} repeats an id or an address")
         voters[voter] = _address("peers", address)
-    if len(voters) not in CLUSTER_SIZES:
-        raise _bad_flag("peers", f"a cluster has 1, 3 or 5 voters, not {len(voters)}")
     return voters

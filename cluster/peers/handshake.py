@@ -27,38 +27,23 @@ _MAX_SECRETS = 2
 
 
 class Handshake:
-    """`dialed` names the node that this one called; None on the listening side.
+    """A dialer uses the first of `secrets`, and a listener accepts any."""
 
-    A dialer uses the first of `secrets`, and a listener accepts any.
-    """
-
-    def __init__(
-        self,
-        secrets: Sequence[bytes],
-        node: str,
-        voters: Sequence[str],
-        cluster_id: str,
-        dialed: str | None,
-    ) -> None:
-        self._secrets, self._dialed = secrets[:1] if dialed else secrets, dialed
-        self._own = Hello(
-            protocol=PROTOCOL,
-            node=node,
-            voters=sorted(voters),
-            cluster_id=cluster_id,
-            nonce=token_bytes(16),
-        )
+    def __init__(self, secrets: Sequence[bytes], own: Hello, *, is_dialer: bool) -> None:
+        self._secrets, self._is_dialer = secrets[:1] if is_dialer else secrets, is_dialer
+        self._own = Hello(protocol=PROTOCOL, nonce=token_bytes(16))
+        self._own.MergeFrom(own)
         self._sent = self._own.SerializeToString()
         self._received: bytes | None = None
         self._peers_proofs: Sequence[bytes] = ()
         self.proven = False
 
     def opening(self) -> bytes | None:
-        return self._sent if self._dialed else None
+        return self._sent if self._is_dialer else None
 
     def feed(self, frame: bytes) -> bytes | None:
         """Take the other side's next frame, and return the answer to send."""
-        is_dialer = self._dialed is not None
+        is_dialer = self._is_dialer
         if self._received is None:
             self._received = frame
             return self.own_proof(self._secrets[0]) if is_dialer else self._sent
@@ -69,7 +54,7 @@ class Handshake:
         return None if is_dialer else self.own_proof(secret)
 
     def own_proof(self, secret: bytes) -> bytes:
-        return self._proof(secret, of_dialer=self._dialed is not None)
+        return self._proof(secret, of_dialer=self._is_dialer)
 
     def take_proofs(self, proofs: Sequence[bytes]) -> None:
         """They replace the other side's earlier ones."""
@@ -78,7 +63,7 @@ class Handshake:
     def shared_secret(self, secrets: Sequence[bytes]) -> bytes | None:
         """The first of these that the other side has proved."""
         for secret in secrets:
-            expected = self._proof(secret, of_dialer=self._dialed is None)
+            expected = self._proof(secret, of_dialer=not self._is_dialer)
             if any(hmac.compare_digest(proof, expected) for proof in self._peers_proofs):
                 return secret
         return None
@@ -91,22 +76,40 @@ class Handshake:
             raise ProtocolError("it does not speak the peer protocol") from None
         if hello.protocol != PROTOCOL:
             raise ProtocolError(f"it speaks peer protocol {hello.protocol}, not {PROTOCOL}")
-        if list(hello.voters) != list(self._own.voters):
+        own = self._own
+        dialer, listener = (own, hello) if self._is_dialer else (hello, own)
+        if own.cluster_id and hello.cluster_id not in ("", own.cluster_id) and dialer.is_probe:
+            raise ProtocolError(f"it belongs to another cluster, {quoted(hello.cluster_id)}")
+        if dialer.dialed not in ("", listener.node):
+            raise ProtocolError(
+                f"it is node {quoted(hello.node)}: check the addresses on both"
+                if self._is_dialer
+                else f"it is node {quoted(hello.node)}, and expects {quoted(hello.dialed)} here"
+            )
+        if not (own.members_changed or hello.members_changed) and hello.voters != own.voters:
             raise ProtocolError(f"its voters are {quoted(','.join(hello.voters))}")
-        callers = [voter for voter in self._own.voters if dials(voter, self._own.node)]
-        if hello.node not in ([self._dialed] if self._dialed else callers):
-            raise ProtocolError(f"it is node {quoted(hello.node)}: check --peers on both")
+        if hello.node == own.node and not dialer.is_probe:
+            raise ProtocolError("it has this node's id")
         return hello
+
+    def makes_link(self, peer: Hello) -> bool:
+        """Founders keep to one way of dialing, which a firewall or a proxy may count on.
+
+        The other way only finds out whether the members have changed.
+        """
+        dialer, listener = (self._own, peer) if self._is_dialer else (peer, self._own)
+        is_allowed = dialer.members_changed or listener.members_changed
+        return not dialer.is_probe and (is_allowed or dials_first(dialer.node, listener.node))
 
     def _proof(self, secret: bytes, *, of_dialer: bool) -> bytes:
         hellos = [self._sent, self._received or b""]
-        if self._dialed is None:
+        if not self._is_dialer:
             hellos.reverse()
         transcript = b"".join(len(hello).to_bytes(4) + hello for hello in hellos)
         side = b"raftcast dialer" if of_dialer else b"raftcast listener"
         return hmac.digest(secret, side + transcript, "sha256")
 
 
-def dials(node: str, peer: str) -> bool:
-    """Each pair of nodes has one connection, which the lower id opens."""
+def dials_first(node: str, peer: str) -> bool:
+    """Each pair of nodes has one connection. If both open one, that of the lower id stays."""
     return node < peer

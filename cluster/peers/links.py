@@ -1,12 +1,13 @@
-"""The connections to the other voters, and which messages wait for the disk."""
+"""The connections to other nodes, and which messages wait for the disk."""
 
 from collections import deque
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
 from raftcast.cluster.storage.journal import Journal
 from raftcast.cluster.tuning import Tuning
-from raftcast.protos.peer_pb2 import Card, PeerMessage, Pulse
+from raftcast.protos.peer_pb2 import Card, Hello, PeerMessage, Pulse, Reports
 
 # peer.proto keeps the names that it was released with.
 Heartbeat = Pulse
@@ -31,7 +32,13 @@ WAITS_FOR_SYNC: dict[str | None, bool] = {
     "forward": False,
     "take_over": False,
     "hand_over_to": False,
+    "member_change": False,
+    "change_refusal": False,
+    "feed": False,  # It holds only what is synced.
+    "reports": False,
 }
+# To `Network.connect`: whichever node answers.
+ANYBODY = ""
 
 
 class Network(Protocol):
@@ -40,13 +47,18 @@ class Network(Protocol):
     def send(self, peer: str, frame: bytes) -> None: ...
     def buffered_bytes(self, peer: str) -> int: ...
 
+    def connect(self, addresses: Mapping[str, Sequence[str]]) -> None:
+        """Keep links to these peers, trying each one's addresses in turn. Others may dial too."""
+
+    def probe(self, peer: str, address: str, done: Callable[[bool | str], None]) -> None:
+        """`done` gets whether that peer answers there, or else what is wrong with what does."""
+
 
 class Receiver(Protocol):
     """The replica, as a network sees it."""
 
-    @property
-    def cluster_id(self) -> str: ...
-    def admits(self, peer: str, cluster_id: str) -> bool: ...
+    def hello(self, dialed: str | None) -> Hello: ...
+    def admits(self, peer: str, cluster_id: str, dials_voter: bool) -> bool: ...
     def link_up(self, peer: str) -> None: ...
     def link_down(self, peer: str) -> None: ...
     def receive(self, peer: str, message: PeerMessage) -> None: ...
@@ -55,9 +67,12 @@ class Receiver(Protocol):
 
 @dataclass
 class Link:
-    # Set once the peer has shown, on this connection, that it is not of another cluster.
+    # Set once the peer has shown, on this connection, that it is a member.
     heartbeat: Heartbeat | None = None
     term: int = 0
+    heard_at: float = 0.0
+    configuration_index: int | None = None  # The latest that it has said it has, member or not.
+    reports: Sequence[Reports.Report] = ()
     # Frames, each with the journal revision that must be durable before it leaves.
     held: deque[tuple[int, bytes]] = field(default_factory=deque)
     held_bytes: int = 0
@@ -70,6 +85,9 @@ class Links:
 
     def heartbeats(self) -> dict[str, Heartbeat]:
         return {peer: link.heartbeat for peer, link in self.up.items() if link.heartbeat}
+
+    def heartbeat_of(self, peer: str | None) -> Heartbeat | None:
+        return link.heartbeat if peer and (link := self.up.get(peer)) else None
 
     def congested(self, peer: str) -> bool:
         waiting = self.up[peer].held_bytes + self._network.buffered_bytes(peer)
@@ -89,6 +107,11 @@ class Links:
             link.held_bytes += len(frame)
         else:
             self._network.send(peer, frame)
+
+    def offer(self, peer: str | None, message: PeerMessage) -> None:
+        """For what is sent again if it is lost: it goes only to a member that has room for it."""
+        if peer and self.heartbeat_of(peer) and not self.socket_is_full(peer):
+            self.send(peer, message)
 
     def release_synced(self) -> None:
         for peer, link in self.up.items():

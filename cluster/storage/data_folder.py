@@ -24,7 +24,7 @@ from raftcast.cluster.storage.store import (
 )
 from raftcast.core.errors import DamagedError, FatalError
 from raftcast.core.formats import FIRST_FORMAT
-from raftcast.protos.log_pb2 import Batch
+from raftcast.protos.log_pb2 import Batch, Configuration
 
 log = logging.getLogger(__name__)
 
@@ -50,11 +50,11 @@ def open_data_folder(
         if name.startswith(TRANSFER_PREFIX) or name == RESTORED_FILE:
             disk.remove(name)
 
-    file, is_alone = JournalFile(disk), len(identity.voters) == 1
+    file, is_alone = JournalFile(disk), _is_only_voter(identity)
     try:
         journal = Journal(file, [] if identity.state is NodeState.FORMING else file.load())
     except DamagedError as error:
-        identity, journal = _forget_journal(disk, identity, file, error)
+        identity, journal = _forget_journal(disk, identity, file, error, rng)
 
     damage = None
     try:
@@ -78,10 +78,10 @@ def open_data_folder(
         # A leader of format 1 sends a snapshot only to a node that lacks its entries.
         formats = {Batch.FromString(e.payload).format for e in journal.entries[-8:] if e.payload}
         if is_alone or formats == {FIRST_FORMAT}:
-            identity, journal = _forget_journal(disk, identity, file, damage)
+            identity, journal = _forget_journal(disk, identity, file, damage, rng)
 
     if not journal.holds(*store.applied):  # As after a crash while installing a snapshot.
-        journal.reset(store.applied)
+        journal.reset(store.applied, store.configuration)
     if journal.term < journal.last.term:  # PySyncObj would adopt this term without saving it.
         journal.set_term(journal.last.term, "")
     journal.commit_index = max(journal.commit_index, store.applied.number)
@@ -108,12 +108,23 @@ def no_other_copy(damage: DamagedError, first_step: str = "") -> FatalError:
     )
 
 
+def _is_only_voter(identity: FolderIdentity) -> bool:
+    members = identity.known_configuration({}).members
+    return [each.id for each in members if each.role == Configuration.VOTER] == [identity.node]
+
+
 def _forget_journal(
-    disk: Disk, identity: FolderIdentity, file: JournalFile, damage: DamagedError
+    disk: Disk,
+    identity: FolderIdentity,
+    file: JournalFile,
+    damage: DamagedError,
+    rng: random.Random,
 ) -> tuple[FolderIdentity, Journal]:
-    if len(identity.voters) == 1:
+    if _is_only_voter(identity):
         raise FatalError(f"{damage}, and a one-node cluster has no other copy: restore a backup")
     log.warning("%s: this node will not vote until it has caught up with the others", damage)
+    # A vote that the configuration gives to this folder was for what the journal held.
+    identity = dataclasses.replace(identity, folder_id=random_id(rng))
     # It is saved before the journal is moved, in case of a crash between.
     identity = dataclasses.replace(identity, state=NodeState.RECOVERING)
     identity.save(disk)

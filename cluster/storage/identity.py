@@ -6,13 +6,14 @@ import json
 import logging
 import random
 import zlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from raftcast.cluster.storage.disk import Disk, replace_file
 from raftcast.core.errors import DamagedError, FatalError
 from raftcast.core.formats import FIRST_FORMAT, FORMAT_VERSION
+from raftcast.protos.log_pb2 import Configuration
 
 log = logging.getLogger(__name__)
 
@@ -23,24 +24,42 @@ _STATE_KEY = "standing"  # The key under which the file has `state`.
 
 class NodeState(enum.StrEnum):
     FORMING = "forming"  # Belongs to no cluster yet.
-    RECOVERING = "recovering"  # May have forgotten votes and entries.
+    RECOVERING = "recovering"  # May have forgotten votes and entries, or is new.
     VOTING = "voting"
+    REMOVED = "removed"
 
 
 @dataclass(frozen=True)
 class FolderIdentity:
     node: str
-    voters: list[str]
+    voters: list[str]  # Those that it founded the cluster with. None if it joined.
     folder_id: str
     state: NodeState = NodeState.FORMING
     cluster_id: str = ""
     founders: list[str] = dataclasses.field(default_factory=list)
     backup: str = ""  # The checksum of the backup that the folder was restored from.
+    # The latest that it knows to be committed, in hex. Empty while that is `voters`.
+    configuration: str = ""
 
     def save(self, disk: Disk) -> None:
         # The copy first: it is then never the older, so falling back on it undoes nothing.
         for name in (_COPY_FILE, IDENTITY_FILE):
             replace_file(disk, name, self._encode())
+
+    def founding_configuration(self, addresses: Mapping[str, str]) -> Configuration:
+        members = (Configuration.Member(id=id_, address=addresses.get(id_)) for id_ in self.voters)
+        return Configuration(members=members)
+
+    def known_configuration(self, addresses: Mapping[str, str]) -> Configuration:
+        if self.configuration:
+            return Configuration.FromString(bytes.fromhex(self.configuration))
+        return self.founding_configuration(addresses)
+
+    def explain_removal(self) -> str:
+        return (
+            f"{self.node} was removed from cluster {self.cluster_id}, or replaced in it. To bring "
+            "it back, empty its data folder, start it with --join and run `raftcast member add`"
+        )
 
     def is_intact_on(self, disk: Disk) -> bool:
         names = disk.names()
@@ -97,10 +116,15 @@ def load_identity(disk: Disk, node: str, voters: Sequence[str]) -> FolderIdentit
         return None
     if identity.node != node:
         raise FatalError(f"the data folder belongs to node {identity.node}, not {node}")
-    if identity.voters != sorted(voters):
+    if identity.state is NodeState.REMOVED:
+        raise FatalError(identity.explain_removal())
+    if identity.state is NodeState.FORMING:
+        identity = dataclasses.replace(identity, voters=sorted(voters))
+    elif voters and not identity.configuration and identity.voters != sorted(voters):
         raise FatalError(
             f"the data folder belongs to a cluster of {','.join(identity.voters)}, "
-            f"not {','.join(sorted(voters))}: a cluster's voters are fixed"
+            f"not {','.join(sorted(voters))}: voters are fixed by --peers at the first start, and "
+            "changed by `raftcast member`. If they have been, start this node with --join"
         )
     if damage:
         log.warning("%s; it is written again from its copy", damage[0])

@@ -18,7 +18,8 @@ from raftcast.cluster.storage.disk import Disk, Lane, read_or_damage, replace_fi
 from raftcast.cluster.storage.records import intact_bodies, with_checksum
 from raftcast.core.clock import Clock
 from raftcast.core.errors import DamagedError
-from raftcast.protos.log_pb2 import JournalRecord
+from raftcast.core.formats import FORMAT_VERSION
+from raftcast.protos.log_pb2 import Batch, Configuration, JournalRecord
 
 JOURNAL_FILE = "journal"
 MARKER_FILE = "journal.mark"
@@ -42,6 +43,15 @@ class Position(NamedTuple):
 
 
 ORIGIN = Position(1, 0)  # Where PySyncObj's logs begin.
+
+
+# Such an entry is told by its first bytes, so that no other need be decoded when it is appended.
+_CONFIGURATION_TAG = Batch(configuration={}).SerializeToString()[:-1]
+
+
+def configuration_entry(configuration: Configuration) -> bytes:
+    rest = Batch(format=FORMAT_VERSION)
+    return Batch(configuration=configuration).SerializeToString() + rest.SerializeToString()
 
 
 class _Scan(NamedTuple):
@@ -121,6 +131,8 @@ class Journal:
         self.commit_index = ORIGIN.number
         self.entries: list[Entry] = []
         self._running_bytes: list[int] = []
+        # The one in effect at the first entry, if there is one, and those of the later entries.
+        self.configurations: list[Configuration] = []
 
         # Every change raises the revision. A message is sent only after its revision is synced.
         self.revision = self.synced_revision = self._marker_revision = 0
@@ -129,7 +141,7 @@ class Journal:
         self._written_index = 0  # Entries up to here are in the file, or on their way.
         self._needs_rewrite = True
 
-        self.reset(ORIGIN)
+        self.reset(ORIGIN, None)
         for number, record in enumerate(records):
             self._replay(record, is_first=number == 0)
 
@@ -140,6 +152,11 @@ class Journal:
     @property
     def last(self) -> Entry:
         return self.entries[-1]
+
+    @property
+    def durable_index(self) -> int:
+        """With one voter, or by an early commit, an entry counts only once it is synced here."""
+        return min(self.commit_index, self.synced_index)
 
     def entry(self, index: int) -> Entry:
         return self.entries[index - self.first_index]
@@ -165,12 +182,15 @@ class Journal:
         assert term >= self.last.term, "the terms in a log never fall"
         self.entries.append(Entry(payload, self.last.number + 1, term))
         self._running_bytes.append(self._running_bytes[-1] + len(payload))
+        if payload.startswith(_CONFIGURATION_TAG):
+            self.configurations.append(Batch.FromString(payload).configuration)
         self.revision += 1
 
     def truncate_from(self, index: int) -> None:
         assert index > self.commit_index, "a committed entry is never removed"
         offset = index - self.first_index
         del self.entries[offset:], self._running_bytes[offset:]
+        self.configurations = [each for each in self.configurations if each.index < index]
         self._invalidate_from(index)
 
     def trim_before(self, index: int) -> None:
@@ -178,13 +198,15 @@ class Journal:
         offset = index - self.first_index
         if offset > 0:
             del self.entries[:offset], self._running_bytes[:offset]
+            del self.configurations[: sum(each.index <= index for each in self.configurations[1:])]
             self._needs_rewrite = True
             self.revision += 1
 
-    def reset(self, base: Position) -> None:
+    def reset(self, base: Position, configuration: Configuration | None) -> None:
         """Start again from a committed entry, which the state already includes."""
         self.entries[:] = [Entry(b"", *base)]
         self._running_bytes = [0]
+        self.configurations = [configuration] if configuration else []
         self.commit_index = base.number
         self._needs_rewrite = True
         self._invalidate_from(base.number)
@@ -233,6 +255,8 @@ class Journal:
         record = JournalRecord(
             term=self.term, vote=self.vote, commit_index=self.commit_index, first_index=first
         )
+        if rewrite and self.configurations and self.configurations[0].index <= first:
+            record.configuration.CopyFrom(self.configurations[0])
 
         def store() -> None:
             for entry in entries:
@@ -252,7 +276,8 @@ class Journal:
     def _replay(self, record: JournalRecord, *, is_first: bool) -> None:
         entries = iter(record.entries)
         if is_first:
-            self.reset(Position(record.first_index, next(entries).term))
+            base = Position(record.first_index, next(entries).term)
+            self.reset(base, record.configuration if record.HasField("configuration") else None)
         else:
             self.truncate_from(record.first_index)
         for entry in entries:

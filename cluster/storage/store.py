@@ -22,6 +22,7 @@ from raftcast.cluster.storage.page_checksums import PageChecksums
 from raftcast.core.errors import DamagedError, FatalError
 from raftcast.core.formats import FIRST_FORMAT, FORMAT_VERSION
 from raftcast.core.sql import Sql
+from raftcast.protos.log_pb2 import Configuration
 
 T = TypeVar("T")
 
@@ -35,6 +36,7 @@ _SCHEMA = (
     f"CREATE TABLE IF NOT EXISTS active_format AS SELECT {FIRST_FORMAT} AS format",
     "CREATE TABLE IF NOT EXISTS digest AS SELECT 0 AS digest",
     "CREATE TABLE IF NOT EXISTS erasure AS SELECT 0 AS requested, 0 AS scrubbed",
+    "CREATE TABLE IF NOT EXISTS configuration (encoded BLOB NOT NULL)",
 )
 
 
@@ -105,6 +107,7 @@ class Store:
     # The entry of the last redaction, and of the last that this file has been scrubbed after.
     erase_through: int
     scrubbed_through: int
+    configuration: Configuration | None  # The last one applied.
 
     def __init__(self, disk: Disk, tables: Tables) -> None:
         self._disk, self._tables = disk, tables
@@ -171,6 +174,13 @@ class Store:
         assert log_format > self.active_format, "the active format only rises"
         self.db.execute("UPDATE active_format SET format = ?", (log_format,))
         self.active_format = log_format
+
+    def configure(self, configuration: Configuration) -> None:
+        self.db.execute("DELETE FROM configuration")
+        self.db.execute(
+            "INSERT INTO configuration VALUES (?)", (configuration.SerializeToString(),)
+        )
+        self.configuration = configuration
 
     def commit(self) -> None:
         if self.damage:
@@ -324,6 +334,8 @@ class Store:
         self.active_format = self.db.execute("SELECT * FROM active_format").get
         self.digest = self.db.execute("SELECT * FROM digest").get
         self.erase_through, self.scrubbed_through = self.db.execute("SELECT * FROM erasure").get
+        encoded = self.db.execute("SELECT * FROM configuration").get
+        self.configuration = Configuration.FromString(encoded) if encoded else None
         self.begin()
         self._tables.open(self.db, self.log_time_ms)
         self.commit()

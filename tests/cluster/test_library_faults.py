@@ -472,9 +472,9 @@ def test_a_leader_that_is_copying_a_snapshot_sends_nothing_more_and_keeps_commit
 # Membership changes overlap, and are forgotten
 
 
-def test_the_voters_cannot_change(simulate):
+def test_flags_do_not_change_the_voters(simulate):
     cluster = simulate()
     cluster.kill("n1")
-    cluster.names = ["n1", "n2", "n4"]
+    cluster.founders = ["n1", "n2", "n4"]
     with pytest.raises(FatalError, match="voters are fixed"):
         cluster.start("n1")

@@ -192,7 +192,7 @@ def test_a_wiped_node_that_is_half_caught_up_helps_to_elect_nobody(simulate):
 def test_damage_is_noticed_after_a_power_cut_too(simulate, seed):
     cluster = simulate(seed=seed)
     cluster.client("n1").publish({"precious": 1}).result()
-    cluster.run(cluster.tuning.state_commit_seconds + 0.01)
+    cluster.run(cluster.tuning.state_commit_seconds + 0.01 - cluster.time)  # The marker's sync.
     cluster.kill("n2", power_cut=True)
     flip_a_bit(cluster.folder("n2"))
     cluster.start("n2")

@@ -11,7 +11,7 @@ from raftcast.cluster.peers.framing import FrameReader, framed
 from raftcast.cluster.peers.handshake import MAX_HANDSHAKE_FRAME_BYTES, Handshake
 from raftcast.cluster.peers.tcp import TcpNetwork, _Connection
 from raftcast.protos.log_pb2 import Batch
-from raftcast.protos.peer_pb2 import PeerMessage
+from raftcast.protos.peer_pb2 import Hello, PeerMessage
 
 from support.mutations import spoiled_bytes
 
@@ -23,10 +23,10 @@ class Wire(asyncio.Transport):
 
     def __init__(self, replica):
         super().__init__()
-        self.cluster_id, self.admits = replica.cluster_id, replica.admits
+        self.hello, self.admits = replica.hello, replica.admits
         self.received, self.complaints, self.is_closed, self.is_up = [], [], False, False
         self._answers = FrameReader()
-        network = TcpNetwork("n2", dict.fromkeys(["n1", "n2", "n3"]), [SECRET], lambda call: call())
+        network = TcpNetwork("n2", [SECRET], lambda call: call())
         network.replica = self
         network.warn = lambda dialed, caller, reason: self.complaints.append(reason)
         self._connection = _Connection(network, None)
@@ -37,7 +37,9 @@ class Wire(asyncio.Transport):
             self._connection.data_received(data[start : start + piece_bytes])
 
     def shake_hands(self, spoil=lambda data: data):
-        dialer = Handshake([SECRET], "n1", ["n1", "n2", "n3"], "", "n2")
+        dialer = Handshake(
+            [SECRET], Hello(node="n1", voters=["n1", "n2", "n3"], dialed="n2"), is_dialer=True
+        )
         self.arrive(framed(spoil(dialer.opening())))
         if hello := self._answers.take(MAX_HANDSHAKE_FRAME_BYTES):
             self.arrive(framed(dialer.feed(hello)))

@@ -1,5 +1,6 @@
 """Every operation, on every transport: its answer, its grant, and its errors."""
 
+from socket import socket as new_socket
 from typing import Any, NamedTuple
 from unittest.mock import ANY
 
@@ -25,7 +26,7 @@ class Case(NamedTuple):
     error: str = ""
 
 
-def cases(name, token_id="", leader="", lease=1, task=1):
+def cases(name, token_id="", leader="", lease=1, task=1, vacant="unused:1"):
     """The document and the room are `name`. They have two versions, and a message for `name`."""
     doc, room = {"project": name, "branch": "b"}, {"room": name}
     read, write, talk = f"read:{name}/b", f"write:{name}/b", f"room:{name}"
@@ -303,6 +304,27 @@ def cases(name, token_id="", leader="", lease=1, task=1):
             {"node": "n9"},
             "ERR_VALIDATION there is no node 'n9'; there are n1, n2, n3",
         ),
+        "AddMember": Case(
+            "admin",
+            {"node": name, "address": vacant, "relay": True},
+            {"answered": False},
+            {"address": "nowhere"},
+            "ERR_VALIDATION 'nowhere' is not an address: write HOST:PORT",
+        ),
+        "RemoveMember": Case(
+            "admin",
+            {"node": name},
+            {},
+            {"node": "n9"},
+            f"ERR_NOT_FOUND there is no member n9; there are n1, n2, n3, {name}",
+        ),
+        "MoveMember": Case(
+            "admin",
+            {"node": name, "address": vacant},
+            {"answered": False},
+            {"node": "n9"},
+            f"ERR_NOT_FOUND there is no member n9; there are n1, n2, n3, {name}",
+        ),
         "Backup": Case("admin", {}, {"data": ANY}),
     }
 
@@ -343,9 +365,19 @@ async def root(secured):
         yield client
 
 
+@pytest.fixture
+def vacant():
+    """An address at which nothing listens."""
+    with new_socket() as held:
+        held.bind(("127.0.0.1", 0))
+        yield f"127.0.0.1:{held.getsockname()[1]}"
+
+
 @pytest.mark.parametrize("transport", TRANSPORTS)
 @pytest.mark.parametrize("method", RPCS)
-async def test_an_operation_is_the_same_on_every_transport(secured, root, room, method, transport):
+async def test_an_operation_is_the_same_on_every_transport(
+    secured, root, room, vacant, method, transport
+):
     name = room
     await root.publish(name, "b", {"a": 1})
     await root.publish(name, "b", {"a": 2**60})
@@ -357,8 +389,10 @@ async def test_an_operation_is_the_same_on_every_transport(secured, root, room, 
     async with root.subscribe(name):
         await root.send(name, {"n": 1}, to=[name])
     numbers = await shared_work(secured, spare.secret, name, method)
-    case = cases(name, spare.id, await secured.leader(), **numbers)[method]
+    case = cases(name, spare.id, await secured.leader(), vacant=vacant, **numbers)[method]
     everything_else = [f"read:{name}/b", f"write:{name}/b", f"room:{name}", f"lock:{name}"]
+    if method in ("RemoveMember", "MoveMember"):
+        await root.add_member(name, vacant, relay=True)
     grants = [case.grant] if case.grant else everything_else
     allowed = await root.create_token(name, [*grants, f"read:{name}/source"])
 
@@ -379,6 +413,8 @@ async def test_an_operation_is_the_same_on_every_transport(secured, root, room, 
             await call(allowed.secret, case.params | case.bad)
         assert f"{refused.value.code} {refused.value}" == case.error
     assert part_of(await call(allowed.secret, case.params), case.answer) == case.answer
+    if method in ("AddMember", "MoveMember"):
+        await root.remove_member(name)
     if method == "Backup":  # A node makes one at a time.
         folder = secured.data_dir / transports.NODE
         await until(lambda: not list(folder.glob("transfer-*")))
@@ -402,6 +438,9 @@ WRITES = [name for name, rpc in RPCS.items() if rpc.is_idempotent] + [
     "Release",
     "Subscribe",
     "TransferLeader",
+    "AddMember",
+    "RemoveMember",
+    "MoveMember",
     "Check",
 ]
 

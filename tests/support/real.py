@@ -53,7 +53,8 @@ async def until(condition, seconds=30, pause=0.01):
 
 def are_healthy(nodes):
     roles = sorted(node.role for node in nodes if node.ready)
-    return roles == ["follower"] * (len(nodes) - 1) + ["leader"]
+    relays = [node.member for node in nodes if node.member == "relay"]
+    return roles == ["follower"] * (len(nodes) - len(relays) - 1) + ["leader", *relays]
 
 
 async def take(changes, count):

@@ -6,12 +6,17 @@ import itertools
 import math
 import random
 import shutil
-from collections import defaultdict
+from collections import Counter, defaultdict
 from functools import partial
 
+from raftcast.cluster.configuration import Members
+from raftcast.cluster.peers.links import ANYBODY
 from raftcast.cluster.replica import Environment
 from raftcast.cluster.tuning import Tuning
+from raftcast.core.rpcs import RPC_BY_REQUEST_TYPE
 from raftcast.protos.checks_pb2 import Question
+from raftcast.protos.cluster_pb2 import AddMemberRequest, MoveMemberRequest, RemoveMemberRequest
+from raftcast.protos.log_pb2 import Configuration
 from raftcast.server.node import Node, NodeSettings
 from raftcast.watch import worker
 
@@ -19,7 +24,7 @@ from support import released_node
 from support.logical import logical_tables
 from support.sim_client import SimClient
 from support.sim_disk import Crash, Medium, SimDisk
-from support.sim_network import SimNetwork
+from support.sim_network import LINK_SECONDS, SimNetwork
 
 # Snapshots and trimming after a handful of entries.
 EAGER_COMPACTION = Tuning(
@@ -48,7 +53,7 @@ class Process:
         self.disk = SimDisk(
             cluster.folder(name), lambda: cluster.time, cluster.media[name], self.is_old
         )
-        self.node = None
+        self.node, self.wanted = None, None  # An old node dials every voter.
         self.checked_index = self.checked_revision = 0
 
     def now(self):
@@ -70,6 +75,21 @@ class Process:
     def buffered_bytes(self, peer):
         return self.cluster.network.buffered_bytes(self.name, peer)
 
+    def connect(self, addresses):
+        self.wanted, self.cluster.has_new_dials = addresses, True
+
+    def probe(self, peer, address, done):
+        cluster = self.cluster
+        found = next((name for name in cluster.members if cluster.address(name) == address), None)
+        outcome = found == peer if found in (None, peer) else f"it is node {found}"
+        self.call_later(0.001, partial(done, outcome))
+
+    def dials(self, other):
+        if self.is_old:
+            return other in self.cluster.founders
+        wanted = self.wanted or {}
+        return self.cluster.address(other) in (*wanted.get(other, ()), *wanted.get(ANYBODY, ()))
+
 
 class SimCluster:
     """After every step it checks that a term has one leader, and an index one committed entry,
@@ -78,6 +98,12 @@ class SimCluster:
     def __init__(self, root, size=3, seed=0, tuning=None, old=(), **settings):
         self.root, self.rng, self.tuning = root, random.Random(seed), tuning or Tuning()
         self.names = [f"n{number}" for number in range(1, size + 1)]
+        self.founders, self.joiners = list(self.names), set()  # Who is started with which flag.
+        self.moves = Counter()  # How often each has changed its address.
+        self.removed = set()  # They have stopped for that reason.
+        # Of the nodes that are surely members, for whoever looks into their files.
+        self.member_folders = {name: self.folder(name) for name in self.names}
+        self.has_new_dials = False
         self.settings = settings
         self.old = set(old)  # These start with the last release.
         self.time = 0.0
@@ -98,6 +124,9 @@ class SimCluster:
     def folder(self, name):
         return self.root / name
 
+    def address(self, name):
+        return f"{name}:{3 + self.moves[name]}"
+
     def others(self, name):
         return [other for other in self.names if other != name]
 
@@ -114,19 +143,36 @@ class SimCluster:
             environment = Environment(member, member, member.disk, rng, self.tuning, member)
             prepare(member.disk)
             try:
-                arguments = name, self.names, f"{name}:1", f"{name}:2"
+                arguments = name, self.founders, f"{name}:1", f"{name}:2"
                 if member.is_old:
                     member.node = released_node.start_node(arguments, self.settings, environment)
                 else:
-                    member.node = Node(NodeSettings(*arguments, **self.settings), environment)
+                    member.node = Node(self._node_settings(*arguments), environment)
+                    member.node.on_removed = partial(self._on_removed, member)
             except (Crash, Exception) as error:
                 member.disk.halt(isinstance(error, Crash), self.rng)
-                if not isinstance(error, Crash) and not self.tolerates(error):
+                if "was removed" in str(error):
+                    self.removed.add(name)
+                elif not isinstance(error, Crash) and not self.tolerates(error):
                     raise
             else:
                 self.members[name] = member
                 self._note_synced(member)
         self._reconnect()
+
+    def _node_settings(self, name, founders, *advertised):
+        """Its flags have the founders' first addresses, or else those of whoever is there now."""
+        flags = {"peer_addresses": {each: f"{each}:3" for each in founders}}
+        if name in self.joiners:
+            voters = [each for each in self.known_members().voters if each != name]
+            seeds = [self.address(each) for each in voters[:2] or self.others(name)[:2]]
+            flags, founders = {"peer_addresses": {}, "join": seeds}, []
+        flags["peer_addresses"][name] = self.address(name)
+        return NodeSettings(name, founders, *advertised, **flags, **self.settings)
+
+    def _on_removed(self, member):
+        self.removed.add(member.name)
+        member.node.stop(_exit)
 
     def kill(self, *names, power_cut=False):
         for name in names:
@@ -155,6 +201,51 @@ class SimCluster:
 
     def close(self):
         self.kill(*self.members)
+
+    # Members
+
+    def ask(self, name, request):
+        """Return the call."""
+        call = RPC_BY_REQUEST_TYPE[type(request)].as_call(request.SerializeToString())
+        return self.client(name).send(call)[0]
+
+    def add_machine(self, name):
+        """With an empty folder and --join."""
+        if self.folder(name).exists():
+            self.wipe(name)
+        self.names += [name] * (name not in self.names)
+        self.joiners.add(name)
+        self.removed.discard(name)
+
+    def drop_machine(self, name):
+        if name in self.members:
+            self.kill(name)
+        self.names.remove(name)
+        self.member_folders.pop(name, None)
+
+    def add_member(self, name, via, relay=False):
+        return self.ask(via, AddMemberRequest(node=name, address=self.address(name), relay=relay))
+
+    def remove_member(self, name, via):
+        self.member_folders.pop(name, None)
+        return self.ask(via, RemoveMemberRequest(node=name))
+
+    def move_member(self, name, via):
+        return self.ask(via, MoveMemberRequest(node=name, address=self.address(name)))
+
+    def grow(self, *names, relay=False):
+        for name in names:
+            self.add_machine(name)
+            self.start(name)
+            self.add_member(name, self.leaders()[0], relay).result()
+            self.member_folders[name] = self.folder(name)
+        self.settle()
+
+    def known_members(self):
+        """The latest that a running node knows to be committed."""
+        known = (m.node.replica.membership.known for m in self.members.values() if not m.is_old)
+        founders = Configuration(members=[{"id": name} for name in self.founders])
+        return max(known, key=lambda each: each.index, default=Members(founders))
 
     # The network
 
@@ -191,9 +282,16 @@ class SimCluster:
         self[target].link_down(source)
 
     def _reconnect(self):
-        network = self.network
+        network, self.has_new_dials = self.network, False
         for pair in itertools.combinations(sorted(self.members), 2):
-            if network.is_whole(*pair) or frozenset(pair) in network.severed:
+            one, other = (self.members.get(end) for end in pair)
+            if not (one and other) or frozenset(pair) in network.severed:
+                continue
+            is_wanted = one.dials(other.name) or other.dials(one.name)
+            if network.is_whole(*pair) and not is_wanted and not self._is_kept(one, other):
+                network.break_unnoticed(pair, LINK_SECONDS)
+                network.break_unnoticed(pair[::-1], LINK_SECONDS)
+            if network.is_whole(*pair) or not is_wanted:
                 continue
             for way in (way for way in (pair, pair[::-1]) if way in network.wires):
                 self._act(way[1], partial(self._notice_break, *way))
@@ -201,6 +299,11 @@ class SimCluster:
                 network.open(*pair)
                 for end, far_end in (pair, pair[::-1]):
                     self[end].link_up(far_end)
+
+    @staticmethod
+    def _is_kept(one, other):
+        """A link outlasts a change of address."""
+        return other.name in (one.wanted or ()) or one.name in (other.wanted or ())
 
     # Time
 
@@ -216,6 +319,8 @@ class SimCluster:
         assert condition(), f"still waiting after {seconds} simulated seconds"
 
     def _step(self, deadline):
+        if self.has_new_dials:
+            self._reconnect()
         first, name, action, argument = math.inf, None, None, None
         for member in self.members.values():
             if member.paused:
@@ -260,11 +365,23 @@ class SimCluster:
         committed = min(journal.commit_index, journal.synced_index)
         for index in range(max(member.checked_index + 1, journal.first_index), committed + 1):
             term, member.checked_index = journal.entry(index).term, index
+            is_new = (member.node.epoch, index) not in self._committed_terms
             first = self._committed_terms.setdefault((member.node.epoch, index), term)
             assert first == term, f"entry {index} was committed in terms {first} and {term}"
-            if term in self.leaders_by_term:  # Otherwise it is from before the simulation.
+            if is_new and term in self.leaders_by_term:  # Or it is from before the simulation.
                 holders = self._synced_by[index, term]
-                assert 2 * len(holders) > len(self.names), f"only {holders} synced entry {index}"
+                assert any(
+                    2 * len(holders.intersection(voters)) > len(voters)
+                    for voters in self._voters_from(member, index)
+                ), f"only {holders} synced entry {index}"
+
+    def _voters_from(self, member, index):
+        """Those at that entry, and at each later one of the node's log."""
+        stored = getattr(member.node.replica.journal, "configurations", ())
+        ours = [each for each in stored if each.cluster_id == member.node.epoch]
+        earlier = [Members(each).voters for each in ours if each.index <= index]
+        later = [Members(each).voters for each in ours if each.index > index]
+        return [(earlier or [self.founders])[-1], *later]
 
     def _note_synced(self, member):
         journal = member.node.replica.journal
@@ -306,13 +423,13 @@ class SimCluster:
         self.candidates = None
 
     def is_settled(self):
-        """Every running node votes, is ready and has applied the same entries."""
+        """Every running node votes or relays, is ready and has applied the same entries."""
         leaders = self.leaders()
         if any(not m.is_old and m.node.machine.postponed.lanes for m in self.members.values()):
             return False
         return len(leaders) == 1 and all(
             replica.ready
-            and replica.role in ("leader", "follower")
+            and replica.role in ("leader", "follower", "relay")
             and replica.store.applied == self[leaders[0]].journal.last[1:]
             for replica in map(self.__getitem__, self.members)
         )

@@ -14,6 +14,7 @@ from raftcast.core.errors import DamagedError
 from support.damage import damage_a_file
 from support.sim import WALL_CLOCK_MS
 from support.sim_disk import JOB_SECONDS
+from support.sim_members import SimOperator
 
 _YEAR_MS = 365 * 86_400_000
 
@@ -31,6 +32,7 @@ class SimFaults:
     def __init__(self, cluster):
         self._cluster, self._rng = cluster, cluster.rng
         self._forgetful, self._unscanned = set(), {}
+        self._operator, self._changes_members = SimOperator(cluster, self._still_forgetful), False
         cluster.tolerates = _is_injected
         # A closed socket tells at once. A dead machine or a cut cable is found by its silence.
         cluster.seconds_to_notice = lambda: self._rng.choice([None, 0, 0.01, 3])
@@ -74,6 +76,17 @@ class SimFaults:
         if self._cluster.old:
             self._chosen += [self.upgrade, self.transfer_leader]
 
+    def change_members_too(self):
+        """Once the cluster has formed. A lone voter's clock would decide, so none jumps."""
+        changes = [self.add_voter, self.add_relay, self.remove_member, self.move_member]
+        changes += [self.remove_member, self.add_voter, self.wipe_and_join, self.lose_a_change]
+        self._chosen += self._rng.choices(changes, k=max(4, len(self._chosen) // 2))
+        for faults in (self._chosen, self.local):
+            faults[:] = [fault for fault in faults if fault != self.jump_wall_clock]
+        for member in self._cluster.members.values():
+            member.wall_clock_ms = WALL_CLOCK_MS
+        self._changes_members = True
+
     def strike(self):
         if running := sorted(self._cluster.members):
             self._rng.choice(self._chosen)(self.pick_victim(running))
@@ -111,12 +124,14 @@ class SimFaults:
             assert cluster[leader].old_followers.waiting == cluster.old
             for name in sorted(cluster.old):
                 cluster.upgrade(name)
+        if self._changes_members and not cluster.old:
+            self._operator.tidy_up()
         cluster.settle()
 
     def find_all_damage(self):
         """As time would. A fault on a minority must not come on top of damage to another node."""
         cluster = self._cluster
-        for name in sorted(self._unscanned):
+        for name in sorted(self._unscanned.keys() & cluster.members.keys()):
             self._is_sound(name)
             cluster.run(0.6)
             cluster[name].store.checkpoint(lambda _: None)
@@ -156,7 +171,7 @@ class SimFaults:
             self._cluster.cut(one, *(other for other in self._cluster.names if other not in side))
 
     def _another(self, name):
-        return self._rng.choice(self._cluster.others(name))
+        return self._rng.choice(self._cluster.others(name) or [name])
 
     def _either_way(self, name):
         return tuple(self._rng.sample([name, self._another(name)], 2))
@@ -198,6 +213,58 @@ class SimFaults:
         if len(wrong | {name}) <= len(self._cluster.names) // 2:
             members[name].wall_clock_ms += self._rng.randint(-_YEAR_MS, _YEAR_MS)
 
+    # Members
+
+    def add_voter(self, name):
+        self._change(self._operator.add, name)
+
+    def add_relay(self, name):
+        self._change(self._operator.add, name, True)
+
+    def remove_member(self, name):
+        self._change(self._operator.remove, name, self._rng.choice(self._cluster.names))
+
+    def move_member(self, name):
+        self._change(self._operator.move, name, self._another(name))
+
+    def wipe_and_join(self, name):
+        if not self._cluster.old and self._may_forget(name):
+            self._cluster.joiners.add(name)
+            self.wipe(name)
+
+    def lose_a_change(self, name):
+        """The leader appends one that few or none receive, and then it dies or stays cut off."""
+        cluster, rng = self._cluster, self._rng
+        leader = next(iter(cluster.leaders()), name)
+        unheard = [other for other in cluster.others(leader) if rng.random() < 0.8]
+        cluster.network.held |= {(leader, other) for other in unheard}
+        if rng.random() < 0.5:
+            self._change(self._operator.remove, self._another(leader), leader)
+        else:
+            self._change(self._operator.add, leader)
+
+    def _change(self, change, *arguments):
+        """Half are struck in the middle, most often at the node that has just appended them."""
+        cluster = self._cluster
+
+        def changing():
+            return [name for name in cluster.members if cluster[name].membership.is_changing]
+
+        if not cluster.old:
+            change(*arguments)
+            if self._rng.random() < 0.5:
+                cluster.run(0.5, changing)
+                cluster.run(self._rng.choice([0, 0.0003, 0.001]))
+                if victims := changing() or sorted(cluster.members):
+                    faults = [
+                        self.kill,
+                        self.cut_power,
+                        self.cut_all_power,
+                        self.isolate,
+                        self.split,
+                    ]
+                    self._rng.choice(faults)(self.pick_victim(victims))
+
     # Disks
 
     def slow_disk(self, name):
@@ -238,7 +305,7 @@ class SimFaults:
     def damage_any_file(self, name):
         """Not in a mixed cluster, whose old nodes would serve it."""
         cluster = self._cluster
-        if cluster.old or not cluster[name].membership.may_vote or not self._may_forget(name):
+        if cluster.old or not self._is_in_place(name) or not self._may_forget(name):
             return
         if name in self._unscanned:  # Both copies of its identity might then be hit.
             return
@@ -265,13 +332,21 @@ class SimFaults:
                 return False
             del self._unscanned[name]
         is_refilling = not self._cluster.members[name].is_old and not replica.repair.has_state
-        return replica.membership.may_vote and not is_refilling
+        return self._is_in_place(name) and not is_refilling
+
+    def _is_in_place(self, name):
+        replica = self._cluster[name]
+        return replica.role in ("leader", "follower", "candidate", "relay")
+
+    def _still_forgetful(self):
+        cluster = self._cluster
+        self._forgetful -= set(filter(self._is_sound, cluster.members))
+        self._forgetful &= set(cluster.names)
+        return self._forgetful
 
     def _may_forget(self, name):
         """The promises hold while a majority remember."""
-        cluster = self._cluster
-        self._forgetful -= set(filter(self._is_sound, cluster.members))
-        if len(self._forgetful | {name}) > len(cluster.names) // 2:
+        if not self._operator.majority_remember(self._still_forgetful() | {name}):
             return False
         self._forgetful.add(name)
         return True

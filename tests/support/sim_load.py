@@ -356,7 +356,7 @@ class SimLoad:
         self._platform_jobs -= 1
 
     def _leak(self):
-        folders = {name: self._cluster.folder(name) for name in self._cluster.names}
+        folders = self._cluster.member_folders
         yield from self._do(self._platform.leak(folders, lambda: self._retries))
         self._is_leaking = False
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from unittest import mock
 
 from raftcast.cluster import postponing
+from raftcast.cluster.relays import route
 from raftcast.delivery import budget
 from raftcast.watch import operations
 
@@ -46,13 +47,14 @@ def run_seed(seed, is_mixed=False):
             mock.patch.object(postponing, "PAUSE_SECONDS", rng.choice([0.001, 0.02])),
             mock.patch.object(budget, "TURN_SECONDS", rng.choice([3e-5, budget.TURN_SECONDS])),
             mock.patch.object(operations.Publish, "may_join_group", return_value=seed % 8 < 4),
+            mock.patch.object(route, "FAN_OUT", rng.choice([1, 2])),
             contextlib.closing(cluster),
         ):
             # A redaction trims journals and replaces states, so some runs must go without.
-            return _run(cluster, with_platform=not is_mixed and seed % 4 < 2)
+            return _run(cluster, not is_mixed and seed % 4 < 2, changes_members=seed % 3 > 0)
 
 
-def _run(cluster, with_platform):
+def _run(cluster, with_platform, changes_members):
     history, faults, rng = History(), SimFaults(cluster), cluster.rng
     faults.choose_some()
     for _ in range(rng.choice([0, 10, 30])):
@@ -61,6 +63,10 @@ def _run(cluster, with_platform):
     faults.repair_all_and_settle()
     faults.find_all_damage()
 
+    if changes_members:
+        faults.change_members_too()
+        if not cluster.old:
+            cluster.grow(*[f"r{n}" for n in range(1, rng.choice([1, 2, 4]))], relay=True)
     cluster.check_seconds = lambda: rng.choice(_ROUND_SECONDS[:-1])
     load, fault_rate = SimLoad(cluster, history, with_platform), rng.choice([0.2, 0.4, 0.6])
     for _ in range(ROUNDS):
@@ -78,6 +84,8 @@ def _run(cluster, with_platform):
         load.poll()
     faults.repair_all_and_settle()
     faults.find_all_damage()
+    if len(cluster.names) == 1:  # So that there are tables to compare.
+        cluster.grow("n9")
 
     _lose_a_minority(cluster, faults, load)
     faults.repair_all()
@@ -94,8 +102,11 @@ def _run(cluster, with_platform):
 def _lose_a_minority(cluster, faults, load):
     """Whatever is wrong with them, and for however long, the others commit."""
     load.is_finishing = True
-    for _ in range(len(cluster.names) // 2):
-        victim = faults.pick_victim(sorted(cluster.members.keys() - load.avoided))
+    known = cluster.known_members()
+    for among in [known.voters] * ((len(known.voters) - 1) // 2) + [known.relays] * bool(
+        known.relays
+    ):
+        victim = faults.pick_victim(sorted(set(among) - load.avoided))
         load.avoided.add(victim)
         cluster.rng.choice(faults.local)(victim)
     for _ in range(3):

@@ -5,6 +5,9 @@ import type { Json, JsonInput } from "./json.js";
 export interface Calls {
   /** Moves the identity's position in a room, from which later subscriptions start. */
   Ack: { request: AckRequest; response: AckResponse };
+  /** Adds a relay, or a learner, which is given a vote once it has caught up. The node may be
+   * started before or after. Fails with ERR_CONFLICT if the id or the address is taken. */
+  AddMember: { request: AddMemberRequest; response: AddMemberResponse };
   /** Fails as PublishMany would for a file or a schema, and changes nothing. It needs read grants.
    * */
   Check: { request: CheckRequest; response: CheckResponse };
@@ -51,6 +54,8 @@ export interface Calls {
   ListTokens: { request: ListTokensRequest; response: ListTokensResponse };
   /** Starts a lease that holds a lock, or waits in line for it. Renew it in either case. */
   Lock: { request: LockRequest; response: LockResponse };
+  /** Changes a member's peer address. Fails with ERR_CONFLICT while it runs at its old one. */
+  MoveMember: { request: MoveMemberRequest; response: MoveMemberResponse };
   /** Shows stored messages, without joining or acknowledging: those that the identity sent or that
    * are addressed to it, the room's shared history, and to an admin every broadcast. */
   Peek: { request: PeekRequest; response: PeekResponse };
@@ -69,6 +74,9 @@ export interface Calls {
   Release: { request: ReleaseRequest; response: ReleaseResponse };
   /** Makes another identity leave. */
   RemoveFromRoom: { request: RemoveFromRoomRequest; response: RemoveFromRoomResponse };
+  /** Takes a node out of the cluster, which stops it. Fails with ERR_CONFLICT if the voters that
+   * would be left have no live majority. */
+  RemoveMember: { request: RemoveMemberRequest; response: RemoveMemberResponse };
   /** Starts the time of the identity's leases afresh. A node collects these for up to 0.1 s. */
   Renew: { request: RenewRequest; response: RenewResponse };
   /** Removes a token, and ends its open streams on every node. */
@@ -81,7 +89,7 @@ export interface Calls {
   SetSchema: { request: SetSchemaRequest; response: CheckDocumentsResponse };
   /** Changes the replicated settings, or with no changes just reads them. */
   Settings: { request: SettingsRequest; response: SettingsResponse };
-  /** Describes every voter as the answering node sees it. Works without a quorum. */
+  /** Describes every member as the answering node sees it. Works without a quorum. */
   Status: { request: StatusRequest; response: StatusResponse };
   /** Claims the oldest waiting task, if there is one. The claim is a lease: renew it. */
   TakeTask: { request: TakeTaskRequest; response: TakeTaskResponse };
@@ -116,6 +124,7 @@ export interface Streams {
 
 /** The calls whose request has an `idempotencyKey`. */
 export const KEYED_CALLS: ReadonlySet<string> = new Set([
+  "AddMember",
   "ClearTask",
   "ConfigureRoom",
   "Delete",
@@ -124,11 +133,13 @@ export const KEYED_CALLS: ReadonlySet<string> = new Set([
   "Lease",
   "Leave",
   "Lock",
+  "MoveMember",
   "Promote",
   "Publish",
   "PublishMany",
   "Redact",
   "RemoveFromRoom",
+  "RemoveMember",
   "RevokeToken",
   "Rollback",
   "SetSchema",
@@ -146,6 +157,16 @@ export interface AckRequest {
   /** Covers this message alone. Fails with ERR_LIMIT_EXCEEDED if 1,000 are acknowledged so already,
    * behind one that is waiting. */
   only?: boolean;
+}
+
+export interface AddMemberRequest {
+  /** Its --id. */
+  node?: string;
+  /** Its peer address, as HOST:PORT. */
+  address?: string;
+  relay?: boolean;
+  /** A repeat of one of the last 32 changes of members succeeds, and changes nothing. */
+  idempotencyKey?: string;
 }
 
 export interface BackupRequest {
@@ -419,6 +440,14 @@ export interface LockRequest {
   idempotencyKey?: string;
 }
 
+export interface MoveMemberRequest {
+  node?: string;
+  /** Its new peer address, as HOST:PORT. */
+  address?: string;
+  /** As in AddMemberRequest. */
+  idempotencyKey?: string;
+}
+
 export interface PeekRequest {
   room?: string;
   /** Only messages below this seq. 0: start from the newest. */
@@ -527,6 +556,12 @@ export interface RemoveFromRoomRequest {
   room?: string;
   identity?: string;
   /** Keeps a retry from undoing a later join. */
+  idempotencyKey?: string;
+}
+
+export interface RemoveMemberRequest {
+  node?: string;
+  /** As in AddMemberRequest. */
   idempotencyKey?: string;
 }
 
@@ -691,6 +726,11 @@ export interface WhoRequest {
 }
 
 export interface AckResponse {
+}
+
+export interface AddMemberResponse {
+  /** Whether the node was found running at that address. */
+  answered: boolean;
 }
 
 export interface BackupPart {
@@ -969,9 +1009,14 @@ export interface Messages {
   envelopes: Envelope[];
 }
 
+export interface MoveMemberResponse {
+  /** Whether the node was found running at that address. */
+  answered: boolean;
+}
+
 export interface NodeStatus {
   id: string;
-  role: "leader" | "follower" | "candidate" | "forming" | "recovering" | "unreachable";
+  role: "leader" | "follower" | "candidate" | "forming" | "recovering" | "unreachable" | "joining" | "learner" | "relay" | "removed";
   /** Empty if the answering node has not heard from this one since it started. */
   grpcAddress: string;
   /** In touch with a quorum, and serving. */
@@ -993,6 +1038,12 @@ export interface NodeStatus {
    * unreachable, or if the answering node is of the first release. */
   activeFormat: number;
   highestFormat: number;
+  /** What it is in the cluster, even while it is unreachable. Empty if it is no member. */
+  member: "voter" | "learner" | "relay" | "";
+  /** Where the other nodes reach it. */
+  peerAddress: string;
+  /** The node that a relay takes its entries from. */
+  source: string;
 }
 
 export interface PeekResponse {
@@ -1066,6 +1117,9 @@ export interface ReleaseResponse {
 }
 
 export interface RemoveFromRoomResponse {
+}
+
+export interface RemoveMemberResponse {
 }
 
 export interface RenewResponse {
@@ -1143,6 +1197,8 @@ export interface StatusResponse {
   identity: string;
   /** What the token allows, such as "write:shop/*". */
   grants: string[];
+  /** It rises whenever the members change. */
+  membersVersion: number;
 }
 
 export interface SubscribeResponse {

@@ -99,9 +99,12 @@ def shake(dialer, listener):
 
 def test_a_recorded_handshake_cannot_be_played_again():
     def listener():
-        return Handshake([b"secret"], "n2", VOTERS, "", None)
+        return Handshake([b"secret"], Hello(node="n2", voters=VOTERS), is_dialer=False)
 
-    hello, proof = shake(Handshake([b"secret"], "n1", VOTERS, "", "n2"), listener())
+    hello, proof = shake(
+        Handshake([b"secret"], Hello(node="n1", voters=VOTERS, dialed="n2"), is_dialer=True),
+        listener(),
+    )
     second = listener()
     second.feed(hello)
     with pytest.raises(ProtocolError, match="secret"):
@@ -110,8 +113,11 @@ def test_a_recorded_handshake_cannot_be_played_again():
 
 @pytest.mark.parametrize("secret", [b"new", b"old"])
 def test_a_listener_answers_with_whichever_of_its_secrets_the_dialer_proved(secret):
-    dialer = Handshake([secret], "n1", VOTERS, "", "n2")
-    shake(dialer, listener := Handshake([b"new", b"old"], "n2", VOTERS, "", None))
+    dialer = Handshake([secret], Hello(node="n1", voters=VOTERS, dialed="n2"), is_dialer=True)
+    shake(
+        dialer,
+        listener := Handshake([b"new", b"old"], Hello(node="n2", voters=VOTERS), is_dialer=False),
+    )
     assert dialer.proven
     assert listener.shared_secret([b"new", b"old"]) == secret
 
@@ -119,8 +125,8 @@ def test_a_listener_answers_with_whichever_of_its_secrets_the_dialer_proved(secr
 def test_a_later_proof_counts_only_from_the_other_end_of_the_same_connection():
     def connection():
         ends = (
-            Handshake([b"old"], "n1", VOTERS, "", "n2"),
-            Handshake([b"old"], "n2", VOTERS, "", None),
+            Handshake([b"old"], Hello(node="n1", voters=VOTERS, dialed="n2"), is_dialer=True),
+            Handshake([b"old"], Hello(node="n2", voters=VOTERS), is_dialer=False),
         )
         shake(*ends)
         return ends
@@ -133,7 +139,7 @@ def test_a_later_proof_counts_only_from_the_other_end_of_the_same_connection():
 
 
 def test_a_listener_cannot_pass_by_echoing_the_dialer():
-    dialer = Handshake([b"secret"], "n1", VOTERS, "", "n2")
+    dialer = Handshake([b"secret"], Hello(node="n1", voters=VOTERS, dialed="n2"), is_dialer=True)
     with pytest.raises(ProtocolError, match="secret"):
         dialer.feed(dialer.feed(dialer.opening()))
 
@@ -143,7 +149,7 @@ def test_a_listener_cannot_pass_by_echoing_the_dialer():
     [("n3", VOTERS, "it is node 'n3'"), ("n2", ["n1", "n2", "n4"], "voters")],
 )
 def test_the_right_secret_is_not_enough(node, voters, words):
-    dialer = Handshake([b"secret"], "n1", VOTERS, "", "n2")
-    shake(dialer, Handshake([b"secret"], node, voters, "", None))
+    dialer = Handshake([b"secret"], Hello(node="n1", voters=VOTERS, dialed="n2"), is_dialer=True)
+    shake(dialer, Handshake([b"secret"], Hello(node=node, voters=voters), is_dialer=False))
     with pytest.raises(ProtocolError, match=words):
         dialer.peer()

@@ -85,6 +85,17 @@ def test_a_cluster_of_any_size_forms_from_a_backup_with_a_new_epoch(simulate, ol
     assert new.agreed_content() == {"n": 3}
 
 
+def test_the_members_in_a_backup_are_not_those_of_the_restored_cluster(simulate, old):
+    old.grow("n4")
+    new = simulate(1, formed=False)
+    restore_into(new, back_up(old), "n1")
+    new.start("n1")
+    new.settle()
+    new.grow("n2")
+    assert new.agreed_content() == {"n": 2}
+    assert list(new["n2"].membership.known.by_id) == ["n1", "n2"]
+
+
 @pytest.mark.parametrize("victim", ["n1", "n2"])
 def test_it_forms_despite_a_crash_at_any_step(simulate, old, victim):
     backup = back_up(old)

@@ -1,0 +1,1 @@
+"""Relays: members that hold all the data and serve every call, but never vote."""
