@@ -95,7 +95,9 @@ class Holding(abc.ABC):
     ) -> tuple[Held, _Answer]:
         renewer, ttl, sent_at = self._renewer, self._ttl_ms / 1000, time.monotonic()
         call = self._calls.call(request, answer_type, Deadline.after(self._timeout), None, request)
-        answer = await renewer.obtain(call, lambda a: renewer.send_release([a.lease], a.epoch, ttl))
+        answer = await renewer.obtain(
+            renewer.in_background(call), lambda a: renewer.send_release([a.lease], a.epoch, ttl)
+        )
         return renewer.hold(answer.lease, answer.epoch, ttl, what, sent_at), answer
 
     async def _let_go(self, held: Held, raised: object) -> None:

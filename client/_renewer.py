@@ -27,6 +27,7 @@ from raftcast.core.steps import pieces
 from raftcast.protos.leases_pb2 import ReleaseRequest, ReleaseResponse, RenewRequest, RenewResponse
 
 T = TypeVar("T")
+GiveBack = Callable[[T], Coroutine[Any, Any, None]]
 
 # A long lease is renewed this often too, so that its holder soon hears if an admin has ended it.
 _LONGEST_PERIOD_SECONDS = 10.0
@@ -132,21 +133,22 @@ class Renewer:
         task.add_done_callback(self._on_chore_done)
         return task
 
-    async def obtain(
-        self, call: Coroutine[Any, Any, T], give_back: Callable[[T], Coroutine[Any, Any, None]]
-    ) -> T:
-        """If the caller is cancelled, what the call goes on to obtain is given back."""
+    async def obtain(self, call: asyncio.Task[T], give_back: GiveBack[T]) -> T:
+        """If the caller is cancelled, the call goes on, and is abandoned."""
+        try:
+            return call.result() if call.done() else await asyncio.shield(call)
+        except asyncio.CancelledError:
+            self.abandon(call, give_back)
+            raise
+
+    def abandon(self, call: asyncio.Task[T], give_back: GiveBack[T]) -> asyncio.Task[None]:
+        """Give back whatever the call obtains."""
 
         async def give_back_later() -> None:
             with contextlib.suppress(RaftcastError):
-                await give_back(await task)
+                await give_back(await call)
 
-        task = self.in_background(call)
-        try:
-            return await asyncio.shield(task)
-        except asyncio.CancelledError:
-            self.in_background(give_back_later())
-            raise
+        return self.in_background(give_back_later())
 
     async def close(self, seconds: float) -> None:
         """Release all, so that nobody waits for their time to run out."""

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import time
 import weakref
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from raftcast.client._base import delay_ms
 from raftcast.client._calls import Deadline
@@ -26,6 +26,14 @@ from raftcast.protos.queues_pb2 import (
 )
 
 _REASON_CHARS = limits.MAX_REASON_BYTES // 4
+# A loop that has gone straight on from `done` this often asks for its next task in the same frame,
+# which saves a commit for each. If it then does not go on, that task is given back.
+_QUICK_TURNS, _QUICK_SECONDS = 8, 0.02
+
+
+class _Taking(NamedTuple):
+    call: asyncio.Task[TakeTaskResponse]
+    sent_at: float
 
 
 def _as_reason(reason: object) -> str:
@@ -82,7 +90,7 @@ class Task(Message):
             await task.done({"verdict": "ship it"})
         """
         check_text("the result", text := encode_value("the result", result), limits.MAX_VALUE_BYTES)
-        await self._finish(FinishTaskRequest(result=text), timeout)
+        await self._tasks._complete(self._claim, FinishTaskRequest(result=text), timeout)
 
     async def retry(
         self, reason: object = "", *, delay: float = 0, timeout: float | None = None
@@ -153,6 +161,11 @@ class Tasks:
         self._claims: set[Held] = set()  # Those that the user has yet to finish.
         self._asking = 0
         self._last: Task | None = None  # With a concurrency of 1.
+        self._ahead: _Taking | None = None
+        self._quick_turns = 0
+        self._on_pause: asyncio.TimerHandle | None = (
+            None  # From the end of `done` to the next turn.
+        )
         self._waits: set[Wait[WaitForTaskResponse]] = set()
         self._finishing: set[asyncio.Task[None]] = set()
         self._has_changed = asyncio.Event()
@@ -168,6 +181,7 @@ class Tasks:
         raised = exception[1] if exception else None
         self._is_closed = True
         self._has_changed.set()
+        self._pause()
         for wait in list(self._waits):
             wait.stop()
         left = "the worker left its loop without finishing it"
@@ -186,6 +200,9 @@ class Tasks:
         if last := self._last:  # This shares a frame with the request for the next.
             self._last = None
             self._finish_unasked(last._claim, FinishTaskRequest(result="null"))
+        if self._on_pause:
+            self._on_pause.cancel()
+            self._on_pause, self._quick_turns = None, self._quick_turns + 1
         while not self._is_closed:
             if len(self._claims) + self._asking >= self._concurrency:
                 self._has_changed.clear()
@@ -203,18 +220,22 @@ class Tasks:
                 self._has_changed.set()
         raise StopAsyncIteration
 
-    async def _take(self) -> Task | None:
-        """If none is waiting, return once one may be."""
-        client, renewer, sent_at = self._client, self._renewer, time.monotonic()
+    def _start_taking(self) -> _Taking:
         (request := TakeTaskRequest()).CopyFrom(self._request)
         deadline = Deadline.after(self._timeout)
-        call = client._calls.call(request, TakeTaskResponse, deadline, None, request)
+        call = self._client._calls.call(request, TakeTaskResponse, deadline, None, request)
+        return _Taking(self._renewer.in_background(call), time.monotonic())
+
+    async def _take(self) -> Task | None:
+        """If none is waiting, return once one may be."""
+        (call, sent_at), self._ahead = self._ahead or self._start_taking(), None
+        renewer, ttl = self._renewer, self._request.ttl_ms / 1000
         taken = await renewer.obtain(call, self._give_back)
         if not taken.lease:
             await self._wait_for_task()
             return None
         what = f"the claim on task {taken.task.seq}"
-        claim = renewer.hold(taken.lease, taken.epoch, request.ttl_ms / 1000, what, sent_at)
+        claim = renewer.hold(taken.lease, taken.epoch, ttl, what, sent_at)
         try:
             if await renewer.begin_use(claim, self._timeout) and not self._is_closed:
                 self._claims.add(claim)
@@ -252,6 +273,29 @@ class Tasks:
             request = FinishTaskRequest(outcome="unstarted")
             await self._send_finish(request, taken.lease, taken.epoch, self._timeout)
 
+    async def _complete(
+        self, claim: Held, request: FinishTaskRequest, timeout: float | None
+    ) -> None:
+        finishing = self._finish(claim, request, timeout)
+        if self._quick_turns >= _QUICK_TURNS and not self._asking:
+            self._ahead = self._start_taking()
+        try:
+            await asyncio.shield(finishing)
+        finally:
+            if self._last and self._last._claim is claim:
+                self._on_pause = asyncio.get_running_loop().call_later(_QUICK_SECONDS, self._pause)
+
+    def _pause(self) -> None:
+        self._on_pause, self._quick_turns = None, 0
+        if ahead := self._ahead:
+            self._ahead = None
+            self._track(self._renewer.abandon(ahead.call, self._give_back))
+
+    def _track(self, task: asyncio.Task[None]) -> asyncio.Task[None]:
+        self._finishing.add(task)
+        task.add_done_callback(self._finishing.discard)
+        return task
+
     def _finish(
         self, claim: Held, request: FinishTaskRequest, timeout: float | None
     ) -> asyncio.Task[None]:
@@ -271,9 +315,7 @@ class Tasks:
             finally:
                 self._renewer.forget(claim)
 
-        self._finishing.add(task := self._renewer.in_background(finish()))
-        task.add_done_callback(self._finishing.discard)
-        return task
+        return self._track(self._renewer.in_background(finish()))
 
     def _finish_unasked(self, claim: Held, request: FinishTaskRequest) -> None:
         def report(task: asyncio.Task[None]) -> None:

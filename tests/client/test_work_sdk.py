@@ -115,6 +115,27 @@ async def test_a_wait_for_a_task_can_be_cancelled_at_any_moment_without_using_an
     assert [m.payload for m in await lead.messages(room)] == ["progress", "result"]
 
 
+@pytest.mark.parametrize("then", ["pauses", "leaves"])
+async def test_a_task_that_a_quick_loop_took_ahead_goes_back_unstarted(team, room, then):
+    lead, bob, carol = team
+    await asyncio.gather(*(lead.send(room, n, queue="q", max_attempts=1) for n in range(200)))
+    async with bob.work(room, "q") as tasks, carol.work(room, "q") as others:
+        async for task in tasks:
+            await task.done()
+            if tasks._ahead:
+                break
+        if then == "leaves":
+            await tasks.__aexit__(None, None, None)
+
+        async def is_unclaimed():
+            return (await lead.queues(room))[0].claimed == 0
+
+        await until(is_unclaimed)
+        following = await anext(others)
+        assert (following.payload, following.attempt) == (task.payload + 1, 1)
+        await following.done()
+
+
 async def test_concurrency_bounds_the_unfinished_tasks_and_a_dropped_one_goes_back(team, room):
     lead, bob, _ = team
     for n in range(3):
