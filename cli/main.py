@@ -36,6 +36,8 @@ from raftcast.cli.commands import (
 from raftcast.cli.output import say, say_stderr
 from raftcast.core.errors import FatalError, RaftcastError, Unavailable
 
+_UNIX_ONLY = "serve", "dev", "demo", "lock", "work"  # They run a node, or guard a process group.
+
 app = typer.Typer(
     help="Push changes to the programs that need them, and keep doing so when a machine dies.",
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
@@ -64,12 +66,14 @@ def _say_version(is_asked: bool) -> None:
 
 @app.callback()
 def _options(
+    context: typer.Context,
     _version: Annotated[
         bool,
         typer.Option("--version", callback=_say_version, is_eager=True, help="Print the version."),
     ] = False,
 ) -> None:
-    pass
+    if sys.platform == "win32" and context.invoked_subcommand in _UNIX_ONLY:
+        raise FatalError(f"`raftcast {context.invoked_subcommand}` needs Linux or macOS")
 
 
 def main() -> None:

@@ -2,12 +2,15 @@
 
 import contextlib
 import os
-import resource
 import socket
+import sys
 
 from raftcast.core.addresses import Address
 from raftcast.core.errors import FatalError
 from raftcast.delivery.accounts import GRPC_SOCKETS, HTTP_SOCKETS, Resource
+
+if sys.platform != "win32":  # The command loads this module there too.
+    import resource
 
 # Files, peers, the sockets that are closing, and what the libraries open.
 _RESERVED_FILES = 192

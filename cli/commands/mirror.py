@@ -1,6 +1,7 @@
 """The command that keeps a file, or a folder of them, current."""
 
 import signal
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -69,7 +70,8 @@ def mirror(
     prefix: Prefix = "",
 ) -> None:
     """Keep a file current, for a program that knows nothing of Raftcast."""
-    signal.signal(signal.SIGHUP, signal.SIG_IGN)  # Until the mirror runs, and handles it.
+    if sys.platform != "win32":
+        signal.signal(signal.SIGHUP, signal.SIG_IGN)  # Until the mirror runs, and handles it.
     if exact and (flat or prefix):
         raise typer.BadParameter("--flat and --prefix exclude it", param_hint="'--exact'")
     if all_ and prefix:

@@ -5,6 +5,7 @@ import asyncio
 import contextlib
 import functools
 import signal
+import sys
 from collections.abc import Coroutine, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -44,8 +45,9 @@ class MirrorJob(abc.ABC):
     async def run(self) -> None:
         """Follow until SIGTERM or, with `once`, write one time."""
         task = asyncio.create_task(self._write_or_keep() if self._options.once else self._follow())
-        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
-        asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, self._on_hangup)
+        if sys.platform != "win32":
+            asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
+            asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, self._on_hangup)
         await asyncio.wait([task])
         if not task.cancelled():
             task.result()

@@ -6,11 +6,13 @@ import errno
 import os
 import shutil
 import signal
+import sys
 from collections.abc import AsyncIterator, Mapping, Sequence
 from typing import Any
 
 import typer
 
+from raftcast.core.errors import FatalError
 from raftcast.core.names import quoted
 
 SIGNALLED = 128  # As in a shell, a signal's number is added to this.
@@ -46,6 +48,8 @@ async def child(
     command: Sequence[str], variables: Mapping[str, str], *, own_group: bool = True, **streams: Any
 ) -> AsyncIterator[asyncio.subprocess.Process]:
     """If it is still running when the block ends, it is killed, and so is its own group."""
+    if sys.platform == "win32":
+        raise FatalError("running another command needs Linux or macOS")
     process = await asyncio.create_subprocess_exec(
         *command, env={**os.environ, **variables}, process_group=0 if own_group else None, **streams
     )

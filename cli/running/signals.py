@@ -2,6 +2,7 @@
 
 import asyncio
 import signal
+import sys
 from collections.abc import Callable, Coroutine, Iterable
 from typing import Any
 
@@ -9,13 +10,14 @@ import typer
 
 from raftcast.cli.running.child import SIGNALLED
 
-STOPPING = signal.SIGHUP, signal.SIGINT, signal.SIGTERM
+STOPPING = [each for each in signal.Signals if each.name in ("SIGHUP", "SIGINT", "SIGTERM")]
 
 
 def on_signals(numbers: Iterable[int], handler: Callable[[int], None]) -> None:
     """One that is ignored, as under nohup, stays so, for a command too."""
     for number in numbers:
-        if signal.getsignal(number) != signal.SIG_IGN:
+        # Windows has no such handlers. There, asyncio.run cancels its task on Ctrl-C.
+        if sys.platform != "win32" and signal.getsignal(number) != signal.SIG_IGN:
             asyncio.get_running_loop().add_signal_handler(number, handler, number)
 
 

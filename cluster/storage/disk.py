@@ -2,7 +2,6 @@
 
 import enum
 import errno
-import fcntl
 import os
 import queue
 import shutil
@@ -78,6 +77,8 @@ class Folder:
         self.path = path
         path.mkdir(mode=0o700, parents=True, exist_ok=True)
         self._descriptors: dict[str, int] = {}
+        import fcntl  # Windows has none, and the command loads this module there too.
+
         try:
             fcntl.flock(self._descriptor(LOCK_FILE), fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
