@@ -140,7 +140,7 @@ def error_from_rpc(failure: grpc.aio.AioRpcError) -> RaftcastError:
             return TlsMismatch(meaning)
     if "failed to connect" in causes and causes.endswith("Socket closed"):
         return Unavailable("it hung up, as a node with TLS does if no authority (--ca) is given")
-    if "Failed parsing HTTP/2" in causes:
+    if "Failed parsing HTTP/2" in causes or "an http1.x server" in causes:
         return Unavailable("it is not a gRPC port; for an HTTP port, write ws://")
     # gRPC nests its causes, and the last is the most specific.
     return Unavailable(causes.rpartition(": ")[2])

@@ -397,3 +397,7 @@ def test_no_message_shows_what_may_be_a_password(format_, text):
         said.append(str(error))
     assert said
     assert not re.search("s3cr3t|456", " ".join(said))
+
+
+def test_a_comment_after_an_empty_value_is_not_the_value():
+    assert read("env", "PASSWORD=   # set later\n") == {"PASSWORD": ""}

@@ -82,19 +82,35 @@ def test_the_wheel_has_the_licence_and_every_package_and_nothing_else(sources):
     assert any(name.endswith("licenses/LICENSE") for name in names)
 
 
-def test_the_lowest_versions_work_and_a_users_type_checker_sees_the_sdk(sources, tmp_path):
-    lowest = [each.replace(">=", "==") for each in PROJECT["project"]["dependencies"]]
-    tools = "hypothesis", "jsonschema", "openapi-spec-validator", "pytest-asyncio", "pytest-timeout"
-    programs = install(tmp_path, sources["wheel"], *lowest, *tools)
-    check_demo_and_page(programs, tmp_path)
-    users_of_libraries = ["cli", "compatibility", "client/test_websocket_endpoints.py"] + [
-        f"server/test_{name}.py" for name in ("grpc_and_http", "rest", "websocket")
-    ]
-    run(programs / "pytest", "-p", "no:cacheprovider", *users_of_libraries, cwd=CHECKOUT / "tests")
+@pytest.fixture(scope="module")
+def lowest(sources, tmp_path_factory):
+    """The programs of an environment with the lowest version allowed of each dependency."""
+    project = PROJECT["project"]
+    allowed = project["dependencies"] + project["optional-dependencies"]["mcp"]
+    tools = "gunicorn", "hypothesis", "openapi-spec-validator", "pytest-asyncio", "pytest-timeout"
+    exact = [each.replace(">=", "==") for each in allowed]
+    return install(tmp_path_factory.mktemp("lowest"), sources["wheel"], *exact, *tools)
 
+
+def run_tests(programs, *paths):
+    run(programs / "pytest", "-p", "no:cacheprovider", *paths, cwd=CHECKOUT / "tests")
+
+
+def test_the_sdks_tests_pass_at_the_lowest_versions(lowest):
+    run_tests(lowest, "client")
+
+
+def test_the_node_and_the_commands_work_at_the_lowest_versions(lowest, tmp_path):
+    check_demo_and_page(lowest, tmp_path)
+    transports = "grpc_and_http", "http_standards", "rest", "websocket"
+    server = [f"server/test_{name}.py" for name in transports]
+    run_tests(lowest, "cli", "compatibility", "files/test_reading.py", *server)
+
+
+def test_a_users_type_checker_sees_the_sdk(lowest, tmp_path):
     program = (CHECKOUT / "examples/two_agents.py").read_text()
     (tmp_path / "program.py").write_text(program + 'AsyncClient([], timeout="soon")\n')
-    checker = [sys.executable, "-m", "mypy", "--strict", f"--python-executable={programs}/python"]
+    checker = [sys.executable, "-m", "mypy", "--strict", f"--python-executable={lowest}/python"]
     checked = subprocess.run([*checker, "program.py"], cwd=tmp_path, capture_output=True, text=True)
     assert re.findall(r"error: (Argument \S+|.*)", checked.stdout) == ['Argument "timeout"']
 

@@ -176,7 +176,7 @@ class RealCluster(LocalCluster):
     async def http(self, node, path):
         url = f"{'https' if self.ca else 'http'}://{self.nodes[node].http}{path}"
         trust = ssl.create_default_context(cafile=self.ca) if self.ca else True
-        async with aiohttp.request("GET", url, ssl=trust) as response:
+        async with aiohttp.ClientSession() as session, session.get(url, ssl=trust) as response:
             return response.status, await response.text()
 
     async def is_ready(self, node):
