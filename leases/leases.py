@@ -6,6 +6,7 @@ while there was none.
 
 A lease is live, then lost, then gone. A lost one can do nothing more. It goes at once, and its lock
 and keys with it, unless a postponed write is pinning it, or apply has done enough for one entry.
+Identities then take turns, so that a fleet's death does not keep another's lock from passing on.
 """
 
 import json
@@ -26,18 +27,19 @@ _SCHEMA = (
         id INTEGER PRIMARY KEY,
         holder TEXT NOT NULL,
         ttl_ms INTEGER NOT NULL,
-        expires_ms INTEGER,  -- In log time. NULL: it starts at the next step. 0: it is lost.
+        expires_ms INTEGER NOT NULL,  -- In log time. 0: it is lost. Negative: it has yet to start.
         unix_offset_ms INTEGER NOT NULL,  -- Wall time less log time, when it was last renewed.
         lock TEXT,  -- The one that it holds, or waits for.
         pins INTEGER NOT NULL
     )""",
     "CREATE INDEX IF NOT EXISTS leases_by_expiry ON leases (expires_ms)",
+    "CREATE INDEX IF NOT EXISTS lost_leases ON leases (holder) WHERE expires_ms = 0 AND pins = 0",
     "CREATE INDEX IF NOT EXISTS leases_by_lock ON leases (lock) WHERE lock NOTNULL",
     "CREATE TABLE IF NOT EXISTS lease_state (id INTEGER PRIMARY KEY, last_id, term_started_ms)",
 )
 _LISTED = "id IN (SELECT value FROM json_each(?))"
 # For each step of log time. Each takes about 50 ms, and a lease that is left over only ends later.
-_STARTED_LEASES = 20_000
+_STEP_LEASES = 20_000
 _ENDING_ROWS = 10_000
 _ROWS_PER_LEASE = 10
 
@@ -46,7 +48,7 @@ class Lease(NamedTuple):
     id: int
     holder: str
     ttl_ms: int
-    expires_ms: int | None
+    expires_ms: int
     unix_offset_ms: int
     lock: str | None
     pins: int
@@ -54,6 +56,11 @@ class Lease(NamedTuple):
     @property
     def is_lost(self) -> bool:
         return self.expires_ms == 0
+
+
+def _unstarted(context: Context) -> int:
+    """An expiry that sorts by when it was renewed, so that later renewals never keep it waiting."""
+    return context.log_time_ms - limits.MAX_NUMBER
 
 
 def topic_of(lease_id: int) -> Hashable:
@@ -118,8 +125,8 @@ class Leases(Subject):
     def grant(self, ttl_ms: int, context: Context, lock: str | None = None) -> int:
         command, self.last_id = context.command, self.last_id + 1
         offset = command.time_ms - context.log_time_ms
-        row = self.last_id, command.author, ttl_ms, offset, lock
-        self._db.execute("INSERT INTO leases VALUES (?, ?, ?, NULL, ?, ?, 0)", row)
+        row = self.last_id, command.author, ttl_ms, _unstarted(context), offset, lock
+        self._db.execute("INSERT INTO leases VALUES (?, ?, ?, ?, ?, ?, 0)", row)
         self._held[command.author] += 1
         self.count += 1
         if lock is not None:
@@ -129,16 +136,17 @@ class Leases(Subject):
     def renew(self, lease_ids: Sequence[int], context: Context) -> list[int]:
         """Return those that are lost."""
         command = context.command
+        offset = command.time_ms - context.log_time_ms
         renewed = self._db.execute(
-            "UPDATE leases SET expires_ms = NULL, unix_offset_ms = ? "
-            f"WHERE {_LISTED} AND holder = ? AND expires_ms IS NOT 0 RETURNING id",
-            (command.time_ms - context.log_time_ms, json.dumps(lease_ids), command.author),
+            "UPDATE leases SET expires_ms = ?, unix_offset_ms = ? "
+            f"WHERE {_LISTED} AND holder = ? AND expires_ms != 0 RETURNING id",
+            (_unstarted(context), offset, json.dumps(lease_ids), command.author),
         ).fetchall()
         return sorted(set(lease_ids).difference(lease_id for (lease_id,) in renewed))
 
     def end(self, lease: Lease) -> None:
         if lease.pins or self._allowance <= 0:
-            self._set_expiry(lease, 0)
+            self._db.execute("UPDATE leases SET expires_ms = 0 WHERE id = ?", (lease.id,))
         else:
             self._allowance -= _ROWS_PER_LEASE + sum(let_go(lease) for let_go in self.on_end)
             self._forget(lease)
@@ -170,9 +178,6 @@ class Leases(Subject):
         self.locks.free(name)
         return None
 
-    def _set_expiry(self, lease: Lease, expires_ms: int) -> None:
-        self._db.execute("UPDATE leases SET expires_ms = ? WHERE id = ?", (expires_ms, lease.id))
-
     def on_new_leader(self) -> None:
         if self.count:
             self._term_started_ms = None
@@ -183,21 +188,28 @@ class Leases(Subject):
             self._term_started_ms = now
         if not self.count:
             return
+        update = (
+            "UPDATE leases SET expires_ms = {} WHERE id IN "
+            f"(SELECT id FROM leases WHERE {{}} ORDER BY expires_ms, id LIMIT {_STEP_LEASES})"
+        )
+        self._db.execute(update.format("? + ttl_ms", "expires_ms < 0"), (now,))
+        afresh_or_lost = "iif(?2 + ttl_ms > ?1, ?2 + ttl_ms, 0)"
         self._db.execute(
-            "UPDATE leases SET expires_ms = ? + ttl_ms WHERE id IN "
-            "(SELECT id FROM leases WHERE expires_ms ISNULL ORDER BY id LIMIT ?)",
-            (now, _STARTED_LEASES),
+            update.format(afresh_or_lost, "expires_ms BETWEEN 1 AND ?1"),
+            (now, self._term_started_ms),
         )
+        holder = ""
+        while self._allowance > 0 and (lease := self._next_lost(holder) or self._next_lost("")):
+            holder = lease.holder
+            self.end(lease)
+
+    def _next_lost(self, after_holder: str) -> Lease | None:
         query = (
-            "SELECT * FROM leases WHERE expires_ms <= ? AND (expires_ms OR NOT pins) "
-            "ORDER BY expires_ms, id LIMIT ?"
+            "SELECT * FROM leases INDEXED BY lost_leases "
+            "WHERE expires_ms = 0 AND pins = 0 AND holder > ? ORDER BY holder, id LIMIT 1"
         )
-        for row in self._db.execute(query, (now, _ENDING_ROWS // _ROWS_PER_LEASE)).fetchall():
-            lease = Lease(*row)
-            if not lease.is_lost and (afresh := self._term_started_ms + lease.ttl_ms) > now:
-                self._set_expiry(lease, afresh)
-            else:
-                self.end(lease)
+        rows = self._db.execute(query, (after_holder,)).fetchall()
+        return Lease(*rows[0]) if rows else None
 
     def end_entry(self) -> None:
         self._allowance = _ENDING_ROWS

@@ -279,3 +279,25 @@ def test_limits_name_their_cause(simulate, monkeypatch):
     for name, cause in ("", "empty"), ("a\nb", "control"), ("x" * 513, "513 bytes"):
         with pytest.raises((ValidationError, LimitExceeded), match=cause):
             lock(client, name)
+
+
+def test_one_identitys_leases_do_not_hold_up_the_end_of_anothers(simulate):
+    cluster = simulate(size=1)
+    fleet, alice = cluster.client("n1", "a fleet"), cluster.client("n1", "alice")
+    [fleet.start("Lease", ttl_ms=TTL) for _ in range(4000)][-1].result()
+    lock(alice)
+    locked_at, locks = cluster.time, cluster.members["n1"].node.leases.locks
+    cluster.run_until(lambda: not locks.find("deploy"))
+    assert 2 <= cluster.time - locked_at <= 3.05
+
+
+def test_a_lease_ends_although_older_ones_are_renewed_faster_than_they_start(simulate, monkeypatch):
+    monkeypatch.setattr("raftcast.leases.leases._STEP_LEASES", 3)
+    cluster = simulate(size=1)
+    busy, alice = cluster.client("n1", "busy"), cluster.client("n1", "alice")
+    older = [busy.do("Lease", ttl_ms=60_000).lease for _ in range(3)]
+    lock(alice)
+    newer, until = [busy.do("Lease", ttl_ms=60_000).lease for _ in range(3)], cluster.time + 5
+    while cluster.time < until:
+        assert busy.do("Renew", leases=older + newer).lost == []
+    assert holders(alice) == []
