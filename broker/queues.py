@@ -55,8 +55,9 @@ class Queues:
     ) -> None:
         self._tasks, self._rooms, self._rules = tasks, rooms, rules
         self._audience, self._leases = audience, leases
-        self._to_announce: dict[tuple[str, str], None] = {}
-        self._with_idle_workers: dict[tuple[str, str], None] = {}
+        # By room and queue: how many workers to wake for each waiting task.
+        self._to_announce: dict[tuple[str, str], int] = {}
+        self._with_idle_workers: dict[tuple[str, str], int] = {}
 
     def add(self, delivery: Delivery) -> int:
         """Return the task's seq."""
@@ -124,21 +125,20 @@ class Queues:
 
     def pass_time(self, log_time_ms: int) -> None:
         """Like a lease, a delay starts at the next step of log time, so that it is never short."""
+        self._tasks.start_delays(log_time_ms)
         for task in self._tasks.due(log_time_ms, _DUE_TASKS):
-            if task.due_ms and task.due_ms < 0:
-                self._tasks.replace(task, task._replace(due_ms=log_time_ms - task.due_ms))
-            else:
-                self._put_back(task, task, 0)
+            self._put_back(task, task, 0)
         self._to_announce |= self._with_idle_workers
         self._with_idle_workers.clear()
 
     def announce(self, subscriptions: SubscriptionTable) -> None:
-        """Wake a worker for each task. If that one is frozen, another is woken in a moment."""
-        for names in self._to_announce:
+        """Wake a worker for each task. They may be frozen, so each step wakes twice as many."""
+        for names, workers in self._to_announce.items():
             if not subscriptions.is_awaited(topic := queue_topic(*names)):
                 continue
-            if (count := self._tasks.waiting(*names)) and subscriptions.wake_some(topic, count):
-                self._with_idle_workers[names] = None
+            count = workers * self._tasks.waiting(*names)
+            if count and subscriptions.wake_some(topic, count):
+                self._with_idle_workers[names] = 2 * workers
         self._to_announce.clear()
 
     def _put_back(self, old: Task, new: Task, delay_ms: int) -> str:
@@ -148,7 +148,7 @@ class Queues:
     def _in_line(self, task: Task, delay_ms: int) -> Task:
         if delay_ms:
             return task._replace(state=DELAYED, lease=None, due_ms=-delay_ms)
-        self._to_announce[task.room, task.queue] = None
+        self._to_announce.setdefault((task.room, task.queue), 1)
         return task._replace(state=WAITING, lease=None, due_ms=None)
 
     def _count(self, room: Room, tasks: int, size: int) -> None:

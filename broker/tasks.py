@@ -79,8 +79,10 @@ class Tasks:
         return self._first("lease = ?", lease_id)
 
     def due(self, log_time_ms: int, count: int) -> list[Task]:
-        """Those whose delay is over, or has yet to start."""
-        query = "SELECT * FROM tasks WHERE due_ms <= ? ORDER BY due_ms, room, queue LIMIT ?"
+        query = (
+            "SELECT * FROM tasks WHERE due_ms BETWEEN 0 AND ? "
+            "ORDER BY due_ms, room, queue, state, seq LIMIT ?"
+        )
         return [Task(*row) for row in self._db.execute(query, (log_time_ms, count)).fetchall()]
 
     def after(self, room: str, queue: str, state: str, seq: int) -> Generator[Task, None, None]:
@@ -128,6 +130,10 @@ class Tasks:
             self.totals[new.state] += 1
             counts = f"{old.state} = {old.state} - 1, {new.state} = {new.state} + 1"
             self._db.execute(f"UPDATE queues SET {counts} WHERE {_IN_QUEUE}", old[:2])
+
+    def start_delays(self, log_time_ms: int) -> None:
+        """There are no more of them than commands since the last step of log time."""
+        self._db.execute("UPDATE tasks SET due_ms = ? - due_ms WHERE due_ms < 0", (log_time_ms,))
 
     def remove(self, task: Task) -> None:
         self._db.execute(f"DELETE FROM tasks WHERE {_ONE}", task[:4])

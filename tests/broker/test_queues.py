@@ -136,7 +136,7 @@ def test_a_delay_is_never_short_and_holds_up_no_other_task(team, offset):
     assert take(a).task.seq == first
 
 
-def test_a_task_wakes_one_idle_worker_and_then_another_if_that_one_is_frozen(team):
+def test_a_task_wakes_one_idle_worker_and_then_two_more_if_that_one_is_frozen(team):
     cluster, lead, *_ = team
     waits = [cluster.client("n2", f"w{n}").start("WaitForTask", **QUEUE) for n in range(5)]
     cluster.run(0.1)
@@ -145,10 +145,10 @@ def test_a_task_wakes_one_idle_worker_and_then_another_if_that_one_is_frozen(tea
     cluster.run(0.01)
     assert sum(wait.done for wait in waits) == 1
     cluster.run(0.5)
-    assert sum(wait.done for wait in waits) == 2
+    assert sum(wait.done for wait in waits) == 3
     take(lead, 60_000)
     cluster.run(2)
-    assert sum(wait.done for wait in waits) == 2
+    assert sum(wait.done for wait in waits) == 3
 
 
 def test_retention_takes_no_task_and_a_full_room_refuses_more(team, monkeypatch):
@@ -230,3 +230,25 @@ def test_a_bad_finish_leaves_the_claim_as_it_was(team):
         with pytest.raises(ValidationError, match=cause):
             a.do("FinishTask", **{"room": "lobby", "lease": taken.lease} | fields)
     assert finish(a, taken) == "done"
+
+
+def test_a_crowd_of_frozen_workers_does_not_keep_a_task_from_a_live_one(team):
+    cluster, lead, *_ = team
+    frozen, live = cluster.client("n2", "frozen"), cluster.client("n2", "live")
+    for _ in range(200):
+        frozen.start("WaitForTask", **QUEUE)
+    cluster.run(0.1)
+    wait = live.start("WaitForTask", **QUEUE)
+    submit(lead)
+    cluster.run(4)
+    assert wait.done
+
+
+def test_a_stream_of_new_delays_does_not_hold_up_one_that_is_over(team, monkeypatch):
+    monkeypatch.setattr("raftcast.broker.queues._DUE_TASKS", 2)
+    cluster, lead, a, _ = team
+    seq, until = submit(lead, delay_ms=1000), cluster.time + 2.1
+    while cluster.time < until:
+        submit(lead, delay_ms=60_000)
+        cluster.run(0.05)
+    assert take(a).task.seq == seq
