@@ -136,6 +136,8 @@ class Mailbox:
         if member.joined_after is not None:
             query = f"SELECT seq FROM broadcasts WHERE {_MEMBER_BROADCASTS} ORDER BY seq LIMIT ?"
             after = max(after, member.joined_after)
+            if rows and len(rows) == count:  # No later one can count, and many may be its own.
+                (through,) = rows[-1]
             bounds = room.id, member.identity, after, through, count
             rows += self._db.execute(query, bounds).fetchall()
             rows += [
@@ -174,6 +176,14 @@ class Mailbox:
         return min(
             seq for seq in (member.acked, member.joined_after, before_direct) if seq is not None
         )
+
+    def waiting_for(
+        self, room: Room, member: Member, after: int, count: int
+    ) -> Generator[tuple[int, bytes], None, None]:
+        """At least that many of those that it has yet to acknowledge, if it has them."""
+        after, alone = max(after, member.acked), member.acked_alone
+        seqs = self.seqs_for(room, member, after, room.last_seq, count + len(alone))
+        yield from self.envelopes(room, sorted(set(seqs).difference(alone)))
 
     def envelopes(self, room: Room, seqs: Iterable[int]) -> Iterator[tuple[int, bytes]]:
         query = "SELECT envelope FROM messages WHERE room = ? AND seq = ?"

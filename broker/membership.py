@@ -1,6 +1,6 @@
 """What joining, leaving, acknowledging and configuring change in a room."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -48,11 +48,13 @@ class Membership:
         if is_removed and room.first_member == member.identity:
             room.first_member = ""
             self._rooms.save(room)
-        if member.joined_after is not None:
+        if (joined_after := member.joined_after) is not None:
             self._mailbox.release_broadcasts(room, [(member, room.last_seq)])
             member.joined_after = None
-            member.acked_alone = tuple(
-                seq for seq in member.acked_alone if self._mailbox.is_for(room, member, seq)
+            member.acked_alone = tuple(  # Only the direct messages. All from before it joined are.
+                seq
+                for seq in member.acked_alone
+                if seq <= joined_after or self._mailbox.is_for(room, member, seq)
             )
             room.members -= 1
             if not room.members and room.shared_after is None:
@@ -87,25 +89,34 @@ class Membership:
         self._rooms.save(room)
 
     def plan_ack_alone(self, member: Member, seq: int) -> AckedAlone:
-        """The position moves up over all that are acknowledged, but never over a loss."""
         room, mailbox = self._rooms.find(member.room), self._mailbox
         mailbox.flush()
-        position, lost = member.acked, member.last_lost(room)
-        above = {each for each in member.acked_alone if each > lost}
-        if seq > position and mailbox.is_for(room, member, seq):
-            above.add(seq)
-        while lost <= position and above:
-            (oldest,) = mailbox.seqs_for(room, member, position, room.last_seq, 1)
-            if oldest not in above:
-                break
-            above.remove(position := oldest)
+        lost = member.last_lost(room)
+        acked = {each for each in member.acked_alone if each > lost}
+        if seq > member.acked and mailbox.is_for(room, member, seq):
+            acked.add(seq)
+        position = self._move_up(room, member, member.acked, acked)
+        above = sorted(each for each in acked if each > position)
         if len(above) > limits.MAX_ACKED_ALONE:
-            oldest = lost if lost > position else oldest
+            oldest = max(lost, position + 1)
             raise LimitExceeded(
                 f"{limits.MAX_ACKED_ALONE:,} messages of {quoted(room.name)} are acknowledged "
                 f"ahead of seq {oldest}, which is the limit: acknowledge that one, without `only`"
             )
-        return AckedAlone(member, position, tuple(sorted(above)))
+        return AckedAlone(member, position, tuple(above))
+
+    def _move_up(self, room: Room, member: Member, position: int, acked: Collection[int]) -> int:
+        """Over those that are acknowledged alone, but never over a loss.
+
+        It stops right before the oldest that waits, so the member's own broadcasts are passed once.
+        """
+        last, count = max(acked, default=0), 1
+        while member.last_lost(room) <= position < last:
+            seqs = self._mailbox.seqs_for(room, member, position, last, count)
+            if waiting := set(seqs).difference(acked):
+                return min(waiting) - 1
+            position, count = seqs[-1] if len(seqs) == count else last, 2 * count
+        return position
 
     def acknowledge_alone(self, plan: AckedAlone) -> None:
         member, position, above = plan
@@ -127,6 +138,10 @@ class Membership:
             if member.acked < seq <= member.last_addressed(room)
         ]
         if moves:
+            self._mailbox.flush()
+            for place, (member, seq) in enumerate(moves):
+                if member.acked_alone:
+                    moves[place] = member, self._move_up(room, member, seq, member.acked_alone)
             self._mailbox.release_broadcasts(room, moves)
             for member, seq in moves:
                 self._mailbox.release_directs(room, member, seq)

@@ -113,17 +113,19 @@ class Peek(Read[Broker]):
         rooms, mailbox, who = self.state.rooms, self.state.mailbox, caller.principal
         room, member = rooms.find(request.room), rooms.member(request.room, who.identity)
         least, is_admin = member.acked if request.waiting else 0, who.may(ADMIN)
-        end = request.before_seq or limits.MAX_NUMBER
-        if is_rising := request.HasField("after_seq"):
-            stored = mailbox.oldest_first(room, max(request.after_seq, least))
-        else:
+        end, most = request.before_seq or limits.MAX_NUMBER, request.limit or limits.DEFAULT_LISTED
+        if not (is_rising := request.HasField("after_seq")):
             stored = mailbox.newest_first(room, end)
+        elif request.waiting:
+            stored = mailbox.waiting_for(room, member, request.after_seq, most + 1)
+        else:
+            stored = mailbox.oldest_first(room, request.after_seq)
         response, size = PeekResponse(), 0
         with contextlib.closing(stored):
             for count, (seq, encoded) in enumerate(stored):
                 if not least < seq < end:
                     break
-                is_full = len(response.envelopes) == (request.limit or limits.DEFAULT_LISTED)
+                is_full = len(response.envelopes) == most
                 if is_full or count == limits.PAGE_ROWS or size >= limits.PAGE_BYTES:
                     if is_rising:
                         response.next_after_seq = seq - 1

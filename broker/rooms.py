@@ -49,6 +49,8 @@ _SCHEMA = (
         PRIMARY KEY (room, identity)
     ) WITHOUT ROWID""",
     "CREATE INDEX IF NOT EXISTS members_by_identity ON members (identity, room)",
+    "CREATE INDEX IF NOT EXISTS members_by_join ON members (room, joined_after) "
+    "WHERE joined_after NOTNULL",
 )
 
 _CACHED_ROWS = 50_000
@@ -268,14 +270,14 @@ class Rooms:
     def members(
         self, room: str, after: str, count: int, joined_before: int = limits.MAX_NUMBER
     ) -> list[str]:
-        query = (
-            "SELECT identity FROM members WHERE room = ? AND identity > ? AND joined_after < ? "
+        query = (  # The plus keeps SQLite from members_by_join, whose rows it would have to sort.
+            "SELECT identity FROM members WHERE room = ? AND identity > ? AND +joined_after < ? "
             "ORDER BY identity LIMIT ?"
         )
         return [identity for (identity,) in self._select(query, room, after, joined_before, count)]
 
     def earliest_join(self, room: str) -> int | None:
-        query = "SELECT min(joined_after) FROM members WHERE room = ?"
+        query = "SELECT min(joined_after) FROM members WHERE room = ? AND joined_after NOTNULL"
         earliest: int | None = self._select(query, room)[0][0]
         return earliest
 
