@@ -28,6 +28,7 @@ _MAX_KEPT = 100  # Of each kind. A message can take 256 KiB.
 _MAX_ROOMS = 10_000
 _ROOMS_TOGETHER = 16
 _RETRY_SECONDS = 1.0
+_LAST_LOOK_SECONDS = 10  # With the longest wait, this is within a call's time.
 
 _Key = tuple[str, int]
 
@@ -162,9 +163,14 @@ class Inbox:
                 after = page[-1].seq
             return None
 
-        with contextlib.suppress(Unavailable):  # The question was sent, and must not be repeated.
-            return await self._notices.wait_for(look, seconds)
-        self._notices.add("The cluster stopped answering while you waited for an answer.")
+        try:
+            async with asyncio.timeout(seconds + _LAST_LOOK_SECONDS):
+                return await self._notices.wait_for(look, seconds)
+        # The question was sent, and an error would have the model repeat it.
+        except (Unavailable, TimeoutError):
+            self._notices.add("The cluster stopped answering while you waited for an answer.")
+        except RaftcastError as error:
+            self._notices.add(f"The wait for an answer failed: {error}.")
         return None
 
     def note_shown(self, message: Message) -> None:

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import functools
+import time
 from datetime import UTC, datetime
 from typing import Annotated, Literal
 
@@ -102,14 +103,15 @@ class Tools:
         If `answer` is null, do not ask again: the answer comes to your inbox later. Like any
         message, an answer stays in your inbox until you ack it or reply to it.
         """
-        names = _names(to)
+        names, latest = _names(to), time.monotonic() + MAX_WAIT_SECONDS
         hops = 1 if queue else 2  # A reply needs one too, and a task's result does not.
         seq = (await self._send(room, text, names, queue, None, new_trace, hops)).seq
 
         def counts(reply: Message) -> bool:
             return bool(reply.outcome) if queue else not names or reply.sender in names
 
-        answer = await self._inbox.answer_to(room, seq, counts, min(wait, MAX_WAIT_SECONDS))
+        seconds = min(wait, latest - time.monotonic())  # Sending may have been slow.
+        answer = await self._inbox.answer_to(room, seq, counts, seconds)
         result: Result = {"room": room, "asked_seq": seq, "answer": None}
         if not answer:
             later = f"Call inbox with wait: the answer will have reply_to {seq}."

@@ -12,7 +12,8 @@ from raftcast.cli.mcp import sending
 from raftcast.cli.mcp.inbox import Inbox
 from raftcast.cli.mcp.notices import Notices
 from raftcast.cli.mcp.results import Refusal, cut, size
-from raftcast.client import QueueInfo
+from raftcast.cli.mcp.tools import Tools
+from raftcast.client import LimitExceeded, QueueInfo
 from raftcast.core import limits
 from raftcast.protos.broker_pb2 import Envelope, SendRequest
 from raftcast.protos.broker_pb2_grpc import BrokerServiceStub
@@ -310,6 +311,24 @@ async def test_a_message_that_holds_up_acknowledgements_is_named(shared, room, a
         await inbox.acknowledge(room, 1)
         await inbox.acknowledge(room, last)
         assert await inbox.read(room, 1, 0) == {"messages": []}
+
+
+@pytest.mark.parametrize("fault", ["silence", "refusal"])
+async def test_a_question_that_was_sent_is_never_reported_as_failed(bob, room, monkeypatch, fault):
+    async def messages(*_room, **_options):
+        if fault == "silence":
+            await asyncio.Event().wait()
+        raise LimitExceeded("too many calls")
+
+    monkeypatch.setattr("raftcast.cli.mcp.tools.MAX_WAIT_SECONDS", 0)
+    monkeypatch.setattr("raftcast.cli.mcp.inbox._LAST_LOOK_SECONDS", 0.1)
+    monkeypatch.setattr(bob, "messages", messages)
+    sender, notices = sending.Sender(bob), Notices()
+    tools = Tools(bob, sender, Inbox(bob, sender, notices), None)
+    async with asyncio.timeout(20):
+        assert "It was sent" in (await tools.ask(room, "job", queue="review"))["next"]
+    (notice,) = notices.take()["notices"]
+    assert ("stopped answering" if fault == "silence" else "too many calls") in notice
 
 
 def test_without_the_extra_only_this_command_fails_and_says_what_to_install():
