@@ -15,7 +15,7 @@ _CONTENT_TYPES = {
 }
 # The page connects to other nodes, but runs and loads only its own files.
 _POLICY = (
-    "default-src 'self'; connect-src *; base-uri 'none'; form-action 'none'; "
+    "default-src 'self'; connect-src * ws: wss:; base-uri 'none'; form-action 'none'; "
     "frame-ancestors 'none'; require-trusted-types-for 'script'"
 )
 

@@ -140,3 +140,25 @@ export async function anotherClustersNumbersAreNotTrusted({ root, name, fault, r
   messages.next().catch(() => null);
   await until(() => reported.some((each) => each instanceof r.Gap && each.reason === "epoch"));
 }
+
+export async function anOldNodeIsPassedOverAndAGapIsNeverYielded({
+  client,
+  endpoints,
+  fault,
+  name,
+  reported,
+}) {
+  equal(
+    await client({}, [await fault("scripted", "old"), endpoints[0]]).publish(name, "a", { n: 1 }),
+    1,
+  );
+  const changes = await client({}, await fault("scripted", "skipping")).watch(name, "a");
+  equal(
+    (await take(changes, 3)).map((each) => each.version),
+    [1, 2, 3],
+  );
+  equal(
+    reported.map((each) => each.message),
+    ["version 3 arrived after 1"],
+  );
+}

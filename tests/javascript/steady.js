@@ -378,12 +378,43 @@ export async function aLockHasOneHolderAndIsGivenBack({ root, name, as, client, 
   await until(async () => !("leased" in (await root.get(name, "a")).data));
 }
 
-export async function aLockIsRenewedUnlessItsHolderIsFrozen({ root, name, reported }) {
-  const lock = await root.lock(name, { ttlMs: 3000 });
-  await sleep(4000);
+export async function aLockOutlastsThrottledTimersButNotSleep({ root, name, reported }) {
+  const [{ setTimeout }, { now }] = [globalThis, Date];
+  globalThis.setTimeout = (act, ms = 0) => setTimeout(act, ms + 1000);
+  const lock = await root.lock(name, { ttlMs: 5000 });
+  await sleep(5000);
+  globalThis.setTimeout = setTimeout;
   equal([lock.isLost, (await root.locks({ prefix: name })).length], [false, 1]);
-  block(3000);
-  equal(lock.isLost, true); // Before any timer has run.
+  Date.now = () => now() + 5000; // As on waking, where the monotonic clock stood still.
+  equal(lock.isLost, true);
   await until(() => lock.signal.aborted && reported.length);
+  Date.now = now;
   equal(lock.signal.reason instanceof r.Conflict, true);
+}
+
+export async function closingEndsEveryWait({ root, name, as }) {
+  const bob = await as("bob");
+  await root.lock(name);
+  const messages = await bob.subscribe(name);
+  const waits = [
+    messages.next(),
+    bob.lock(name, { waitMs: Infinity }),
+    bob.ask(name, 1, { queue: "none" }),
+  ];
+  const working = bob.work(name, "q", () => never);
+  await root.send(name, 1, { queue: "q" });
+  await until(async () => (await root.queues(name)).at(-1).claimed);
+  await until(async () => (await root.locks({ prefix: name }))[0].waiters);
+  const closing = bob.close();
+  waits.push(
+    bob.lease(),
+    bob.work(name, "q", () => 1),
+  );
+  await Promise.all([
+    closing,
+    working,
+    ...waits.map((wait) => rejects(wait, r.Unavailable, "closed")),
+  ]);
+  equal((await root.locks({ prefix: name }))[0].waiters, 0);
+  equal((await root.listTasks(name, "q", { state: "waiting" }))[0].attempts, 1);
 }

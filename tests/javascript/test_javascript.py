@@ -18,6 +18,8 @@ from aiohttp import web
 from aiohttp.test_utils import TestServer
 from playwright.async_api import async_playwright
 
+from raftcast.core.names import quoted
+
 from support.manual import examples, on_ports_of
 from support.proxy import Proxy
 from support.real import CHECKOUT, ROOT_TOKEN, RealCluster
@@ -63,6 +65,32 @@ def project(tmp_path_factory):
     return folder
 
 
+async def scripted_node(request):
+    """An `old` one knows no calls. The other leaves a version out, and repeats one on a resume."""
+    await (socket := web.WebSocketResponse()).prepare(request)
+    async for message in socket:
+        frame = message.json()
+        answer = {"type": "result", "id": frame.get("id")}
+        if frame["type"] == "hello":
+            assert frame["manualAck"]
+            assert frame["skipBacklog"]
+            welcome = {"identity": {"id": "root"}, "epoch": "e", "keepaliveMs": 30_000}
+            await socket.send_json({"type": "welcome"} | welcome)
+        elif request.match_info["kind"] == "old":
+            reason = f"there is no frame of type {quoted(frame['type'])}"
+            await socket.send_json(
+                answer | {"type": "error", "code": "ERR_VALIDATION", "reason": reason}
+            )
+        elif frame.get("method") == "Watch":
+            after = frame["params"].get("afterVersion", 0)
+            results = [{"watching": {"version": after, "epoch": "e"}}]
+            for version in (1, 2, 3) if after else (1, 3):
+                results += [{"changes": {"changes": [{"version": version}], "version": version}}]
+            for result in results:
+                await socket.send_json(answer | {"result": result})
+    return socket
+
+
 class World:
     """Serves the project to a browser, and causes the faults that a scenario asks for."""
 
@@ -73,6 +101,7 @@ class World:
     async def __aenter__(self):
         app = web.Application()
         app.router.add_post("/fault/{words:.*}", self._fault)
+        app.router.add_get("/scripted/{kind}/ws", scripted_node)
         app.router.add_static("/", self.project)
         server = await self._stack.enter_async_context(TestServer(app))
         self._control = f"http://{server.host}:{server.port}"
@@ -117,6 +146,8 @@ class World:
             case "proxy":
                 self._proxy = await self._stack.enter_async_context(Proxy(cluster.nodes["n1"].http))
                 answer = f"ws://{self._proxy.address}"
+            case "scripted/old" | "scripted/skipping" as path:
+                answer = f"{self._control}/{path}"
             case "silence":
                 self._proxy.from_target.clear()
             case "cut":
@@ -142,8 +173,15 @@ async def test_in_chromium(world):
     await world.chromium("steady", *STEADY)
 
 
-@pytest.mark.parametrize("scenario", ["aWriteWhoseAnswerIsLostHappensOnce", "aSilentNodeIsLeft"])
-async def test_over_a_bad_link(world, scenario):
+@pytest.mark.parametrize(
+    "scenario",
+    [
+        "aWriteWhoseAnswerIsLostHappensOnce",
+        "aSilentNodeIsLeft",
+        "anOldNodeIsPassedOverAndAGapIsNeverYielded",
+    ],
+)
+async def test_with_a_bad_link_or_node(world, scenario):
     await world.node("faults", scenario)
 
 

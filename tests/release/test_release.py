@@ -58,7 +58,9 @@ def check_demo_and_page(programs, folder):
     (node,) = free_nodes(1)
     command = [programs / "raftcast", "dev", "--nodes=1", f"--port={node.grpc.port - 1}"]
     served = {"": "page/index.html", "v1/openapi.json": "openapi.json"}
-    served |= {f"page/{p.name}": f"page/{p.name}" for p in CHECKOUT.glob("server/http/page/*.*s")}
+    for file in CHECKOUT.glob("server/http/page/**/*.*s"):
+        name = file.relative_to(CHECKOUT / "server/http").as_posix()
+        served[name] = name
     with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, text=True) as dev:
         try:
             assert any("raftcast publish" in line for line in dev.stdout)

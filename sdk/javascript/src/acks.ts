@@ -19,6 +19,7 @@ export class Acks {
   #caller: Caller;
   #waiting = new Map<string, Required<Omit<AckRequest, "only">>>();
   #isSending = false;
+  #batchesSent = 0;
   #sent = new Condition();
   // When the first and the last were added, since the event loop last had a turn.
   #firstAt = 0;
@@ -43,8 +44,10 @@ export class Acks {
     if (!this.#isSending) void this.#send();
   }
 
+  /** Wait for those added so far. Other subscriptions may go on adding for ever. */
   async flush(ms: number, { signal }: Abortable = {}): Promise<void> {
-    await this.#sent.until(() => !this.#isSending, { ms, signal }).catch(ignore);
+    const last = this.#batchesSent + Number(this.#isSending) + Number(this.#waiting.size > 0);
+    await this.#sent.until(() => this.#batchesSent >= last, { ms, signal }).catch(ignore);
   }
 
   #onTurn(): void {
@@ -57,9 +60,10 @@ export class Acks {
       const batch = [...this.#waiting.values()];
       this.#waiting.clear();
       await Promise.all(batch.map((request) => this.#sendOne(request)));
+      this.#batchesSent++;
+      this.#sent.notify();
     }
     this.#isSending = false;
-    this.#sent.notify();
   }
 
   /** If it fails, the messages come again. */

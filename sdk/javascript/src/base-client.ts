@@ -58,7 +58,8 @@ export class BaseClient {
     const over = new AbortController();
     try {
       return await waiting(this.link.deadline(options), (resolve, reject) => {
-        this.caller.call("Status", {}, { signal: over.signal }).then(resolve, reject);
+        const asking = this.caller.call("Status", {}, { signal: over.signal });
+        asking.then((status) => this.link.learn(status)).then(resolve, reject);
         const timer = setTimeout(() => {
           if (!this.link.socket) this.link.statusWithoutQuorum(over.signal).then(resolve, ignore);
         }, STATUS_OVER_HTTP_MS);

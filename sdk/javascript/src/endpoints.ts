@@ -2,6 +2,7 @@
 
 import { type RaftcastError, Unavailable, ValidationError } from "./errors.js";
 import type { StatusResponse } from "./rpcs.js";
+import { ignore } from "./waiting.js";
 
 const LOOPBACK = /^(127(\.\d+){3}|localhost|\[::1\])$/;
 const ADVERTISED = 8; // Each may take seconds to fail, so of many relays it tries only some.
@@ -73,7 +74,7 @@ export class Endpoints {
     const response = await fetch(`${endpoint}readyz`, { signal, redirect: "error" }).catch(() => {
       throw new Unavailable("it cannot be reached");
     });
-    await response.body?.cancel();
+    response.body?.cancel().catch(ignore);
     this.checkEpoch(endpoint, response.headers.get("Raftcast-Epoch"));
   }
 

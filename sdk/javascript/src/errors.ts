@@ -83,6 +83,12 @@ export class NoAnswer extends RaftcastError {
   }
 }
 
+/** For `onError`: a task's handler threw the `cause`, or its result could not be delivered. */
+export class TaskFailed extends RaftcastError {
+  override readonly name: string = "TaskFailed";
+  override readonly code = "ERR_TASK_FAILED";
+}
+
 /** A message reached nobody. `ask` throws this, and `onError` hears of a stopped loop. */
 export class Dropped extends LimitExceeded {
   override readonly name: string = "Dropped";

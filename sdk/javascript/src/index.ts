@@ -15,6 +15,7 @@ export {
   NoAnswer,
   NotFound,
   RaftcastError,
+  TaskFailed,
   Unauthenticated,
   Unavailable,
   ValidationError,

@@ -124,6 +124,7 @@ export class Leasing {
     const renewer = this.#renewer;
     const giveBack = ({ lease, epoch }: T) => renewer.sendRelease([lease], epoch, ttlMs);
     for (;;) {
+      renewer.checkOpen();
       const sent = new Moment();
       const granted = await renewer.obtain(ask(), options.signal, giveBack);
       const held = renewer.hold(granted, ttlMs, what, sent);

@@ -122,6 +122,12 @@ export class Link {
       .catch((thrown) => console.error(`raftcast: ${error.message}; onError threw`, thrown));
   }
 
+  /** From the node in use. */
+  learn(status: StatusResponse): StatusResponse {
+    if (this.socket) this.#endpoints.learn(this.socket.endpoint, status);
+    return status;
+  }
+
   /** A node without a quorum refuses a socket, but still tells what it sees over HTTP. */
   async statusWithoutQuorum(signal: AbortSignal): Promise<StatusResponse> {
     const { token } = this.#options;
@@ -244,7 +250,7 @@ export class Link {
   #discover(socket: Socket): void {
     if (this.#options.discover === false) return;
     socket.call("Status", "{}", false, {
-      onResult: (status) => this.#endpoints.learn(socket.endpoint, status),
+      onResult: (status) => this.learn(status),
       onEnd: ignore,
     });
   }

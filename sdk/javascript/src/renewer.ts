@@ -78,6 +78,11 @@ export class Renewer {
     this.#caller = caller;
   }
 
+  /** While the client closes, its link still answers calls. */
+  checkOpen(): void {
+    if (this.#isClosed) throw new Unavailable("the client is closed");
+  }
+
   hold({ lease, epoch }: Granted, ttlMs: number, what: string, sent: Moment): Held {
     const held = new Held(lease, epoch, ttlMs, what, sent);
     this.#held.add(held);

@@ -34,6 +34,7 @@ const SILENCE_MS = 4000;
 const SLOWEST_BYTES_PER_MS = 25; // A ping waits behind what is being sent, at 200 kbit/s.
 const HELLO_MS = 10_000;
 const PING_ID = 0;
+const NO_CALLS = "there is no frame of type 'call'"; // From a node of the first release.
 
 export function encodeParams(params: object): string {
   const text = stringify(params);
@@ -138,6 +139,7 @@ export class Socket {
     } else if (frame.type === "error") {
       const error = errorFromCode(frame.code, frame.reason);
       if (error instanceof Unavailable || !this.isOpen) throw error;
+      if (frame.reason === NO_CALLS) throw new Unavailable("it must be upgraded for this client");
       if (frame.tryAnotherNode && this.#owner.mayLeaveFullNode())
         throw new Unavailable(frame.reason);
       if (frame.id === undefined) this.#owner.report(error);

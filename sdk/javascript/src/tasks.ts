@@ -7,6 +7,7 @@ import {
   describe,
   InternalError,
   LimitExceeded,
+  TaskFailed,
   Unavailable,
   ValidationError,
 } from "./errors.js";
@@ -21,6 +22,7 @@ import {
   backoffMs,
   type CallOptions,
   checkNumber,
+  checkSignal,
   Condition,
   ignore,
   Moment,
@@ -122,6 +124,8 @@ export class Worker {
 
   async run(signal: AbortSignal | undefined): Promise<void> {
     if (signal?.aborted) return;
+    checkSignal(signal);
+    this.#place.renewer.checkOpen();
     const stopListening = onAbort(signal, () => this.stop());
     try {
       await this.#takeTasks(this.#stopping.signal);
@@ -202,7 +206,7 @@ export class Worker {
     } catch (thrown) {
       if (isOpen()) await task.retry(thrown).catch(this.#report);
       const what = `task ${task.seq} of ${JSON.stringify(task.queue)} failed: ${asReason(thrown)}`;
-      if (!this.#stopping.signal.aborted) this.#report(new InternalError(what, { cause: thrown }));
+      if (!this.#stopping.signal.aborted) this.#report(new TaskFailed(what, { cause: thrown }));
     }
     this.#unfinished.delete(claim);
     this.#running--;

@@ -29,14 +29,18 @@ export function differingLines(oldText, newText) {
 }
 
 /** As [old start, new start, size]. The last one ends both files, and may be empty. */
-function commonRuns(before, after) {
+export function commonRuns(before, after) {
   const most = Math.min(before.length, after.length);
   let [head, tail] = [0, 0];
   while (head < most && before[head] === after[head]) head++;
   while (tail < most - head && before.at(-1 - tail) === after.at(-1 - tail)) tail++;
   const [oldEnd, newEnd] = [before.length - tail, after.length - tail];
   const middle = myers(before.slice(head, oldEnd), after.slice(head, newEnd));
-  return [[0, 0, head], ...middle.map(([x, y, size]) => [head + x, head + y, size]), [oldEnd, newEnd, tail]];
+  return [
+    [0, 0, head],
+    ...middle.map(([x, y, size]) => [head + x, head + y, size]),
+    [oldEnd, newEnd, tail],
+  ];
 }
 
 /** Myers's O(ND) algorithm. It finds no runs if it runs out of steps, so that all is replaced. */
@@ -49,7 +53,8 @@ function myers(before, after) {
       const start = from === left ? left.x + 1 : above.x;
       let x = start;
       while (x < before.length && before[x] === after[x - diagonal]) x++;
-      let path = x > start ? { run: [start, start - diagonal, x - start], earlier: from.path } : from.path;
+      let path =
+        x > start ? { run: [start, start - diagonal, x - start], earlier: from.path } : from.path;
       if (x >= before.length && x - diagonal >= after.length) {
         const runs = [];
         for (; path; path = path.earlier) runs.push(path.run);

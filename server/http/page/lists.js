@@ -1,6 +1,6 @@
 // The documents and rooms that the token may see.
 
-import { count, draw, element, plural } from "./dom.js";
+import { button, count, draw, element, plural } from "./dom.js";
 
 const LISTED = 200;
 
@@ -9,10 +9,10 @@ export const linkTo = (kind, name) => `#${kind}/${encodeURIComponent(name)}`;
 export class Lists {
   #documents = null;
   #rooms = null;
+  #session = null;
 
-  constructor(api, container) {
-    this.api = api;
-    this.container = container;
+  constructor(container, onCreate) {
+    Object.assign(this, { container, onCreate });
   }
 
   /** Where the page starts, if its address names nothing. */
@@ -21,8 +21,12 @@ export class Lists {
     return first?.link;
   }
 
-  async refresh(prefix) {
-    const [documents, rooms] = await Promise.all(["documents", "rooms"].map((kind) => this.#read(kind, prefix)));
+  async refresh(session, prefix) {
+    this.#session = session;
+    const [documents, rooms] = await Promise.all(
+      ["documents", "rooms"].map((kind) => this.#read(kind, prefix)),
+    );
+    if (session !== this.#session) return;
     this.#documents = {
       hasMore: documents.hasMore,
       entries: documents.found.map(({ project, branch, version }) => {
@@ -42,24 +46,32 @@ export class Lists {
   }
 
   clear() {
-    this.#documents = this.#rooms = null;
+    this.#documents = this.#rooms = this.#session = null;
     draw(this.container, null, () => []);
   }
 
   show() {
     if (!this.#documents) return;
-    draw(this.container, [this.#documents, this.#rooms, location.hash], () => [
-      list("Documents", this.#documents),
+    const session = this.#session;
+    const locks = { entries: [{ name: "Held now", link: "#locks" }] };
+    draw(this.container, [this.#documents, this.#rooms, location.hash, session.isUpgraded], () => [
+      list(
+        "Documents",
+        this.#documents,
+        session.may("write") && button("button.small", this.onCreate, "New…"),
+      ),
       list("Rooms", this.#rooms),
+      session.isUpgraded && session.may("lock") && list("Locks", locks),
     ]);
   }
 
   /** A page may be empty where most names are hidden, so it looks a little further. */
   async #read(kind, prefix) {
-    const found = [];
+    const [{ client }, found] = [this.#session, []];
+    const method = kind === "rooms" ? "ListRooms" : "ListDocuments";
     let pageToken = "";
     for (let pages = 0; pages < 10 && found.length < LISTED; pages++) {
-      const page = await this.api.get([kind], { prefix, pageToken, limit: LISTED - found.length });
+      const page = await client.call(method, { prefix, pageToken, limit: LISTED - found.length });
       found.push(...page[kind]);
       pageToken = page.nextPageToken;
       if (!pageToken) break;
@@ -68,7 +80,7 @@ export class Lists {
   }
 }
 
-function list(title, { entries, hasMore }) {
+function list(title, { entries, hasMore }, action) {
   const links = entries.map(({ name, link, note }) => {
     const made = element("a", element("bdi", name), element("small", note));
     made.href = link;
@@ -76,6 +88,13 @@ function list(title, { entries, hasMore }) {
     if (link === location.hash) made.setAttribute("aria-current", "page");
     return made;
   });
-  const note = hasMore ? "There are more: type the start of a name." : !links.length && "None to show.";
-  return element("div", element("h3", title), links, note && element("p.hint", note));
+  const note = hasMore
+    ? "There are more: type the start of a name."
+    : !links.length && "None to show.";
+  return element(
+    "div",
+    element("div.line", element("h3", title), action),
+    links,
+    note && element("p.hint", note),
+  );
 }

@@ -7,6 +7,7 @@ export class Acks {
     #caller;
     #waiting = new Map();
     #isSending = false;
+    #batchesSent = 0;
     #sent = new Condition();
     #firstAt = 0;
     #lastAt = 0;
@@ -30,7 +31,8 @@ export class Acks {
             void this.#send();
     }
     async flush(ms, { signal } = {}) {
-        await this.#sent.until(() => !this.#isSending, { ms, signal }).catch(ignore);
+        const last = this.#batchesSent + Number(this.#isSending) + Number(this.#waiting.size > 0);
+        await this.#sent.until(() => this.#batchesSent >= last, { ms, signal }).catch(ignore);
     }
     #onTurn() {
         [this.#firstAt, this.isStarved] = [0, false];
@@ -41,9 +43,10 @@ export class Acks {
             const batch = [...this.#waiting.values()];
             this.#waiting.clear();
             await Promise.all(batch.map((request) => this.#sendOne(request)));
+            this.#batchesSent++;
+            this.#sent.notify();
         }
         this.#isSending = false;
-        this.#sent.notify();
     }
     async #sendOne(request) {
         await this.#caller.call("Ack", request, this.#link.deadline({})).catch((error) => {

@@ -1,4 +1,5 @@
 import { Unavailable, ValidationError } from "./errors.js";
+import { ignore } from "./waiting.js";
 const LOOPBACK = /^(127(\.\d+){3}|localhost|\[::1\])$/;
 const ADVERTISED = 8;
 const FULL_MS = 30_000;
@@ -58,7 +59,7 @@ export class Endpoints {
         const response = await fetch(`${endpoint}readyz`, { signal, redirect: "error" }).catch(() => {
             throw new Unavailable("it cannot be reached");
         });
-        await response.body?.cancel();
+        response.body?.cancel().catch(ignore);
         this.checkEpoch(endpoint, response.headers.get("Raftcast-Epoch"));
     }
     mayLeaveFullNode() {

@@ -56,6 +56,10 @@ export class NoAnswer extends RaftcastError {
         this.seq = seq;
     }
 }
+export class TaskFailed extends RaftcastError {
+    name = "TaskFailed";
+    code = "ERR_TASK_FAILED";
+}
 export class Dropped extends LimitExceeded {
     room;
     status;

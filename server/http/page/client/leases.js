@@ -80,6 +80,7 @@ export class Leasing {
         const renewer = this.#renewer;
         const giveBack = ({ lease, epoch }) => renewer.sendRelease([lease], epoch, ttlMs);
         for (;;) {
+            renewer.checkOpen();
             const sent = new Moment();
             const granted = await renewer.obtain(ask(), options.signal, giveBack);
             const held = renewer.hold(granted, ttlMs, what, sent);

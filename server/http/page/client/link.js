@@ -68,6 +68,11 @@ export class Link {
             .then(this.#options.onError ?? ((each) => console.warn(`raftcast: ${each.message}`)))
             .catch((thrown) => console.error(`raftcast: ${error.message}; onError threw`, thrown));
     }
+    learn(status) {
+        if (this.socket)
+            this.#endpoints.learn(this.socket.endpoint, status);
+        return status;
+    }
     async statusWithoutQuorum(signal) {
         const { token } = this.#options;
         const headers = token ? { Authorization: `Bearer ${encodeURIComponent(token)}` } : undefined;
@@ -190,7 +195,7 @@ export class Link {
         if (this.#options.discover === false)
             return;
         socket.call("Status", "{}", false, {
-            onResult: (status) => this.#endpoints.learn(socket.endpoint, status),
+            onResult: (status) => this.learn(status),
             onEnd: ignore,
         });
     }

@@ -50,6 +50,10 @@ export class Renewer {
         this.#link = link;
         this.#caller = caller;
     }
+    checkOpen() {
+        if (this.#isClosed)
+            throw new Unavailable("the client is closed");
+    }
     hold({ lease, epoch }, ttlMs, what, sent) {
         const held = new Held(lease, epoch, ttlMs, what, sent);
         this.#held.add(held);

@@ -8,6 +8,7 @@ const SILENCE_MS = 4000;
 const SLOWEST_BYTES_PER_MS = 25;
 const HELLO_MS = 10_000;
 const PING_ID = 0;
+const NO_CALLS = "there is no frame of type 'call'";
 export function encodeParams(params) {
     const text = stringify(params);
     const mayBeTooLarge = text.length > MAX_PARAMS_BYTES / 3;
@@ -103,6 +104,8 @@ export class Socket {
             const error = errorFromCode(frame.code, frame.reason);
             if (error instanceof Unavailable || !this.isOpen)
                 throw error;
+            if (frame.reason === NO_CALLS)
+                throw new Unavailable("it must be upgraded for this client");
             if (frame.tryAnotherNode && this.#owner.mayLeaveFullNode())
                 throw new Unavailable(frame.reason);
             if (frame.id === undefined)

@@ -1,8 +1,8 @@
-import { asRaftcastError, Conflict, describe, InternalError, LimitExceeded, Unavailable, ValidationError, } from "./errors.js";
+import { asRaftcastError, Conflict, describe, InternalError, LimitExceeded, TaskFailed, Unavailable, ValidationError, } from "./errors.js";
 import { Message } from "./messages.js";
 import { checkTtl } from "./renewer.js";
 import { Wait } from "./subscription.js";
-import { backoffMs, checkNumber, Condition, ignore, Moment, onAbort, waiting, within, } from "./waiting.js";
+import { backoffMs, checkNumber, checkSignal, Condition, ignore, Moment, onAbort, waiting, within, } from "./waiting.js";
 const REASON_CHARS = 1024;
 const asReason = (reason) => describe(reason).slice(0, REASON_CHARS).toWellFormed();
 export class Task extends Message {
@@ -51,6 +51,8 @@ export class Worker {
     async run(signal) {
         if (signal?.aborted)
             return;
+        checkSignal(signal);
+        this.#place.renewer.checkOpen();
         const stopListening = onAbort(signal, () => this.stop());
         try {
             await this.#takeTasks(this.#stopping.signal);
@@ -139,7 +141,7 @@ export class Worker {
                 await task.retry(thrown).catch(this.#report);
             const what = `task ${task.seq} of ${JSON.stringify(task.queue)} failed: ${asReason(thrown)}`;
             if (!this.#stopping.signal.aborted)
-                this.#report(new InternalError(what, { cause: thrown }));
+                this.#report(new TaskFailed(what, { cause: thrown }));
         }
         this.#unfinished.delete(claim);
         this.#running--;
