@@ -36,6 +36,7 @@ _OPTIONS = {
 # gRPC tells these apart only in its text.
 _TLS_ERRORS = {
     "Hostname Verification Check failed": "its certificate does not name this host",
+    "is not in peer certificate": "its certificate does not name this host",
     "certificate has expired": "its certificate has expired",
     "certificate is not yet valid": "its certificate is not valid yet",
     "CERTIFICATE_VERIFY_FAILED": "its certificate is not from the authority given",
