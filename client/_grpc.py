@@ -39,7 +39,9 @@ _TLS_ERRORS = {
     "is not in peer certificate": "its certificate does not name this host",
     "certificate has expired": "its certificate has expired",
     "certificate is not yet valid": "its certificate is not valid yet",
-    "CERTIFICATE_VERIFY_FAILED": "its certificate is not from the authority given",
+    "CERTIFICATE_VERIFY_FAILED: ": "its certificate is not from the authority given",
+    # An older gRPC gives no reason.
+    "CERTIFICATE_VERIFY_FAILED": "its certificate is not from the authority given, or has expired",
     "WRONG_VERSION_NUMBER": "it does not use TLS, so give no authority",
     "missing selected ALPN": "it is not a gRPC port; for an HTTP port, write wss://",
 }
