@@ -49,7 +49,11 @@ export async function documentsAreWrittenAndRead({ root, name }) {
 
 export async function noValueIsSilentlyChanged({ root, name, client }) {
   const values = JSON.parse('{"__proto__": {"a": 1}, "text": "12345678901234567890"}');
-  Object.assign(values, { big: 2n ** 64n + 1n, nested: [{ id: -(2n ** 53n) - 1n }], float: 1e300 });
+  Object.assign(values, {
+    big: 2n ** 64n + 1n,
+    nested: [{ id: -(2n ** 53n) - 1n }],
+    floats: [1e300, 2 ** 60],
+  });
   const mirror = await root.mirror(name, "a", { missingOk: true });
   await mirror.waitFor(await root.publish(name, "a", values));
   equal((await root.get(name, "a")).data, values);
@@ -262,6 +266,20 @@ export async function aHandlerThatBlocksStillAcknowledges({ root, name, as }) {
     block(5);
   }
   WebSocket.prototype.send = send;
+}
+
+export async function onlyTheDeliberateNamesAreExported() {
+  const isError = (name) =>
+    r[name] === r.RaftcastError || r[name].prototype instanceof r.RaftcastError;
+  equal(
+    Object.keys(r).filter((name) => !isError(name)),
+    ["Client"],
+  );
+  equal(
+    Object.keys(r).filter(isError).join(" "),
+    "Aborted Conflict DeadTask Dropped Forbidden Gap InternalError LimitExceeded NoAnswer " +
+      "NotFound RaftcastError TaskFailed Unauthenticated Unavailable ValidationError VersionPruned",
+  );
 }
 
 export async function aFailingOnErrorDisturbsNothing({ root, name, as }) {

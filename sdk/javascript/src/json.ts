@@ -58,7 +58,10 @@ export function stringify(root: unknown): string {
         return value;
       case "number":
         if (!Number.isFinite(value)) throw refusal(String(value));
-        return value;
+        // Written out, 2 ** 60 ends in zeros, and would be read as that other integer.
+        if (Math.abs(value) <= Number.MAX_SAFE_INTEGER) return value;
+        if (!json.rawJSON) throw tooOld();
+        return json.rawJSON(value.toExponential());
       case "bigint":
         if (!json.rawJSON) throw tooOld();
         checkNumberText(String(value));

@@ -44,7 +44,11 @@ export function stringify(root) {
             case "number":
                 if (!Number.isFinite(value))
                     throw refusal(String(value));
-                return value;
+                if (Math.abs(value) <= Number.MAX_SAFE_INTEGER)
+                    return value;
+                if (!json.rawJSON)
+                    throw tooOld();
+                return json.rawJSON(value.toExponential());
             case "bigint":
                 if (!json.rawJSON)
                     throw tooOld();
