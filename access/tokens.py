@@ -1,6 +1,7 @@
 """The replicated table of tokens. It holds their hashes, never their secrets."""
 
 import hashlib
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -76,6 +77,11 @@ def draft_token(request: CreateTokenRequest, unix_ms: int) -> Token:
     return Token(info=info, sha256=digest)
 
 
+def _note_grants(expiries: dict[tuple[str, ...], float], token: Token) -> None:
+    grants = (*token.info.grants,)
+    expiries[grants] = max(expiries.get(grants, 0), token.expires_log_ms or math.inf)
+
+
 class Charge(NamedTuple):
     """One message, counted against a token's send rate."""
 
@@ -92,6 +98,7 @@ class Tokens:
             db.execute(statement)
         ((self._count,),) = db.execute("SELECT count(*) FROM tokens").fetchall()
         self._cache: dict[str, Token] = {}
+        self._grants: dict[str, dict[tuple[str, ...], float]] = {}
 
     def find(self, id_: str) -> Token | None:
         if id_ not in self._cache:
@@ -134,9 +141,14 @@ class Tokens:
             (info.id, info.identity, token.expires_log_ms or None, token.SerializeToString()),
         )
         self._count += 1
+        if (known := self._grants.get(info.identity)) is not None:
+            _note_grants(known, token)
 
     def remove(self, id_: str) -> None:
-        self._db.execute("DELETE FROM tokens WHERE id = ?", (id_,))
+        identity = self._db.execute(
+            "DELETE FROM tokens WHERE id = ? RETURNING identity", (id_,)
+        ).get
+        self._grants.pop(identity, None)
         self._count -= 1
         self._cache.pop(id_, None)
         self._revoked(id_)
@@ -149,12 +161,21 @@ class Tokens:
             self.remove(id_)
 
     def may_use_room(self, identity: str, room: str, log_time_ms: int) -> bool:
-        rows = self._db.execute("SELECT id FROM tokens WHERE identity = ?", (identity,)).fetchall()
         return identity == ROOT or any(
-            not has_expired(token, log_time_ms)
-            and allows(token.info.grants, Permission(ROOM, room))
-            for token in filter(None, (self.find(id_) for (id_,) in rows))
+            log_time_ms < until and allows(grants, Permission(ROOM, room))
+            for grants, until in self._grants_of(identity).items()
         )
+
+    def _grants_of(self, identity: str) -> dict[tuple[str, ...], float]:
+        """Each set of grants once, with its last expiry, since a fleet may have many tokens."""
+        if (found := self._grants.get(identity)) is None:
+            if len(self._grants) >= _CACHED_TOKENS:
+                self._grants.clear()
+            found = self._grants[identity] = {}
+            query = "SELECT token FROM tokens WHERE identity = ?"
+            for (encoded,) in self._db.execute(query, (identity,)).fetchall():
+                _note_grants(found, Token.FromString(encoded))
+        return found
 
     def has_send_rate(self, id_: str) -> bool:
         return bool(id_ and (token := self.find(id_)) and token.info.HasField("send_rate"))
