@@ -3,11 +3,12 @@
 import contextlib
 from typing import NamedTuple
 
+from raftcast.access.grants import ADMIN
 from raftcast.broker.broker import Broker
 from raftcast.broker.queues import DONE, queue_topic
-from raftcast.broker.tasks import DEAD, STATES, Task
+from raftcast.broker.tasks import CLAIMED, DEAD, STATES, Task
 from raftcast.core import limits
-from raftcast.core.errors import NotFound, ValidationError
+from raftcast.core.errors import Conflict, Forbidden, NotFound, ValidationError
 from raftcast.core.names import (
     check_delay,
     check_idempotency_key,
@@ -21,7 +22,7 @@ from raftcast.core.values import parse_value
 from raftcast.core.wire import message_field
 from raftcast.delivery.wait import Wait
 from raftcast.leases.leases import Lease
-from raftcast.protos.broker_pb2 import Sender
+from raftcast.protos.broker_pb2 import Envelope
 from raftcast.protos.log_pb2 import Command
 from raftcast.protos.queues_pb2 import (
     ClearTaskRequest,
@@ -50,6 +51,13 @@ def _check_queue(
 ) -> None:
     check_name("room", request.room)
     check_name("queue", request.queue)
+
+
+def _signed(command: Command, caller: Caller) -> Command:
+    """For one that may send a task's outcome."""
+    sender, who = command.sender, caller.principal
+    sender.agent_id, sender.name, sender.agent_type = who.identity, who.display_name, who.agent_type
+    return command
 
 
 class TakeTask(Write[Broker]):
@@ -119,11 +127,7 @@ class FinishTask(Write[Broker]):
         check_delay(request.delay_ms)
         caller.require_epoch(request.epoch)
         parts = f"{request.lease} {outcome} {request.delay_ms}", request.result, request.reason
-        command, who = self.command(request, fingerprint(parts)), caller.principal
-        command.sender.CopyFrom(
-            Sender(agent_id=who.identity, name=who.display_name, agent_type=who.agent_type)
-        )
-        return command
+        return _signed(self.command(request, fingerprint(parts)), caller)
 
     def plan(self, request: FinishTaskRequest, context: Context) -> _Finish:
         lease = self.state.leases.require_live(request.lease, context.command.author, "the claim")
@@ -149,25 +153,39 @@ class FinishTask(Write[Broker]):
 
 
 class ClearTask(Write[Broker]):
-    def check(self, request: ClearTaskRequest, _caller: Caller) -> Command:
+    def check(self, request: ClearTaskRequest, caller: Caller) -> Command:
         _check_queue(request)
         check_number("seq", request.seq, least=1)
         check_idempotency_key(request.idempotency_key)
         digest = fingerprint([request.queue, f"{request.seq} {request.resend}"])
-        return self.command(request, digest)
+        command = _signed(self.command(request, digest), caller)
+        command.by_admin = caller.principal.may(ADMIN)
+        return command
 
-    def plan(self, request: ClearTaskRequest, _context: Context) -> tuple[Task, bool]:
-        if not (task := self.state.tasks.find(request.room, request.queue, DEAD, request.seq)):
-            raise NotFound(f"the queue {quoted(request.queue)} has no dead task {request.seq}")
-        return task, request.resend
+    def plan(self, request: ClearTaskRequest, context: Context) -> tuple[Task, bool, Context]:
+        tasks, seq, command = self.state.tasks, request.seq, context.command
+        found = (tasks.find(request.room, request.queue, state, seq) for state in STATES)
+        if not (task := next(filter(None, found), None)):
+            raise NotFound(f"the queue {quoted(request.queue)} has no task {seq}")
+        if task.state == CLAIMED or (request.resend and task.state != DEAD):
+            raise Conflict(f"task {seq} is {task.state}, not {DEAD}")
+        if task.state != DEAD and not command.by_admin:
+            sender = Envelope.FromString(tasks.envelope(task)).sender.agent_id
+            if sender != command.author:
+                raise Forbidden(
+                    f"task {seq} is {task.state}: only {sender} or an admin may discard it"
+                )
+        return task, request.resend, context
 
-    def commit(self, plan: tuple[Task, bool]) -> bytes | None:
-        (task, resends), queues = plan, self.state.queues
-        if not resends:
-            queues.remove(task)
-            return None
-        seq = queues.resend(task, self.state.log_time_ms)
-        return ClearTaskResponse(seq=seq).SerializeToString()
+    def commit(self, plan: tuple[Task, bool, Context]) -> bytes | None:
+        (task, resends, context), queues = plan, self.state.queues
+        if resends:
+            seq = queues.resend(task, context.log_time_ms)
+            return ClearTaskResponse(seq=seq).SerializeToString()
+        if task.state != DEAD:  # It ends like any other, so an `ask` does not wait for ever.
+            queues.fail(task, f"{context.command.author} discarded it", context)
+        queues.remove(task._replace(state=DEAD))
+        return None
 
 
 class ListQueues(Read[Broker]):

@@ -95,7 +95,7 @@ class Queues:
         return self._put_back(task, task._replace(attempts=task.attempts - 1), 0)
 
     def fail(self, task: Task, reason: str, context: Context) -> str:
-        self._tasks.replace(task, task._replace(state=DEAD, reason=reason, lease=None))
+        self._tasks.replace(task, task._replace(state=DEAD, reason=reason, lease=None, due_ms=None))
         attempts = "1 attempt" if task.attempts == 1 else f"{task.attempts} attempts"
         text = f"task {task.seq} of {task.queue} is dead after {attempts}: {reason}"
         report = {"text": text, "queue": task.queue, "attempts": task.attempts, "reason": reason}

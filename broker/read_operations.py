@@ -154,7 +154,8 @@ class ReadBy(Read[Broker]):
         reader = rooms.member(room.name, who.identity)
         if envelope is None or not _may_see(envelope, room, reader, who.may(ADMIN)):
             raise NotFound(
-                f"{quoted(room.name)} has no stored message {seq} that {who.identity} may see"
+                f"{quoted(room.name)} has no stored message {seq} that {who.identity} may see "
+                "(a task is none)"
             )
         if envelope.HasField("to"):
             names = [name for name in direct_recipients(envelope) if name > request.after_id]

@@ -70,6 +70,8 @@ class Rules:
             )
         if envelope.once and (first := self._replies.once_before(room, envelope)):
             raise Declined(Receipt(status=DUPLICATE, seq=first))
+        if envelope.reply_to and not is_direct:
+            self._refuse_to_broadcast_private_answer(room, envelope)
         named = direct_recipients(envelope) if is_direct else []
         for identity in () if command.unauthenticated else named:
             if not self._tokens.may_use_room(identity, room.name, now):
@@ -92,6 +94,17 @@ class Rules:
             raise self._declined(NO_RECIPIENTS, self.unreached(envelope, context))
         charge = self._check_rate(command.token_id, now)
         return Delivery(room, envelope, named, recipients, traced, charge, now)
+
+    def _refuse_to_broadcast_private_answer(self, room: Room, reply: Envelope) -> None:
+        """Only a party to the question is told that it is direct."""
+        question, replier = self._mailbox.find(room, reply.reply_to), reply.sender.agent_id
+        if question and question.HasField("to"):
+            asker = question.sender.agent_id
+            if replier == asker or replier in question.to.names:
+                raise ValidationError(
+                    f"message {question.seq} from {quoted(asker)} is direct, and a reply without "
+                    "'to' would go to the whole room: give 'to', or leave out replyTo"
+                )
 
     def unreached(self, envelope: Envelope, context: Context) -> list[str]:
         """Those mentioned who do not get it."""

@@ -85,11 +85,20 @@ def main() -> None:
     try:
         sys.exit(app(sys.argv[1:] or ["--help"], prog_name="raftcast", standalone_mode=False))
     except typer.TyperException as error:
-        say_stderr(f"error: {error.format_message()}")
+        message, words = error.format_message(), sys.argv[1:]
+        if (
+            message.startswith("No such option")
+            and words[0] in ("lock", "work")
+            and "--" not in words
+        ):
+            message += " (put -- before the command)"
+        say_stderr(f"error: {message}")
         sys.exit(error.exit_code)
     except RaftcastError as error:
         key = error.idempotency_key if isinstance(error, Unavailable) else None
         advice = f"; it may have happened, so retry with --idempotency-key={key}" if key else ""
+        if str(error) == "a token is needed":
+            advice = ": give --token, or set RAFTCAST_TOKEN"
         say_stderr(f"error: {error}{advice} [{error.code}]")
     except OSError as error:
         say_stderr(

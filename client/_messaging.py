@@ -182,7 +182,8 @@ class MessageCalls(RoomCalls):
                 found = await Wait(self._link, request, WaitForAnswerResponse).answer()
         except TimeoutError:
             raise TimeoutError(
-                f"no answer to message {seq} of {quoted(room)} came in {over.seconds:g} s"
+                f"no answer to message {seq} of {quoted(room)} came in {over.seconds:g} s: it "
+                "still stands, and a late answer will be among this identity's messages"
             ) from None
         answer = self._as_message(found.answer)
         try:

@@ -139,7 +139,8 @@ class QueueCalls(MessageCalls):
             timeout: Seconds to try for, retries included. By default, the client's.
 
         Raises:
-            NotFound: The queue has no such dead task.
+            Conflict: The task is in another state.
+            NotFound: The queue has no such task.
 
         Example:
             await client.resend_task("dev", "review", 17)
@@ -157,15 +158,18 @@ class QueueCalls(MessageCalls):
     ) -> None:
         """Remove a dead task for good. Nothing else ever removes one.
 
+        Its sender, or an admin, may also discard one that is waiting or delayed. It ends as dead.
+
         Args:
             room: The room's name.
             queue: The queue's name.
-            seq: The dead task's.
+            seq: The task's.
             idempotency_key: Makes a repeat within 10 minutes harmless. By default, a new key.
             timeout: Seconds to try for, retries included. By default, the client's.
 
         Raises:
-            NotFound: The queue has no such dead task.
+            Conflict: The task is in another state.
+            NotFound: The queue has no such task.
 
         Example:
             await client.discard_task("dev", "review", 17)

@@ -11,7 +11,7 @@ from raftcast.core.rpcs import Rpc
 REQUEST_OVERHEAD_BYTES = 128
 _ROWS_PER_RECIPIENT = 3
 _ROWS_PER_WRITE = 10
-_ROWS_PER_TAKE = 100  # Its answer holds a task, which may be large.
+_ROWS_PER_TASK = 100  # It may be large, and the request does not show that.
 
 
 def _rows_of_send(request: Any) -> int:
@@ -33,7 +33,7 @@ _ROW_COUNTS: dict[str, Callable[[Any], int]] = {
     "Renew": lambda renew: len(renew.leases),
     "Release": lambda release: _ROWS_PER_WRITE * len(release.leases),
     "Ack": lambda ack: _ROWS_PER_WRITE if ack.only else 0,
-    "TakeTask": lambda _: _ROWS_PER_TAKE,
+    **dict.fromkeys(["TakeTask", "FinishTask", "ClearTask"], lambda _: _ROWS_PER_TASK),
 }
 
 

@@ -102,7 +102,7 @@ def check_lock_name(name: str) -> None:
 def check_ttl(milliseconds: int) -> None:
     if not limits.MIN_LEASE_MS <= milliseconds <= limits.MAX_LEASE_MS:
         raise ValidationError(
-            f"the ttl must be from {limits.MIN_LEASE_MS // 1000} s to "
+            f"the ttl (ttlMs over HTTP) must be from {limits.MIN_LEASE_MS // 1000} s to "
             f"{limits.MAX_LEASE_MS // 1000:,} s, not {milliseconds / 1000:g} s"
         )
 

@@ -105,7 +105,8 @@ class QueueServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def ClearTask(self, request, context):
-        """Removes a dead task, and may send it again, as a new task of its first sender's.
+        """Removes a dead task, and may send it again, as a new task of its first sender's. That sender,
+        or an admin, may also remove one that is waiting or delayed, which then ends as dead.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

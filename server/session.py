@@ -63,6 +63,7 @@ class _Frame:
     count: int = 0  # Of requests, each of a group's too.
     load: int = 0
     result: _Result | None = None
+    is_in_order: bool = False
 
 
 class Session:
@@ -255,10 +256,11 @@ class Session:
             wait = _BATCH_SECONDS - node.clock.now() % _BATCH_SECONDS  # All end at one moment.
             node.clock.call_later(wait, partial(self._propose, frame, load.rows))
         else:
+            frame.is_in_order = True
+            self._frames.append(frame)
             self._propose(frame, load.rows)
 
     def _propose(self, frame: _Frame, rows: int) -> None:
-        self._frames.append(frame)
         commands, done = frame.commands, partial(self._on_applied, frame)
         encoded = commands.finish()
         try:
@@ -364,14 +366,19 @@ class Session:
 
     def _on_applied(self, frame: _Frame, result: _Result) -> None:
         frame.result = result
-        if frame is self._frames[0]:
+        if not frame.is_in_order:
+            self.node.hub.budget.run(self.account, partial(self._finish_frame, frame))
+        elif frame is self._frames[0]:
             self.node.hub.budget.run(self.account, self._finish_first_frame)
 
     def _finish_first_frame(self) -> None:
-        frame, hub = self._frames.pop(0), self.node.hub
+        frame = self._frames.pop(0)
         if self._frames and self._frames[0].result is not None:
-            hub.budget.defer(self.account, self._finish_first_frame)
-        hub.admission.release(self.account, frame.load)
+            self.node.hub.budget.defer(self.account, self._finish_first_frame)
+        self._finish_frame(frame)
+
+    def _finish_frame(self, frame: _Frame) -> None:
+        self.node.hub.admission.release(self.account, frame.load)
         result, is_closed = frame.result, bool(self.connection.error)
         assert result is not None
         outcomes = None if isinstance(result, RaftcastError) else iter(result)

@@ -121,6 +121,8 @@ class StateMachine:
                 lanes.update(write.rpc.scope_prefix + name for name in command.group.names)
         else:
             mutation, request = self._decode(context)
+            if isinstance(mutation, Write) and mutation.is_batched:
+                return set()
             # The SDK promises order only within a document. Even so, nothing earlier is passed.
             is_free = command.confirmed_below and self.postponed.lanes.keys().isdisjoint(lanes)
             if is_free and isinstance(mutation, LongWrite) and mutation.may_be_overtaken(request):

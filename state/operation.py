@@ -172,7 +172,8 @@ class Mutation(Handler[S], abc.ABC):
 
 class Operation(Handler[S], abc.ABC):
     is_task: ClassVar[bool] = False
-    # A frame of only such requests waits a little, to share its entry with other clients'.
+    # A frame of only such requests waits a little, to share its entry with other clients'. It keeps
+    # no order, so no postponed write holds it up.
     is_batched: ClassVar[bool] = False
 
     def __init__(self, state: S) -> None:

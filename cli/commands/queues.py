@@ -85,7 +85,8 @@ def queue(
         int | None, typer.Option(metavar="SEQ", min=1, help="Send this dead task again.")
     ] = None,
     discard: Annotated[
-        int | None, typer.Option(metavar="SEQ", min=1, help="Remove this dead task for good.")
+        int | None,
+        typer.Option(metavar="SEQ", min=1, help="Remove this dead task, or your waiting one."),
     ] = None,
     idempotency_key: IdempotencyKey = None,
     json: Json = False,

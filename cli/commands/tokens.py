@@ -12,8 +12,9 @@ from raftcast.cli.options import (
     IdempotencyKey,
     Json,
 )
-from raftcast.cli.output import as_json, say, say_stderr, say_table, short_time
+from raftcast.cli.output import as_json, say, say_stderr, say_table, short_time, warn
 from raftcast.core import limits
+from raftcast.core.names import quoted
 
 if TYPE_CHECKING:
     from raftcast import client
@@ -53,6 +54,11 @@ def create(
     """Make a token, and print it alone. It cannot be shown again."""
     expires_in = None if expires is None else _duration("expires", expires)
     rate = None if send_rate is None else _rate(send_rate)
+    for each in grant:  # A name may be so, and the token is made all the same.
+        if re.search(r",\s*(read:|write:|room:|lock:|admin$)", each):
+            warn(f"{quoted(each)} is taken as one grant: repeat --grant for each")
+        elif each.endswith("/"):
+            warn(f"{quoted(each)} matches only that name: for all under it, add *")
     made = cluster.run(
         lambda admin: admin.create_token(
             name,

@@ -11,6 +11,10 @@ MAX_HELD = 100
 _LIST_BYTES = 2_500
 
 
+def _loss_of(lock: str) -> str:
+    return f"You LOST the lock {lock!r}. Stop changing what it guards, or lock it anew."
+
+
 class Holdings:
     def __init__(
         self, client: AsyncClient, ttl: float, tell: Callable[[str], Awaitable[None]]
@@ -37,7 +41,7 @@ class Holdings:
         return {"you_hold": held} if held else {}
 
     async def lock(self, name: str, seconds: float) -> Lock:
-        if (held := self.locks.get(name)) and not held.is_lost:
+        if held := await self._still_held(name):
             return held
         if name in self._wanted:
             raise Refusal("Another call of yours is waiting for this lock. Use its result.")
@@ -46,16 +50,24 @@ class Holdings:
             async with self._new_block() as block:
                 wanted = self._client.lock(name, ttl=self._ttl, wait=seconds)
                 self.locks[name] = lock = await block.enter_async_context(wanted)
-                loss = f"You LOST the lock {name!r}. Stop changing what it guards, or lock it anew."
-                self._keep(lock, block, loss)
+                self._keep(lock, block, _loss_of(name))
                 return lock
         finally:
             self._wanted.remove(name)
 
     async def unlock(self, name: str) -> None:
-        if not (lock := self.locks.get(name)) or lock.is_lost:
+        if not (lock := await self._still_held(name)):
             raise Refusal(f"You do not hold the lock {name!r}: you never took it, or it has ended.")
         await asyncio.shield(self._let_go(lock))
+
+    async def _still_held(self, name: str) -> Lock | None:
+        """An admin may have taken it since its last renewal, and the model has no fenced write."""
+        if not (lock := self.locks.get(name)) or lock.is_lost:
+            return None
+        fences = [each.fence for each in await self._client.locks(name, limit=1)]
+        if fences != [lock.fence] and lock in self._blocks:
+            await asyncio.shield(asyncio.gather(self._let_go(lock), self._tell(_loss_of(name))))
+        return self.locks.get(name)
 
     async def take(self, room: str, queue: str, seconds: float) -> Task | None:
         async with self._new_block() as block:

@@ -193,7 +193,7 @@ class Inbox:
                 return message
         raise Refusal(
             f"The room {room!r} has no stored message {seq} that you may read. "
-            "Use a room and a seq that inbox or history gave you."
+            "Use a room and a seq that inbox or history gave you. For a task, use finish_task."
         )
 
     async def acknowledge(self, room: str, seq: int, *, with_earlier: bool = False) -> None:

@@ -313,7 +313,9 @@ async def test_the_commands_for_tokens_and_rooms(secured, room):
         assert listener.stderr.read().endswith(
             "error: the token was revoked [ERR_UNAUTHENTICATED]\n"
         )
-    assert "a token is needed" in raftcast("", "status").stderr
+    assert "a token is needed: give --token" in raftcast("", "status").stderr
+    for grant, advice in ("room:a,lock:b", "repeat --grant"), ("lock:files/", "add *"):
+        assert advice in raftcast(ROOT_TOKEN, "token", "create", "x", "--grant", grant).stderr
 
 
 @pytest.mark.parametrize("rate", [60, (60,), "60", (60, 1)])

@@ -128,6 +128,36 @@ def test_the_answer_is_the_first_reply_that_the_asker_got_from_one_who_was_asked
         bob.say("early", reply_to=99).result()
 
 
+def test_a_reply_to_a_direct_message_is_never_broadcast_by_mistake(team):
+    _, alice, bob, carol = team
+    seq = alice.say("?", ["bob"]).result().seq
+    for party in alice, bob:
+        with pytest.raises(ValidationError, match="would go to the whole room"):
+            party.say("private", reply_to=seq).result()
+    assert carol.say("it knows nothing", reply_to=seq).result().status == "accepted"
+
+
+def test_a_direct_message_follows_its_recipients_tokens_as_they_come_and_go(team):
+    cluster, alice, *_ = team
+    root = cluster.client("n1")
+
+    def reaches_dave():
+        call = alice.say("hi", ["dave"])
+        cluster.run_until(lambda: call.done)
+        return call.acknowledged
+
+    def token(**fields):
+        return root.do("CreateToken", identity="dave", grants=["room:*"], **fields).token.id
+
+    assert not reaches_dave()
+    lasting, _ = token(), token(expires_in_ms=2000)
+    assert reaches_dave()
+    root.do("RevokeToken", id=lasting)
+    assert reaches_dave()
+    cluster.run(3)
+    assert not reaches_dave()
+
+
 def test_the_first_once_reply_of_each_sender_stands_until_retention_takes_it(team):
     cluster, alice, bob, carol = team
     seq = alice.say("?").result().seq

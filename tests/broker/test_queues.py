@@ -121,6 +121,28 @@ def test_a_task_is_dead_after_its_attempts_and_can_be_sent_again(team):
     assert counts(lead) == []
 
 
+def test_only_its_sender_discards_a_task_that_has_not_started(simulate):
+    cluster = simulate(root_token="r" * 40)
+    lead, other = (
+        cluster.client(
+            "n1", cluster.client("n1").do("CreateToken", identity=name, grants=["room:*"]).secret
+        )
+        for name in ("lead", "other")
+    )
+    claimed, waiting, delayed = submit(lead), submit(lead), submit(lead, delay_ms=1000)
+    take(other, 60_000)
+    with pytest.raises(Forbidden, match="only lead or an admin"):
+        other.do("ClearTask", seq=waiting, **QUEUE)
+    for seq, resend in (claimed, False), (waiting, True):
+        with pytest.raises(Conflict, match="not dead"):
+            lead.do("ClearTask", seq=seq, resend=resend, **QUEUE)
+    for seq in waiting, delayed:
+        lead.do("ClearTask", seq=seq, **QUEUE)
+    cluster.run(3)
+    assert [each[:2] for each in outcomes(lead)] == [(waiting, "dead"), (delayed, "dead")]
+    assert counts(lead) == [(0, 0, 1, 0)]
+
+
 @pytest.mark.parametrize("offset", [0.0, 0.25, 0.45])
 def test_a_delay_is_never_short_and_holds_up_no_other_task(team, offset):
     cluster, lead, a, _ = team

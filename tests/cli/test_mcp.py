@@ -185,6 +185,18 @@ def test_a_cut_counts_what_escapes_take(text):
     assert min(size(text), 60) <= size(kept) <= 100
 
 
+async def test_a_model_is_not_told_that_it_holds_a_lock_that_an_admin_took(
+    shared, room, alice, bob
+):
+    async with model(shared.endpoints(), alice, "--ttl", "600") as m:
+        fence = (await m("lock", name=room))["fence"]
+        await bob.unlock(room)
+        again = await m("lock", name=room)
+        assert (again["fence"] > fence, "LOST the lock" in again["notices"][0]) == (True, True)
+        await bob.unlock(room)
+        assert "do not hold" in await m.error("unlock", name=room)
+
+
 async def test_a_model_works_on_tasks_and_holds_locks_until_it_exits(shared, room, alice, bob):
     async with model(shared.endpoints(), alice, "--ttl", "2") as m:
         assert (await m("take_task", room=room, queue="q"))["task"] is None

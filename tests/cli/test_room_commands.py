@@ -69,6 +69,7 @@ async def test_a_room_from_its_first_member_to_its_last(typed, client, room):
         ("queue r q --retry 1 --discard 1", "cannot be used with --retry"),
         ("room r --remove bob --history shared", "cannot be used with --remove"),
         ("work r q --retry-delay nan -- cat", "must be from 0"),
+        ("work r q sed -i x", "put -- before the command"),
         ("publish a/b --delete k --lease 5", "it needs keys"),
         ("lock name", "Missing argument"),
     ],

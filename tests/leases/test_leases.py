@@ -62,6 +62,18 @@ def test_renewals_of_many_clients_share_an_entry(simulate):
     assert cluster["n1"].journal.last.number - before <= 3  # One may be a step of log time.
 
 
+def test_a_renewal_passes_its_own_sessions_postponed_write(simulate):
+    cluster = simulate()
+    client = cluster.client("n2")
+    client.do("SetSchema", pattern="shop/*", schema="{}")
+    lease = client.do("Lease", ttl_ms=TTL).lease
+    cluster.check_seconds = lambda: 4
+    write = client.publish({"a": 1})
+    cluster.run(0.5)
+    assert client.do("Renew", leases=[lease]).lost == []
+    assert not write.done
+
+
 def test_only_its_holder_renews_or_releases_a_lease(simulate):
     cluster = simulate()
     alice, bob = cluster.client("n1", "alice"), cluster.client("n2", "bob")

@@ -33,7 +33,10 @@ def cases(name, token_id="", leader="", lease=1, task=1, vacant="unused:1"):
     envelope = {"roomId": name, "idempotencyKey": "k", "from": {}, "to": ["root"], "payload": [1]}
     second = {"version": 2, "changed": {"a": 2**60}, "deleted": [], "author": "root", "time": ANY}
     lock, queue, ttl = f"lock:{name}", room | {"queue": "q"}, {"ttlMs": 60_000}
-    short = {"ttlMs": 1999}, "ERR_VALIDATION the ttl must be from 2 s to 86,400 s, not 1.999 s"
+    short = (
+        {"ttlMs": 1999},
+        "ERR_VALIDATION the ttl (ttlMs over HTTP) must be from 2 s to 86,400 s, not 1.999 s",
+    )
     long_room = {"room": "r" * 129}, "ERR_VALIDATION room must be 1 to 128 characters long, not 129"
     no_leases = {"leases": []}, "ERR_VALIDATION give at least one lease"
     pattern, broken = {"pattern": f"{name}*"}, "the key 'a' breaks the rule type: \"integer\""
@@ -221,7 +224,7 @@ def cases(name, token_id="", leader="", lease=1, task=1, vacant="unused:1"):
             room | {"seq": 1},
             {"recipients": [{"id": name, "acknowledged": False}], "more": False},
             {"seq": 9},
-            f"ERR_NOT_FOUND '{name}' has no stored message 9 that {name} may see",
+            f"ERR_NOT_FOUND '{name}' has no stored message 9 that {name} may see (a task is none)",
         ),
         "TakeTask": Case(
             talk, queue | ttl, {"task": {"payload": "job", "queue": "q"}, "attempt": 1}, *short
@@ -247,7 +250,7 @@ def cases(name, token_id="", leader="", lease=1, task=1, vacant="unused:1"):
             queue | {"seq": task, "resend": True},
             {"seq": task + 2},
             {"seq": 9},
-            "ERR_NOT_FOUND the queue 'q' has no dead task 9",
+            "ERR_NOT_FOUND the queue 'q' has no task 9",
         ),
         "Lease": Case(None, ttl, {"lease": ANY, "epoch": ANY}, *short),
         "Renew": Case(None, {"leases": [lease, 2**62]}, {"lost": [2**62]}, *no_leases),

@@ -13,7 +13,8 @@ export interface Calls {
   Check: { request: CheckRequest; response: CheckResponse };
   /** Lists the matching documents that fail the schema which is set for that pattern. */
   CheckDocuments: { request: CheckDocumentsRequest; response: CheckDocumentsResponse };
-  /** Removes a dead task, and may send it again, as a new task of its first sender's. */
+  /** Removes a dead task, and may send it again, as a new task of its first sender's. That sender,
+   * or an admin, may also remove one that is waiting or delayed, which then ends as dead. */
   ClearTask: { request: ClearTaskRequest; response: ClearTaskResponse };
   /** Changes them. Only the room's first member, or an admin, may. */
   ConfigureRoom: { request: ConfigureRoomRequest; response: RoomSettings };
