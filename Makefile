@@ -26,7 +26,7 @@ test: .venv/.installed-dev
 simulate: .venv/.installed-dev
 	SEEDS=$(or $(SEEDS),0-1999) $(BIN)/pytest --numprocesses=auto --quiet tests/simulation/test_seeds.py
 	SEEDS=$(or $(SEEDS),0-499) $(BIN)/pytest --numprocesses=auto --quiet -m long \
-		tests/upgrade/test_mixed_seeds.py
+		tests/upgrade/test_mixed_seeds.py tests/cluster/relays
 
 chaos: .venv/.installed-dev
 	$(BIN)/python -m compileall -q $(PACKAGES)

@@ -22,7 +22,7 @@ from raftcast.cluster.engine import Engine
 from raftcast.cluster.formats import Formats
 from raftcast.cluster.handover import Handover
 from raftcast.cluster.membership import Membership
-from raftcast.cluster.peers.links import Heartbeat, Links
+from raftcast.cluster.peers.links import Heartbeat, Links, Network
 from raftcast.cluster.relays.route import Route
 from raftcast.cluster.storage.journal import Journal, configuration_entry
 from raftcast.cluster.tuning import Tuning
@@ -38,6 +38,7 @@ _MOST_REQUESTS = 256
 _UNANSWERED = "the change was not committed in time, and may yet be: see `raftcast member list`"
 # A learner has caught up if it holds what was committed at most this long ago.
 _CAUGHT_UP_SECONDS = 0.5
+_PROBE_SECONDS = 1.0
 
 
 @dataclass
@@ -47,6 +48,7 @@ class Changes:
     engine: Engine
     journal: Journal
     links: Links
+    network: Network
     membership: Membership
     formats: Formats
     handover: Handover
@@ -57,7 +59,8 @@ class Changes:
     def __post_init__(self) -> None:
         self._node = self.membership.identity.node
         self._committed_at = -math.inf, 0  # A recent moment, and the commit index then.
-        self._forgetful_since: dict[str, float] = {}
+        self._probed_at: dict[str, float] = {}
+        self._found: dict[str, str] = {}  # The folder that has answered at each one's address.
 
     def consider(self, change: MemberChange) -> None:
         """Make the change if now is the time for it. Raises if it is refused."""
@@ -77,16 +80,9 @@ class Changes:
             self.handover.choose(max(self._live(voters), key=self.engine.matched_index))
 
     def advance(self) -> None:
-        now, before = self.clock.now(), self._forgetful_since
-        if now - self._committed_at[0] > _CAUGHT_UP_SECONDS:
+        if (now := self.clock.now()) - self._committed_at[0] > _CAUGHT_UP_SECONDS:
             self._committed_at = now, self.journal.commit_index
-        self._forgetful_since = {
-            peer: before.get(peer, now)
-            for peer, heartbeat in self.membership.voter_heartbeats().items()
-            if heartbeat.without_vote and not heartbeat.HasField("recovery_term")
-            if self.membership.shares_cluster(peer)
-        }
-        if not (self._forgetful_since or self._members.learners) or not self._may_change:
+        if not self._may_change:
             return
         for changed in filter(None, map(self._next_step, self.engine.followers)):
             if not self._why_no_majority(Members(changed).voters):
@@ -111,17 +107,34 @@ class Changes:
 
     def _next_step(self, peer: str) -> Configuration | None:
         members, heartbeat = self._members, self.links.heartbeat_of(peer)
-        if peer in self._forgetful_since:
-            waited = self.clock.now() - self._forgetful_since[peer]
-            if members.index or waited > self.tuning.recovery_seconds:
+        if not heartbeat or not self.membership.shares_cluster(peer):
+            return None
+        if peer in members.voters:
+            has_forgotten = heartbeat.without_vote and not heartbeat.HasField("recovery_term")
+            if has_forgotten and self._is_at_its_address(peer, heartbeat.folder_id):
                 return members.with_changed(peer, role=LEARNER, folder_id="")
-        elif peer in members.learners and heartbeat and heartbeat.ready:
+        elif heartbeat.ready:
             if self.engine.matched_index(peer) < max(members.index, self._committed_at[1]):
                 return None
-            if members.by_id[peer].folder_id != heartbeat.folder_id:
+            if members.by_id[peer].folder_id == heartbeat.folder_id:
+                return members.with_changed(peer, role=VOTER) if self._live([peer]) else None
+            if self._is_at_its_address(peer, heartbeat.folder_id):
                 return members.with_changed(peer, folder_id=heartbeat.folder_id)
-            return members.with_changed(peer, role=VOTER) if self._live([peer]) else None
         return None
+
+    def _is_at_its_address(self, peer: str, folder_id: str) -> bool:
+        """Or a node that was given its id by mistake would take its place at its next restart."""
+
+        def probed(found: bool | str) -> None:
+            if found is True:
+                self._found[peer] = folder_id
+
+        now, is_found = self.clock.now(), self._found.get(peer) == folder_id
+        if not is_found and now - self._probed_at.get(peer, -math.inf) > _PROBE_SECONDS:
+            self._probed_at[peer] = now
+            for address in self.membership.addresses_of(peer):
+                self.network.probe(peer, address, probed, folder_id)
+        return is_found
 
     def _live(self, nodes: list[str]) -> list[str]:
         recently = self.clock.now() - self.tuning.election_min_seconds

@@ -18,8 +18,9 @@ A recovering voter may have forgotten a vote, or an entry that only it and one o
 Each vote or acknowledgement went to another voter, whose term is at least the one it was sent in.
 So the node takes no entries until it has heard every other voter's term, and it votes only once it
 holds an entry committed in a later term than all of those. That entry's leader was elected without
-it, so the log up to there includes every entry that it ever helped to commit. This holds only while
-the voters are the founders, since a node that has forgotten cannot know who else they have been.
+it, so the log up to there includes every entry that it ever helped to commit. This is for format 1
+only, whose voters are fixed. From format 2 on the node comes back as a learner, which also shuts
+out its old folder.
 """
 
 import dataclasses
@@ -36,6 +37,7 @@ from raftcast.cluster.storage.journal import ORIGIN, Journal
 from raftcast.cluster.tuning import Tuning
 from raftcast.core.clock import Clock
 from raftcast.core.errors import FatalError
+from raftcast.core.formats import FIRST_FORMAT
 from raftcast.protos.log_pb2 import Configuration
 
 log = logging.getLogger(__name__)
@@ -77,7 +79,7 @@ class Membership:
         self.identity, self.flags, self._node = identity, flags, identity.node
         self._disk, self._journal, self._links = disk, journal, links
         self._clock, self._rng = clock, rng
-        self._founds_at = clock.now() + tuning.founding_seconds
+        self._rounds_to_wait = tuning.founding_heartbeats
         self._foreign: dict[str, str] = {}
         self._heard_terms: dict[str, int] = {}
         self._use_known(Members(identity.known_configuration(flags.addresses)))
@@ -153,7 +155,8 @@ class Membership:
             self._foreign.pop(peer, None)
             return True
         # Wiped founders may have founded a second cluster before the later voters reached them.
-        has_a_say = peer in self.known.voters or (dials_voter and not self.known.index)
+        may_be_second = not self.known.index and not self.identity.backup
+        has_a_say = peer in self.known.voters or (dials_voter and may_be_second)
         if has_a_say and not self.shares_cluster(peer):
             self._foreign[peer] = cluster_id
         if list(self._foreign.values()).count(cluster_id) >= self.known.majority:
@@ -211,8 +214,11 @@ class Membership:
         """A heartbeat carries its sender's known configuration, if that may be news."""
         link, news = self._links.up[peer], heartbeat.configuration
         link.heartbeat, link.term, link.heard_at = None, term, self._clock.now()
-        dials_voter = bool(news.index) and self._node in Members(news).voters
+        dials_voter = bool(news.index) and {self._node, peer} <= {*Members(news).voters}
         if not self.admits(peer, heartbeat.cluster_id, dials_voter):
+            return
+        is_restoring = self.identity.backup and self.identity.state is NodeState.FORMING
+        if is_restoring and peer not in self.identity.voters:  # It is left from the old cluster.
             return
         if heartbeat.cluster_id:
             link.configuration_index = heartbeat.configuration_index
@@ -222,6 +228,10 @@ class Membership:
                 self._learn(news)
         if self._is_member(peer, heartbeat):
             link.heartbeat = heartbeat
+
+    def on_heartbeat_timer(self) -> None:
+        """Counts rounds, not seconds, since a node that is stalled hears nobody."""
+        self._rounds_to_wait -= 1
 
     def follow_log(self) -> None:
         """A configuration takes effect when it is appended, and is undone with its entry."""
@@ -252,13 +262,12 @@ class Membership:
         self.peers = [voter for voter in self.current.voters if voter != self._node]
 
     def _is_member(self, peer: str, heartbeat: Heartbeat) -> bool:
-        member = self.known.by_id.get(peer)
-        return member is not None and (
-            heartbeat.without_vote or member.folder_id in ("", heartbeat.folder_id)
-        )
+        if not (member := self.known.by_id.get(peer)) or heartbeat.role == NodeState.REMOVED:
+            return False
+        return heartbeat.without_vote or member.folder_id in ("", heartbeat.folder_id)
 
     def _found(self) -> None:
-        if self._clock.now() >= self._founds_at and not self.why_not_formed():
+        if self._rounds_to_wait <= 0 and not self.why_not_formed():
             others = (heartbeat.folder_id for heartbeat in self._links.heartbeats().values())
             founders = [self.identity.folder_id, *others]
             self._save(NodeState.VOTING, cluster_id=random_id(self._rng), founders=founders)
@@ -294,6 +303,10 @@ class Membership:
         self._save(state, configuration=news.SerializeToString().hex(), **changes)
         self._use_known(known)
         log.info("the members are now: %s", known.describe())
+        if self.flags.voters == [self._node] and len(known.by_id) > 1:
+            log.warning(
+                "give this node --join: its --peers would found a new cluster if it is wiped"
+            )
         for peer, link in self._links.up.items():
             if link.heartbeat and not self._is_member(peer, link.heartbeat):
                 link.heartbeat = None
@@ -301,7 +314,7 @@ class Membership:
     def _recover(self) -> None:
         for peer, heartbeat in self.voter_heartbeats().items():
             # A peer that is still forming has term 0, as it has never voted or taken an entry.
-            if not heartbeat.changing:
+            if heartbeat.active_format <= FIRST_FORMAT and not heartbeat.changing:
                 self._heard_terms.setdefault(peer, self._links.up[peer].term)
         journal = self._journal
         committed = max(journal.first_index, journal.durable_index)

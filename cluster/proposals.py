@@ -37,6 +37,8 @@ Applied = Outcome | list[Outcome] | Postponed
 
 _COMMAND_OVERHEAD_BYTES = 8
 _ROWS_PER_COMMAND = 10
+_PROCESS_ID_BYTES = 12
+_KEPT_PROCESSES = 4096  # Far more than can start while one batch is being sent again.
 _MAX_BATCH_BYTES = MAX_ENTRY_BYTES - 128  # Leaves space for a batch's other fields.
 
 
@@ -47,6 +49,27 @@ def is_batch(payload: bytes) -> bool:
     except DecodeError:
         return False
     return 0 < batch.format <= FORMAT_VERSION and not batch.HasField("configuration")
+
+
+class SeenBatches:
+    """On the leader, so that a relay may send a batch again within a term."""
+
+    def __init__(self) -> None:
+        self._term, self._latest = 0, OrderedDict[bytes, bytes]()
+
+    def is_new(self, payload: bytes, term: int) -> bool:
+        """Note it. One that its process has since followed with another was given up."""
+        batch_id = Batch.FromString(payload).id
+        process, count = batch_id[:_PROCESS_ID_BYTES], batch_id[_PROCESS_ID_BYTES:]
+        if term != self._term:
+            self._term, self._latest = term, OrderedDict()
+        if process in self._latest and count <= self._latest[process]:
+            return False
+        self._latest[process] = count
+        self._latest.move_to_end(process)
+        if len(self._latest) > _KEPT_PROCESSES:
+            self._latest.popitem(last=False)
+        return True
 
 
 @dataclass(slots=True, eq=False)
@@ -77,7 +100,7 @@ class Proposals:
         self, clock: Clock, rng: random.Random, tuning: Tuning, committed: Callable[[float], None]
     ) -> None:
         self._clock, self._tuning, self._committed = clock, tuning, committed
-        self._process_id, self._batch_count = rng.randbytes(12), 0
+        self._process_id, self._batch_count = rng.randbytes(_PROCESS_ID_BYTES), 0
         self._waiting = OrderedDict[Hashable, deque[_Proposal]]()
         self._postponed: dict[int, tuple[_Proposal, int]] = {}  # With the command's place in it.
         self._resolved_at = clock.now()
@@ -137,8 +160,11 @@ class Proposals:
         self._in_flight = _BatchInFlight(batch.id, term, taken, self._clock.now())
         return batch
 
+    def is_in_flight(self, batch_id: bytes) -> bool:
+        return self._in_flight is not None and self._in_flight.id == batch_id
+
     def is_own(self, batch: Batch) -> bool:
-        return self._in_flight is not None and self._in_flight.id == batch.id
+        return self.is_in_flight(batch.id)
 
     def resolve(self, outcomes: Sequence[Applied]) -> None:
         """The batch in flight has been applied."""
@@ -175,11 +201,6 @@ class Proposals:
         proposals = self._take_in_flight()
         self._put_back([p for p in proposals if not p.commands])
         self._fail([p for p in proposals if p.commands], reason)
-
-    def fail_if_sent_in(self, term: int, reason: str) -> None:
-        """One of an earlier term is about to be applied, or to be sent again."""
-        if self._in_flight and self._in_flight.term == term:
-            self.fail_in_flight_as_unknown(reason)
 
     def fail_postponed(self, reason: str) -> None:
         proposals = dict.fromkeys(proposal for proposal, _ in self._postponed.values())

@@ -26,7 +26,7 @@ from raftcast.cluster.log_time import LogTimeSource, QuorumContact
 from raftcast.cluster.membership import Membership, PeerFlags
 from raftcast.cluster.peers.links import Heartbeat, Link, Links, Network, NodeInfo
 from raftcast.cluster.postponing import Postponing
-from raftcast.cluster.proposals import Done, Proposals, is_batch
+from raftcast.cluster.proposals import Done, Proposals, SeenBatches, is_batch
 from raftcast.cluster.read_index import FIRST_READ_INDEX_FORMAT, ReadIndex
 from raftcast.cluster.relays.feeds import Feeds, take_feed
 from raftcast.cluster.relays.reports import Reporting
@@ -53,7 +53,6 @@ log = logging.getLogger(__name__)
 
 OUT_OF_TOUCH = "this node is out of touch with a quorum"
 STOPPING = "this node is stopping"
-_LINK_BROKE = "the connection to the leader broke"
 _SKIPPED = "this node fell behind and skipped to a snapshot"
 
 _FREQUENT = {"append", "append_reply", "forward", "feed", "reports"}
@@ -117,12 +116,12 @@ class Replica:
             self.membership,
             clock,
             tuning,
-            self._on_route_broke,
         )
         self._changes = Changes(
             engine,
             journal,
             links,
+            self.network,
             self.membership,
             self.formats,
             self._handover,
@@ -154,6 +153,7 @@ class Replica:
         self._reads = ReadIndex(
             engine, journal, store, links, self.membership, route, clock, rng, tuning
         )
+        self._seen_batches = SeenBatches()
         self._log_time = LogTimeSource(clock, tuning)
         self._contact = QuorumContact(clock, tuning, self._on_contact_changed)
         self._postponing = Postponing(
@@ -190,6 +190,7 @@ class Replica:
 
         self.snapshots_installed = 0
         self._last_node_infos: dict[str, NodeInfo] = {}
+        self._forwarded: tuple[bytes, PeerMessage, float] | None = None  # With its id and time.
         self._step_is_due, self._awake_at = False, clock.now()
         self._announced: tuple[object, ...] = ()
         self._logged_leader: tuple[str | None, int] = None, 0
@@ -308,7 +309,6 @@ class Replica:
             without_vote=not self.membership.may_vote,
             leader=self.leader if self.route.has_leader else None,
             source=self.route.source,
-            route=self.route.breaks,
             agreed_unix_ms=self.wall_clock.agreed_ms() if self.membership.known.relays else None,
             address=self.membership.flags.addresses.get(identity.node),
         )
@@ -338,8 +338,8 @@ class Replica:
         self.links.up[peer] = Link()
         self._engine.forget_match(peer)  # It may have come back without its disk.
         self._follower.on_new_link()
-        if peer == self._engine.leader:
-            self.route.note_break()
+        if peer == self._engine.leader and not self.membership.is_relay:
+            self._proposals.fail_in_flight_as_unknown("the connection to the leader broke")
         self._send_heartbeats([peer])
 
     def link_down(self, peer: str) -> None:
@@ -597,7 +597,9 @@ class Replica:
     def _on_heartbeat_timer(self) -> None:
         self._clock.call_later(self._tuning.heartbeat_seconds, self._on_heartbeat_timer)
         self._proposals.expire()
+        self._resend_batch()
         self._reads.on_heartbeat_timer()
+        self.membership.on_heartbeat_timer()
         self.change_requests.on_heartbeat_timer()
         self._check_timeouts_and_roles()
         self._send_heartbeats()
@@ -623,7 +625,7 @@ class Replica:
         upstream, term = self.route.upstream, self.journal.term
         if upstream is None or self._proposals.in_flight or not self.route.has_leader:
             return
-        if not self.repair.has_state:
+        if not self.repair.has_state or not self.membership.is_member:
             return
         time_is_due = self._engine.is_leader and self._log_time.due(term)
         resumed = self._postponing.due() if self._engine.is_leader and self.ready else []
@@ -640,7 +642,19 @@ class Replica:
             self._append(batch.SerializeToString())
             self._flush()
         else:
-            self.links.send(upstream, PeerMessage(forward=batch.SerializeToString()))
+            self.links.send(upstream, message := PeerMessage(forward=batch.SerializeToString()))
+            if self.membership.is_relay:
+                self._forwarded = batch.id, message, self._clock.now()
+
+    def _resend_batch(self) -> None:
+        """Only in the term in which it was first sent, whose leader takes it once."""
+        if self._forwarded:
+            (batch_id, message, sent_at), now = self._forwarded, self._clock.now()
+            if message.term != self.journal.term or not self._proposals.is_in_flight(batch_id):
+                self._forwarded = None
+            elif now - sent_at > self._tuning.resend_seconds:
+                self._forwarded = batch_id, message, now
+                self.links.offer(self.route.upstream, message)
 
     def _append(self, payload: bytes) -> None:
         # Each node has one batch in flight, so only batches that timed out can pile up.
@@ -648,7 +662,8 @@ class Replica:
         has_capacity = uncommitted < self._tuning.uncommitted_entries + len(
             self.membership.known.relays
         )
-        if has_capacity and not self._handover.holds_back(payload):
+        is_new = has_capacity and self._seen_batches.is_new(payload, self.journal.term)
+        if is_new and not self._handover.holds_back(payload):
             self._engine.append(payload)
 
     def _follow_members(self) -> None:
@@ -694,9 +709,6 @@ class Replica:
         else:
             self._follower.acknowledge(sender, index)
 
-    def _on_route_broke(self) -> None:
-        self._proposals.fail_if_sent_in(self.journal.term, _LINK_BROKE)
-
     def _discard_state(self) -> None:
         if not self.store.is_being_replaced:
             self.repair.discard_if_damaged()
@@ -732,11 +744,11 @@ class Replica:
 
     def _announce_changes(self) -> None:
         """Send a heartbeat as soon as what others act on changes, so that they need not wait."""
-        leadership, route = (self.leader, self.journal.term), self.route
+        leadership = self.leader, self.journal.term
         if leadership[0] is not None and leadership != self._logged_leader:
             log.info("%s leads term %d", *leadership)
             self._logged_leader = leadership
-        news = leadership, self.ready, self.membership.identity.state, route.source, route.breaks
+        news = leadership, self.ready, self.membership.identity.state, self.route.source
         if news != self._announced:
             self._announced = news
             self._send_heartbeats()

@@ -41,12 +41,12 @@ class Tuning:
     scan_seconds: float = 1.0
 
     # A founder waits this long, so that a cluster which already counts on it can say so first.
-    founding_seconds: float = 0.3
-    # A wiped voter that has not heard every other by then is made a learner, which need not.
-    recovery_seconds: float = 3.0
+    founding_heartbeats: int = 4
     change_timeout_seconds: float = 5.0
     # A relay is sent entries at most this often, except while it waits for a request of its own.
     feed_seconds: float = 0.01
+    # A relay cannot tell that a batch was lost further up, so it sends it again this often.
+    resend_seconds: float = 0.3
 
     # A command costs up to 100 µs to apply, and an entry is applied in one turn of the loop.
     entry_commands: int = 1024

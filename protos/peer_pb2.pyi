@@ -80,7 +80,7 @@ class PeerMessage(_message.Message):
     def __init__(self, term: _Optional[int] = ..., pulse: _Optional[_Union[Pulse, _Mapping]] = ..., append: _Optional[_Union[Append, _Mapping]] = ..., append_reply: _Optional[_Union[AppendReply, _Mapping]] = ..., pre_vote_request: _Optional[_Union[PreVoteRequest, _Mapping]] = ..., pre_vote_grant: _Optional[_Union[PreVoteGrant, _Mapping]] = ..., vote_request: _Optional[_Union[VoteRequest, _Mapping]] = ..., vote_grant: _Optional[_Union[VoteGrant, _Mapping]] = ..., forward: _Optional[bytes] = ..., snapshot_part: _Optional[_Union[SnapshotPart, _Mapping]] = ..., snapshot_reply: _Optional[_Union[SnapshotReply, _Mapping]] = ..., take_over: _Optional[_Union[TakeOver, _Mapping]] = ..., hand_over_to: _Optional[str] = ..., read_index_request: _Optional[_Union[ReadIndexRequest, _Mapping]] = ..., read_index_reply: _Optional[_Union[ReadIndexReply, _Mapping]] = ..., read_round: _Optional[int] = ..., read_round_echo: _Optional[int] = ..., member_change: _Optional[_Union[MemberChange, _Mapping]] = ..., change_refusal: _Optional[_Union[ChangeRefusal, _Mapping]] = ..., feed: _Optional[_Union[Append, _Mapping]] = ..., reports: _Optional[_Union[Reports, _Mapping]] = ..., secret_proofs: _Optional[_Iterable[bytes]] = ...) -> None: ...
 
 class Pulse(_message.Message):
-    __slots__ = ("cluster_id", "folder_id", "founders", "role", "leading", "accepting", "recovery_term", "electable", "backup", "slow_disk", "highest_format", "needs_snapshot_from", "digest", "agreed_through", "installed_index", "prepared", "erased_through", "unix_ms", "configuration_index", "configuration", "changing", "without_vote", "leader", "source", "route", "agreed_unix_ms", "address", "active_format", "ready", "commit_index", "applied_index", "lag", "card")
+    __slots__ = ("cluster_id", "folder_id", "founders", "role", "leading", "accepting", "recovery_term", "electable", "backup", "slow_disk", "highest_format", "needs_snapshot_from", "digest", "agreed_through", "installed_index", "prepared", "erased_through", "unix_ms", "configuration_index", "configuration", "changing", "without_vote", "leader", "source", "agreed_unix_ms", "address", "active_format", "ready", "commit_index", "applied_index", "lag", "card")
     class AgreedThroughEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -112,7 +112,6 @@ class Pulse(_message.Message):
     WITHOUT_VOTE_FIELD_NUMBER: _ClassVar[int]
     LEADER_FIELD_NUMBER: _ClassVar[int]
     SOURCE_FIELD_NUMBER: _ClassVar[int]
-    ROUTE_FIELD_NUMBER: _ClassVar[int]
     AGREED_UNIX_MS_FIELD_NUMBER: _ClassVar[int]
     ADDRESS_FIELD_NUMBER: _ClassVar[int]
     ACTIVE_FORMAT_FIELD_NUMBER: _ClassVar[int]
@@ -145,7 +144,6 @@ class Pulse(_message.Message):
     without_vote: bool
     leader: str
     source: str
-    route: int
     agreed_unix_ms: int
     address: str
     active_format: int
@@ -154,7 +152,7 @@ class Pulse(_message.Message):
     applied_index: int
     lag: int
     card: Card
-    def __init__(self, cluster_id: _Optional[str] = ..., folder_id: _Optional[str] = ..., founders: _Optional[_Iterable[str]] = ..., role: _Optional[str] = ..., leading: bool = ..., accepting: bool = ..., recovery_term: _Optional[int] = ..., electable: bool = ..., backup: _Optional[str] = ..., slow_disk: bool = ..., highest_format: _Optional[int] = ..., needs_snapshot_from: _Optional[int] = ..., digest: _Optional[int] = ..., agreed_through: _Optional[_Mapping[str, int]] = ..., installed_index: _Optional[int] = ..., prepared: _Optional[_Iterable[int]] = ..., erased_through: _Optional[int] = ..., unix_ms: _Optional[int] = ..., configuration_index: _Optional[int] = ..., configuration: _Optional[_Union[_log_pb2.Configuration, _Mapping]] = ..., changing: bool = ..., without_vote: bool = ..., leader: _Optional[str] = ..., source: _Optional[str] = ..., route: _Optional[int] = ..., agreed_unix_ms: _Optional[int] = ..., address: _Optional[str] = ..., active_format: _Optional[int] = ..., ready: bool = ..., commit_index: _Optional[int] = ..., applied_index: _Optional[int] = ..., lag: _Optional[int] = ..., card: _Optional[_Union[Card, _Mapping]] = ...) -> None: ...
+    def __init__(self, cluster_id: _Optional[str] = ..., folder_id: _Optional[str] = ..., founders: _Optional[_Iterable[str]] = ..., role: _Optional[str] = ..., leading: bool = ..., accepting: bool = ..., recovery_term: _Optional[int] = ..., electable: bool = ..., backup: _Optional[str] = ..., slow_disk: bool = ..., highest_format: _Optional[int] = ..., needs_snapshot_from: _Optional[int] = ..., digest: _Optional[int] = ..., agreed_through: _Optional[_Mapping[str, int]] = ..., installed_index: _Optional[int] = ..., prepared: _Optional[_Iterable[int]] = ..., erased_through: _Optional[int] = ..., unix_ms: _Optional[int] = ..., configuration_index: _Optional[int] = ..., configuration: _Optional[_Union[_log_pb2.Configuration, _Mapping]] = ..., changing: bool = ..., without_vote: bool = ..., leader: _Optional[str] = ..., source: _Optional[str] = ..., agreed_unix_ms: _Optional[int] = ..., address: _Optional[str] = ..., active_format: _Optional[int] = ..., ready: bool = ..., commit_index: _Optional[int] = ..., applied_index: _Optional[int] = ..., lag: _Optional[int] = ..., card: _Optional[_Union[Card, _Mapping]] = ...) -> None: ...
 
 class Card(_message.Message):
     __slots__ = ("grpc_address", "http_address", "subscriptions", "writes", "deliveries")

@@ -42,6 +42,7 @@ from raftcast.watch.documents import Documents
 # Time for an election and for pending requests. It usually takes a few milliseconds.
 _LEAVE_SECONDS = 2.0
 _LEAVE_POLL_SECONDS = 0.002
+_NO_SOURCE = "it reaches no source; if the members have changed, give one of them in --join"
 _TASK_SECONDS = 20.0  # Well within the SDK's default timeout.
 
 
@@ -181,20 +182,22 @@ class Node:
             return reason
         if membership.is_relay:
             source = self.replica.route.source
-            where = f"it takes its entries from {source}" if source else "it reaches no source"
+            where = f"it takes its entries from {source}" if source else _NO_SOURCE
             return reason and f"{reason}: {where}"
         if not membership.is_voter:
             reason = "this node is a learner: it is catching up, and has no vote yet"
         elif not membership.may_vote:
             reason = "this node is recovering from the others, and has no vote yet"
+        if reason and not membership.may_vote and membership.is_member:
+            reason += f" (if it has a new address, run `raftcast member move {self.id} HOST:PORT`)"
         if reason and (old := sorted(self.replica.old_followers.waiting)):
             reason += f": upgrade {', '.join(old)}, which cannot catch up from this node"
         if reason and (absent := membership.absent_peers()):
             return f"{reason}: it is not connected to {', '.join(absent)}"
         if reason and not membership.could_elect():
             return (
-                f"{reason}: most nodes have lost their logs, so none can lead. Restore every node "
-                "from a backup, or from what `raftcast backup --stale` takes of a sound one"
+                f"{reason}: too many voters have lost their logs for one to lead. Restore every "
+                "node from a backup, or from what `raftcast backup --stale` takes of a sound one"
             )
         return reason
 

@@ -99,7 +99,10 @@ def serve(
     elif not voters:
         raise _bad_flag("peers", "give it to found a cluster, or --join to join one")
     elif len(voters) not in CLUSTER_SIZES:
-        raise _bad_flag("peers", f"a cluster has 1, 3 or 5 voters, not {len(voters)}")
+        raise _bad_flag(
+            "peers",
+            f"a new cluster has 1, 3 or 5 voters, not {len(voters)}; to join one, use --join",
+        )
     elif node not in voters:
         raise _bad_flag("id", f"{quoted(node)} is not one of --peers ({', '.join(voters)})")
     listeners = {"grpc": _address("grpc", grpc), "http": _address("http", http)}

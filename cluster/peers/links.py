@@ -50,7 +50,9 @@ class Network(Protocol):
     def connect(self, addresses: Mapping[str, Sequence[str]]) -> None:
         """Keep links to these peers, trying each one's addresses in turn. Others may dial too."""
 
-    def probe(self, peer: str, address: str, done: Callable[[bool | str], None]) -> None:
+    def probe(
+        self, peer: str, address: str, done: Callable[[bool | str], None], folder_id: str = ""
+    ) -> None:
         """`done` gets whether that peer answers there, or else what is wrong with what does."""
 
 

@@ -41,6 +41,7 @@ class _Dial(NamedTuple):
     address: str
     first_secret: int  # Only trying tells which a peer has.
     is_probe: bool = False
+    folder_id: str = ""  # If only that one will do.
 
 
 def _with_tls(tls: PeerTls | None) -> dict[str, Any]:
@@ -82,11 +83,15 @@ class TcpNetwork:
         self._wanted = addresses
         self._wanted_changed.set()
 
-    def probe(self, peer: str, address: str, done: Callable[[bool | str], None]) -> None:
+    def probe(
+        self, peer: str, address: str, done: Callable[[bool | str], None], folder_id: str = ""
+    ) -> None:
         async def probe() -> None:
             found: bool | str = False
             for first in range(len(self.secrets)):
-                found = await self._dial(_Dial(peer, address, first, is_probe=True))
+                found = await self._dial(
+                    _Dial(peer, address, first, is_probe=True, folder_id=folder_id)
+                )
                 if found != _NO_HANDSHAKE:
                     break
             self.guard(lambda: done(found))
@@ -123,7 +128,8 @@ class TcpNetwork:
     async def _dial_wanted(self, tasks: asyncio.TaskGroup) -> None:
         dialers: dict[tuple[str, ...], asyncio.Task[None]] = {}
         while True:
-            wanted = {(peer, *each) for peer, each in self._wanted.items() if each}
+            wanted = {(peer, *each) for peer, each in self._wanted.items() if peer and each}
+            wanted |= {(ANYBODY, address) for address in self._wanted.get(ANYBODY, ())}
             for target in dialers.keys() - wanted:
                 dialers.pop(target).cancel()
             for target in wanted - dialers.keys():
@@ -151,6 +157,8 @@ class TcpNetwork:
                 if isinstance(found := await self._dial(dial), str):
                     self.warn(dial, "", found)
                 failures += found is not True
+                if found is True and peer == ANYBODY:
+                    await asyncio.sleep(_ASK_SECONDS)
             await asyncio.sleep(_REDIAL_SECONDS)
 
     async def _dial(self, dial: _Dial) -> bool | str:
@@ -201,7 +209,12 @@ class TcpNetwork:
             if previous.folder_id != hello.folder_id:
                 raise ProtocolError(f"another node with the id {peer} is connected: stop one")
             is_preferred = bool(connection.dial) == dials_first(self._node, peer)
-            if not is_preferred and bool(connection.dial) != bool(previous.dial):
+            is_asking = (
+                not connection.dial.peer
+                if connection.dial
+                else not hello.dialed and hello.members_changed
+            )
+            if is_asking or (not is_preferred and bool(connection.dial) != bool(previous.dial)):
                 connection.transport.close()
                 return
             previous.transport.abort()
@@ -306,6 +319,8 @@ class _Connection(asyncio.Protocol):
             self.send(answer)
         if self._handshake.proven:
             hello = self._handshake.peer()
+            if self.dial and self.dial.folder_id not in ("", hello.folder_id):
+                raise ProtocolError("it has another data folder")
             if not self._handshake.makes_link(hello):
                 self.transport.close()
                 return

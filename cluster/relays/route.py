@@ -8,7 +8,7 @@ for its source, so there is never a loop.
 
 import logging
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from raftcast.cluster.election import Election
@@ -28,8 +28,6 @@ _SEARCH_SECONDS = 0.2
 
 @dataclass
 class Route:
-    """`broke` is called when a batch on its way to the leader may have been lost."""
-
     engine: Engine
     election: Election
     journal: Journal
@@ -38,12 +36,9 @@ class Route:
     membership: Membership
     clock: Clock
     tuning: Tuning
-    broke: Callable[[], None]
 
     def __post_init__(self) -> None:
         self.source: str | None = None  # On a relay only.
-        self.breaks = 0
-        self._source_breaks = 0
         self._reach, self._searched_at = 1, -math.inf  # How many candidates it dials.
         self._last_leader = ""
         self._dialed: dict[str, Sequence[str]] | None = None
@@ -61,10 +56,6 @@ class Route:
     def has_leader(self) -> bool:
         return self.leader is not None if self.membership.is_relay else self.election.has_leader
 
-    def note_break(self) -> None:
-        self.breaks += 1
-        self.broke()
-
     def advance(self, is_ready: bool, needs_witnesses: bool) -> None:
         """`needs_witnesses`: this node's state differs from its source's, so it asks the voters."""
         membership, own = self.membership, self.membership.identity.node
@@ -75,7 +66,8 @@ class Route:
         dialed: dict[str, Sequence[str]] = {
             peer: membership.addresses_of(peer) for peer in peers if peer != own
         }
-        if membership.flags.join and not self.links.heartbeats():
+        is_lost = not (self.has_leader if membership.is_relay else membership.voter_heartbeats())
+        if membership.flags.join and is_lost:
             dialed[ANYBODY] = membership.flags.join
         if dialed != self._dialed:
             self._dialed = dialed
@@ -86,24 +78,20 @@ class Route:
         self._last_leader = self.leader or self._last_leader
         candidates, source, now = self._candidates(), self.source, self.clock.now()
         best = next(filter(self._works, candidates), None)
-        source_works = source in candidates and self._works(source)
         if best is None:
             if now - self._searched_at > _SEARCH_SECONDS:
                 self._reach, self._searched_at = min(self._reach + 1, len(candidates)), now
             linked = [peer for peer in candidates if self.membership.shares_cluster(peer)]
             best = source if source in linked else next(iter(linked), None)
         else:
-            if source_works and not is_ready:  # It may be in the middle of a snapshot.
+            # It may be in the middle of a snapshot.
+            if source in candidates and self._works(source) and not is_ready:
                 best = source
             self._reach = candidates.index(best or "") + 1
 
-        heartbeat = self.links.heartbeat_of(best)
-        breaks = heartbeat.route if heartbeat else 0
         if best != source:
             log.info("taking entries from %s", best or "nobody")
-        if (breaks != self._source_breaks) if best == source else not source_works:
-            self.note_break()
-        self.source, self._source_breaks = best, breaks
+        self.source = best
         return [*candidates[: self._reach], *filter(None, [best])]
 
     def _candidates(self) -> list[str]:

@@ -6,7 +6,7 @@ A record that is cut short or fails its checksum is either a torn write, which w
 acknowledged, or damage to a record that was. The marker tells them apart. It holds the number of
 the last synced record, in a file of its own, and is written after the sync: so it may be behind,
 but is never ahead. Syncing it too would double the cost of a commit, so that is done once a second,
-and a power cut can put it back by that much.
+and a power cut can put it back by that much. The cut may also tear it, so each sync leaves a copy.
 """
 
 import struct
@@ -27,6 +27,7 @@ MARKER_FILE = "journal.mark"
 # Preallocated zeros. A sync that does not grow the file need not wait for the file system's log.
 _RESERVE_BYTES = 16_384
 _SEQUENCE = struct.Struct("<Q")
+_MARKER_BYTES = len(with_checksum(_SEQUENCE.pack(0)))
 
 
 class Entry(NamedTuple):
@@ -67,8 +68,9 @@ class JournalFile:
         self._end = self._file_size = 0
         self._checksum = 0  # Of the whole file, up to its end.
         self._scan: _Scan | None = None
-        markers = intact_bodies(self._read(MARKER_FILE))
-        self._sequence: int = next((_SEQUENCE.unpack(marker)[0] for marker in markers), 0)
+        both = self._read(MARKER_FILE)
+        markers = *intact_bodies(both[:_MARKER_BYTES]), *intact_bodies(both[_MARKER_BYTES:])
+        self._sequence: int = max((_SEQUENCE.unpack(marker)[0] for marker in markers), default=0)
 
     def load(self) -> list[JournalRecord]:
         records = [
@@ -104,6 +106,7 @@ class JournalFile:
         self._disk.write(MARKER_FILE, 0, with_checksum(_SEQUENCE.pack(self._sequence)))
 
     def sync_marker(self) -> None:
+        self._disk.write(MARKER_FILE, _MARKER_BYTES, with_checksum(_SEQUENCE.pack(self._sequence)))
         self._disk.sync(MARKER_FILE)
 
     def scan(self, most_bytes: int) -> bool:

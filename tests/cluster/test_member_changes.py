@@ -87,7 +87,7 @@ def test_a_node_may_be_started_before_it_is_added_or_after(simulate):
     for name in ("n4", "n5"):
         cluster.add_member(name, via="n2").result()
     cluster.start("n5")
-    cluster.settle()
+    cluster.run_until(cluster.is_settled, 2)
     assert len(voters(cluster, "n1")) == 5
 
 
@@ -163,6 +163,7 @@ def test_a_change_that_would_leave_no_live_majority_is_refused(simulate, name, f
     else:
         cluster.kill("n3")
     if fault == "wiped":
+        cluster.moves["n3"] += 1  # So that it stays without a vote.
         cluster.add_machine("n3")
         cluster.start("n3")
     cluster.run(1)
@@ -439,24 +440,26 @@ def test_a_removed_node_with_a_later_term_disturbs_nobody(simulate):
     cluster.isolate("n3")
     cluster.remove_member("n3", via="n1").result()
     cluster["n3"].journal.set_term(9, "")
-    cluster.heal()
+    cluster.network.held |= {("n1", "n3"), ("n2", "n3")}  # Or it would stop at once.
+    cluster.join("n3", "n1", "n2")
     cluster.run(1)
-    assert cluster.leaders_by_term == {1: "n1"}
+    assert (cluster.leaders(), cluster["n1"].journal.term) == (["n1"], 1)
 
 
-def replace_n3(cluster):
+def replace_n3(cluster, joins=True):
     """Return where its old folder is."""
     cluster.kill("n3")
     shutil.copytree(cluster.folder("n3"), old := cluster.root / "old")
-    cluster.add_machine("n3")
+    cluster.add_machine("n3") if joins else cluster.wipe("n3")
     cluster.start("n3")
     cluster.settle()
     return old
 
 
-def test_a_replaced_machine_that_comes_back_has_no_vote_and_stops(simulate):
+@pytest.mark.parametrize("joins", [False, True])
+def test_a_replaced_machine_that_comes_back_has_no_vote_and_stops(simulate, joins):
     cluster = simulate()
-    old = replace_n3(cluster)
+    old = replace_n3(cluster, joins)
     cluster.cut("n1", "n2")
     cluster.client("n1").publish({"precious": 1}).result()
     cluster.kill("n1", "n3")
@@ -471,15 +474,27 @@ def test_a_replaced_machine_that_comes_back_has_no_vote_and_stops(simulate):
     assert (cluster.leaders(), cluster.removed) == ([], {"n3"})
 
 
+def test_a_replaced_machine_does_not_cost_its_successor_the_vote(simulate):
+    cluster = simulate()
+    old = replace_n3(cluster)
+    cluster.kill("n3")
+    cluster.wipe("n3")
+    shutil.copytree(old, cluster.folder("n3"))
+    cluster.start("n3")
+    cluster.members["n3"].node.on_removed = lambda: None  # It is slow to stop.
+    cluster.run(1)
+    assert (cluster["n3"].role, voters(cluster, "n1")) == ("removed", ["n1", "n2", "n3"])
+
+
 def test_a_voter_that_has_lost_its_journal_does_not_keep_its_folders_vote(simulate):
     cluster = simulate()
     replace_n3(cluster)
     cluster.kill("n3")
     (cluster.folder("n3") / "journal").unlink()
+    cluster.add_member("n4", via="n1").result()  # So that it hears its folder named.
     cluster.start("n3")
     withhold(cluster, "append", "n3")
-    cluster.run_until(lambda: cluster["n3"].role == "learner")
-    cluster.add_member("n4", via="n1").result()
+    cluster.run(1)
     assert not cluster["n3"].membership.may_vote
     deliver_all(cluster)
     cluster.settle()
@@ -501,21 +516,17 @@ def test_a_new_folder_that_has_missed_a_change_is_not_taken_for_the_old_one(simu
     assert not write.acknowledged
 
 
-@pytest.mark.parametrize("is_committed", [False, True])
-def test_the_founders_terms_do_not_bring_a_vote_back_once_the_members_change(
-    simulate, is_committed
-):
+def test_a_node_with_a_voters_id_at_another_address_does_not_take_its_place(simulate):
     cluster = simulate()
     cluster.kill("n3")
-    cluster.wipe("n3")
-    if not is_committed:
-        withhold(cluster, "append_reply", "n1")
-    cluster.add_member("n4", via="n1")
-    cluster.run(0.1)
-    heartbeats = cluster.network.record("pulse")
+    cluster.moves["n3"] += 1
+    cluster.add_machine("n3")
     cluster.start("n3")
-    cluster.run(0.5)
-    assert {m.pulse.HasField("recovery_term") for s, _, m in heartbeats if s == "n3"} == {False}
+    cluster.run(2)
+    assert not cluster["n1"].journal.configurations
+    assert "member move n3" in cluster.members["n3"].node.why_not_ready()
+    cluster.move_member("n3", via="n1").result()
+    cluster.settle()
 
 
 def test_a_wiped_founder_with_its_old_flags_founds_no_second_cluster(simulate):

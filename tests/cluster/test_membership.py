@@ -6,11 +6,18 @@ import shutil
 
 import pytest
 
+from raftcast.cluster.formats import Formats
 from raftcast.cluster.storage.disk import Folder
 from raftcast.core.errors import FatalError
 from raftcast.protos.peer_pb2 import PeerMessage
 
 from support.sim import EAGER_COMPACTION
+
+
+@pytest.fixture
+def format_1(monkeypatch):
+    """As during an upgrade, when a node that has forgotten cannot be made a learner."""
+    monkeypatch.setattr(Formats, "note_heartbeats", lambda self: None)
 
 
 def cluster_ids(cluster):
@@ -164,6 +171,7 @@ def test_a_node_that_has_lost_only_its_state_goes_on_voting(simulate, damage):
     assert cluster.agreed_content() == {"n": 19}
 
 
+@pytest.mark.usefixtures("format_1")
 def test_a_wiped_node_that_is_half_caught_up_helps_to_elect_nobody(simulate):
     cluster = simulate()
     shared = cluster["n3"].journal.last.number
@@ -192,13 +200,14 @@ def test_a_wiped_node_that_is_half_caught_up_helps_to_elect_nobody(simulate):
 def test_damage_is_noticed_after_a_power_cut_too(simulate, seed):
     cluster = simulate(seed=seed)
     cluster.client("n1").publish({"precious": 1}).result()
-    cluster.run(cluster.tuning.state_commit_seconds + 0.01 - cluster.time)  # The marker's sync.
+    cluster.run(cluster.tuning.state_commit_seconds + 0.01)
     cluster.kill("n2", power_cut=True)
     flip_a_bit(cluster.folder("n2"))
     cluster.start("n2")
     assert cluster["n2"].role == "recovering"
 
 
+@pytest.mark.usefixtures("format_1")
 def test_a_node_is_not_reported_ready_until_it_votes(simulate):
     cluster = simulate()
     cluster.cut("n1", "n3")  # So that n1 cannot win the later term.
@@ -235,6 +244,7 @@ def test_a_node_whose_state_is_of_the_current_term_rejoins_without_its_journal(s
     assert cluster.agreed_content() == {"a": 1}
 
 
+@pytest.mark.usefixtures("format_1")
 def test_a_wiped_node_votes_again_under_a_later_term_without_help(simulate):
     cluster = simulate()
     cluster.client("n1").publish({"a": 1}).result()
@@ -246,6 +256,7 @@ def test_a_wiped_node_votes_again_under_a_later_term_without_help(simulate):
     assert cluster["n2"].journal.term > 1
 
 
+@pytest.mark.usefixtures("format_1")
 def test_a_wiped_node_does_not_help_a_deposed_leader_to_commit(simulate):
     cluster = simulate()
     cluster.members["n1"].paused = True
@@ -265,6 +276,7 @@ def test_a_wiped_node_does_not_help_a_deposed_leader_to_commit(simulate):
     assert cluster.agreed_content() == {"new": 1}
 
 
+@pytest.mark.usefixtures("format_1")
 def test_the_leader_forgets_what_a_wiped_node_had_matched(simulate):
     cluster = simulate(5)
     cluster.candidates = set()

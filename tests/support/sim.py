@@ -78,10 +78,12 @@ class Process:
     def connect(self, addresses):
         self.wanted, self.cluster.has_new_dials = addresses, True
 
-    def probe(self, peer, address, done):
+    def probe(self, peer, address, done, folder_id=""):
         cluster = self.cluster
         found = next((name for name in cluster.members if cluster.address(name) == address), None)
         outcome = found == peer if found in (None, peer) else f"it is node {found}"
+        if outcome is True and folder_id not in ("", cluster[peer].membership.identity.folder_id):
+            outcome = "it has another data folder"
         self.call_later(0.001, partial(done, outcome))
 
     def dials(self, other):

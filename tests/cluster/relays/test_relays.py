@@ -99,6 +99,7 @@ def test_a_relay_is_sent_nothing_that_its_source_has_yet_to_sync(simulate):
     cluster.run(0.3)
     assert cluster[source].journal.commit_index > cluster["n1"].journal.commit_index
     assert not watch.versions
+    assert cluster["r1"].journal.last.number <= cluster[source].journal.synced_index
 
 
 def test_a_batch_of_an_earlier_term_is_not_passed_on(simulate):
@@ -131,7 +132,9 @@ def test_a_relay_that_is_cut_off_says_so_and_still_serves_stale_reads(simulate):
         cluster.client("r1").content()
 
 
-@pytest.mark.parametrize("victim", ["r1", "n2", "n1"])
+@pytest.mark.parametrize(
+    "victim", ["n2", *(pytest.param(n, marks=pytest.mark.long) for n in ("r1", "n1"))]
+)
 @pytest.mark.parametrize("fault", ["killed", "frozen", "cut from the voters", "hung disk"])
 def test_a_relay_finds_a_new_source_in_time_and_moves_back(simulate, victim, fault):
     cluster = with_relays(simulate, 5)
@@ -159,14 +162,40 @@ def test_a_relay_finds_a_new_source_in_time_and_moves_back(simulate, victim, fau
     assert sources(cluster) == before
 
 
-def test_a_write_that_is_lost_further_up_fails_at_once(simulate):
-    cluster = with_relays(simulate, 5)
-    cluster.network.held.add(("r1", "n2"))
-    write = cluster.client("r5").publish({"a": 1})
-    cluster.run(0.01)
-    cluster.kill("n2")
-    cluster.run(0.5)
-    assert isinstance(write.error, Unavailable)
+@pytest.mark.parametrize("victim", ["n1", "n2"])
+@pytest.mark.parametrize("how", ["stopped", "removed", "killed"])
+def test_no_write_on_a_relay_fails_when_its_source_or_the_leader_goes(simulate, victim, how):
+    cluster = with_relays(simulate, 1)
+    client, writes = cluster.client("r1"), []
+
+    def write():
+        writes.append(client.publish({"n": len(writes)}))
+        if len(writes) < 40:
+            cluster.members["r1"].call_later(0.001, write)
+
+    write()
+    cluster.run(0.02)
+    if how == "removed":
+        cluster.remove_member(victim, via="n3")
+    else:
+        (cluster.stop if how == "stopped" else cluster.kill)(victim)
+    cluster.run(0.1)
+    assert [each.result().version for each in writes] == list(range(1, 41))
+
+
+def test_a_batch_that_a_relay_sends_again_is_applied_once(simulate):
+    cluster = with_relays(simulate, 1)
+    cluster.network.seconds["n2", "r1"] = 0.6
+    forwards = cluster.network.record("forward")
+    cluster.client("r1").publish({"a": 1}).result()
+    assert [source for source, _, _ in forwards].count("r1") > 1
+    assert cluster.client("n1").call("get").result().version == 1
+
+
+def test_dead_relays_hold_up_no_commit(simulate):
+    cluster = with_relays(simulate, 2)
+    cluster.kill("r1", "r2", "n3")
+    assert cluster.client("n1").publish({"a": 1}).result().version == 1
 
 
 def test_a_stuck_relay_holds_up_no_trim_and_catches_up_by_a_snapshot(simulate):
@@ -209,7 +238,7 @@ def test_a_relay_takes_the_time_from_the_voters(simulate):
 
 
 def leaders_traffic(cluster):
-    """Its messages and bytes, both ways, over a second of writes and of reads on every relay."""
+    """Its messages and bytes, both ways, over a second of writes."""
     traffic = Counter()
 
     def count(source, target, message):

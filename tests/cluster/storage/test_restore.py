@@ -96,6 +96,26 @@ def test_the_members_in_a_backup_are_not_those_of_the_restored_cluster(simulate,
     assert list(new["n2"].membership.known.by_id) == ["n1", "n2"]
 
 
+@pytest.mark.parametrize("is_late", [False, True])
+@pytest.mark.parametrize("relay", [False, True])
+def test_nodes_that_are_left_from_the_old_cluster_stop_no_restored_one(old, relay, is_late):
+    old.grow("x1", "x2", relay=relay)
+    backup = back_up(old)
+    old.kill(*old.founders)
+    for name in ("x1", "x2") if is_late else ():
+        old.isolate(name)
+    for name in old.founders:
+        old.wipe(name)
+    restore_into(old, backup, *old.founders)
+    old.tolerates = lambda error: isinstance(error, FatalError)
+    old.start(*old.founders)
+    old.run(2)
+    old.heal()
+    old.run(2)
+    assert sorted(old.failures) == ["x1", "x2"]
+    assert old.agreed_content() == {"n": 2}
+
+
 @pytest.mark.parametrize("victim", ["n1", "n2"])
 def test_it_forms_despite_a_crash_at_any_step(simulate, old, victim):
     backup = back_up(old)
