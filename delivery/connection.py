@@ -117,6 +117,7 @@ class Connection:
         self.unanswered -= requests
         self.unanswered_bytes -= request_bytes
         assert self.unanswered >= 0, "a request is answered once"
+        self._count_requests()
 
     def hold(self, size: int, *, may_refuse: bool = True) -> None:
         """Count bytes from its client against its token, until `let_go`. Raises past the share."""
@@ -134,7 +135,7 @@ class Connection:
         self._count_requests()
 
     def _count_requests(self) -> None:
-        """Once for a frame, which is cheaper than for each request."""
+        """Once for a frame of requests or of answers, which is cheaper than for each."""
         held = self.unanswered_bytes + self.unanswered * _REQUEST_BYTES + self._other_bytes
         if change := (0 if self.error else held) - self._counted_bytes:
             self._counted_bytes += change
@@ -263,7 +264,6 @@ class Connection:
                 break
         del self._answers[: len(frame)]
         self.release(freed, len(frame))
-        self._count_requests()
         self._budget.charge(work)
         return frame
 

@@ -122,6 +122,13 @@ def test_subscriptions_that_are_never_read_count_with_their_cursors(simulate):
     cluster.run_until(lambda: client.session.connection.error, 7)
 
 
+def test_a_request_stops_counting_once_its_watch_is_open(simulate):
+    cluster = simulate(1)
+    cluster.client("n1").offer(Request(watch={"project": "shop", "branch": "prod"}))
+    cluster.run(0.1)
+    assert (len(hub(cluster).table), hub(cluster).accounts.totals[REQUEST_BYTES]) == (1, 0)
+
+
 def test_followed_rooms_count_as_they_grow(simulate):
     cluster = simulate(1, shares={"rooms": 3})
     inbox = cluster.client("n1", "bob").subscribe(room=None)
