@@ -14,7 +14,7 @@ JAVASCRIPT_TYPES := $(BIN)/python sdk/javascript/generate.py build/generated/des
 .PHONY: run test simulate chaos safeguards test-page test-compose lint format protos build/generated clean
 .PHONY: test-operations test-docs test-release test-upgrade surface
 .PHONY: javascript build/javascript test-javascript
-.PHONY: bench bench-release bench-rooms bench-growth bench-soak bench-isolation
+.PHONY: bench bench-release bench-rooms bench-growth bench-soak bench-isolation bench-scale
 
 run: .venv/.installed
 	$(BIN)/raftcast dev
@@ -103,6 +103,9 @@ bench-release: .venv/.installed-dev .venv/.installed-bench
 
 bench-rooms bench-growth bench-soak bench-isolation: bench-%: .venv/.installed
 	$(BIN)/python bench/$*.py $(BENCH)
+
+bench-scale: .venv/.installed-dev
+	PYTHONPATH=tests $(BIN)/python bench/scale.py $(BENCH)
 
 clean:
 	rm -rf .venv build *.egg-info

@@ -17,7 +17,7 @@ services:
       context: .
       args:
         - BASE_IMAGE
-    entrypoint: [raftcast-certificates, /certs, node1, node2, node3]
+    entrypoint: [raftcast-certificates, /certs, node1, node2, node3, relay1]
     network_mode: none
     read_only: true
     cap_drop: [ALL]
@@ -43,6 +43,13 @@ services:
       <<: *environment
       RAFTCAST_TLS_CERT: /certs/node3.pem
       RAFTCAST_TLS_KEY: /certs/node3.key
+
+  relay1:
+    <<: *node
+    environment:
+      <<: *environment
+      RAFTCAST_TLS_CERT: /certs/relay1.pem
+      RAFTCAST_TLS_KEY: /certs/relay1.key
 
   prometheus:
     <<: *node

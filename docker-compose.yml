@@ -83,6 +83,21 @@ services:
     ports: ["127.0.0.1:7403:7403", "127.0.0.1:7413:7413"]
     volumes: ["node3:/data", "secrets:/secrets"]
 
+  # It serves once `raftcast member add` has made it a member.
+  relay1:
+    <<: *node
+    profiles: [relay]
+    environment:
+      <<: *environment
+      RAFTCAST_ID: relay1
+      RAFTCAST_JOIN: node1:7421,node2:7421,node3:7421
+      RAFTCAST_PEERS: relay1=relay1:7421 # With --join, it only gives this node's own address.
+      RAFTCAST_GRPC: 0.0.0.0:7404
+      RAFTCAST_HTTP: 0.0.0.0:7414
+      RAFTCAST_ADVERTISE_GRPC: 127.0.0.1:7404
+    ports: ["127.0.0.1:7404:7404", "127.0.0.1:7414:7414"]
+    volumes: ["relay1:/data", "secrets:/secrets"]
+
   # See docs/monitoring.md.
   prometheus:
     profiles: [monitoring]
@@ -100,4 +115,5 @@ volumes:
   node1:
   node2:
   node3:
+  relay1:
   secrets:

@@ -5,6 +5,7 @@ import contextlib
 import os
 import random
 import secrets
+import shutil
 import subprocess
 import sys
 import time
@@ -49,6 +50,7 @@ class LocalCluster:
         root_token: str | None = None,
     ) -> None:
         self.nodes = {node.id: node for node in nodes}
+        self._founders = {node.id: node.raft for node in nodes}
         self.data_dir, self.root_token = data_dir, root_token
         self._flags = flags if root_token else ["--no-auth", *flags]
         # The nodes that are no founders, each with the peer address at which it joins.
@@ -82,7 +84,7 @@ class LocalCluster:
         return node
 
     def peer_addresses(self, _seen_from: str) -> dict[str, Address]:
-        return {node.id: node.raft for node in self.nodes.values() if node.id not in self.joins}
+        return self._founders
 
     def python(self, _node: str) -> str:
         return sys.executable
@@ -127,6 +129,25 @@ class LocalCluster:
         for node in self.nodes:
             self.start(node)
         await self.wait_until_ready(*self.nodes)
+
+    async def set_relays(self, relays: Sequence[LocalNode]) -> None:
+        """Start these, once the voters are ready, and remove the others that ran in this folder."""
+        from raftcast.client import AsyncClient
+
+        wanted = {relay.id for relay in relays}
+        async with AsyncClient(self.endpoints(), token=self.root_token) as client:
+            members = {node.id for node in await client.nodes() if node.member == "relay"}
+            for node in members - wanted:
+                if (self.data_dir / node).is_dir():
+                    await client.remove_member(node)
+                    shutil.rmtree(self.data_dir / node)
+            for relay in relays:
+                if relay.id not in members:
+                    await client.add_member(relay.id, str(relay.raft), relay=True)
+                    # A relay that was removed starts again only from an empty folder.
+                    shutil.rmtree(self.data_dir / relay.id, ignore_errors=True)
+                self.start(self.add_machine(relay, via=next(iter(self.nodes))).id)
+        await self.wait_until_ready(*wanted)
 
     async def wait_until_ready(self, *nodes: str) -> None:
         deadline = time.monotonic() + _START_SECONDS

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from raftcast.core.clock import Clock
 from raftcast.core.errors import DamagedError, RaftcastError, Unavailable
 from raftcast.core.limits import MAX_FRAME_BYTES
+from raftcast.core.steps import Steps
 from raftcast.delivery.accounts import CONNECTIONS, REQUEST_BYTES, UNSENT_BYTES, Account, Accounts
 from raftcast.delivery.admission import Admission
 from raftcast.delivery.budget import Budget
@@ -26,6 +27,7 @@ class Hub:
         self.table = SubscriptionTable(clock, settings)
         self.pacer = Pacer(clock)
         self.connections: dict[Connection, None] = {}
+        self._is_sweeping = False
         self._sweep_seconds = min(
             _LONGEST_SWEEP_SECONDS, settings.keepalive_seconds / 4, settings.slow_after_seconds / 4
         )
@@ -52,10 +54,19 @@ class Hub:
         for connection in list(self.connections):
             self.close(connection, type(error)(str(error)))  # Each raise needs its own traceback.
 
+    def _sweep_subscriptions(self, steps: Steps[None]) -> None:
+        """A step in each turn of the loop, so that a million of them hold up no heartbeat."""
+        self._is_sweeping = False
+        # After damage, every connection is about to be closed.
+        with contextlib.suppress(StopIteration, DamagedError):
+            next(steps)
+            self._is_sweeping = True
+            self._clock.call_later(0, lambda: self._sweep_subscriptions(steps))
+
     def _sweep(self) -> None:
         self._clock.call_later(self._sweep_seconds, self._sweep)
-        with contextlib.suppress(DamagedError):  # Every connection is about to be closed.
-            self.table.sweep()
+        if not self._is_sweeping:
+            self._sweep_subscriptions(self.table.sweep())
         now, stalled = self._clock.now(), []
         quiet_before = now - self.settings.keepalive_seconds
         for connection in self.connections:

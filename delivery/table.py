@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from raftcast.core import limits
 from raftcast.core.clock import Clock
+from raftcast.core.steps import STEP_ITEMS, Steps, pieces
 from raftcast.delivery.accounts import SUBSCRIPTIONS
 from raftcast.delivery.subscription import (
     CLOSED,
@@ -140,15 +141,21 @@ class SubscriptionTable:
             frame.append((subscription.id, END, b""))
         return work
 
-    def sweep(self) -> None:
+    def sweep(self) -> Steps[None]:
         """Drop slow consumers, and schedule a keepalive for idle subscriptions."""
+        for number, subscriptions in enumerate(pieces(list(self._all), STEP_ITEMS)):
+            if number:
+                yield
+            self._sweep(subscriptions)
+
+    def _sweep(self, subscriptions: list[Subscription]) -> None:
         now, settings = self._clock.now(), self._settings
         quiet_before = now - settings.keepalive_seconds
-        for subscription in self._all:
+        for subscription in subscriptions:
             if subscription.state is WAITING:
                 if subscription.active_at <= quiet_before:
                     self._move(subscription, DUE)
-            elif subscription.state is not ENDING and self._is_slow(subscription, now):
+            elif subscription.state in (DUE, NO_CREDIT) and self._is_slow(subscription, now):
                 self._drop(
                     subscription,
                     f"more than {settings.buffer_events:,} events were published while it "

@@ -93,6 +93,7 @@ class _NodeCollector(Collector):
         for role in _ROLES:
             roles.add_metric([role], int(role == replica.role))
         yield roles
+        yield from _members(replica)
         tasks = GaugeMetricFamily("raftcast_tasks", "Tasks in all queues", labels=["state"])
         for state, count in self._broker.tasks.totals.items():
             tasks.add_metric([state], count)
@@ -104,6 +105,20 @@ class _NodeCollector(Collector):
             dropped.add_metric([reason], outcomes[reason])
         yield dropped
         yield from _accounts(hub.accounts)
+
+
+def _members(replica: Replica) -> Iterator[Metric]:
+    known, reports = replica.membership.known, replica.reporting.everyone()
+    members = GaugeMetricFamily("raftcast_members", "The cluster's nodes", labels=["member"])
+    ready = GaugeMetricFamily("raftcast_members_ready", "Those that are ready", labels=["member"])
+    for kind, nodes in (
+        ("voter", known.voters),
+        ("learner", known.learners),
+        ("relay", known.relays),
+    ):
+        members.add_metric([kind], len(nodes))
+        ready.add_metric([kind], sum(reports[n].pulse.ready for n in nodes if n in reports))
+    yield from (members, ready)
 
 
 def _accounts(accounts: Accounts) -> Iterator[Metric]:

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import signal
+from collections.abc import Coroutine
 from pathlib import Path
 from typing import Annotated
 
@@ -13,7 +14,10 @@ from raftcast.cli.layout import (
     CLUSTER_SIZES,
     DEFAULT_BASE_PORT,
     DEFAULT_NODES,
+    MOST_LOCAL_NODES,
     PORT_SPAN,
+    LocalNode,
+    as_relays,
     local_nodes,
 )
 from raftcast.cli.local_cluster import LocalCluster, check_ports
@@ -26,11 +30,14 @@ RESTART_SECONDS = 10.0
 _POLL_SECONDS = 0.1
 
 
-@examples("dev", "dev --nodes 1 --port 8400")
+@examples("dev", "dev --relays 2", "dev --nodes 1 --port 8400")
 def dev(
     nodes: Annotated[
         int, typer.Option(metavar="1|3|5", help="How many nodes to run.")
     ] = DEFAULT_NODES,
+    relays: Annotated[
+        int, typer.Option(metavar="N", min=0, help="How many relays to run, on the next ports.")
+    ] = 0,
     port: Annotated[
         int,
         typer.Option(
@@ -46,17 +53,22 @@ def dev(
     """Run a cluster on loopback, without authentication, until interrupted."""
     if nodes not in CLUSTER_SIZES:
         raise typer.BadParameter("a cluster has 1, 3 or 5 nodes", param_hint="'--nodes'")
-    members = local_nodes(nodes, port)
+    if nodes + relays > MOST_LOCAL_NODES:
+        raise typer.BadParameter(
+            f"there are ports for {MOST_LOCAL_NODES - nodes} at most", param_hint="'--relays'"
+        )
+    members = local_nodes(nodes + relays, port)
     try:
         check_ports(members)
     except FatalError as error:
         raise FatalError(f"{error} (is a cluster running already? --port moves this one)") from None
-    with contextlib.closing(Folder(data_dir)), LocalCluster(members, data_dir) as cluster:
-        asyncio.run(_run_until_signalled(cluster, is_default=port == DEFAULT_BASE_PORT))
+    with contextlib.closing(Folder(data_dir)), LocalCluster(members[:nodes], data_dir) as cluster:
+        work = _run(cluster, as_relays(members[nodes:]), is_default=port == DEFAULT_BASE_PORT)
+        asyncio.run(_run_until_signalled(work))
 
 
-async def _run_until_signalled(cluster: LocalCluster, is_default: bool) -> None:
-    running = asyncio.create_task(_run(cluster, is_default))
+async def _run_until_signalled(work: Coroutine[None, None, None]) -> None:
+    running = asyncio.create_task(work)
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         asyncio.get_running_loop().add_signal_handler(number, running.cancel)
     await asyncio.wait([running])
@@ -64,8 +76,10 @@ async def _run_until_signalled(cluster: LocalCluster, is_default: bool) -> None:
         running.result()
 
 
-async def _run(cluster: LocalCluster, is_default: bool) -> None:
+async def _run(cluster: LocalCluster, relays: list[LocalNode], is_default: bool) -> None:
     await cluster.start_all()
+    if relays or any(cluster.data_dir.glob("r[0-9]")):
+        await cluster.set_relays(relays)
     say(f"Raftcast is ready. Data and logs are in {cluster.data_dir}. Ctrl-C stops it.", "")
     say_table(
         [

@@ -12,11 +12,34 @@ groups:
           summary: No node of {{ $labels.job }} is in touch with a leader, so nothing commits.
 
       - alert: RaftcastNodeDown
-        expr: up{job=~"raftcast.*"} == 0 or raftcast_ready == 0
+        expr: up{job=~"raftcast.*", tier!="relay"} == 0 or raftcast_ready{tier!="relay"} == 0
         for: 1m
         labels: { severity: warning }
         annotations:
           summary: "{{ $labels.instance }} does not answer, or is out of touch with a quorum."
+
+      - alert: RaftcastRelayDown
+        # By the word of the nodes that are ready, so it needs no scrape of the relay, and a lost
+        # quorum does not raise it.
+        expr: >-
+          min by (job) (
+            raftcast_members{member="relay"} - raftcast_members_ready{member="relay"}
+              and on (job, instance) raftcast_ready == 1
+          ) > 0
+        for: 1m
+        labels: { severity: warning }
+        annotations:
+          summary: "Relays of {{ $labels.job }} that are down or cut off: {{ $value }}."
+
+      - alert: RaftcastLearnerStuck
+        expr: >-
+          min by (job) (
+            raftcast_members{member="learner"} and on (job, instance) raftcast_ready == 1
+          ) > 0
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: A node that was added to {{ $labels.job }} has not caught up, and has no vote.
 
       - alert: RaftcastNodeBehind
         # By age and not by count, so that it holds at any write rate. Nodes are scraped at

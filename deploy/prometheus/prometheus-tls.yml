@@ -10,3 +10,6 @@ scrape_configs:
     tls_config: { ca_file: /certs/ca.pem }
     static_configs:
       - targets: ["node1:7411", "node2:7412", "node3:7413"]
+      # With this label, it raises no alert unless it is a member.
+      - targets: ["relay1:7414"]
+        labels: { tier: relay }

@@ -33,13 +33,14 @@ def raftcast(shared):
 
 
 @contextlib.contextmanager
-def dev_cluster(nodes, folder):
+def dev_cluster(nodes, folder, relays=0):
     """Yields the dev process and its nodes' pids."""
     port = nodes[0].grpc.port - 1
-    with running("dev", "--nodes", len(nodes), "--port", port, "--data-dir", folder) as dev:
+    sizes = "--nodes", len(nodes) - relays, "--relays", relays
+    with running("dev", *sizes, "--port", port, "--data-dir", folder) as dev:
         pids = {}
         for line in dev.stdout:
-            if row := re.fullmatch(r"(n\d) .* (\d+)\n", line):
+            if row := re.fullmatch(r"([nr]\d) .* (\d+)\n", line):
                 pids[row[1]] = int(row[2])
             if "raftcast publish" in line:
                 break
@@ -148,6 +149,7 @@ def test_users_text_cannot_drive_the_terminal(raftcast, doc):
         (["send", "lobby", "{", "--raw"], "not valid JSON"),
         (["token", "create", "a", "--grant", "admin", "--expires", "soon"], "--expires"),
         (["dev", "--nodes", "2"], "1, 3 or 5"),
+        (["dev", "--relays", "8"], "ports for 7 at most"),
         (["transfer-leader", "n9"], "there are n1, n2, n3"),
         (["status", "--ca", os.devnull], "holds no certificate"),
     ],
@@ -328,3 +330,19 @@ def test_bench_measures_a_cluster_and_leaves_only_its_own_versions(raftcast, doc
     assert min(figures.values()) > 0
     assert figures["commit_median_ms"] <= figures["commit_p99_ms"]
     assert json.loads(raftcast("get", name, "--json"))["version"] == 3 + 300 + 2 * 50
+
+
+@pytest.mark.long
+@pytest.mark.timeout(240)
+def test_dev_runs_as_many_relays_as_it_is_asked_for_each_time(tmp_path):
+    nodes = free_nodes(3)
+    for version, relays in enumerate([2, 1, 0, 1], 1):
+        with dev_cluster(nodes[: 1 + relays], tmp_path, relays) as (dev, pids):
+            last = f"--endpoints={nodes[relays].grpc}"
+            assert f"version {version}" in run_command("publish", "a/b", "c=d", last).stdout
+            status = json.loads(run_command("status", "--wait=30", "--json", last).stdout)
+            assert status["healthy"]
+            assert [node["id"] for node in status["nodes"]] == list(pids)
+            assert [node["member"] for node in status["nodes"]] == ["voter", *["relay"] * relays]
+            dev.terminate()
+            assert dev.wait() == 0

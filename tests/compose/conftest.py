@@ -21,12 +21,12 @@ from support.stopped import tables_of_stopped_nodes
 def images(tmp_path_factory):
     if not (command := compose_command()):
         pytest.skip("no Docker engine answers, or it has no compose command")
-    check_ports(local_nodes(3, DEFAULT_BASE_PORT))
+    check_ports(local_nodes(4, DEFAULT_BASE_PORT))
     folder = copy_checkout(tmp_path_factory.mktemp("checkout"))
     project = ComposeCluster(command, folder, base_image(folder))
     yield project
     project.use_files("docker-compose.tls.yml")
-    asyncio.run(project.compose("down", "--volumes", "--rmi", "local"))
+    asyncio.run(project.compose("--profile", "relay", "down", "--volumes", "--rmi", "local"))
 
 
 @pytest.fixture
@@ -34,7 +34,7 @@ async def project(images):
     """Each test starts from nothing, but for the images that the first one builds."""
     images.use_files()
     yield images
-    everything = "--profile", "monitoring"
+    everything = "--profile", "monitoring", "--profile", "relay"
     try:
         print(logs := await images.compose(*everything, "logs", "--no-color", "--tail=200"))
     finally:

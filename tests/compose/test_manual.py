@@ -6,7 +6,7 @@ import ssl
 
 import pytest
 
-from raftcast.client import Unauthenticated, Unavailable
+from raftcast.client import AsyncClient, Unauthenticated, Unavailable
 
 from support.base_image import prometheus_image
 from support.every_call import making_every_call
@@ -17,7 +17,7 @@ from support.steady import seeing_no_failure
 
 pytestmark = [pytest.mark.long, pytest.mark.timeout(1800)]
 
-PROMETHEUS = "127.0.0.1:9090"
+PROMETHEUS, RELAY = "127.0.0.1:9090", "127.0.0.1:7404"
 EXAMPLES = examples("test-compose")
 
 
@@ -51,7 +51,7 @@ async def test_the_docker_page(project):
     assert "db.pool = 20" in await follow(project, "Docker")
 
 
-async def test_tls_is_turned_on_scraped_and_renewed(project):
+async def test_tls_is_turned_on_renewed_and_scraped_and_a_relay_comes_and_goes(project):
     project.use_files("docker-compose.tls.yml")
     assert "healthy: 3 of 3" in await follow(project, "With Docker")
     await project.read_root_token()
@@ -73,6 +73,15 @@ async def test_tls_is_turned_on_scraped_and_renewed(project):
         assert ssl.get_server_certificate(address).strip() == new
     assert await start_times(project) == before
     await start_prometheus(project)
+
+    add, take_away = written("A relay")
+    async with making_every_call(project.endpoints(), project.root_token, ca):
+        await project.shell(add)
+        async with AsyncClient(RELAY, token=project.root_token, ca=ca, discover=False) as client:
+            assert await client.publish("shop", "relayed", {"a": 1}) == 1
+        await until_true(PROMETHEUS, 'raftcast_ready{tier="relay"} == 1')
+        await project.shell(take_away)
+    assert "relay1" not in await project.execute("node1", "raftcast", "member", "list")
 
 
 async def start_times(project):

@@ -6,8 +6,10 @@ import pytest
 
 from raftcast.core.errors import LimitExceeded, Unavailable
 from raftcast.core.limits import MIB
+from raftcast.delivery import table
 from raftcast.delivery.accounts import REQUEST_BYTES, Accounts, NoRoom, Resource
 from raftcast.delivery.budget import TURN_SECONDS, Budget
+from raftcast.delivery.subscription import DUE
 from raftcast.protos.session_pb2 import Request
 
 from support.sim_client import publish_request
@@ -127,6 +129,21 @@ def test_a_request_stops_counting_once_its_watch_is_open(simulate):
     cluster.client("n1").offer(Request(watch={"project": "shop", "branch": "prod"}))
     cluster.run(0.1)
     assert (len(hub(cluster).table), hub(cluster).accounts.totals[REQUEST_BYTES]) == (1, 0)
+
+
+def test_idle_watches_get_their_keepalives_a_few_in_each_turn(simulate, monkeypatch):
+    monkeypatch.setattr(table, "STEP_ITEMS", 3)
+    cluster = simulate(1)
+    client = cluster.client("n1")
+    client.offer(*(Request(watch={"project": "shop", "branch": "prod"}) for _ in range(10)))
+    cluster.run(0.1)
+    *watches, cancelled = client.session.connection.subscriptions.values()
+    opened_at = cancelled.active_at
+    cluster.run_until(lambda: watches[0].state is DUE, 40)
+    assert [watch.state is DUE for watch in watches] == [True] * 3 + [False] * 6
+    client.session.connection.unsubscribe(cancelled.id)
+    cluster.run(0.1)
+    assert all(watch.active_at > opened_at + 29 for watch in watches)
 
 
 def test_followed_rooms_count_as_they_grow(simulate):

@@ -96,3 +96,40 @@ tests:
           - { labels: '{alertname="RaftcastRepairStuck", job="stuck"}', value: 1 }
           - { labels: '{alertname="RaftcastStatesDiffer", job="drifted"}', value: 1 }
           - { labels: '{alertname="RaftcastClientsRefused", job="full"}', value: 1 }
+
+  # Relays and learners. Only the job that has lost its voters may page.
+  - interval: 1m
+    input_series:
+      - { series: 'up{job="raftcast", instance="never added", tier="relay"}', values: 0x15 }
+      - { series: 'raftcast_ready{job="raftcast", instance="a"}', values: 1x15 }
+      - { series: 'raftcast_members{job="raftcast", instance="a", member="learner"}', values: 0 1x5 0x9 }
+      - { series: 'raftcast_members{job="raftcast", instance="a", member="relay"}', values: 2x15 }
+      - { series: 'raftcast_members_ready{job="raftcast", instance="a", member="relay"}', values: 2x5 1 2x9 }
+
+      - { series: 'up{job="raftcast-dead-relays", instance="r1", tier="relay"}', values: 0x15 }
+      - { series: 'raftcast_ready{job="raftcast-dead-relays", instance="r2", tier="relay"}', values: 0x15 }
+      - { series: 'raftcast_ready{job="raftcast-dead-relays", instance="a"}', values: 1x15 }
+      - { series: 'raftcast_members{job="raftcast-dead-relays", instance="a", member="relay"}', values: 2x15 }
+      - { series: 'raftcast_members_ready{job="raftcast-dead-relays", instance="a", member="relay"}', values: 0x15 }
+
+      - { series: 'raftcast_ready{job="raftcast-slow-relay", instance="a"}', values: 1x15 }
+      - { series: 'raftcast_raft_commit_index{job="raftcast-slow-relay", instance="a"}', values: 0+120x15 }
+      - { series: 'raftcast_raft_applied_index{job="raftcast-slow-relay", instance="r1", tier="relay"}', values: 0+30x15 }
+
+      - { series: 'up{job="raftcast-no-voters", instance="a"}', values: 0x15 }
+      - { series: 'raftcast_ready{job="raftcast-no-voters", instance="r1", tier="relay"}', values: 0x15 }
+      - { series: 'raftcast_members{job="raftcast-no-voters", instance="r1", tier="relay", member="relay"}', values: 1x15 }
+      - { series: 'raftcast_members_ready{job="raftcast-no-voters", instance="r1", tier="relay", member="relay"}', values: 0x15 }
+
+      - { series: 'raftcast_ready{job="raftcast-learning", instance="a"}', values: 1x15 }
+      - { series: 'raftcast_members{job="raftcast-learning", instance="a", member="learner"}', values: 1x15 }
+
+    promql_expr_test:
+      - expr: count by (alertname, job, severity) (max_over_time(ALERTS{alertstate="firing"}[14m]))
+        eval_time: 14m
+        exp_samples:
+          - { labels: '{alertname="RaftcastRelayDown", job="raftcast-dead-relays", severity="warning"}', value: 1 }
+          - { labels: '{alertname="RaftcastNodeBehind", job="raftcast-slow-relay", severity="warning"}', value: 1 }
+          - { labels: '{alertname="RaftcastNoLeader", job="raftcast-no-voters", severity="critical"}', value: 1 }
+          - { labels: '{alertname="RaftcastNodeDown", job="raftcast-no-voters", severity="warning"}', value: 1 }
+          - { labels: '{alertname="RaftcastLearnerStuck", job="raftcast-learning", severity="warning"}', value: 1 }

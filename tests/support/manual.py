@@ -28,6 +28,8 @@ class Example(NamedTuple):
             return "test-javascript"
         if "docker compose" in self.code:
             return "test-compose"
+        if self.page == "docs/runbook.md":
+            return "test-operations"
         return "test-release" if self.code.startswith("make run") else "test-docs"
 
 

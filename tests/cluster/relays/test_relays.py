@@ -1,7 +1,5 @@
 """Relays serve every call, never vote, and cost the leader nothing."""
 
-from collections import Counter
-
 import pytest
 
 from raftcast.cluster.storage.disk import Lane
@@ -10,6 +8,7 @@ from raftcast.protos.cluster_pb2 import TransferLeaderRequest
 from raftcast.protos.peer_pb2 import PeerMessage
 
 from support.sim import EAGER_COMPACTION
+from support.sim_traffic import leaders_traffic
 
 
 def with_relays(simulate, count, size=3, **options):
@@ -235,21 +234,6 @@ def test_a_relay_takes_the_time_from_the_voters(simulate):
     cluster.run(31)
     assert cluster["r5"].wall_clock.has_passed(soon) is False
     assert cluster["r5"].wall_clock.has_passed(soon - 60_000) is True
-
-
-def leaders_traffic(cluster):
-    """Its messages and bytes, both ways, over a second of writes."""
-    traffic = Counter()
-
-    def count(source, target, message):
-        if "n1" in (source, target):
-            traffic.update(messages=1, bytes=message.ByteSize())
-
-    cluster.network.tamper = count
-    for number in range(50):
-        cluster.client("n1").publish({"n": number})
-        cluster.run(0.02)
-    return traffic
 
 
 @pytest.mark.parametrize("count", [12, pytest.param(100, marks=pytest.mark.long)])
