@@ -11,12 +11,9 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from google.protobuf.message import DecodeError
-
 from raftcast.cluster.tuning import MAX_ENTRY_BYTES, Tuning
 from raftcast.core.clock import Clock
 from raftcast.core.errors import LimitExceeded, RaftcastError, Unavailable
-from raftcast.core.formats import FORMAT_VERSION
 from raftcast.protos.log_pb2 import Batch
 
 Outcome = bytes | RaftcastError
@@ -37,39 +34,8 @@ Applied = Outcome | list[Outcome] | Postponed
 
 _COMMAND_OVERHEAD_BYTES = 8
 _ROWS_PER_COMMAND = 10
-_PROCESS_ID_BYTES = 12
-_KEPT_PROCESSES = 4096  # Far more than can start while one batch is being sent again.
+PROCESS_ID_BYTES = 12
 _MAX_BATCH_BYTES = MAX_ENTRY_BYTES - 128  # Leaves space for a batch's other fields.
-
-
-def is_batch(payload: bytes) -> bool:
-    """An entry that this release cannot read would stop every node, at every start."""
-    try:
-        batch = Batch.FromString(payload)
-    except DecodeError:
-        return False
-    return 0 < batch.format <= FORMAT_VERSION and not batch.HasField("configuration")
-
-
-class SeenBatches:
-    """On the leader, so that a relay may send a batch again within a term."""
-
-    def __init__(self) -> None:
-        self._term, self._latest = 0, OrderedDict[bytes, bytes]()
-
-    def is_new(self, payload: bytes, term: int) -> bool:
-        """Note it. One that its process has since followed with another was given up."""
-        batch_id = Batch.FromString(payload).id
-        process, count = batch_id[:_PROCESS_ID_BYTES], batch_id[_PROCESS_ID_BYTES:]
-        if term != self._term:
-            self._term, self._latest = term, OrderedDict()
-        if process in self._latest and count <= self._latest[process]:
-            return False
-        self._latest[process] = count
-        self._latest.move_to_end(process)
-        if len(self._latest) > _KEPT_PROCESSES:
-            self._latest.popitem(last=False)
-        return True
 
 
 @dataclass(slots=True, eq=False)
@@ -100,7 +66,7 @@ class Proposals:
         self, clock: Clock, rng: random.Random, tuning: Tuning, committed: Callable[[float], None]
     ) -> None:
         self._clock, self._tuning, self._committed = clock, tuning, committed
-        self._process_id, self._batch_count = rng.randbytes(_PROCESS_ID_BYTES), 0
+        self._process_id, self._batch_count = rng.randbytes(PROCESS_ID_BYTES), 0
         self._waiting = OrderedDict[Hashable, deque[_Proposal]]()
         self._postponed: dict[int, tuple[_Proposal, int]] = {}  # With the command's place in it.
         self._resolved_at = clock.now()

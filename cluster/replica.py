@@ -21,12 +21,13 @@ from raftcast.cluster.engine import Engine
 from raftcast.cluster.erasure import Erasure
 from raftcast.cluster.flow_control import FlowControl
 from raftcast.cluster.formats import Formats, OldFollowers
+from raftcast.cluster.forwarding import Forwarding
 from raftcast.cluster.handover import Handover
 from raftcast.cluster.log_time import LogTimeSource, QuorumContact
 from raftcast.cluster.membership import Membership, PeerFlags
 from raftcast.cluster.peers.links import Heartbeat, Link, Links, Network, NodeInfo
 from raftcast.cluster.postponing import Postponing
-from raftcast.cluster.proposals import Done, Proposals, SeenBatches, is_batch
+from raftcast.cluster.proposals import Done, Proposals
 from raftcast.cluster.read_index import FIRST_READ_INDEX_FORMAT, ReadIndex
 from raftcast.cluster.relays.feeds import Feeds, take_feed
 from raftcast.cluster.relays.reports import Reporting
@@ -153,7 +154,17 @@ class Replica:
         self._reads = ReadIndex(
             engine, journal, store, links, self.membership, route, clock, rng, tuning
         )
-        self._seen_batches = SeenBatches()
+        self._forwarding = Forwarding(
+            engine,
+            journal,
+            links,
+            self.membership,
+            route,
+            self._handover,
+            self._proposals,
+            clock,
+            tuning,
+        )
         self._log_time = LogTimeSource(clock, tuning)
         self._contact = QuorumContact(clock, tuning, self._on_contact_changed)
         self._postponing = Postponing(
@@ -190,7 +201,6 @@ class Replica:
 
         self.snapshots_installed = 0
         self._last_node_infos: dict[str, NodeInfo] = {}
-        self._forwarded: tuple[bytes, PeerMessage, float] | None = None  # With its id and time.
         self._step_is_due, self._awake_at = False, clock.now()
         self._announced: tuple[object, ...] = ()
         self._logged_leader: tuple[str | None, int] = None, 0
@@ -413,8 +423,8 @@ class Replica:
                 self._engine.follower_accepted(peer, message.append_reply.index)
             case "append_reply":
                 self._engine.follower_refused(peer, message.append_reply.index)
-            case "forward" if is_batch(message.forward):
-                self._append(message.forward)
+            case "forward":
+                self._forwarding.on_forward(message)
             case "read_index_request":
                 self._reads.on_request(peer, message.read_index_request)
             case "read_round_echo":
@@ -480,12 +490,9 @@ class Replica:
                 pass
             case "snapshot_reply":
                 self._feeds.snapshots.on_reply(peer, message.snapshot_reply)
-            case "forward" if message.term == self.journal.term:
+            case "forward":
                 self._feeds.hurry(peer)
-                if not self._engine.is_leader:
-                    self.links.offer(self.route.upstream, message)
-                elif is_batch(message.forward):
-                    self._append(message.forward)
+                self._forwarding.on_forward(message)
             case "read_index_request":
                 self._feeds.hurry(peer)
                 self._reads.on_relay_request(peer, message.read_index_request)
@@ -597,7 +604,7 @@ class Replica:
     def _on_heartbeat_timer(self) -> None:
         self._clock.call_later(self._tuning.heartbeat_seconds, self._on_heartbeat_timer)
         self._proposals.expire()
-        self._resend_batch()
+        self._forwarding.on_heartbeat_timer()
         self._reads.on_heartbeat_timer()
         self.membership.on_heartbeat_timer()
         self.change_requests.on_heartbeat_timer()
@@ -639,32 +646,10 @@ class Replica:
         if time_is_due:
             batch.log_time_ms = self._log_time.take(term, self.store.log_time_ms)
         if self._engine.is_leader:
-            self._append(batch.SerializeToString())
+            self._forwarding.append(batch.SerializeToString())
             self._flush()
         else:
-            self.links.send(upstream, message := PeerMessage(forward=batch.SerializeToString()))
-            if self.membership.is_relay:
-                self._forwarded = batch.id, message, self._clock.now()
-
-    def _resend_batch(self) -> None:
-        """Only in the term in which it was first sent, whose leader takes it once."""
-        if self._forwarded:
-            (batch_id, message, sent_at), now = self._forwarded, self._clock.now()
-            if message.term != self.journal.term or not self._proposals.is_in_flight(batch_id):
-                self._forwarded = None
-            elif now - sent_at > self._tuning.resend_seconds:
-                self._forwarded = batch_id, message, now
-                self.links.offer(self.route.upstream, message)
-
-    def _append(self, payload: bytes) -> None:
-        # Each node has one batch in flight, so only batches that timed out can pile up.
-        uncommitted = self.journal.last.number - self.journal.commit_index
-        has_capacity = uncommitted < self._tuning.uncommitted_entries + len(
-            self.membership.known.relays
-        )
-        is_new = has_capacity and self._seen_batches.is_new(payload, self.journal.term)
-        if is_new and not self._handover.holds_back(payload):
-            self._engine.append(payload)
+            self._forwarding.forward(upstream, batch)
 
     def _follow_members(self) -> None:
         """Must follow whatever may change the log's configurations, before the next tick."""

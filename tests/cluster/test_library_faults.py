@@ -439,7 +439,7 @@ def test_a_divergent_follower_far_behind_goes_straight_back_to_its_commit_index(
     cluster.isolate("n1")
     agreed = cluster["n1"].journal.commit_index
     for number in range(10):
-        cluster["n1"]._append(Batch(format=1, id=b"%d" % number).SerializeToString())
+        cluster["n1"]._forwarding.append(Batch(format=1, id=b"%d" % number).SerializeToString())
     cluster.elect("n2")
     write_each(cluster, "n2", numbered("real", 20))
     cluster.restart("n2")
