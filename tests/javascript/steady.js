@@ -67,7 +67,7 @@ export async function noValueIsSilentlyChanged({ root, name, client }) {
   cycle.self = cycle;
   const thrower = { toJSON: () => null.x };
   const bad = [NaN, undefined, [undefined], new Map(), () => 1, "\ud800", { "\ud800": 1 }, cycle];
-  for (const value of [...bad, thrower, 10n ** 5000n, JSON.rawJSON("1e999")]) {
+  for (const value of [...bad, thrower, new Date(NaN), 10n ** 5000n, JSON.rawJSON("1e999")]) {
     await rejects(root.publish(name, "a", { ok: 1, value }), r.ValidationError);
   }
   const deep = range(1, 2000).reduce((inner) => [inner], []);
@@ -91,6 +91,18 @@ export async function mistakesAreRefusedAtOnce({ root, name, client, as }) {
   );
   await rejects(root.lock(name, { ttlMs: 10 }), r.ValidationError, "ttlMs");
   await rejects(root.call("Watch"), r.ValidationError, "stream");
+  for (const [words, mistake] of Object.entries({
+    tokn: async () => client({ tokn: "alice" }),
+    ttl: () => root.lock(name, { ttl: 600 }),
+    waitMs: () => root.lease({ waitMs: 1 }),
+    concurency: () => root.work(name, "q", () => 1, { concurency: 2 }),
+    idempotencyKey: () => root.call("Lease", {}, { idempotencyKey: "k" }),
+    "[project, branch]": () => root.promote("shop/staging", "shop/prod"),
+    array: () => root.publishMany({}),
+    yaml: () => root.publishFile(name, "a", "a: 1"),
+  })) {
+    await rejects(mistake(), r.ValidationError, words);
+  }
   const bob = await as("bob");
   await rejects(bob.watch(name, "a"), r.Forbidden);
   await rejects(
@@ -171,6 +183,17 @@ export async function whatIsNotReadIsLeftInTheCluster({ root, name, as, client }
   );
 }
 
+export async function aPauseLosesNoOnlineOnlyMessage({ root, name, as, reported }) {
+  const bob = await as("bob");
+  const feeds = [await bob.subscribe(name), await bob.subscribe()];
+  for (const n of range(1, 9)) await root.send(name, [n, LARGE], { deliveryMode: "online_only" });
+  await root.send(name, [10]);
+  for (const feed of feeds) {
+    for (const n of range(1, 10)) equal((await take(feed, 1))[0].payload[0], n);
+  }
+  equal(reported, []);
+}
+
 export async function watchAllLoadsAndThenFollows({ root, name }) {
   for (const n of range(1, 8)) await root.publish(name, `d${n}`, { a: LARGE, b: LARGE });
   const first = await root.watchAll(`${name}/`, { snapshot: true });
@@ -222,15 +245,18 @@ export async function onlyWhatWasHandledIsAcknowledged({ root, name, as, client 
   await idle.close();
   equal(await waitingFor(bob, name), [1, 2, 3, 4]);
 
+  const inbox = await bob.subscribe(name);
   const failing = async () => {
-    for await (const message of await bob.subscribe(name)) if (message.payload === 3) null.x;
+    for await (const message of inbox) if (message.payload === 3) null.x;
   };
   await rejects(failing(), TypeError);
+  await failing(); // As a loop that tries again would.
   equal(await waitingFor(bob, name), [3, 4]);
 
   const manual = await bob.subscribe(undefined, { autoAck: false });
   const [third, fourth] = await take(manual, 2);
   equal([third.sender, third.mentioned], ["root", true]);
+  await rejects(third.reply("private", { to: ["root"] }), r.ValidationError, '"to"');
   await fourth.ack({ only: true });
   equal(await waitingFor(bob, name), [3]);
   equal(await root.readBy(name, fourth.seq), [{ id: bob.id, acknowledged: true }]);
@@ -312,6 +338,60 @@ export async function askReturnsTheAnswerAndAcknowledgesOnlyThat({ name, as }) {
   equal(await waitingFor(ann, name), ["earlier mail"]);
   await rejects(ann.ask(name, 2, { to: bob.id, timeoutMs: 1500 }), r.NoAnswer);
   await rejects(ann.ask(name, 3, { to: bob.id, signal: AbortSignal.timeout(50) }), r.Aborted);
+}
+
+export async function anAskThatWasGivenUpIsRepeatedOrWithdrawn({ name, as }) {
+  const [ann, bob, stopping] = [await as("ann"), await as("bob"), new AbortController()];
+  const ask = (payload, options) => ann.ask(name, payload, { queue: "q", ...options });
+  const asking = ask(1, { signal: stopping.signal });
+  await until(async () => (await ann.queues(name)).length);
+  stopping.abort();
+  const { idempotencyKey } = await rejects(asking, r.Aborted);
+  const late = await rejects(ask(1, { idempotencyKey, timeoutMs: 1500 }), r.NoAnswer);
+  equal([late.idempotencyKey, (await ann.queues(name))[0].waiting], [idempotencyKey, 1]);
+
+  const withdrawn = rejects(ask(1, { idempotencyKey }), r.DeadTask, "discarded");
+  await rejects(bob.discardTask(name, "q", late.seq), r.Forbidden);
+  await ann.discardTask(name, "q", late.seq);
+  await withdrawn;
+  equal(await ann.queues(name), []);
+
+  await bob.send(name, "private", { to: [ann.id] });
+  const [{ seq }] = await ann.messages(name, { newest: true, limit: 1 });
+  await rejects(ann.send(name, "answer", { replyTo: seq }), r.ValidationError, "direct");
+}
+
+export async function aRefusedResultThatNobodyAwaitsFailsItsTask({ name, as }) {
+  const [ann, bob, attempts] = [await as("ann"), await as("bob"), []];
+  const handlers = {
+    noJson: (task) => void task.done(new Map()).catch(() => null),
+    tooMuch: (task) => void task.done(LARGE + LARGE).catch(() => null),
+    throws: (task) => (task.done(LARGE + LARGE).catch(() => null), null.x),
+    triesLess: (task) => task.done(LARGE + LARGE).catch(() => "less"),
+    givesBack: (task) => (attempts.push(task.attempt) < 3 ? task.giveBack() : attempts),
+  };
+  const working = bob.work(name, "q", (task) => handlers[task.payload](task));
+  const ask = (payload) => ann.ask(name, payload, { queue: "q", maxAttempts: 1 });
+  await rejects(ask("noJson"), r.DeadTask, "Map");
+  await rejects(ask("tooMuch"), r.DeadTask, "limit");
+  await rejects(ask("throws"), r.DeadTask, "TypeError");
+  equal([(await ask("triesLess")).payload, (await ask("givesBack")).payload], ["less", [1, 1, 1]]);
+  await bob.close();
+  await working;
+}
+
+export async function aLoopEndsWithItsClient({ root, name, as }) {
+  const [bob, handled] = [await as("bob"), []];
+  await bob.join(name);
+  for (const n of range(1, 3)) await root.send(name, n);
+  const reading = async () => {
+    for await (const { payload } of await bob.subscribe(name)) {
+      handled.push(payload);
+      await bob.close();
+    }
+  };
+  await rejects(reading(), r.Unavailable, "closed");
+  equal(handled, [1]);
 }
 
 export async function aTaskEndsWhateverItsHandlerDoes({ name, as, reported }) {

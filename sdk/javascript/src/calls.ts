@@ -37,6 +37,8 @@ function randomText(bytes: number): string {
   return encoded.replaceAll("+", "-").replaceAll("/", "_").replaceAll("=", "");
 }
 
+export const newKey = () => `js-${randomText(15)}`;
+
 /** The request in a form that is safe to repeat, and its idempotency key. */
 function repeatable(method: string, request: any): [object, string?] {
   if (method === "CreateToken") {
@@ -44,7 +46,7 @@ function repeatable(method: string, request: any): [object, string?] {
   }
   if (method !== "Send" && !KEYED_CALLS.has(method)) return [request];
   const keyed = method === "Send" ? request.envelope : request;
-  const idempotencyKey = keyed?.idempotencyKey || `js-${randomText(15)}`;
+  const idempotencyKey = keyed?.idempotencyKey || newKey();
   const withKey = { ...keyed, idempotencyKey };
   return [method === "Send" ? { ...request, envelope: withKey } : withKey, idempotencyKey];
 }

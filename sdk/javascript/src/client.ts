@@ -15,7 +15,7 @@ export class Client extends RoomCalls {
 
   /**
    * Handle a queue's tasks, oldest first, through any outage. It returns once the signal is aborted
-   * or the client is closed, and gives back the tasks that are unfinished then.
+   * or the client is closed, and the attempts that are unfinished then count as failed.
    */
   async work(
     room: string,
@@ -59,7 +59,7 @@ export class Client extends RoomCalls {
     return (await this.request("ClearTask", { ...options, room, queue, seq, resend: true })).seq;
   }
 
-  /** Remove a dead task for good. */
+  /** Remove a dead task for good. Its sender or an admin may withdraw one that has not started. */
   async discardTask(
     room: string,
     queue: string,

@@ -11,6 +11,7 @@ import { WatchAll } from "./watch-all.js";
 import { Watch } from "./watch.js";
 
 type Named = "project" | "branch";
+type Name = readonly [project: string, branch: string];
 
 /** The rest of a write's request, where a lock or a lease may stand for its number. */
 export type WriteOptions<Request, Given extends string = never> = CallOptions &
@@ -49,6 +50,17 @@ function checkValues(values: Record<string, JsonInput> | undefined): void {
       throw new ValidationError(`the value of ${JSON.stringify(key)} is undefined: use \`delete\``);
     }
   }
+}
+
+function checkWrites(writes: readonly rpcs.DocumentWrite[]): void {
+  if (!Array.isArray(writes)) throw new ValidationError("the writes must be an array");
+  for (const write of writes) checkValues(write?.set);
+}
+
+/** A string would come apart into its first two letters. */
+function partsOf(name: Name): Name {
+  if (Array.isArray(name) && name.length === 2) return name;
+  throw new ValidationError("a document is named as [project, branch]");
 }
 
 export class DocumentCalls extends BaseClient {
@@ -113,11 +125,9 @@ export class DocumentCalls extends BaseClient {
     project: string,
     branch: string,
     text: string,
-    {
-      format,
-      ...options
-    }: Omit<PublishOptions, "delete" | "dropFile" | "lease"> & { format: rpcs.File["format"] },
+    given: Omit<PublishOptions, "delete" | "dropFile" | "lease"> & { format: rpcs.File["format"] },
   ): Promise<rpcs.PublishResponse> {
+    const { format, ...options } = { ...given }; // If there is none, the node lists the formats.
     return this.request("Publish", {
       ...withNumbers(options),
       project,
@@ -131,23 +141,24 @@ export class DocumentCalls extends BaseClient {
     writes: readonly rpcs.DocumentWrite[],
     options: WriteOptions<rpcs.PublishManyRequest, "writes"> = {},
   ): Promise<number[]> {
-    for (const write of writes) checkValues(write.set);
+    checkWrites(writes);
     const { results } = await this.request("PublishMany", { ...withNumbers(options), writes });
     return results.map(({ version }) => version);
   }
 
   /** Throw what `publishMany` would for a file, a schema or a version, and change nothing. */
   async check(writes: readonly rpcs.DocumentWrite[], options: CallOptions = {}): Promise<void> {
-    for (const write of writes) checkValues(write.set);
+    checkWrites(writes);
     await this.request("Check", { ...options, writes });
   }
 
   /** Give the second document the content of the first, and return its version. */
   async promote(
-    [fromProject, fromBranch]: readonly [project: string, branch: string],
-    [project, branch]: readonly [project: string, branch: string],
+    from: Name,
+    to: Name,
     options: WriteOptions<rpcs.PromoteRequest, "fromProject" | "fromBranch"> = {},
   ): Promise<number> {
+    const [fromProject, fromBranch, project, branch] = [...partsOf(from), ...partsOf(to)];
     const request = { ...withNumbers(options), fromProject, fromBranch, project, branch };
     return (await this.request("Promote", request)).version;
   }

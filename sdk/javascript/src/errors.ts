@@ -3,7 +3,7 @@
 export class RaftcastError extends Error {
   override readonly name: string = "RaftcastError";
   readonly code: string = "ERR_INTERNAL";
-  /** Set if a write may or may not have happened. Repeat it with this key, within 10 minutes. */
+  /** Set if a write may have happened. Repeat the call with this key, within 10 minutes. */
   idempotencyKey?: string;
 }
 
@@ -70,7 +70,7 @@ export class Aborted extends RaftcastError {
   }
 }
 
-/** The question was sent, and no answer came in time. A task stays in its queue. */
+/** The question was sent, and no answer came in time. A task stays queued: see `discardTask`. */
 export class NoAnswer extends RaftcastError {
   override readonly name: string = "NoAnswer";
   override readonly code = "ERR_NO_ANSWER";
@@ -105,7 +105,7 @@ export class Dropped extends LimitExceeded {
   }
 }
 
-/** The task that `ask` sent has failed for good. It stays among its queue's dead tasks. */
+/** The task that `ask` sent has failed for good, and is among the dead ones, or was withdrawn. */
 export class DeadTask extends Conflict {
   override readonly name: string = "DeadTask";
 

@@ -73,6 +73,7 @@ export function stringify(root: unknown): string {
       case "symbol":
         throw refusal(`a ${typeof value}`);
     }
+    if (value === null && (this as any)[name] instanceof Date) throw refusal("an invalid date");
     if (json.isRawJSON?.(value)) {
       checkNumberText((value as { rawJSON: string }).rawJSON);
     } else if (value && typeof value === "object") {

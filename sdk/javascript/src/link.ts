@@ -21,7 +21,9 @@ import {
   Condition,
   ignore,
   type Limit,
+  refuseOthers,
   SHORTEST_BACKOFF_MS,
+  within,
 } from "./waiting.js";
 
 export interface ClientOptions {
@@ -70,9 +72,11 @@ export class Link {
   #closing = new AbortController();
 
   constructor(endpoints: string | URL | readonly (string | URL)[], options: ClientOptions) {
-    this.#options = { ...options };
-    this.#endpoints = new Endpoints(endpoints, options.discover ?? true);
-    this.timeoutMs = options.timeoutMs ?? DEFAULT_TIMEOUT_MS;
+    const { token, timeoutMs, discover, onError, rawNumbers, ...others } = options;
+    refuseOthers(others);
+    this.#options = { token, discover, onError, rawNumbers };
+    this.#endpoints = new Endpoints(endpoints, discover ?? true);
+    this.timeoutMs = timeoutMs ?? DEFAULT_TIMEOUT_MS;
     this.deadline({});
   }
 
@@ -81,7 +85,9 @@ export class Link {
   }
 
   /** The limit of a whole call, across all of its pages and retries. */
-  deadline({ signal, timeoutMs = this.timeoutMs }: CallOptions, mostMs = MAX_RETRY_MS): Limit {
+  deadline(options: CallOptions, mostMs = MAX_RETRY_MS): Limit {
+    const { signal, timeoutMs = this.timeoutMs, ...others } = options;
+    refuseOthers(others);
     const endsAt = performance.now() + checkNumber("timeoutMs", timeoutMs, 1, mostMs);
     checkSignal(signal);
     return {
@@ -196,8 +202,7 @@ export class Link {
     let connectedAt: number | undefined;
     let discovery: ReturnType<typeof setInterval> | undefined;
     try {
-      const timeout = AbortSignal.timeout(PROBE_MS);
-      await this.#endpoints.probe(endpoint, AbortSignal.any([timeout, this.#closing.signal]));
+      await this.#probe(endpoint);
       if (this.isClosed) return 0;
       await this.#carry(endpoint, (socket) => {
         this.#endpoints.checkEpoch(endpoint, socket.epoch);
@@ -217,6 +222,12 @@ export class Link {
       clearInterval(discovery);
     }
     return connectedAt === undefined ? 0 : performance.now() - connectedAt;
+  }
+
+  async #probe(endpoint: string): Promise<void> {
+    const [over, timedOut] = [new AbortController(), () => new Unavailable("it does not answer")];
+    const limit = { signal: this.#closing.signal, ms: PROBE_MS, timedOut };
+    await within(limit, this.#endpoints.probe(endpoint, over.signal)).finally(() => over.abort());
   }
 
   /** Run one socket, and reject with what ends it. */

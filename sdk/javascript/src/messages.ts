@@ -5,8 +5,9 @@ import { Gap, ValidationError } from "./errors.js";
 import type { Json, JsonInput } from "./json.js";
 import type { Link } from "./link.js";
 import type * as rpcs from "./rpcs.js";
+import type { Socket } from "./socket.js";
 import { Feed } from "./subscription.js";
-import type { Abortable, CallOptions } from "./waiting.js";
+import { type Abortable, type CallOptions, refuseOthers } from "./waiting.js";
 
 export type SendOptions = Omit<rpcs.EnvelopeInput, "roomId" | "from" | "payload"> & CallOptions;
 export type AckOptions = Pick<rpcs.AckRequest, "only" | "epoch"> & CallOptions;
@@ -91,7 +92,11 @@ export class Message {
   }
 
   /** Reply to the room, or only to the sender if this is a direct message or a task. */
-  reply(payload: JsonInput, { newTrace, ...options }: ReplyOptions = {}): Promise<rpcs.Receipt> {
+  async reply(
+    payload: JsonInput,
+    { newTrace, ...options }: ReplyOptions = {},
+  ): Promise<rpcs.Receipt> {
+    refuseOthers({ to: (options as SendOptions).to }); // The whole room might get it.
     const to = this.to || this.queue ? [this.sender] : undefined;
     const trace = newTrace ? {} : { hop: this.hop, traceId: this.traceId };
     return this.#origin.client.send(this.room, payload, {
@@ -137,6 +142,7 @@ export class Messages extends Feed<"Subscribe", Message> {
   // A resume starts here, since another connection may have moved the acknowledged seqs.
   #received = new Map<string, number>();
   #lastYielded: Message | undefined;
+  #subscribedOn: Socket | undefined;
 
   /** @internal */
   constructor(link: Link, client: Sender, acks: Acks | undefined, first: rpcs.SubscribeRequest) {
@@ -159,6 +165,11 @@ export class Messages extends Feed<"Subscribe", Message> {
   }
 
   /** The last message stays unacknowledged, since a `break` and a `throw` look alike from here. */
+  override return(): Promise<IteratorResult<Message, undefined>> {
+    this.#lastYielded = undefined; // Even if another loop asks for the next.
+    return super.return();
+  }
+
   override async close(): Promise<void> {
     await super.close();
     if (this.link.socket) await this.#acks?.flush(this.link.timeoutMs);
@@ -167,10 +178,12 @@ export class Messages extends Feed<"Subscribe", Message> {
   /** @internal */
   protected request(): rpcs.SubscribeRequest {
     if (!this.isOpen) return this.#first;
-    const [{ room }, epoch] = [this.#first, this.#epoch];
-    if (room !== undefined)
-      return { room, epoch, afterSeq: this.#received.get(room), noJoin: true };
-    return { epoch, afterSeqs: Object.fromEntries(this.#received), resumeMark: this.#resumeMark };
+    // One that has only paused was online throughout, so it asks for online_only messages too.
+    const resume = { epoch: this.#epoch, moved: this.#subscribedOn === this.link.socket };
+    const { room } = this.#first;
+    return room === undefined
+      ? { ...resume, afterSeqs: Object.fromEntries(this.#received), resumeMark: this.#resumeMark }
+      : { ...resume, room, afterSeq: this.#received.get(room), noJoin: true };
   }
 
   /** @internal */
@@ -181,7 +194,7 @@ export class Messages extends Feed<"Subscribe", Message> {
     if (subscribed) {
       ({ epoch: this.#epoch, resumeMark: this.#resumeMark } = subscribed);
       this.#received = new Map(Object.entries(subscribed.afterSeqs));
-      this.isOpen = true;
+      [this.isOpen, this.#subscribedOn] = [true, this.link.socket];
     } else if (messages) {
       const [client, epoch, reader] = [this.#client, this.#epoch, this.link.identity];
       const origin = { client, epoch, reader, isAutoAcked: Boolean(this.#acks) };

@@ -13,7 +13,7 @@ import {
   Unavailable,
 } from "./errors.js";
 import type { Link } from "./link.js";
-import { checkNumber, Condition, ignore, type Limit, Moment, within } from "./waiting.js";
+import { after, checkNumber, Condition, ignore, type Limit, Moment, within } from "./waiting.js";
 
 // A long lease is renewed this often too, so that its holder soon hears if an admin has ended it.
 const LONGEST_PERIOD_MS = 10_000;
@@ -161,7 +161,7 @@ export class Renewer {
     if (at >= this.#timerAt || this.#isClosed) return;
     clearTimeout(this.#timer);
     this.#timerAt = at;
-    this.#timer = setTimeout(() => this.#look(), ms);
+    this.#timer = after(ms, () => this.#look());
   }
 
   /** Those that are half due go along, so that all come to be renewed together. */

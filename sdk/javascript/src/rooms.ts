@@ -1,8 +1,9 @@
 // The client's calls about rooms and their messages.
 
 import { type ListOptions, MAX_PAGE } from "./base-client.js";
+import { newKey } from "./calls.js";
 import { DocumentCalls } from "./documents.js";
-import { DeadTask, Dropped, NoAnswer, ValidationError } from "./errors.js";
+import { Aborted, DeadTask, Dropped, NoAnswer, Unavailable, ValidationError } from "./errors.js";
 import type { JsonInput } from "./json.js";
 import { type AckOptions, Message, Messages, type SendOptions } from "./messages.js";
 import type * as rpcs from "./rpcs.js";
@@ -63,11 +64,20 @@ export class RoomCalls extends DocumentCalls {
     // A cluster that cannot tell of an answer refuses either, before any question is sent.
     if (queue === undefined) await this.call(to ? "GetRoom" : "Join", { room }, sending);
     const names = typeof to === "string" ? [to] : to;
-    const { seq, status } = await this.#send(room, payload, { ...options, ...sending, to: names });
+    const idempotencyKey = options.idempotencyKey || newKey();
+    const question = { ...options, ...sending, to: names, idempotencyKey };
+    const { seq, status } = await this.#send(room, payload, question);
     if (!seq) throw new Dropped(room, status);
     const wait = new Wait(this.link, "WaitForAnswer", { room, seq, epoch: this.link.epoch });
     const timedOut = () => new NoAnswer(room, seq);
-    const found = await wait.answer({ signal, ms: overAt - performance.now(), timedOut });
+    const limit = { signal, ms: overAt - performance.now(), timedOut };
+    const found = await wait.answer(limit).catch((error) => {
+      const stands = [Aborted, NoAnswer, Unavailable].some((kind) => error instanceof kind);
+      if (!stands) throw error;
+      // A closing client gives one error to all of its waits.
+      const own = error instanceof Unavailable ? new Unavailable(error.message) : error;
+      throw Object.assign(own, { idempotencyKey });
+    });
     const answer = this.#asMessage(found.answer!);
     // If this fails, the answer also stays among the waiting messages.
     await answer

@@ -34,7 +34,13 @@ export abstract class Subscription<M extends keyof Streams> {
   #stream: { socket: Socket; id: number } | undefined;
   #retry: ReturnType<typeof setTimeout> | undefined;
   #stopListening: (() => void) | undefined;
-  #listener: Listener = { onConnected: () => this.follow(), fail: (error) => this.fail(error) };
+  #listener: Listener = {
+    onConnected: () => this.follow(),
+    fail: (error) => {
+      if (this.link.isClosed) this.discard(); // Nothing could be answered or acknowledged.
+      this.fail(error);
+    },
+  };
 
   /** @internal */
   constructor(link: Link, method: M) {

@@ -27,6 +27,7 @@ import {
   ignore,
   Moment,
   onAbort,
+  refuseOthers,
   waiting,
   within,
 } from "./waiting.js";
@@ -88,6 +89,11 @@ export class Task extends Message {
   fail(reason: unknown, options: CallOptions = {}): Promise<void> {
     return this.#finish({ outcome: "fail", reason: asReason(reason) }, options);
   }
+
+  /** Give it back, for any worker, without using up an attempt. */
+  giveBack(options: CallOptions = {}): Promise<void> {
+    return this.#finish({ outcome: "unstarted" }, options);
+  }
 }
 
 export interface Workplace {
@@ -105,6 +111,7 @@ export class Worker {
   #running = 0;
   #unfinished = new Set<Held>();
   #finishing = new Set<Promise<unknown>>();
+  #lastFinish = new WeakMap<Held, Promise<unknown>>(); // Each gives its error, if it had one.
   #changed = new Condition();
   #stopping = new AbortController();
 
@@ -113,13 +120,14 @@ export class Worker {
     room: string,
     queue: string,
     handler: TaskHandler,
-    options: WorkOptions,
+    { ttlMs, concurrency, signal: _, ...others }: WorkOptions,
   ) {
+    refuseOthers(others);
     if (typeof handler !== "function") throw new ValidationError("the handler must be a function");
     this.#place = place;
-    this.#request = { room, queue, ttlMs: checkTtl(options.ttlMs ?? 60_000) };
+    this.#request = { room, queue, ttlMs: checkTtl(ttlMs ?? 60_000) };
     this.#handler = handler;
-    this.#concurrency = checkNumber("concurrency", options.concurrency ?? 1, 1, 100_000);
+    this.#concurrency = checkNumber("concurrency", concurrency ?? 1, 1, 100_000);
   }
 
   async run(signal: AbortSignal | undefined): Promise<void> {
@@ -202,12 +210,17 @@ export class Worker {
     this.#running++;
     try {
       const result = await handler(task);
+      // It may not have waited for its own `done`, and a refused result must not become null.
+      const refusal = await this.#lastFinish.get(claim);
+      if (refusal && result === undefined && isOpen()) throw refusal;
       if (isOpen()) await task.done(result ?? null);
     } catch (thrown) {
+      await this.#lastFinish.get(claim);
       if (isOpen()) await task.retry(thrown).catch(this.#report);
       const what = `task ${task.seq} of ${JSON.stringify(task.queue)} failed: ${asReason(thrown)}`;
       if (!this.#stopping.signal.aborted) this.#report(new TaskFailed(what, { cause: thrown }));
     }
+    if (isOpen()) this.#place.renewer.forget(claim); // Even `retry` was refused, so it runs out.
     this.#unfinished.delete(claim);
     this.#running--;
     this.#changed.notify();
@@ -232,11 +245,16 @@ export class Worker {
       (error) => {
         // A result that cannot be sent leaves the task in hand.
         const isRefused = error instanceof ValidationError || error instanceof LimitExceeded;
-        if (isRefused && !this.#stopping.signal.aborted) this.#unfinished.add(claim);
+        if (isRefused) this.#unfinished.add(claim);
         else renewer.forget(claim);
-        claim.isInUse = this.#unfinished.has(claim);
+        claim.isInUse = isRefused;
+        if (this.#stopping.signal.aborted) this.stop();
         throw error;
       },
+    );
+    this.#lastFinish.set(
+      claim,
+      sending.catch((error) => error),
     );
     await within({ signal: options.signal }, sending);
   }

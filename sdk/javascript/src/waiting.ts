@@ -24,12 +24,21 @@ export function checkNumber(what: string, value: number, least: number, most = I
   throw new ValidationError(`${what} must be a number, ${range}`);
 }
 
+/** For options that no node sees. A `ttl` that was passed over would leave the default in force. */
+export function refuseOthers(others: object): void {
+  const [name] = Object.entries(others).find(([, value]) => value !== undefined) ?? [];
+  if (name !== undefined) throw new ValidationError(`there is no option ${JSON.stringify(name)}`);
+}
+
 export function checkSignal(signal: AbortSignal | undefined): void {
   if (signal && typeof signal.addEventListener !== "function") {
     throw new ValidationError("signal must be an AbortSignal");
   }
   if (signal?.aborted) throw new Aborted(signal.reason);
 }
+
+/** Newer releases of Node warn of a time that has passed. */
+export const after = (ms: number, act: () => void) => setTimeout(act, Math.max(ms, 0));
 
 /** Return a function that takes the listener away. */
 export function onAbort(
@@ -61,7 +70,7 @@ export function waiting<T>(
         stop?.();
       };
     const fail = ending(reject);
-    const timer = ms > LONGEST_TIMER_MS ? undefined : setTimeout(() => fail(timedOut?.()), ms);
+    const timer = ms > LONGEST_TIMER_MS ? undefined : after(ms, () => fail(timedOut?.()));
     const stopListening = onAbort(signal, fail);
     try {
       stop = start(ending(resolve), fail);

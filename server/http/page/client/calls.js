@@ -10,6 +10,7 @@ function randomText(bytes) {
     const encoded = btoa(String.fromCharCode(...crypto.getRandomValues(new Uint8Array(bytes))));
     return encoded.replaceAll("+", "-").replaceAll("/", "_").replaceAll("=", "");
 }
+export const newKey = () => `js-${randomText(15)}`;
 function repeatable(method, request) {
     if (method === "CreateToken") {
         return [{ ...request, secret: request.secret || `rct_${randomText(32)}` }];
@@ -17,7 +18,7 @@ function repeatable(method, request) {
     if (method !== "Send" && !KEYED_CALLS.has(method))
         return [request];
     const keyed = method === "Send" ? request.envelope : request;
-    const idempotencyKey = keyed?.idempotencyKey || `js-${randomText(15)}`;
+    const idempotencyKey = keyed?.idempotencyKey || newKey();
     const withKey = { ...keyed, idempotencyKey };
     return [method === "Send" ? { ...request, envelope: withKey } : withKey, idempotencyKey];
 }

@@ -24,6 +24,17 @@ function checkValues(values) {
         }
     }
 }
+function checkWrites(writes) {
+    if (!Array.isArray(writes))
+        throw new ValidationError("the writes must be an array");
+    for (const write of writes)
+        checkValues(write?.set);
+}
+function partsOf(name) {
+    if (Array.isArray(name) && name.length === 2)
+        return name;
+    throw new ValidationError("a document is named as [project, branch]");
+}
 export class DocumentCalls extends BaseClient {
     async get(project, branch, { missingOk, ...options } = {}) {
         const pages = await this.pages("Get", { ...options, project, branch }, Infinity, (page) => [
@@ -54,7 +65,8 @@ export class DocumentCalls extends BaseClient {
         const request = { ...withNumbers(options), project, branch, set: values };
         return (await this.request("Publish", request)).version;
     }
-    async publishFile(project, branch, text, { format, ...options }) {
+    async publishFile(project, branch, text, given) {
+        const { format, ...options } = { ...given };
         return this.request("Publish", {
             ...withNumbers(options),
             project,
@@ -63,17 +75,16 @@ export class DocumentCalls extends BaseClient {
         });
     }
     async publishMany(writes, options = {}) {
-        for (const write of writes)
-            checkValues(write.set);
+        checkWrites(writes);
         const { results } = await this.request("PublishMany", { ...withNumbers(options), writes });
         return results.map(({ version }) => version);
     }
     async check(writes, options = {}) {
-        for (const write of writes)
-            checkValues(write.set);
+        checkWrites(writes);
         await this.request("Check", { ...options, writes });
     }
-    async promote([fromProject, fromBranch], [project, branch], options = {}) {
+    async promote(from, to, options = {}) {
+        const [fromProject, fromBranch, project, branch] = [...partsOf(from), ...partsOf(to)];
         const request = { ...withNumbers(options), fromProject, fromBranch, project, branch };
         return (await this.request("Promote", request)).version;
     }

@@ -62,6 +62,8 @@ export function stringify(root) {
             case "symbol":
                 throw refusal(`a ${typeof value}`);
         }
+        if (value === null && this[name] instanceof Date)
+            throw refusal("an invalid date");
         if (json.isRawJSON?.(value)) {
             checkNumberText(value.rawJSON);
         }

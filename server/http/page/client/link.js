@@ -2,7 +2,7 @@ import { Endpoints } from "./endpoints.js";
 import { asRaftcastError, describe, errorFromCode, InternalError, Unavailable, } from "./errors.js";
 import { parse } from "./json.js";
 import { Socket } from "./socket.js";
-import { backoffMs, checkNumber, checkSignal, Condition, ignore, SHORTEST_BACKOFF_MS, } from "./waiting.js";
+import { backoffMs, checkNumber, checkSignal, Condition, ignore, refuseOthers, SHORTEST_BACKOFF_MS, within, } from "./waiting.js";
 const DEFAULT_TIMEOUT_MS = 30_000;
 const MAX_RETRY_MS = 5 * 60_000;
 const PROBE_MS = 4000;
@@ -25,15 +25,19 @@ export class Link {
     #changed = new Condition();
     #closing = new AbortController();
     constructor(endpoints, options) {
-        this.#options = { ...options };
-        this.#endpoints = new Endpoints(endpoints, options.discover ?? true);
-        this.timeoutMs = options.timeoutMs ?? DEFAULT_TIMEOUT_MS;
+        const { token, timeoutMs, discover, onError, rawNumbers, ...others } = options;
+        refuseOthers(others);
+        this.#options = { token, discover, onError, rawNumbers };
+        this.#endpoints = new Endpoints(endpoints, discover ?? true);
+        this.timeoutMs = timeoutMs ?? DEFAULT_TIMEOUT_MS;
         this.deadline({});
     }
     get isClosed() {
         return this.#closing.signal.aborted;
     }
-    deadline({ signal, timeoutMs = this.timeoutMs }, mostMs = MAX_RETRY_MS) {
+    deadline(options, mostMs = MAX_RETRY_MS) {
+        const { signal, timeoutMs = this.timeoutMs, ...others } = options;
+        refuseOthers(others);
         const endsAt = performance.now() + checkNumber("timeoutMs", timeoutMs, 1, mostMs);
         checkSignal(signal);
         return {
@@ -139,8 +143,7 @@ export class Link {
         let connectedAt;
         let discovery;
         try {
-            const timeout = AbortSignal.timeout(PROBE_MS);
-            await this.#endpoints.probe(endpoint, AbortSignal.any([timeout, this.#closing.signal]));
+            await this.#probe(endpoint);
             if (this.isClosed)
                 return 0;
             await this.#carry(endpoint, (socket) => {
@@ -163,6 +166,11 @@ export class Link {
             clearInterval(discovery);
         }
         return connectedAt === undefined ? 0 : performance.now() - connectedAt;
+    }
+    async #probe(endpoint) {
+        const [over, timedOut] = [new AbortController(), () => new Unavailable("it does not answer")];
+        const limit = { signal: this.#closing.signal, ms: PROBE_MS, timedOut };
+        await within(limit, this.#endpoints.probe(endpoint, over.signal)).finally(() => over.abort());
     }
     #carry(endpoint, onWelcome) {
         return new Promise((_, reject) => {

@@ -1,5 +1,6 @@
 import { Gap, ValidationError } from "./errors.js";
 import { Feed } from "./subscription.js";
+import { refuseOthers } from "./waiting.js";
 const STARVED_ACKS_MS = 1000;
 export class Message {
     room;
@@ -44,7 +45,8 @@ export class Message {
         this.time = Number(envelope.timestamp.rawJSON ?? envelope.timestamp);
         this.#origin = origin;
     }
-    reply(payload, { newTrace, ...options } = {}) {
+    async reply(payload, { newTrace, ...options } = {}) {
+        refuseOthers({ to: options.to });
         const to = this.to || this.queue ? [this.sender] : undefined;
         const trace = newTrace ? {} : { hop: this.hop, traceId: this.traceId };
         return this.#origin.client.send(this.room, payload, {
@@ -81,6 +83,7 @@ export class Messages extends Feed {
     #resumeMark = 0;
     #received = new Map();
     #lastYielded;
+    #subscribedOn;
     constructor(link, client, acks, first) {
         super(link, "Subscribe");
         this.#client = client;
@@ -100,6 +103,10 @@ export class Messages extends Feed {
             await this.#acks?.flush(this.link.timeoutMs, options);
         return result;
     }
+    return() {
+        this.#lastYielded = undefined;
+        return super.return();
+    }
     async close() {
         await super.close();
         if (this.link.socket)
@@ -108,16 +115,17 @@ export class Messages extends Feed {
     request() {
         if (!this.isOpen)
             return this.#first;
-        const [{ room }, epoch] = [this.#first, this.#epoch];
-        if (room !== undefined)
-            return { room, epoch, afterSeq: this.#received.get(room), noJoin: true };
-        return { epoch, afterSeqs: Object.fromEntries(this.#received), resumeMark: this.#resumeMark };
+        const resume = { epoch: this.#epoch, moved: this.#subscribedOn === this.link.socket };
+        const { room } = this.#first;
+        return room === undefined
+            ? { ...resume, afterSeqs: Object.fromEntries(this.#received), resumeMark: this.#resumeMark }
+            : { ...resume, room, afterSeq: this.#received.get(room), noJoin: true };
     }
     onNotice({ subscribed, messages, gap, left }, size) {
         if (subscribed) {
             ({ epoch: this.#epoch, resumeMark: this.#resumeMark } = subscribed);
             this.#received = new Map(Object.entries(subscribed.afterSeqs));
-            this.isOpen = true;
+            [this.isOpen, this.#subscribedOn] = [true, this.link.socket];
         }
         else if (messages) {
             const [client, epoch, reader] = [this.#client, this.#epoch, this.link.identity];

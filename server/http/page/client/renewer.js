@@ -1,5 +1,5 @@
 import { asRaftcastError, Conflict, InternalError, LimitExceeded, Unavailable, } from "./errors.js";
-import { checkNumber, Condition, ignore, Moment, within } from "./waiting.js";
+import { after, checkNumber, Condition, ignore, Moment, within } from "./waiting.js";
 const LONGEST_PERIOD_MS = 10_000;
 const RETRY_MS = 50;
 const MAX_TOGETHER = 1000;
@@ -119,7 +119,7 @@ export class Renewer {
             return;
         clearTimeout(this.#timer);
         this.#timerAt = at;
-        this.#timer = setTimeout(() => this.#look(), ms);
+        this.#timer = after(ms, () => this.#look());
     }
     #look() {
         const due = [];

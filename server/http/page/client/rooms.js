@@ -1,6 +1,7 @@
 import { MAX_PAGE } from "./base-client.js";
+import { newKey } from "./calls.js";
 import { DocumentCalls } from "./documents.js";
-import { DeadTask, Dropped, NoAnswer, ValidationError } from "./errors.js";
+import { Aborted, DeadTask, Dropped, NoAnswer, Unavailable, ValidationError } from "./errors.js";
 import { Message, Messages } from "./messages.js";
 import { Wait } from "./subscription.js";
 import { checkNumber } from "./waiting.js";
@@ -22,12 +23,21 @@ export class RoomCalls extends DocumentCalls {
         if (queue === undefined)
             await this.call(to ? "GetRoom" : "Join", { room }, sending);
         const names = typeof to === "string" ? [to] : to;
-        const { seq, status } = await this.#send(room, payload, { ...options, ...sending, to: names });
+        const idempotencyKey = options.idempotencyKey || newKey();
+        const question = { ...options, ...sending, to: names, idempotencyKey };
+        const { seq, status } = await this.#send(room, payload, question);
         if (!seq)
             throw new Dropped(room, status);
         const wait = new Wait(this.link, "WaitForAnswer", { room, seq, epoch: this.link.epoch });
         const timedOut = () => new NoAnswer(room, seq);
-        const found = await wait.answer({ signal, ms: overAt - performance.now(), timedOut });
+        const limit = { signal, ms: overAt - performance.now(), timedOut };
+        const found = await wait.answer(limit).catch((error) => {
+            const stands = [Aborted, NoAnswer, Unavailable].some((kind) => error instanceof kind);
+            if (!stands)
+                throw error;
+            const own = error instanceof Unavailable ? new Unavailable(error.message) : error;
+            throw Object.assign(own, { idempotencyKey });
+        });
         const answer = this.#asMessage(found.answer);
         await answer
             .ack({ only: true, timeoutMs: ACK_ANSWER_MS })

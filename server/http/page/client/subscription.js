@@ -13,7 +13,14 @@ export class Subscription {
     #stream;
     #retry;
     #stopListening;
-    #listener = { onConnected: () => this.follow(), fail: (error) => this.fail(error) };
+    #listener = {
+        onConnected: () => this.follow(),
+        fail: (error) => {
+            if (this.link.isClosed)
+                this.discard();
+            this.fail(error);
+        },
+    };
     constructor(link, method) {
         this.link = link;
         this.#method = method;

@@ -2,7 +2,7 @@ import { asRaftcastError, Conflict, describe, InternalError, LimitExceeded, Task
 import { Message } from "./messages.js";
 import { checkTtl } from "./renewer.js";
 import { Wait } from "./subscription.js";
-import { backoffMs, checkNumber, checkSignal, Condition, ignore, Moment, onAbort, waiting, within, } from "./waiting.js";
+import { backoffMs, checkNumber, checkSignal, Condition, ignore, Moment, onAbort, refuseOthers, waiting, within, } from "./waiting.js";
 const REASON_CHARS = 1024;
 const asReason = (reason) => describe(reason).slice(0, REASON_CHARS).toWellFormed();
 export class Task extends Message {
@@ -29,6 +29,9 @@ export class Task extends Message {
     fail(reason, options = {}) {
         return this.#finish({ outcome: "fail", reason: asReason(reason) }, options);
     }
+    giveBack(options = {}) {
+        return this.#finish({ outcome: "unstarted" }, options);
+    }
 }
 export class Worker {
     #place;
@@ -38,15 +41,17 @@ export class Worker {
     #running = 0;
     #unfinished = new Set();
     #finishing = new Set();
+    #lastFinish = new WeakMap();
     #changed = new Condition();
     #stopping = new AbortController();
-    constructor(place, room, queue, handler, options) {
+    constructor(place, room, queue, handler, { ttlMs, concurrency, signal: _, ...others }) {
+        refuseOthers(others);
         if (typeof handler !== "function")
             throw new ValidationError("the handler must be a function");
         this.#place = place;
-        this.#request = { room, queue, ttlMs: checkTtl(options.ttlMs ?? 60_000) };
+        this.#request = { room, queue, ttlMs: checkTtl(ttlMs ?? 60_000) };
         this.#handler = handler;
-        this.#concurrency = checkNumber("concurrency", options.concurrency ?? 1, 1, 100_000);
+        this.#concurrency = checkNumber("concurrency", concurrency ?? 1, 1, 100_000);
     }
     async run(signal) {
         if (signal?.aborted)
@@ -133,16 +138,22 @@ export class Worker {
         this.#running++;
         try {
             const result = await handler(task);
+            const refusal = await this.#lastFinish.get(claim);
+            if (refusal && result === undefined && isOpen())
+                throw refusal;
             if (isOpen())
                 await task.done(result ?? null);
         }
         catch (thrown) {
+            await this.#lastFinish.get(claim);
             if (isOpen())
                 await task.retry(thrown).catch(this.#report);
             const what = `task ${task.seq} of ${JSON.stringify(task.queue)} failed: ${asReason(thrown)}`;
             if (!this.#stopping.signal.aborted)
                 this.#report(new TaskFailed(what, { cause: thrown }));
         }
+        if (isOpen())
+            this.#place.renewer.forget(claim);
         this.#unfinished.delete(claim);
         this.#running--;
         this.#changed.notify();
@@ -158,13 +169,16 @@ export class Worker {
         claim.isInUse = false;
         const sending = this.#send({ lease: claim.id, epoch: claim.epoch }, request, options.timeoutMs).then(() => renewer.forget(claim), (error) => {
             const isRefused = error instanceof ValidationError || error instanceof LimitExceeded;
-            if (isRefused && !this.#stopping.signal.aborted)
+            if (isRefused)
                 this.#unfinished.add(claim);
             else
                 renewer.forget(claim);
-            claim.isInUse = this.#unfinished.has(claim);
+            claim.isInUse = isRefused;
+            if (this.#stopping.signal.aborted)
+                this.stop();
             throw error;
         });
+        this.#lastFinish.set(claim, sending.catch((error) => error));
         await within({ signal: options.signal }, sending);
     }
     #send({ lease, epoch }, request, timeoutMs) {

@@ -6,6 +6,11 @@ export function checkNumber(what, value, least, most = Infinity) {
     const range = most === Infinity ? `at least ${least}` : `from ${least} to ${most}`;
     throw new ValidationError(`${what} must be a number, ${range}`);
 }
+export function refuseOthers(others) {
+    const [name] = Object.entries(others).find(([, value]) => value !== undefined) ?? [];
+    if (name !== undefined)
+        throw new ValidationError(`there is no option ${JSON.stringify(name)}`);
+}
 export function checkSignal(signal) {
     if (signal && typeof signal.addEventListener !== "function") {
         throw new ValidationError("signal must be an AbortSignal");
@@ -13,6 +18,7 @@ export function checkSignal(signal) {
     if (signal?.aborted)
         throw new Aborted(signal.reason);
 }
+export const after = (ms, act) => setTimeout(act, Math.max(ms, 0));
 export function onAbort(signal, act) {
     const listener = () => act(new Aborted(signal?.reason));
     signal?.addEventListener("abort", listener, { once: true });
@@ -33,7 +39,7 @@ export function waiting({ signal, ms = Infinity, timedOut }, start) {
             stop?.();
         };
         const fail = ending(reject);
-        const timer = ms > LONGEST_TIMER_MS ? undefined : setTimeout(() => fail(timedOut?.()), ms);
+        const timer = ms > LONGEST_TIMER_MS ? undefined : after(ms, () => fail(timedOut?.()));
         const stopListening = onAbort(signal, fail);
         try {
             stop = start(ending(resolve), fail);
