@@ -388,7 +388,9 @@ async def test_it_answers_in_a_room_and_clears_dead_tasks_and_locks(cluster, pag
         await sign_in(page, tokens["ana"])
         await button(page, "Answer #2").click()
         await expect(page.locator(".composer")).to_contain_text("to bot alone")
-        await page.keyboard.type(f"Yes {MARKUP}\n")
+        await page.keyboard.type(f"Yes {MARKUP}")
+        await page.keyboard.press("Escape")  # It must not turn the answer into a broadcast.
+        await page.keyboard.press("Enter")
         answer = await asking
         assert (answer.sender, answer.to, answer.payload) == (
             "ana",
@@ -425,6 +427,39 @@ async def test_it_answers_in_a_room_and_clears_dead_tasks_and_locks(cluster, pag
             await shoot(page, "unlock")
             await confirm(page, "Unlock")
             assert await root.locks() == []
+
+
+async def test_a_task_is_withdrawn_by_its_sender_or_an_admin(cluster, page, root):
+    tokens = await cluster.mint("ana", grants=["room:dev"])
+    await root.send("dev", "root's", queue="reveiw", delay=3600)
+    async with cluster.client(token=tokens["ana"]) as ana:
+        for name in ("first", "second"):
+            await ana.send("dev", name, queue="reveiw", delay=3600)
+    for token, left, offered in ((tokens["ana"], 3, 2), (ROOT_TOKEN, 2, 2)):
+        await sign_in(page, token)
+        await tab_to(page, button(page, f"{left} delayed in reveiw"))
+        await page.keyboard.press("Enter")
+        await expect(page.locator(".task")).to_have_count(left)
+        await expect(button(page, "Withdraw…")).to_have_count(offered)
+        await shoot(page, "withdraw")
+        await button(page, "Withdraw…").first.click()
+        await confirm(page, "Withdraw")
+        await expect(page.locator(".task")).to_have_count(left - 1)
+        await button(page, "Change token").click()
+    [remaining] = await root.list_tasks("dev", "reveiw", state="delayed")
+    assert remaining.payload == "second"
+
+
+async def test_a_difference_in_spaces_hidden_characters_or_a_long_line_is_visible(page, root):
+    await root.publish("shop", "prod", {"a": "x y", "b": "x"})
+    await root.publish("shop", "prod", {"a": "x  y", "b": "x\u200b"})
+    await sign_in(page, ROOT_TOKEN)
+    await expect(added := page.locator(".added .value")).to_have_count(2)
+    assert await added.all_inner_texts() == ['"x  y"', '"x\\u200b"']
+    for end in ("old", "new"):
+        await root.publish_file("shop", "prod", f"{'x' * 5000} {end}\n", format="raw")
+    ends = [re.compile("x old$"), re.compile("x new$")]
+    await expect(page.locator(".difference .text")).to_have_text(ends)
 
 
 async def test_a_busy_cluster(cluster, page, root):

@@ -17,8 +17,10 @@ export class Composer {
     this.root.onsubmit = (event) => (event.preventDefault(), this.#send());
     this.#text.oninput = () => void (this.#idempotencyKey = undefined);
     this.#text.onkeydown = (event) => {
-      if (event.key === "Escape") this.answer(null);
-      if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
+      if (event.isComposing) return;
+      // What was typed for one reader must not be a key away from the whole room.
+      if (event.key === "Escape" && !this.#text.value) this.answer(null);
+      if (event.key !== "Enter" || event.shiftKey) return;
       event.preventDefault();
       this.root.requestSubmit();
     };
@@ -49,6 +51,7 @@ export class Composer {
   async #send() {
     const text = this.#text.value;
     if (!text.trim() || this.#text.readOnly) return;
+    const answered = this.#answering;
     this.#text.readOnly = true;
     try {
       const options = {
@@ -59,7 +62,7 @@ export class Composer {
       const { seq } = await this.client.send(this.room, { text }, options);
       if (!seq) throw new Error("Nobody else has joined this room, so the message was not kept.");
       this.#text.value = this.#outcome.textContent = "";
-      this.answer(null);
+      this.answer(this.#answering === answered ? null : this.#answering); // One chosen meanwhile.
       this.onSent();
     } catch (error) {
       this.#idempotencyKey = error.idempotencyKey;

@@ -1,6 +1,6 @@
 // Builds elements. Strings only ever become text nodes, so users' text stays text.
 
-const INVISIBLE = /[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]/g;
+const INVISIBLE = /[\x00-\x08\x0b-\x1f\x7f-\x9f\xad\u200b\u2028-\u202e\u2060\u2066-\u2069\ufeff]/g;
 
 function printable(text) {
   return text.replace(

@@ -1,4 +1,4 @@
-// A room's work queues, and their dead tasks.
+// A room's work queues, and their dead tasks or those of a chosen queue and state.
 
 import { confirmThen } from "./dialog.js";
 import { button, count, draw, element, keyed, plural, shortened, table } from "./dom.js";
@@ -8,40 +8,65 @@ const QUEUES_WITH_TASKS = 5;
 const TASKS = 10;
 const PAYLOAD_CHARS = 300;
 
+const capitalised = (word) => word[0].toUpperCase() + word.slice(1);
+
 export class Queues {
   root = element("div.queues");
+  #chosen = null;
 
-  constructor({ client }, room, refreshNow) {
-    Object.assign(this, { client, room, refreshNow });
+  constructor(session, room, refreshNow) {
+    Object.assign(this, { session, room, refreshNow });
   }
 
   async refresh() {
-    const { client, room } = this;
+    const [{ client }, room, chosen] = [this.session, this.room, this.#chosen];
     const { queues, more } = await client.call("ListQueues", { room });
-    const failing = queues.filter(({ dead }) => dead).slice(0, QUEUES_WITH_TASKS);
-    const lists = failing.map(({ name }) =>
-      client.call("ListTasks", { room, queue: name, limit: TASKS }),
-    );
-    const dead = (await Promise.all(lists)).flatMap(({ tasks }) => tasks);
-    const total = queues.reduce((sum, queue) => sum + queue.dead, 0);
-    const headings = ["Queue", ...STATES.map((state) => state[0].toUpperCase() + state.slice(1))];
+    const state = chosen?.state ?? "dead";
+    const listed = queues.filter((each) => each[state] && (!chosen || each.name === chosen.name));
+    const lists = listed
+      .slice(0, QUEUES_WITH_TASKS)
+      .map(({ name }) => client.call("ListTasks", { room, queue: name, state, limit: TASKS }));
+    const tasks = (await Promise.all(lists)).flatMap((page) => page.tasks);
+    const total = listed.reduce((sum, queue) => sum + queue[state], 0);
     const row = (queue) => [
       element("b", element("bdi", queue.name)),
-      ...STATES.map((state) => count(queue[state])),
+      ...STATES.map((each) => this.#drawCount(queue, each)),
     ];
-    draw(this.root, [queues, dead], () => [
-      queues.length && table(headings, queues.map(row)),
+    draw(this.root, [queues, tasks, chosen], () => [
+      queues.length && table(["Queue", ...STATES.map(capitalised)], queues.map(row)),
       more && element("p.hint", "The first queues by name."),
-      total && element("h3", `Dead tasks: ${count(total)}`),
-      ...dead.map((each) => this.#drawTask(each)),
-      total > dead.length && element("p.hint", `And ${count(total - dead.length)} more.`),
+      (total || chosen) &&
+        element(
+          "div.line",
+          element("h3", `${capitalised(state)} tasks: ${count(total)}`),
+          chosen && button("button.small", () => this.#choose(null), "Show the dead ones"),
+        ),
+      ...tasks.map((each) => this.#drawTask(each, state)),
+      total > tasks.length && element("p.hint", `And ${count(total - tasks.length)} more.`),
     ]);
   }
 
-  #drawTask({ task: { seq, queue, from, payload }, attempts, worker, reason }) {
+  #choose(chosen) {
+    this.#chosen = chosen;
+    this.refreshNow();
+  }
+
+  #drawCount(queue, state) {
+    const { name, [state]: tasks } = queue;
+    if (!tasks) return 0;
+    const made = button("button.small", () => this.#choose({ name, state }), count(tasks));
+    made.ariaLabel = `${count(tasks)} ${state} in ${name}`;
+    return keyed(`${state} ${name}`, made);
+  }
+
+  #drawTask({ task: { seq, queue, from, payload }, attempts, worker, reason }, state) {
+    const { client, identity } = this.session;
+    const mayWithdraw =
+      ["waiting", "delayed"].includes(state) &&
+      (from.agentId === identity || this.session.may("admin"));
     const action = (verb, words, method) => {
       const asked = { title: `Task ${seq} of ${queue}`, verb, words, onDone: this.refreshNow };
-      const act = (options) => this.client[method](this.room, queue, seq, options);
+      const act = (options) => client[method](this.room, queue, seq, options);
       return keyed(
         `${method} ${seq}`,
         button("button.small", () => confirmThen(asked, act), `${verb}…`),
@@ -55,12 +80,17 @@ export class Queues {
         element("small", `#${seq} from `, element("bdi", from.agentId)),
       ),
       element("pre", shortened(JSON.stringify(payload) ?? "", PAYLOAD_CHARS)),
-      element("p.reason", element("bdi", shortened(reason, PAYLOAD_CHARS))),
-      element("p.hint", `${plural(attempts, "attempt")}, the last by `, element("bdi", worker)),
+      reason && element("p.reason", element("bdi", shortened(reason, PAYLOAD_CHARS))),
+      worker &&
+        element("p.hint", `${plural(attempts, "attempt")}, the last by `, element("bdi", worker)),
       element(
         "div.actions",
-        action("Send again", "It becomes a new task, with all its attempts.", "resendTask"),
-        action("Discard", "It is removed for good.", "discardTask"),
+        state === "dead" && [
+          action("Send again", "It becomes a new task, with all its attempts.", "resendTask"),
+          action("Discard", "It is removed for good.", "discardTask"),
+        ],
+        mayWithdraw &&
+          action("Withdraw", "It is removed, and its sender hears that it is dead.", "discardTask"),
       ),
     );
   }

@@ -72,10 +72,27 @@ function drawContent({ values, file }) {
 function textRows(oldText, newText) {
   // A carriage return is shown only where it could be the difference.
   const lineEnd = [oldText, newText].some((text) => /(?<!\r)\n/.test(text)) ? /\n$/ : /\r\n$/;
-  return limited(differingLines(oldText, newText), ([number, text, kind]) => {
+  const rows = differingLines(oldText, newText);
+  alignLongLines(rows);
+  return limited(rows, ([number, text, kind]) => {
     const isUnended = !text.endsWith("\n") && (kind === "added" || kind === "removed");
     return lineRow([number, text, kind], lineEnd, isUnended && element("small", " (no line end)"));
   });
+}
+
+/** Each added line is compared with the removed one whose place it takes. */
+function alignLongLines(rows) {
+  let [removed, paired] = [[], 0];
+  for (const row of rows) {
+    if (row[2] === "removed") removed.push(row);
+    else if (row[2] !== "added") [removed, paired] = [[], 0];
+    else if (paired < removed.length) {
+      const old = removed[paired++];
+      if (Math.max(old[1].length, row[1].length) > VALUE_CHARS) {
+        [old[1], row[1]] = fromFirstDifference(old[1], row[1]);
+      }
+    }
+  }
 }
 
 function keyRows(before, after, change) {
