@@ -131,23 +131,29 @@ class LocalCluster:
         await self.wait_until_ready(*self.nodes)
 
     async def set_relays(self, relays: Sequence[LocalNode]) -> None:
-        """Start these, once the voters are ready, and remove the others that ran in this folder."""
+        """Start these, once the voters are ready, and add those that are no members yet."""
         from raftcast.client import AsyncClient
 
-        wanted = {relay.id for relay in relays}
         async with AsyncClient(self.endpoints(), token=self.root_token) as client:
             members = {node.id for node in await client.nodes() if node.member == "relay"}
-            for node in members - wanted:
-                if (self.data_dir / node).is_dir():
-                    await client.remove_member(node)
-                    shutil.rmtree(self.data_dir / node)
             for relay in relays:
                 if relay.id not in members:
                     await client.add_member(relay.id, str(relay.raft), relay=True)
-                    # A relay that was removed starts again only from an empty folder.
-                    shutil.rmtree(self.data_dir / relay.id, ignore_errors=True)
+                    self.forget(relay.id)
                 self.start(self.add_machine(relay, via=next(iter(self.nodes))).id)
-        await self.wait_until_ready(*wanted)
+        await self.wait_until_ready(*(relay.id for relay in relays))
+
+    def was_removed(self, node: str) -> bool:
+        if self.processes[node].poll() is None:
+            return False
+        return f"{node} was removed from cluster".encode() in self.log_file(node).read_bytes()
+
+    def forget(self, node: str) -> None:
+        """A node that was removed starts again only from an empty folder."""
+        if node in self.processes:
+            self.kill(node)
+            del self.processes[node]
+        shutil.rmtree(self.data_dir / node, ignore_errors=True)
 
     async def wait_until_ready(self, *nodes: str) -> None:
         deadline = time.monotonic() + _START_SECONDS

@@ -120,7 +120,7 @@ class AdminCalls(BaseClient):
             Conflict: The id or the address is taken, or something else answers there.
 
         Example:
-            await client.add_member("n4", "10.0.0.4:7420")
+            await client.add_member("n4", "10.0.0.4:7421")
         """
         request = AddMemberRequest(
             node=optional_text("the node", node),
@@ -165,7 +165,7 @@ class AdminCalls(BaseClient):
             Conflict: It still runs at its old address, or the new one is another node's.
 
         Example:
-            await client.move_member("n3", "10.0.0.9:7420")
+            await client.move_member("n3", "10.0.0.9:7421")
         """
         request = MoveMemberRequest(
             node=optional_text("the node", node),

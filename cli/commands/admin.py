@@ -5,6 +5,7 @@ import contextlib
 import dataclasses
 import re
 import time
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -48,6 +49,8 @@ def status(
         say_table([_COLUMNS, *map(_row, nodes)])
         if formats := _describe_formats(nodes):
             say(formats)
+        for note in _describe_members(nodes):
+            say(note)
         has_leader = any(node.role == "leader" for node in nodes)
         verdict = "healthy" if healthy else "degraded" if has_leader else "degraded, no leader"
         relays = [node for node in nodes if node.member == "relay"]
@@ -76,6 +79,26 @@ def _describe_formats(nodes: list["NodeStatus"]) -> str | None:
     if any(node.role != "unreachable" and not node.highest_format for node in nodes):
         return "a node of format 1 answered, which knows no other's: name every node in --endpoints"
     return None
+
+
+def _describe_members(nodes: list["NodeStatus"]) -> Iterator[str]:
+    """What an unfinished change needs, which the table does not show."""
+    if any(node.role == "forming" for node in nodes):
+        yield "the first start needs every node in --peers"
+    for node in nodes:
+        if node.member == "learner" and node.role == "unreachable":
+            yield (
+                f"{node.id} has no vote, and does not answer at {node.peer_address}: start it, or "
+                "move or remove it with `raftcast member`"
+            )
+        elif node.member and node.role in ("learner", "recovering"):
+            yield (
+                f"{node.id} votes once it has caught up and answers at {node.peer_address}: if "
+                f"that is wrong, run `raftcast member move {node.id} HOST:PORT`"
+            )
+    voters = sum(node.member in ("voter", "learner") for node in nodes)
+    if voters and voters % 2 == 0:
+        yield f"{voters} voters survive no more failures than {voters - 1}: add or remove one"
 
 
 def _is_serving(node: "NodeStatus") -> bool:

@@ -10,7 +10,7 @@ from raftcast.cli.options import Json
 from raftcast.cli.output import as_json, say, say_table
 
 SUMMARY = "Add, remove, move and list the cluster's nodes, while it serves."
-ADD_EXAMPLE = "member add n4 10.0.0.4:7420"
+ADD_EXAMPLE = "member add n4 10.0.0.4:7421"
 
 Node = Annotated[str, typer.Argument(metavar="NODE", help="Its --id.")]
 PeerAddress = Annotated[
@@ -18,7 +18,7 @@ PeerAddress = Annotated[
 ]
 
 
-@examples(ADD_EXAMPLE, "member add r1 10.0.0.5:7420 --relay")
+@examples(ADD_EXAMPLE, "member add r1 10.0.0.5:7421 --relay")
 @client_command
 def add(
     cluster: Cluster,
@@ -46,7 +46,7 @@ def remove(cluster: Cluster, node: Node) -> None:
     say(f"removed {node}")
 
 
-@examples("member move n3 10.0.0.9:7420")
+@examples("member move n3 10.0.0.9:7421")
 @client_command
 def move(cluster: Cluster, node: Node, address: PeerAddress) -> None:
     """Give a node a new peer address, where it runs with its data folder or an empty one."""

@@ -92,7 +92,7 @@ def serve(
     ] = False,
 ) -> None:
     """Run one node of a cluster."""
-    seeds = [str(_address("join", each)) for each in join.split(",")] if join else []
+    seeds = [str(_address("join", each.strip())) for each in join.split(",")] if join else []
     voters = _parse_peers(peers) if peers else {}
     if seeds:
         voters[node] = voters.get(node) or _own_address(node, raft, advertise_grpc or grpc)

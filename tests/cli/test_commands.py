@@ -13,6 +13,7 @@ import pytest
 import typer
 
 from raftcast.cli import demo_story
+from raftcast.cli.layout import local_nodes
 from raftcast.cli.local_cluster import check_ports
 from raftcast.cli.main import app
 from raftcast.cli.output import say_table
@@ -266,6 +267,56 @@ def test_dev_runs_a_cluster_whose_watch_outlives_its_node_and_whose_data_is_kept
         "dev", "--nodes", 1, "--port", nodes[0].grpc.port - 1, "--data-dir", tmp_path
     )
     assert_one_line(result, "voters are fixed")
+
+
+@contextlib.contextmanager
+def dev_members(nodes, folder, relays=0):
+    """Yields dev's standard error and `member`, and stops dev in good order."""
+
+    def member(*arguments):
+        result = run_command("member", *arguments, "--endpoints", nodes[1].grpc, "--timeout", 30)
+        assert result.returncode == 0, result.stderr
+        return result.stdout
+
+    with dev_cluster(nodes, folder, relays) as (dev, _):
+        yield dev.stderr, member
+        dev.terminate()
+        assert dev.wait(20) == 0
+
+
+def stored(member):
+    return {(each["member"], each["peer_address"]) for each in json.loads(member("list", "--json"))}
+
+
+def test_dev_adds_a_removed_node_again(tmp_path):
+    nodes = free_nodes(3)
+    with dev_members(nodes, tmp_path) as (errors, member):
+        run_command("publish", "a/b", "n:=1", "--endpoints", nodes[1].grpc)
+        member("remove", "n1")
+        assert "n1 was removed; the next" in errors.readline()
+    for _ in range(2):  # The second time, it starts with --peers and a folder that has joined.
+        with dev_members(nodes, tmp_path) as (_, member):
+            assert stored(member) == {("voter", str(node.raft)) for node in nodes}
+            on_n1 = "--stale", "--json", "--endpoints", nodes[0].grpc
+            assert json.loads(run_command("get", "a/b", *on_n1).stdout)["data"] == {"n": 1}
+
+
+def test_dev_moves_its_members_to_ports_that_overlap_the_old_ones(tmp_path):
+    base_port = free_nodes(4)[0].grpc.port - 1
+    for shift, relays in (0, 1), (1, 2), (0, 1):
+        nodes = local_nodes(1 + relays, base_port + shift)
+        with dev_members(nodes, tmp_path, relays) as (_, member):
+            assert {address for _, address in stored(member)} == {str(n.raft) for n in nodes}
+    assert not (tmp_path / "r2").exists()
+
+
+def test_dev_deletes_only_the_folders_of_its_own_relays(tmp_path):
+    *nodes, absent = free_nodes(3)
+    (precious := tmp_path / "precious").touch()
+    with dev_members(nodes, tmp_path / "data", relays=1) as (_, member):
+        member("add", "..", absent.raft, "--relay")
+    with dev_members(nodes, tmp_path / "data", relays=1):
+        assert precious.exists()
 
 
 def test_the_demo_passes_and_shows_its_counts():

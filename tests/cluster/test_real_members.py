@@ -7,7 +7,7 @@ import pytest
 
 from raftcast.client import Conflict
 
-from support.real import DOC, RealCluster, assert_one_line, free_nodes, versions
+from support.real import DOC, RealCluster, assert_one_line, free_nodes, until, versions
 
 
 async def test_a_node_joins_a_relay_follows_and_the_founder_goes(tmp_path):
@@ -19,6 +19,9 @@ async def test_a_node_joins_a_relay_follows_and_the_founder_goes(tmp_path):
             await client.publish(*DOC, {"a": 1})
             added = await cluster.command("member", "add", "n2", n2.raft)
             assert "undo this with `raftcast member remove n2`" in added.stdout
+            shown = (await cluster.command("status")).stdout
+            assert f"n2 has no vote, and does not answer at {n2.raft}" in shown
+            assert "2 voters survive no more failures than 1" in shown
             for node in others:
                 cluster.start(node.id)
             await cluster.until_logged("n3", "member add n3")
@@ -44,6 +47,25 @@ async def test_a_node_joins_a_relay_follows_and_the_founder_goes(tmp_path):
         cluster.start("n1")
         assert await cluster.exit_code("n1") == 1
         assert "n1 was removed" in cluster.last_log_line("n1")
+
+
+async def test_status_gives_the_wrong_address_that_keeps_a_running_node_from_voting(tmp_path):
+    n1, n2, nowhere = free_nodes(3)
+    with RealCluster(tmp_path, nodes=[n1]) as cluster:
+        await cluster.start_all()
+        cluster.start(cluster.add_machine(n2, via="n1").id)
+        async with cluster.pinned_client("n1") as client:
+            await client.add_member("n2", str(nowhere.raft))
+
+            async def is_learner():
+                return (await client.nodes())[1].role == "learner"
+
+            await until(is_learner)
+            shown = (await cluster.command("status")).stdout
+            assert f"n2 votes once it has caught up and answers at {nowhere.raft}" in shown
+            await client.move_member("n2", str(n2.raft))
+        await cluster.wait_until_ready("n2")
+        assert "n2 votes" not in (await cluster.command("status", "--wait", 30)).stdout
 
 
 async def test_a_node_of_another_cluster_or_no_node_at_all_is_not_added(shared, client, tmp_path):
