@@ -124,7 +124,7 @@ def _members(replica: Replica) -> Iterator[Metric]:
 def _accounts(accounts: Accounts) -> Iterator[Metric]:
     yield CounterMetricFamily("raftcast_refusals", "Refusals at any limit", accounts.refused)
     refused = CounterMetricFamily(
-        "raftcast_refused", "The same, by whom and what", labels=["identity", "limit"]
+        "raftcast_identity_refusals", "The same, by whom and what", labels=["identity", "limit"]
     )
     for labels, refusals in accounts.refusals.items():
         refused.add_metric(labels, refusals.count)

@@ -79,7 +79,7 @@ groups:
         expr: increase(raftcast_refusals_total[10m]) > 0
         labels: { severity: warning }
         annotations:
-          summary: "{{ $labels.instance }} refused clients at a limit: see raftcast_refused_total."
+          summary: "{{ $labels.instance }} refused clients at a limit: see raftcast_identity_refusals_total."
 
       - alert: RaftcastSlowDisk
         expr: histogram_quantile(0.99, rate(raftcast_sync_seconds_bucket[5m])) > 0.1
