@@ -288,6 +288,7 @@ def stored(member):
     return {(each["member"], each["peer_address"]) for each in json.loads(member("list", "--json"))}
 
 
+@pytest.mark.long
 def test_dev_adds_a_removed_node_again(tmp_path):
     nodes = free_nodes(3)
     with dev_members(nodes, tmp_path) as (errors, member):
@@ -301,6 +302,7 @@ def test_dev_adds_a_removed_node_again(tmp_path):
             assert json.loads(run_command("get", "a/b", *on_n1).stdout)["data"] == {"n": 1}
 
 
+@pytest.mark.long
 def test_dev_moves_its_members_to_ports_that_overlap_the_old_ones(tmp_path):
     base_port = free_nodes(4)[0].grpc.port - 1
     for shift, relays in (0, 1), (1, 2), (0, 1):
@@ -310,6 +312,7 @@ def test_dev_moves_its_members_to_ports_that_overlap_the_old_ones(tmp_path):
     assert not (tmp_path / "r2").exists()
 
 
+@pytest.mark.long
 def test_dev_deletes_only_the_folders_of_its_own_relays(tmp_path):
     *nodes, absent = free_nodes(3)
     (precious := tmp_path / "precious").touch()

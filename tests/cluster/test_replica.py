@@ -262,9 +262,8 @@ def test_writes_during_a_slow_snapshot_do_not_call_for_another(simulate):
 )
 def test_an_entry_from_a_later_release_stops_the_node_and_says_why(simulate, batch):
     cluster = simulate()
-    cluster["n1"]._forwarding.append(
-        batch.SerializeToString()
-    )  # As a leader of that release would.
+    # As a leader of that release would.
+    cluster["n1"]._forwarding.append(batch.SerializeToString())
     cluster["n1"].wake()
     with pytest.raises(FatalError, match="upgrade this node"):
         cluster.run(0.1)
@@ -319,8 +318,8 @@ def test_a_follower_does_not_commit_an_earlier_terms_entry_by_itself(simulate):
     cluster = simulate()
     cluster.isolate("n1")
     committed = cluster["n1"].journal.commit_index
-    for _ in range(3):
-        cluster["n1"]._forwarding.append(Batch(format=1, id=bytes(2**21)).SerializeToString())
+    for letter in b"a", b"b", b"c":
+        cluster["n1"]._forwarding.append(Batch(format=1, id=letter * 2**21).SerializeToString())
     cluster["n1"].wake()
     cluster.candidates = {"n1"}
     cluster.run(0.1)

@@ -184,8 +184,8 @@ def a_direct_message_reaches_a_third_party(history):
 
 @breaks(promises.messages_reach_exactly_their_recipients)
 def a_sender_gets_its_own_message(history):
-    own = next(event for event in history.logs[ROOM] if event.author == "alice")
-    add_stream(history, "alice", own.position - 1, [own])
+    own = next(event for event in history.logs[ROOM] if event.content is None)
+    add_stream(history, own.author, own.position - 1, [own])
 
 
 @breaks(promises.messages_reach_exactly_their_recipients)
