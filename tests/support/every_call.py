@@ -24,10 +24,10 @@ async def making_every_call(endpoints, root_token, ca=None):
             ):
                 assert mirror.removed or mirror.version >= current.version
                 assert await client.who(_ROOM)
+                assert _ROOM in [room.name for room in await client.list_rooms()]
             await client.leave(_ROOM)
             await client.revoke_token((await client.create_token("brief", ["read:*"])).id)
             await client.history(*_DOCUMENT)
-            assert await client.list_rooms()
             assert await client.settings()
             assert await client.nodes()
             await asyncio.sleep(0.01)  # This sets the load.
