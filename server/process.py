@@ -160,7 +160,13 @@ async def _serve(settings: ProcessSettings) -> None:
                 tasks.create_task(acceptor.run(http_listener, http.server, http_tls)),
                 tasks.create_task(_log_readiness(node)),
                 tasks.create_task(
-                    reload_on_hangup(hangup, tls, network, settings.reread_cluster_secrets)
+                    reload_on_hangup(
+                        hangup,
+                        tls,
+                        network,
+                        node.replica.membership,
+                        settings.reread_cluster_secrets,
+                    )
                 ),
             ]
             await stop.wait()

@@ -8,6 +8,7 @@ import contextlib
 import logging
 from collections.abc import AsyncIterator, Callable, Sequence
 
+from raftcast.cluster.membership import Membership
 from raftcast.cluster.peers.tcp import TcpNetwork
 from raftcast.core.errors import FatalError, RaftcastError
 from raftcast.server.tls import Tls
@@ -21,6 +22,7 @@ async def reload_on_hangup(
     hangup: asyncio.Event,
     tls: Tls | None,
     network: TcpNetwork,
+    membership: Membership,
     read_secrets: Callable[[], Sequence[bytes]],
 ) -> None:
     """Until cancelled. Signals that come during a reload cause one more."""
@@ -33,7 +35,7 @@ async def reload_on_hangup(
             log.info("reloaded the cluster secret, and %s", held)
         if tls:
             async with _kept_on_failure("certificate"):
-                await tls.reload()
+                await tls.reload(has_peers=len(membership.known.by_id) != 1)
                 log.info("reloaded the certificate, which lasts until %s", f"{tls.expiry():%F %T}Z")
 
 

@@ -35,8 +35,8 @@ class Tls:
     def __init__(
         self, files: TlsFiles, peer_host: str, has_peers: bool, advertised_hosts: set[str]
     ) -> None:
-        self._load = functools.partial(_Certificate, files, peer_host, has_peers, advertised_hosts)
-        self._current = self._given_to_grpc = self._load()
+        self._load = functools.partial(_Certificate, files, peer_host, advertised_hosts)
+        self._current = self._given_to_grpc = self._load(has_peers)
         # gRPC does not keep this alive by itself.
         self.grpc = grpc.dynamic_ssl_server_credentials(
             self._current.grpc,
@@ -57,9 +57,9 @@ class Tls:
     async def check_grpc(self) -> None:
         await self._current.check_grpc()
 
-    async def reload(self) -> None:
+    async def reload(self, has_peers: bool) -> None:
         """Nothing changes if this raises."""
-        new = await asyncio.to_thread(self._load)
+        new = await asyncio.to_thread(self._load, has_peers)
         await new.check_grpc()
         new.check_replaces(self._current)
         self._current = new
@@ -77,7 +77,7 @@ class _Certificate:
     """
 
     def __init__(
-        self, files: TlsFiles, peer_host: str, has_peers: bool, advertised_hosts: set[str]
+        self, files: TlsFiles, peer_host: str, advertised_hosts: set[str], has_peers: bool
     ) -> None:
         self._files, self._host = files, peer_host
         self._pair, self._authority = contents = self._read()

@@ -97,7 +97,10 @@ def test_a_refusal_names_the_limit_and_the_log_and_a_metric_name_the_identity(si
     assert len(warnings) == 3
     assert all("""refused 'gr"eedy': """ in line for line in warnings)
     metrics = cluster.members["n1"].node.metrics.render().decode()
-    assert r'raftcast_identity_refusals_total{identity="gr\"eedy",limit="subscriptions"} 51.0' in metrics
+    assert (
+        r'raftcast_identity_refusals_total{identity="gr\"eedy",limit="subscriptions"} 51.0'
+        in metrics
+    )
 
 
 def test_the_metric_keeps_only_the_most_recent_identities():

@@ -15,7 +15,7 @@ from raftcast.client import AsyncClient, Unauthenticated
 
 from support.certificates import HOST, OURS, THEIRS, YESTERDAY, cluster_with_tls, tls_variables
 from support.every_call import making_every_call
-from support.real import DOC, ROOT_TOKEN, RealCluster, until
+from support.real import DOC, ROOT_TOKEN, RealCluster, free_nodes, until
 from support.steady import seeing_no_failure
 
 pytestmark = pytest.mark.long
@@ -77,6 +77,16 @@ async def test_the_certificates_and_their_authority_are_replaced_under_load(tmp_
         cluster.start("n2")
         await cluster.until_logged("n1", "its certificate is refused")
         await cluster.until_logged("n2", "gave up the peer connection to n3")
+
+
+async def test_a_founder_that_has_gained_a_peer_refuses_a_certificate_that_cannot_dial(tmp_path):
+    with cluster_with_tls(tmp_path, 1) as cluster:
+        await cluster.start_all()
+        with_key("rsa:2048 -addext extendedKeyUsage=serverAuth")(tmp_path / "tls")
+        assert await hang_up(cluster, "n1", "reloaded the certificate")
+        async with AsyncClient(cluster.endpoints(), token=ROOT_TOKEN, ca=cluster.ca) as client:
+            await client.add_member("r1", str(free_nodes(2)[1].raft), relay=True)
+        assert "needs both serverAuth and clientAuth" in await hang_up(cluster, "n1", "kept the")
 
 
 @pytest.fixture(scope="module")
