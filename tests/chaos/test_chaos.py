@@ -101,4 +101,4 @@ async def test_the_promises_hold_while_every_founder_is_replaced(tmp_path, seed)
         addresses = {node.id: node.peer_address for node in await cluster.statuses()}
         assert set(addresses.values()) == {str(each.raft) for each in machines[3:]}
         assert await cluster.metric(RELAY, "raftcast_watch_events_total")
-    judge(load.history, tables_of_stopped_nodes(tmp_path, addresses, addresses), seed, chaos)
+    judge(load.history, tables_of_stopped_nodes(tmp_path, addresses), seed, chaos)
