@@ -44,9 +44,12 @@ test-javascript: .venv/.installed-dev build/javascript
 	$(BIN)/pytest -m long --verbose tests/javascript
 
 test-operations: ALSO := tests/cli
-test-operations test-docs test-release: test-%: .venv/.installed-dev
+test-operations test-docs: test-%: .venv/.installed-dev
 	$(BIN)/python -m compileall -q $(PACKAGES)
 	$(BIN)/pytest -m long --numprocesses=2 --dist=loadfile --verbose tests/$* $(ALSO)
+
+test-release: .venv/.installed-dev
+	$(BIN)/pytest -m long --verbose tests/release
 
 test-upgrade: .venv/.installed-dev
 	$(BIN)/python -m compileall -q $(PACKAGES)

@@ -89,13 +89,15 @@ def lowest(sources, tmp_path_factory):
     """The programs of an environment with the lowest version allowed of each dependency."""
     project = PROJECT["project"]
     allowed = project["dependencies"] + project["optional-dependencies"]["mcp"]
-    tools = "gunicorn", "hypothesis", "openapi-spec-validator", "pytest-asyncio", "pytest-timeout"
+    plugins = "pytest-asyncio", "pytest-timeout", "pytest-xdist"
+    tools = "gunicorn", "hypothesis", "openapi-spec-validator", *plugins
     exact = [each.replace(">=", "==") for each in allowed]
     return install(tmp_path_factory.mktemp("lowest"), sources["wheel"], *exact, *tools)
 
 
 def run_tests(programs, *paths):
-    run(programs / "pytest", "-p", "no:cacheprovider", *paths, cwd=CHECKOUT / "tests")
+    options = "-p", "no:cacheprovider", "--numprocesses=2", "--dist=worksteal"
+    run(programs / "pytest", *options, *paths, cwd=CHECKOUT / "tests")
 
 
 def test_the_sdks_tests_pass_at_the_lowest_versions(lowest):
