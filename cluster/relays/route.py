@@ -63,6 +63,8 @@ class Route:
             peers = self._choose_source(is_ready) + membership.known.voters * needs_witnesses
         else:
             self.source, peers = None, membership.known.voters + membership.known.learners
+            if membership.known.voters == [own]:  # If it moves, nobody else can tell them.
+                peers += membership.known.relays[:FAN_OUT]
         dialed: dict[str, Sequence[str]] = {
             peer: membership.addresses_of(peer) for peer in peers if peer != own
         }

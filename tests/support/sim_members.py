@@ -58,7 +58,7 @@ class SimOperator:
         cluster = self._cluster
         cluster.run(cluster.tuning.change_timeout_seconds + 1)
         for name in sorted(cluster.joiners & cluster.members.keys()):
-            if not cluster[name].links.heartbeats():  # Those that it was told to ask have gone.
+            if self._is_stranded(name):
                 cluster.restart(name)
         cluster.run_until(self._steady_leader)
         members = cluster[self._steady_leader()].membership.known.by_id
@@ -73,6 +73,15 @@ class SimOperator:
             cluster.move_member(name, self._steady_leader()).result()
         cluster.member_folders |= {name: cluster.folder(name) for name in members}
         self._doomed.clear()
+
+    def _is_stranded(self, name):
+        """Those that it was told to ask have gone, and so has every voter that it knows of."""
+        cluster, replica = self._cluster, self._cluster[name]
+        if not replica.membership.is_relay or replica.route.has_leader:
+            return not replica.links.heartbeats()
+        known = replica.membership.known
+        running = (voter for voter in known.voters if voter in cluster.members)
+        return all(known.by_id[voter].address != cluster.address(voter) for voter in running)
 
     def _steady_leader(self):
         cluster = self._cluster

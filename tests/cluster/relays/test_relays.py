@@ -78,6 +78,17 @@ def test_members_and_the_leader_are_changed_through_a_relay(simulate):
     assert set(sources(cluster).values()) == {"n1", "n3"}
 
 
+def test_relays_follow_the_only_voter_to_a_new_address(simulate):
+    cluster = with_relays(simulate, 6, size=1)
+    cluster.kill("n1")
+    cluster.moves["n1"] += 1
+    cluster.start("n1")
+    cluster.elect("n1")
+    cluster.move_member("n1", via="n1").result()
+    cluster.settle()
+    assert cluster.client("r6").publish({"a": 1}).result().version == 1
+
+
 def test_a_relay_counts_for_no_commit_and_no_election(simulate):
     cluster = with_relays(simulate, 2)
     cluster.kill("n2", "n3")
