@@ -9,13 +9,14 @@ from rich.progress import DownloadColumn, Progress, ProgressColumn
 
 def progress_bars(*more_columns: ProgressColumn) -> Progress:
     console = Console(stderr=True)
+    console.quiet = not console.is_terminal  # Rich 13 ends even a disabled bar with a line.
     return Progress(
         *Progress.get_default_columns(),
         *more_columns,
         console=console,
         transient=True,
         redirect_stdout=False,
-        disable=not console.is_terminal,
+        disable=console.quiet,
     )
 
 

@@ -108,7 +108,8 @@ def test_the_node_and_the_commands_work_at_the_lowest_versions(lowest, tmp_path)
     check_demo_and_page(lowest, tmp_path)
     transports = "grpc_and_http", "http_standards", "rest", "websocket"
     server = [f"server/test_{name}.py" for name in transports]
-    run_tests(lowest, "cli", "compatibility", "files/test_reading.py", *server)
+    commands = "cli/test_commands.py", "cli/test_mcp.py"
+    run_tests(lowest, *commands, "compatibility", "files/test_reading.py", *server)
 
 
 def test_a_users_type_checker_sees_the_sdk(lowest, tmp_path):
