@@ -313,8 +313,11 @@ class Membership:
 
     def _recover(self) -> None:
         for peer, heartbeat in self.voter_heartbeats().items():
-            # A peer that is still forming has term 0, as it has never voted or taken an entry.
-            if heartbeat.active_format <= FIRST_FORMAT and not heartbeat.changing:
+            if heartbeat.active_format > FIRST_FORMAT:
+                # It may have said otherwise after a restart, until it had applied the switch again.
+                self._heard_terms.pop(peer, None)
+            elif not heartbeat.changing:
+                # One that is still forming has term 0, as it has never voted or taken an entry.
                 self._heard_terms.setdefault(peer, self._links.up[peer].term)
         journal = self._journal
         committed = max(journal.first_index, journal.durable_index)

@@ -474,6 +474,24 @@ def test_a_replaced_machine_that_comes_back_has_no_vote_and_stops(simulate, join
     assert (cluster.leaders(), cluster.removed) == ([], {"n3"})
 
 
+def test_a_new_folder_counts_for_nothing_until_the_old_one_has_lost_its_vote(simulate):
+    """Or n2 and the old machine could elect a leader that lacks the write."""
+    cluster = simulate()
+    cluster.kill("n3")
+    cluster.wipe("n3")
+    cluster.candidates = set()
+    cluster.restart("n1", "n2")
+    cluster.start("n3")
+    cluster.run(1)  # It hears every other voter, which in format 1 is enough.
+    cluster.isolate("n3")
+    cluster.elect("n1")
+    cluster.kill("n2")
+    cluster.heal()
+    write = cluster.client("n1").publish({"precious": 1})
+    cluster.run(1)
+    assert not write.acknowledged
+
+
 def test_a_replaced_machine_does_not_cost_its_successor_the_vote(simulate):
     cluster = simulate()
     old = replace_n3(cluster)

@@ -26,6 +26,7 @@ def test_a_write_is_not_acknowledged_on_a_majority_that_counts_an_unsynced_leade
     write = cluster.client("n2").publish({"a": 1})
     cluster.run(0.45)
     assert all(cluster[name].journal.synced_index > before for name in holders)
+    assert cluster["n1"].journal.commit_index == before
     assert not write.done
     assert cluster.client("n2").content(stale=True) == {}
 

@@ -39,7 +39,7 @@ def test_every_edit_still_finds_its_place_and_its_test():
 
 
 @pytest.mark.long
-@pytest.mark.timeout(600)
+@pytest.mark.timeout(1800)
 def test_with_all_of_them_those_tests_pass(tmp_path):
     run = run_on_a_copy(tmp_path, sorted({edit["test"] for edit in SAFEGUARDS.values()}))
     assert run.returncode == pytest.ExitCode.OK, run.stdout

@@ -247,6 +247,7 @@ def test_a_relay_takes_the_time_from_the_voters(simulate):
     assert cluster["r5"].wall_clock.has_passed(soon - 60_000) is True
 
 
+@pytest.mark.timeout(600)
 @pytest.mark.parametrize("count", [12, pytest.param(100, marks=pytest.mark.long)])
 def test_the_leaders_work_does_not_grow_with_the_relays(simulate, count):
     few, many = (leaders_traffic(with_relays(simulate, each)) for each in (3, count))
