@@ -52,6 +52,8 @@ class MemberChaos(Chaos):
         self._cluster.kill(node)
         shutil.rmtree(self._cluster.data_dir / node)
         del self._cluster.nodes[node]
+        # As the runbook says: the relay's --join must name a member, in case it is wiped.
+        self._cluster.joins[RELAY] = self._cluster.nodes[self._cluster.others(RELAY)[0]].raft
 
     async def _add(self):
         new = self._start(self._spares.pop())
