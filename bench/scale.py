@@ -27,7 +27,7 @@ from raftcast.protos.session_pb2_grpc import SessionServiceStub
 
 from process_stats import cpu_seconds, describe_machine, peak_resident_mib, resident_mib
 from support.sim import SimCluster
-from support.sim_traffic import WRITES, leaders_traffic
+from support.sim_traffic import leaders_traffic
 from systems.base import Running, clients_on_all
 from systems.ours import PROJECT, Raftcast, describe
 
@@ -101,7 +101,7 @@ def traffic_with(relays: int) -> Figures:
         cluster.grow(*(f"r{number}" for number in range(1, relays + 1)), relay=True)
         cluster.run(0.5)
         counts = leaders_traffic(cluster)
-    return {f"The leader's {unit} a write": count / WRITES for unit, count in counts.items()}
+    return {f"The leader's {unit} a write": count for unit, count in counts.items()}
 
 
 def traffic(options: argparse.Namespace) -> bool:

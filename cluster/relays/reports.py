@@ -37,6 +37,10 @@ _FIELDS = (
 )
 
 
+def report_seconds(relays: int) -> float:
+    return max(_LEAST_SECONDS, _SECONDS_FOR_EACH_RELAY * relays)
+
+
 def _report(node: str, term: int, heartbeat: Heartbeat) -> Report:
     return Report(node=node, term=term, pulse={name: getattr(heartbeat, name) for name in _FIELDS})
 
@@ -78,7 +82,7 @@ class Reporting:
             return
         everyone, fed = self.everyone(), list(self.feeds.feeds)
         below = {n: everyone[n] for n in (*fed, *self._heard_from(fed)) if n in everyone}
-        period = max(_LEAST_SECONDS, _SECONDS_FOR_EACH_RELAY * len(relays))
+        period = report_seconds(len(relays))
         now, sent, self._sent = self.clock.now(), self._sent, {}
         for peers, reports in ((self._above(), below), (fed, everyone)):
             summary = _summary(reports) if peers else []
