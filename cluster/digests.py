@@ -1,7 +1,7 @@
 """Finds a node whose state has drifted from the others', by comparing what its commands came to.
 
 Each node folds every outcome into a digest, so two that once differ go on differing. Heartbeats
-carry it with its log index, and how far the sender has seen each other node agree with it.
+carry it with its log index, and how far the sender has seen each other voter agree with it.
 """
 
 import logging
@@ -37,6 +37,11 @@ class Digests:
         for each in (self._ahead, self.agreed_through, self.differs_from):
             for peer in [peer for peer in each if peer not in peers]:
                 del each[peer]
+
+    def agreed_with_voters(self) -> dict[str, int]:
+        """Only they are witnesses, and the relays would make each heartbeat grow."""
+        voters = self._membership.known.voters
+        return {peer: index for peer, index in self.agreed_through.items() if peer in voters}
 
     def on_applied(self) -> None:
         if self._store.active_format > FIRST_FORMAT:

@@ -312,7 +312,7 @@ class Replica:
             erased_through=self.erasure.erased_through,
             unix_ms=self.wall_clock.own_ms(),
             installed_index=self.store.installed_index,
-            agreed_through=self.digests.agreed_through,
+            agreed_through=self.digests.agreed_with_voters(),
             card=self._node_info(),
             configuration_index=self.membership.known.index,
             changing=self.membership.is_changing,

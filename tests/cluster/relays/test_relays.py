@@ -247,6 +247,11 @@ def test_a_relay_takes_the_time_from_the_voters(simulate):
     assert cluster["r5"].wall_clock.has_passed(soon - 60_000) is True
 
 
+def test_a_voters_heartbeat_does_not_list_the_relays(simulate):
+    cluster = with_relays(simulate, 3)
+    assert set(cluster["n2"].heartbeat().agreed_through) == {"n1", "n3"}
+
+
 @pytest.mark.timeout(600)
 @pytest.mark.parametrize("count", [12, pytest.param(100, marks=pytest.mark.long)])
 def test_the_leaders_work_does_not_grow_with_the_relays(simulate, count):
