@@ -136,6 +136,7 @@ async def _serve(settings: ProcessSettings) -> None:
 
     node.on_removed = on_removed
     if tls:
+        tls.check_peers(node.replica.membership)
         node.metrics.show_certificate_expiry(tls.expiry)
         log.info("TLS is on, and the certificate lasts until %s", f"{tls.expiry():%F %T}Z")
     log.info("peers on %s, gRPC on %s, HTTP on %s", settings.raft, settings.grpc, settings.http)
@@ -189,7 +190,7 @@ def _load_tls(settings: ProcessSettings) -> Tls | None:
     node = settings.node
     advertised = {Address.parse(each).host for each in (node.advertised_grpc, node.advertised_http)}
     host = Address.parse(node.peer_addresses[node.id]).host
-    return Tls(settings.tls, host, len(node.voters) != 1, advertised)
+    return Tls(settings.tls, host, advertised)
 
 
 async def _log_readiness(node: Node) -> None:

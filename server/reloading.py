@@ -35,7 +35,7 @@ async def reload_on_hangup(
             log.info("reloaded the cluster secret, and %s", held)
         if tls:
             async with _kept_on_failure("certificate"):
-                await tls.reload(has_peers=len(membership.known.by_id) != 1)
+                await tls.reload(membership)
                 log.info("reloaded the certificate, which lasts until %s", f"{tls.expiry():%F %T}Z")
 
 

@@ -11,6 +11,7 @@ from typing import NamedTuple, NoReturn
 
 import grpc
 
+from raftcast.cluster.membership import Membership
 from raftcast.cluster.peers.tcp import PeerTls
 from raftcast.core.certificates import read_certificates, read_pem
 from raftcast.core.errors import FatalError
@@ -32,11 +33,9 @@ class TlsFiles(NamedTuple):
 class Tls:
     """The certificate in use. Each port asks for it when a connection opens."""
 
-    def __init__(
-        self, files: TlsFiles, peer_host: str, has_peers: bool, advertised_hosts: set[str]
-    ) -> None:
+    def __init__(self, files: TlsFiles, peer_host: str, advertised_hosts: set[str]) -> None:
         self._load = functools.partial(_Certificate, files, peer_host, advertised_hosts)
-        self._current = self._given_to_grpc = self._load(has_peers)
+        self._current = self._given_to_grpc = self._load()
         # gRPC does not keep this alive by itself.
         self.grpc = grpc.dynamic_ssl_server_credentials(
             self._current.grpc,
@@ -57,9 +56,13 @@ class Tls:
     async def check_grpc(self) -> None:
         await self._current.check_grpc()
 
-    async def reload(self, has_peers: bool) -> None:
+    def check_peers(self, membership: Membership) -> None:
+        self._current.check_peers(membership)
+
+    async def reload(self, membership: Membership) -> None:
         """Nothing changes if this raises."""
-        new = await asyncio.to_thread(self._load, has_peers)
+        new = await asyncio.to_thread(self._load)
+        new.check_peers(membership)
         await new.check_grpc()
         new.check_replaces(self._current)
         self._current = new
@@ -76,9 +79,7 @@ class _Certificate:
     Peers show each other their certificates. Clients show none: they have tokens.
     """
 
-    def __init__(
-        self, files: TlsFiles, peer_host: str, advertised_hosts: set[str], has_peers: bool
-    ) -> None:
+    def __init__(self, files: TlsFiles, peer_host: str, advertised_hosts: set[str]) -> None:
         self._files, self._host = files, peer_host
         self._pair, self._authority = contents = self._read()
         self.http = self._context(ssl.PROTOCOL_TLS_SERVER, ssl.CERT_NONE)
@@ -89,8 +90,13 @@ class _Certificate:
         if self._read() != contents:  # Python's TLS reads for itself, and gRPC's must get the same.
             raise FatalError(f"the certificate {files.certificate} changed while it was being read")
         self.grpc = grpc.ssl_server_certificate_configuration([self._pair])
-        self.expiry = self._check(has_peers)
+        self.expiry = self._check(self.http)
         self.named_hosts = {host for host in advertised_hosts if self._trusts(self, host)}
+
+    def check_peers(self, membership: Membership) -> None:
+        """A cluster's only member dials nobody, so it can do without clientAuth."""
+        if membership.known.by_id.keys() != {membership.identity.node}:
+            self._check(self.peers.listening)
 
     def check_replaces(self, old: "_Certificate") -> None:
         if lost := ", ".join(sorted(old.named_hosts - self.named_hosts)):
@@ -130,11 +136,11 @@ class _Certificate:
             "authority's must be RSA, P-256 or P-384"
         )
 
-    def _check(self, has_peers: bool) -> datetime:
+    def _check(self, listening: ssl.SSLContext) -> datetime:
         """Return when the certificate expires."""
         certificate, authority = self._files.certificate, self._files.authority
         try:
-            return self._dial(self._host, self.peers.listening if has_peers else self.http)
+            return self._dial(self._host, listening)
         except ssl.SSLCertVerificationError as error:
             needs_usage = error.verify_code == _UNSUITABLE_PURPOSE
             advice = "; a node's needs both serverAuth and clientAuth" if needs_usage else ""

@@ -88,6 +88,11 @@ async def test_a_founder_that_has_gained_a_peer_refuses_a_certificate_that_canno
             await client.add_member("r1", str(free_nodes(2)[1].raft), relay=True)
         assert "needs both serverAuth and clientAuth" in await hang_up(cluster, "n1", "kept the")
 
+        cluster.kill("n1")
+        cluster.start("n1")  # Its flags still name it alone.
+        assert await cluster.exit_code("n1") == 1
+        assert "needs both serverAuth and clientAuth" in cluster.last_log_line("n1")
+
 
 @pytest.fixture(scope="module")
 def alone(tmp_path_factory):
