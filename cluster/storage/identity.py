@@ -8,6 +8,7 @@ import random
 import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from raftcast.cluster.storage.disk import Disk, replace_file
@@ -83,10 +84,10 @@ def random_id(rng: random.Random) -> str:
     return rng.randbytes(8).hex()
 
 
-def _read(disk: Disk, name: str) -> tuple[FolderIdentity, int]:
+def _decode(name: str, data: bytes) -> tuple[FolderIdentity, int]:
     """Also return the folder's format."""
     try:
-        fields = json.loads(disk.read(name).decode("utf-8-sig"))
+        fields = json.loads(data.decode("utf-8-sig"))
         stored, found = fields.pop("checksum", None), fields["format"]
         if found > FORMAT_VERSION:
             raise FatalError(
@@ -101,12 +102,21 @@ def _read(disk: Disk, name: str) -> tuple[FolderIdentity, int]:
         raise DamagedError(f"{name} in the data folder is damaged: {error!r}") from None
 
 
+def is_of_removed_node(folder: Path) -> bool:
+    """False if the folder cannot tell: starting the node then says what is wrong with it."""
+    try:
+        identity, _ = _decode(IDENTITY_FILE, (folder / IDENTITY_FILE).read_bytes())
+    except (OSError, DamagedError, FatalError):
+        return False
+    return identity.state is NodeState.REMOVED
+
+
 def load_identity(disk: Disk, node: str, voters: Sequence[str]) -> FolderIdentity | None:
     """Read the folder's identity, if it has one, and refuse one that is not this node's."""
     damage = []
     for name in (name for name in (IDENTITY_FILE, _COPY_FILE) if name in disk.names()):
         try:
-            identity, found = _read(disk, name)
+            identity, found = _decode(name, disk.read(name))
             break
         except DamagedError as error:
             damage.append(str(error))
