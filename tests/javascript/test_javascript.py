@@ -52,9 +52,10 @@ async def run(folder, *command):
 @pytest.fixture(scope="module")
 def project(tmp_path_factory):
     """A user's project, outside the checkout."""
-    source, folder = tmp_path_factory.mktemp("source"), tmp_path_factory.mktemp("project")
-    ignore = shutil.ignore_patterns("dist")
-    shutil.copytree(CHECKOUT / "sdk/javascript", source, ignore=ignore, dirs_exist_ok=True)
+    checkout, folder = tmp_path_factory.mktemp("checkout"), tmp_path_factory.mktemp("project")
+    source, ignore = checkout / "sdk/javascript", shutil.ignore_patterns("dist", "LICENSE")
+    shutil.copytree(CHECKOUT / "sdk/javascript", source, ignore=ignore)
+    shutil.copy(CHECKOUT / "LICENSE", checkout)
     npm = "npm", "--offline", "--no-audit", "--no-update-notifier", f"--cache={source / 'cache'}"
     asyncio.run(run(source, *npm, "pack"))
     (folder / "package.json").write_text('{"type": "module"}')
@@ -200,7 +201,8 @@ async def test_when_another_cluster_takes_the_address(launch, project):
         await world.node("faults", "anotherClustersNumbersAreNotTrusted")
 
 
-async def test_the_package_has_types_and_no_dependency(project):
+async def test_the_package_has_types_its_licence_and_no_dependency(project):
+    assert "Apache License" in (project / "node_modules/raftcast/LICENSE").read_text()
     package = json.loads((project / "node_modules/raftcast/package.json").read_text())
     assert not [name for name in package if "dependencies" in name.lower()]
     python = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]
