@@ -1,6 +1,7 @@
 """Both faces under steady load, with subscribers coming and going. Memory and disk must level off.
 
-Idempotency keys and traces are kept for ten minutes, so the disk grows for that long.
+Idempotency keys and traces are kept for ten minutes, so the disk grows for that long. The order of
+`watch_all` grows throughout, slowly: the run ends before it is long enough to be trimmed.
 """
 
 import asyncio
