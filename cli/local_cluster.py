@@ -15,7 +15,6 @@ from typing import Self
 
 from raftcast.cli.layout import PORT_SPAN, LocalNode, local_nodes
 from raftcast.cli.secret_files import ROOT_TOKEN_VARIABLE, SECRET_VARIABLE
-from raftcast.cluster.storage.identity import is_of_removed_node
 from raftcast.core.addresses import Address
 from raftcast.core.errors import FatalError
 from raftcast.server.listening import listen
@@ -145,6 +144,8 @@ class LocalCluster:
         await self.wait_until_ready(*(relay.id for relay in relays))
 
     def was_removed(self, node: str) -> bool:
+        from raftcast.cluster.storage.identity import is_of_removed_node  # Too slow for --help.
+
         return self.processes[node].poll() is not None and is_of_removed_node(self.data_dir / node)
 
     def forget(self, node: str) -> None:
