@@ -13,6 +13,7 @@ from raftcast.protos.peer_pb2 import PeerMessage, PreVoteGrant, PreVoteRequest, 
 
 _SILENCE_MARGIN = 3
 _PATIENT_SECONDS = 30.0
+_RESTART_SECONDS = 0.005  # The timeout is restarted at most this often, and not for each append.
 
 
 class Election:
@@ -46,10 +47,13 @@ class Election:
     def heard_leader(self) -> None:
         """A leader that has lately been slow, and came back, is given longer."""
         now, tuning = self._clock.now(), self._tuning
+        is_same_term = self._heard_in_term == self._journal.term
+        if is_same_term and now - self._leader_heard_at < _RESTART_SECONDS:
+            return
         if now > self._patient_until:
             self._patience = 1.0
         needed = _SILENCE_MARGIN * (now - self._leader_heard_at) / tuning.election_min_seconds
-        if 1 < needed < math.inf and self._heard_in_term == self._journal.term:
+        if 1 < needed < math.inf and is_same_term:
             self._patience = max(self._patience, min(needed, tuning.election_stretch))
             self._patient_until = now + _PATIENT_SECONDS
         self._leader_heard_at, self._heard_in_term = now, self._journal.term

@@ -10,7 +10,7 @@ The library is used unchanged, at an exact version, through these private seams:
     __raftElectionDeadline, __newAppendEntriesTime, __raftCommitIndex, __raftNextIndex,
     __raftMatchIndex, __raftState, __sendAppendEntries
     __otherNodes, __readonlyNodes, __lastResponseTime    set from our configurations
-    _applyCommand, _checkCommandsToApply, _getLeader, _isLeader, _RAFT_STATE, Transport._on*
+    _applyCommand, _checkCommandsToApply, _getLeader, _RAFT_STATE, Transport._on*
 
 It validates no message, so election.py and replication.py filter what reaches it.
 """
@@ -120,7 +120,8 @@ class Engine:
         self.hidden: set[str] = set()
         # Acknowledgements of what the leader has yet to sync, each with its term.
         self._ahead_of_leader: dict[str, tuple[int, int]] = {}
-        self.is_only_voter = self._pair_is_majority = False
+        self.is_leader = self._is_only_voter = self._pair_is_majority = False
+        self.tick_is_due = False  # Whether a leader has something to commit or to send.
         self._transport = Transport(None, None, [])
         self._transport.send = self._translate
         conf = SyncObjConf(
@@ -132,6 +133,7 @@ class Engine:
             raftMaxTimeout=tuning.election_max_seconds,
             leaderFallbackTimeout=tuning.quorum_timeout_seconds,
             dynamicMembershipChange=False,
+            onStateChanged=self._on_state_changed,
         )
         self._set_clock()
         syncobj.PIPE_NOTIFIER_ENABLED = False
@@ -146,10 +148,6 @@ class Engine:
     def leader(self) -> str | None:
         node = self._raft._getLeader()
         return node.id if node else None
-
-    @property
-    def is_leader(self) -> bool:
-        return bool(self._raft._isLeader())
 
     @property
     def is_candidate(self) -> bool:
@@ -174,12 +172,14 @@ class Engine:
         raft._SyncObj__readonlyNodes = {
             self._nodes[peer] for peer in learners if peer != self._node
         }
-        self.is_only_voter = not raft._SyncObj__otherNodes
+        self._is_only_voter = not raft._SyncObj__otherNodes
         self._pair_is_majority = len(voters) == 3 and not learners and is_settled
+        self.tick_is_due = True
 
     def tick(self, *, campaign: bool = False) -> None:
         """Advance the commit index and send what is due. It campaigns only when told to."""
         self._set_clock()
+        self.tick_is_due = False
         self._raft._SyncObj__raftElectionDeadline = -math.inf if campaign else math.inf
         self._raft.doTick(0)
 
@@ -232,12 +232,16 @@ class Engine:
         already_sent, counted = next_indexes[node], min(index, self._journal.synced_index)
         if counted < index:
             self._ahead_of_leader[peer] = self._journal.term, index
-        self._deliver(peer, "next_node_idx", next_node_idx=counted + 1, reset=False, success=True)
+        if counted > self.matched_index(peer):
+            self._deliver(
+                peer, "next_node_idx", next_node_idx=counted + 1, reset=False, success=True
+            )
+            self.tick_is_due |= counted > self._journal.commit_index
         # The library rewinds to each acknowledgement, and would send all in flight again.
         next_indexes[node] = max(already_sent, index + 1)
 
-    def leader_synced(self) -> bool:
-        """Return whether a tick may now commit more."""
+    def leader_synced(self) -> None:
+        self.tick_is_due |= self._is_only_voter
         ahead, self._ahead_of_leader = self._ahead_of_leader, {}
         for peer, (term, index) in ahead.items():
             if term == self._journal.term and peer in self.followers:
@@ -246,7 +250,6 @@ class Engine:
         for peer in self.followers if self._pair_is_majority and not self._has_unsent else ():
             if peer not in self.hidden:
                 self._announce_sync(peer)
-        return bool(ahead)
 
     def _announce_sync(self, peer: str) -> None:
         sent = self._raft._SyncObj__raftNextIndex[self._nodes[peer]] - 1
@@ -261,9 +264,9 @@ class Engine:
 
     # Messages of the current term
 
-    def follow(self, leader: str, commit_index: int = 0) -> None:
-        """The library commits whatever it holds up to `commit_index`, matching or not."""
-        self._deliver(leader, "append_entries", term=self._journal.term, commit_index=commit_index)
+    def follow(self, leader: str) -> None:
+        """The library would commit whatever it holds up to a commit index, matching or not."""
+        self._deliver(leader, "append_entries", term=self._journal.term, commit_index=0)
 
     def replace_tail(
         self, leader: str, after_index: int, entries: Iterable[LogEntry], commit_index: int
@@ -307,6 +310,10 @@ class Engine:
 
     def _send_at_next_tick(self) -> None:
         self._raft._SyncObj__newAppendEntriesTime = -math.inf
+        self.tick_is_due = True
+
+    def _on_state_changed(self, _old: int, new: int) -> None:
+        self.is_leader = new == syncobj._RAFT_STATE.LEADER
 
     def _has_commit_to_announce(self) -> bool:
         announced, self._announced_commit = self._announced_commit, self._journal.durable_index

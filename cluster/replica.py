@@ -389,10 +389,10 @@ class Replica:
             self._receive_as_leader(peer, kind, message)
         else:
             self._receive_as_follower(peer, kind, message)
-        if kind in _FREQUENT:
-            self.wake()
-        else:
+        if kind not in _FREQUENT:
             self._check_timeouts_and_roles()
+        elif kind != "append_reply" or not self._engine.is_leader or self._leader_has_work:
+            self.wake()
 
     def wake(self) -> None:
         if not self._step_is_due:
@@ -404,6 +404,11 @@ class Replica:
     @property
     def _is_electable(self) -> bool:
         return self.membership.may_vote and not self.is_leaving and self.repair.has_state
+
+    @property
+    def _leader_has_work(self) -> bool:
+        """After a sync or a follower's reply. Of those that an entry brings, one commits it."""
+        return self._engine.tick_is_due or bool(self._engine.hidden) or self._handover.is_under_way
 
     def _note_heartbeat(self, peer: str, message: PeerMessage) -> None:
         heartbeat = message.pulse
@@ -449,7 +454,8 @@ class Replica:
         match kind:
             case "append" if self._flow.is_accepting and not self.repair.needs_snapshot_from:
                 self._follower.on_append(peer, message.append)
-                self._follow_members()
+                if message.append.entries:
+                    self._follow_members()
             case "read_index_reply":
                 self._reads.on_reply(message.read_index_reply)
             case "read_round":
@@ -545,7 +551,8 @@ class Replica:
         if self._engine.is_leader:
             if self._engine.hidden:
                 self._flow.update_visibility()
-            self._engine.tick()
+            if self._engine.tick_is_due:
+                self._engine.tick()
             self._handover.advance()
         if self.journal.configurations:
             self._follow_members()
@@ -618,25 +625,26 @@ class Replica:
         self.journal.sync_marker(self._disk)
 
     def _on_synced(self, seconds: float) -> None:
+        if self._engine.is_leader:
+            self._engine.leader_synced()
+        self._flush()
         self._listeners.synced(seconds)
         self._flow.note_sync(seconds)
-        engine = self._engine
-        may_commit = engine.is_leader and (
-            engine.leader_synced() or engine.hidden or engine.is_only_voter
-        )
-        self._flush()
-        if may_commit or self._applier.has_work or self._feeds.feeds:
+        leader_has_work = self._engine.is_leader and self._leader_has_work
+        if leader_has_work or self._applier.has_work or self._feeds.feeds:
             self.wake()
 
     def _send_batch(self) -> None:
-        upstream, term = self.route.upstream, self.journal.term
-        if upstream is None or self._proposals.in_flight or not self.route.has_leader:
+        if self._proposals.in_flight:
             return
-        if not self.repair.has_state or not self.membership.is_member:
-            return
+        term = self.journal.term
         time_is_due = self._engine.is_leader and self._log_time.due(term)
         resumed = self._postponing.due() if self._engine.is_leader and self.ready else []
         if not (self._proposals.waiting or time_is_due or resumed or not self.ready):
+            return
+        if (upstream := self.route.upstream) is None or not self.route.has_leader:
+            return
+        if not self.repair.has_state or not self.membership.is_member:
             return
         if not self._engine.is_leader and self.links.socket_is_full(upstream):
             return

@@ -26,7 +26,7 @@ class Follower:
                 break
             index += 1
         else:  # All present already. Later entries may be an old leader's, and must not commit.
-            self._engine.follow(leader, min(append.commit_index, index))
+            self._engine.skip_to(min(append.commit_index, index))
         self.acknowledge(leader, index)
 
     def acknowledge(self, leader: str, index: int) -> None:

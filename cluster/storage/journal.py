@@ -133,6 +133,8 @@ class Journal:
         # Not worth a sync of its own: it is saved with the next record.
         self.commit_index = ORIGIN.number
         self.entries: list[Entry] = []
+        self.first_index: int  # Kept beside `entries`, since a commit reads them dozens of times.
+        self.last: Entry
         self._running_bytes: list[int] = []
         # The one in effect at the first entry, if there is one, and those of the later entries.
         self.configurations: list[Configuration] = []
@@ -147,14 +149,6 @@ class Journal:
         self.reset(ORIGIN, None)
         for number, record in enumerate(records):
             self._replay(record, is_first=number == 0)
-
-    @property
-    def first_index(self) -> int:
-        return self.entries[0].number
-
-    @property
-    def last(self) -> Entry:
-        return self.entries[-1]
 
     @property
     def durable_index(self) -> int:
@@ -183,7 +177,8 @@ class Journal:
 
     def append(self, payload: bytes, term: int) -> None:
         assert term >= self.last.term, "the terms in a log never fall"
-        self.entries.append(Entry(payload, self.last.number + 1, term))
+        self.last = Entry(payload, self.last.number + 1, term)
+        self.entries.append(self.last)
         self._running_bytes.append(self._running_bytes[-1] + len(payload))
         if payload.startswith(_CONFIGURATION_TAG):
             self.configurations.append(Batch.FromString(payload).configuration)
@@ -193,6 +188,7 @@ class Journal:
         assert index > self.commit_index, "a committed entry is never removed"
         offset = index - self.first_index
         del self.entries[offset:], self._running_bytes[offset:]
+        self.last = self.entries[-1]
         self.configurations = [each for each in self.configurations if each.index < index]
         self._invalidate_from(index)
 
@@ -201,13 +197,15 @@ class Journal:
         offset = index - self.first_index
         if offset > 0:
             del self.entries[:offset], self._running_bytes[:offset]
+            self.first_index = index
             del self.configurations[: sum(each.index <= index for each in self.configurations[1:])]
             self._needs_rewrite = True
             self.revision += 1
 
     def reset(self, base: Position, configuration: Configuration | None) -> None:
         """Start again from a committed entry, which the state already includes."""
-        self.entries[:] = [Entry(b"", *base)]
+        self.first_index, self.last = base.number, Entry(b"", *base)
+        self.entries[:] = [self.last]
         self._running_bytes = [0]
         self.configurations = [configuration] if configuration else []
         self.commit_index = base.number

@@ -16,6 +16,26 @@ def test_a_commit_takes_one_sync_and_not_two(simulate):
         assert 0.01 < cluster.time - started < 0.012
 
 
+@pytest.mark.parametrize("slow", ["n1", "n2"])
+@pytest.mark.parametrize("size", [2, 3, 5])
+def test_no_node_waits_for_a_heartbeat_to_apply_a_write(simulate, size, slow):
+    cluster = simulate(size)
+    cluster.members[slow].disk.job_seconds = 0.005
+    for version, name in enumerate(cluster.names * 3, 1):
+        cluster.client(name).publish({"a": version})
+        cluster.run(0.02)
+        applied = [cluster.client(each).content(stale=True) for each in cluster.names]
+        assert applied == [{"a": version}] * size
+
+
+def test_a_lone_voter_commits_as_soon_as_it_has_synced(simulate):
+    cluster = simulate(1)
+    cluster.members["n1"].disk.job_seconds, started = 0.005, cluster.time
+    for number in range(5):
+        cluster.client("n1").publish({"a": number}).result()
+    assert 0.025 <= cluster.time - started < 0.035
+
+
 @pytest.mark.parametrize("size", [3, 5])
 def test_a_write_is_not_acknowledged_on_a_majority_that_counts_an_unsynced_leader(simulate, size):
     cluster = simulate(size)
