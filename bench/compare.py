@@ -14,6 +14,7 @@ from raftcast.cli.output import say, say_table
 
 from process_stats import describe_machine
 from systems.bare import Bare
+from systems.bare_stack import BareStack
 from systems.base import System
 from systems.etcd import Etcd
 from systems.jetstream import JetStream
@@ -90,7 +91,7 @@ def main() -> None:
     parser.add_argument(
         "--release", metavar="PYTHON", help="also measure the release installed there"
     )
-    parser.add_argument("--floor", action="store_true", help="also measure a bare prototype")
+    parser.add_argument("--floor", action="store_true", help="also measure bare prototypes")
     parser.add_argument("--chart", type=Path, help="where to write a picture of the ratios")
     options = parser.parse_args()
 
@@ -102,13 +103,14 @@ def main() -> None:
         say(f"{system.name} {system.version()} {system.durability}.")
     say("All clients are Python, which limits the delivery rates: compare server CPU too.", "")
     columns += [Column("Last release", Raftcast, options.release)] if options.release else []
-    columns += [Column(Bare.name, Bare)] if options.floor else []
+    columns += [Column(each.name, each) for each in (Bare, BareStack)] if options.floor else []
     results: dict[str, dict[Column, list[float]]] = defaultdict(lambda: defaultdict(list))
     for run in range(1, options.runs + 1):
         for scenario in options.only:
             systems = [Raftcast, *([] if options.no_peers else PEERS[scenario])]
             systems += [] if scenario in _WITHOUT_THE_SDK else [RaftcastWebSocket]
             systems += [] if scenario in _WITHOUT_A_FLOOR else [Bare]
+            systems += [BareStack] if scenario == "commit" else []
             for column in (column for column in columns if column.system in systems):
                 if column.python != sys.executable and scenario in _SINCE_THE_RELEASE:
                     continue

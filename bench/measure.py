@@ -13,11 +13,14 @@ import harness
 import scenarios
 import shared_work
 from systems.bare import Bare
+from systems.bare_stack import BareStack
 from systems.etcd import Etcd
 from systems.jetstream import JetStream
 from systems.ours import Raftcast, RaftcastWebSocket
 
-SYSTEMS = {each.name: each for each in (Raftcast, RaftcastWebSocket, Etcd, JetStream, Bare)}
+SYSTEMS = {
+    each.name: each for each in (Raftcast, RaftcastWebSocket, Etcd, JetStream, Bare, BareStack)
+}
 
 
 async def measure(scenario: str, name: str) -> scenarios.Figures:

@@ -10,7 +10,7 @@ class Figure(NamedTuple):
     websocket: float
     etcd: float
     nats: float
-    others: tuple[float, ...]  # The last release and the floor, if they were measured.
+    others: tuple[float, ...]  # The last release and the floors, if they were measured.
 
 
 class Row(NamedTuple):
