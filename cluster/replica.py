@@ -454,7 +454,7 @@ class Replica:
         match kind:
             case "append" if self._flow.is_accepting and not self.repair.needs_snapshot_from:
                 self._follower.on_append(peer, message.append)
-                if message.append.entries:
+                if message.append.entries or not self.membership.may_vote:
                     self._follow_members()
             case "read_index_reply":
                 self._reads.on_reply(message.read_index_reply)

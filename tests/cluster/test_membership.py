@@ -320,3 +320,17 @@ def test_every_flipped_bit_and_every_cut_in_a_journal_is_noticed(simulate):
         with pytest.raises(FatalError, match="one-node cluster has no other copy"):
             cluster.start("n1")
         assert journal.read_bytes() == damaged
+
+
+@pytest.mark.usefixtures("format_1")
+@pytest.mark.parametrize("size", [3, 5])
+def test_a_recovering_voter_may_vote_as_soon_as_it_hears_of_the_commit(simulate, size):
+    cluster = simulate(size)
+    for name in cluster.others("n3"):
+        cluster.members[name].disk.job_seconds = 0.004
+    cluster.run(0.13)
+    cluster.kill("n3")
+    cluster.wipe("n3")
+    cluster.start("n3")
+    cluster.run_until(lambda: cluster["n3"].store.applied.term > 1)
+    cluster.run_until(lambda: cluster["n3"].membership.may_vote, seconds=0.005)
