@@ -164,6 +164,21 @@ def test_a_lock_does_not_pass_on_before_a_fenced_write_that_has_started(simulate
     assert bob.content() == {"a": 1}
 
 
+@pytest.mark.parametrize("offset", [0.0, 0.13, 0.26, 0.39, 0.49])
+def test_a_lease_released_during_its_write_loses_its_keys_within_a_second(simulate, offset):
+    cluster = simulate()
+    client, other = cluster.client("n1", "alice"), cluster.client("n2", "alice")
+    client.do("SetSchema", pattern="shop/*", schema="{}")
+    lease = client.do("Lease", ttl_ms=60_000).lease
+    cluster.check_seconds = lambda: 0.2 + offset
+    write = client.publish({"a": 1}, lease=lease)
+    cluster.run(0.1)
+    other.do("Release", leases=[lease])
+    assert not write.done
+    assert write.result().version == 1
+    cluster.run_until(lambda: other.content() == {}, seconds=1)
+
+
 def test_an_admin_takes_a_lock_from_the_holder_that_it_names(simulate):
     cluster = simulate()
     alice, admin = cluster.client("n1", "alice"), cluster.client("n2", "admin")

@@ -26,6 +26,7 @@ WAIT_SECONDS = 0.5
 _GRANTS = f"write:{PROJECT}/*", f"room:{ROOM}", "lock:*"
 _TTLS = 2, 2, 3
 _FROZEN_SECONDS = 1.2  # Beyond the ttl: a lease ends within a second of that.
+_ENDING_SECONDS = 1  # One that is given up during its write keeps its keys for at most that long.
 _LONG_TTL = 600
 
 
@@ -85,7 +86,7 @@ class Team:
         }
         return self._rng.choices(list(jobs), jobs.values())[0]()
 
-    def finish_all_tasks(self):
+    def finish(self):
         """The last job."""
         request = queues_pb2.ListQueuesRequest(room=ROOM)
         while any(
@@ -93,6 +94,7 @@ class Team:
             for queue in _accepted((yield LEAD, request)).queues
         ):
             yield from self._work()
+        yield _ENDING_SECONDS
 
     def _write(self, who, kind, **fields):
         return self._send(who, kind(idempotency_key=self.label(), **fields))

@@ -62,7 +62,7 @@ class RealAgents:
             await asyncio.wait(busy)
             while self._jobs:
                 await asyncio.wait(self._jobs)
-            await self._do(team.finish_all_tasks())
+            await self._do(team.finish())
             for listener in listeners:
                 listener.cancel()
 

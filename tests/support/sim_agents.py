@@ -98,7 +98,7 @@ class SimAgents:
             next(listener)
         if is_finishing and self._has_begun and not self._jobs and not self._is_ending:
             self._is_ending = True
-            self._start(self._team.finish_all_tasks())
+            self._start(self._team.finish())
 
     def _try_a_later_call(self):
         method, fields = self._rng.choice(LATER_CALLS)
@@ -133,8 +133,9 @@ class SimAgents:
             del self._jobs[job]
 
     def _pause(self, seconds):
+        """The end of the run cuts it short, except in the last job."""
         until = self._cluster.time + seconds
-        while self._cluster.time < until and not self._team.is_finishing:
+        while self._cluster.time < until and (self._is_ending or not self._team.is_finishing):
             yield
 
     def _insist(self, who, request, wake):
