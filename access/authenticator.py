@@ -10,6 +10,7 @@ from raftcast.access.tokens import ROOT, Tokens, has_expired, hash_secret, token
 from raftcast.core.clock import Clock
 from raftcast.core.credentials import SECRET_PREFIX, is_secret
 from raftcast.core.errors import (
+    NO_TOKEN,
     Forbidden,
     RaftcastError,
     Unauthenticated,
@@ -103,13 +104,14 @@ class Authenticator(Subject):
         if self._root_hash is None:
             return _claimed(ANONYMOUS if secret is None else secret)
         if not secret:
-            raise Unauthenticated("a token is needed")
+            raise Unauthenticated(NO_TOKEN)
         digest = hash_secret(secret)
         if hmac.compare_digest(digest, self._root_hash):
             return Principal(ROOT, ROOT)
         if not is_secret(secret):
             raise Unauthenticated(
-                "the token is not valid: one looks like rct_..., with nothing around it"
+                "the token is not valid: it is not the root token, and any other is rct_ and "
+                "43 characters, with nothing around it"
             )
         token = self.tokens.find(token_id(digest))
         if token is None or not hmac.compare_digest(digest, token.sha256):

@@ -34,7 +34,7 @@ from raftcast.cli.commands import (
     watch,
 )
 from raftcast.cli.output import say, say_stderr
-from raftcast.core.errors import FatalError, RaftcastError, Unavailable
+from raftcast.core.errors import NO_TOKEN, FatalError, RaftcastError, Unavailable
 
 _UNIX_ONLY = "serve", "dev", "demo", "lock", "work"  # They run a node, or guard a process group.
 
@@ -97,7 +97,7 @@ def main() -> None:
     except RaftcastError as error:
         key = error.idempotency_key if isinstance(error, Unavailable) else None
         advice = f"; it may have happened, so retry with --idempotency-key={key}" if key else ""
-        if str(error) == "a token is needed":
+        if str(error) == NO_TOKEN:
             advice = ": give --token, or set RAFTCAST_TOKEN"
         say_stderr(f"error: {error}{advice} [{error.code}]")
     except OSError as error:

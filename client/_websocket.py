@@ -13,7 +13,7 @@ from raftcast.client._endpoints import Endpoint
 from raftcast.client._proxies import websocket_proxy
 from raftcast.client._stream import PING_SECONDS, Stream, TlsMismatch
 from raftcast.core import limits
-from raftcast.core.errors import Unavailable, error_from_code
+from raftcast.core.errors import NO_TOKEN, Unauthenticated, Unavailable, error_from_code
 from raftcast.core.rpcs import Rpc
 from raftcast.protos.session_pb2 import ClientFrame, Request
 from raftcast.protos.views_pb2 import ResponseView, ServerFrameView
@@ -152,6 +152,14 @@ class WebSocketStream(Stream):
             self._is_scheduled = True
             self._loop.call_soon(self._write_all)
 
+    def end(self, error: Exception) -> None:
+        if self._transport.headers and str(error) == NO_TOKEN:
+            error = Unauthenticated(
+                f"a token was sent, but {self._endpoint} received none: "
+                "a proxy may be dropping the Authorization header"
+            )
+        super().end(error)
+
     def on_connected(self, socket: picows.WSTransport) -> None:
         self._socket = socket
         if self.ended.done():
@@ -210,7 +218,7 @@ def _as_unavailable(
         return Unavailable(f"it answered {status} at {endpoint.path}{_PATH}: {cause}")
     if isinstance(error, picows.WSError | ConnectionResetError):
         hint = ", or one with TLS (wss://)" * (endpoint.scheme == "ws")
-        return Unavailable(f"it hung up, as a gRPC port does{hint}")
+        return Unavailable(f"it hung up, as a gRPC port does{hint}; give a node's HTTP port")
     if isinstance(error, OSError) and error.errno and error.errno > 0:
         return Unavailable(os.strerror(error.errno))
     return Unavailable(str(error) or type(error).__name__)

@@ -20,8 +20,12 @@ class Address(NamedTuple):
     @classmethod
     def parse(cls, text: str) -> Self:
         match = _ADDRESS.fullmatch(text.strip())
-        if not match or not 1 <= int(match["port"]) <= 65535:
+        if not match:
             raise ValidationError(f"{quoted(text)} is not an address: write HOST:PORT")
+        if not 1 <= int(match["port"]) <= 65535:
+            raise ValidationError(
+                f"{quoted(text)} is not an address: in HOST:PORT, a port is from 1 to 65535"
+            )
         return cls(match["ipv6"] or match["name"], int(match["port"]))
 
     @property

@@ -4,6 +4,8 @@ import contextlib
 from collections.abc import Iterator
 from typing import ClassVar
 
+NO_TOKEN = "a token is needed"  # Clients know this reason, and add their own advice.
+
 
 class RaftcastError(Exception):
     """The base of every error that a call can fail with."""

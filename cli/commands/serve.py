@@ -53,7 +53,7 @@ def serve(
         str | None, _flag("advertise-grpc", "HOST:PORT", "Where clients reach it, if not --grpc.")
     ] = None,
     advertise_http: Annotated[
-        str | None, _flag("advertise-http", "HOST:PORT", "Where browsers reach it, if not --http.")
+        str | None, _flag("advertise-http", "HOST:PORT", "Where clients reach it, if not --http.")
     ] = None,
     no_auth: Annotated[
         bool, _flag("no-auth", None, "Trust every client. Allowed on loopback only.")

@@ -140,9 +140,20 @@ async def test_a_client_of_a_proxy_does_not_go_around_it(shared, doc):
         await client.get(*doc)
 
 
+async def test_a_proxy_that_drops_the_token_is_named(secured, doc):
+    def drop_token(data):
+        return data.replace(b"Authorization:", b"X-Dropped:")
+
+    async with Proxy(secured.nodes["n1"].http, rewrite=drop_token) as proxy:
+        for call in (lambda client: client.get(*doc), lambda client: client.nodes()):
+            async with AsyncClient(f"ws://{proxy.address}", token=ROOT_TOKEN) as client:
+                with pytest.raises(Unauthenticated, match=f"ws://{proxy.address} received none"):
+                    await call(client)
+
+
 async def test_a_wrong_port_or_form_is_named(shared, doc):
     async with AsyncClient(f"ws://{shared.address('n1')}", timeout=1) as client:
-        with pytest.raises(Unavailable, match="gRPC port"):
+        with pytest.raises(Unavailable, match=r"gRPC port.*give a node's HTTP port"):
             await client.get(*doc)
     http = shared.nodes["n1"].http
     for endpoint, words in [
@@ -160,4 +171,7 @@ async def test_a_wrong_port_or_form_is_named(shared, doc):
         "ws://127.0.0.1:1/?a",
     ):
         with pytest.raises(ValidationError, match="is not an endpoint"):
+            AsyncClient(endpoint)
+    for endpoint in ("127.0.0.1:99999", "ws://127.0.0.1:99999"):
+        with pytest.raises(ValidationError, match="a port is from 1 to 65535"):
             AsyncClient(endpoint)

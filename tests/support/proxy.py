@@ -8,7 +8,8 @@ from raftcast.core.addresses import Address
 
 
 class Proxy:
-    def __init__(self, target, bytes_per_second=None):
+    def __init__(self, target, bytes_per_second=None, rewrite=bytes):
+        self._rewrite = rewrite
         self._target, self._writers, self._is_cut = target, set(), False
         self._relays, self._bytes_per_second = [], bytes_per_second
         # While one is clear nothing passes that way, not even the news of a close.
@@ -62,7 +63,7 @@ class Proxy:
                     if self._bytes_per_second:
                         await asyncio.sleep(len(data) / self._bytes_per_second)
                     await is_open.wait()
-                    writer.write(data)
+                    writer.write(self._rewrite(data))
                     await writer.drain()
             await is_open.wait()
         self._writers.discard(writer)
