@@ -14,7 +14,7 @@ from raftcast.core.frames import REQUEST_OVERHEAD_BYTES
 from raftcast.protos.session_pb2 import Cancel, Request
 
 # Credit is granted in large steps. Once it is used up, small ones show that we are still reading.
-_GRANT_BYTES = limits.CREDIT_BYTES // 2
+GRANT_BYTES = limits.CREDIT_BYTES // 2
 _GRANT_SECONDS = 0.25
 
 
@@ -99,7 +99,7 @@ class Subscription(abc.ABC):
 
     def _subscribe_if_needed(self) -> None:
         # A new subscription has new credit, so it waits until the old one's data is mostly read.
-        has_capacity = self._unread_bytes < _GRANT_BYTES
+        has_capacity = self._unread_bytes < GRANT_BYTES
         wanted = has_capacity and not self._is_closed and self._retry is None
         if wanted and self._link.stream and self._route not in self._link.routes:
             try:
@@ -117,7 +117,7 @@ class Subscription(abc.ABC):
         self._ungranted += size
         if self._route not in self._link.routes:
             self._subscribe_if_needed()
-        elif self._ungranted >= _GRANT_BYTES or (
+        elif self._ungranted >= GRANT_BYTES or (
             self._ungranted + self._unread_bytes >= limits.CREDIT_BYTES
             and self._ungranted > 0
             and time.monotonic() - self._granted_at >= _GRANT_SECONDS

@@ -7,6 +7,7 @@ from typing import Self
 from raftcast.client._link import Link
 from raftcast.client._models import Change
 from raftcast.client._runs import ReceivedRun
+from raftcast.client._subscription import GRANT_BYTES
 from raftcast.client._versions import VersionSubscription
 from raftcast.protos import watch_pb2
 from raftcast.protos.views_pb2 import WatchResponseView
@@ -25,16 +26,15 @@ class Watch(VersionSubscription):
     ) -> None:
         super().__init__(link, template, timeout)
         self._cursor, self._cursor_epoch = after_version, epoch
-        # Each run, how many of its changes are new, and the credit that reading one returns.
-        self._unread: deque[tuple[ReceivedRun, int, int]] = deque()
-        self._read = 0  # Of the first run's new changes.
+        self._unread: deque[tuple[ReceivedRun, int]] = deque()  # With how many changes are new.
+        self._read = self._credited = 0  # Of the first run's new changes, and of its bytes.
 
     @property
     def version(self) -> int:
         """The version up to which all has been read. Save it, with `epoch`, to resume later."""
         if not self._unread:
             return self._cursor or 0
-        run, count, _ = self._unread[0]
+        run, count = self._unread[0]
         return run.versions[self._read - count] - 1
 
     @property
@@ -48,24 +48,31 @@ class Watch(VersionSubscription):
     async def __anext__(self) -> Change:
         while not self._unread:
             await self._wait_to_iterate()
-        run, count, credit_bytes = self._unread[0]
-        if (position := self._read - count) == -1:
-            self._unread.popleft()
-            self._read = 0
-        else:
-            self._read += 1
-        self._unread_bytes -= credit_bytes
-        self._consumed(credit_bytes)
+        run, count = self._unread[0]
+        position = self._read - count
+        self._read += 1
+        # Credit goes back for a whole run, unless the node may be waiting for it.
+        if position == -1 or self._unread_bytes >= GRANT_BYTES:
+            self._return_credit(run, -position)
         return Change(run.versions[position], run, position)
 
+    def _return_credit(self, run: ReceivedRun, left: int) -> None:
+        """For the first of the `left` changes that were unread."""
+        size = (len(run.encoded) - self._credited) // left
+        if left == 1:
+            self._unread.popleft()
+            self._read = self._credited = 0
+        else:
+            self._credited += size
+        self._unread_bytes -= size
+        self._consumed(size)
+
     def _on_run(self, run: ReceivedRun, versions: Sequence[int]) -> None:
-        size = len(run.encoded)
-        if count := len(versions):
-            share, size = divmod(size, count)
-            self._unread.append((run, count, share))
-            self._unread_bytes += share * count
-        if size:
-            self._consumed(size)
+        if versions:
+            self._unread.append((run, len(versions)))
+            self._unread_bytes += len(run.encoded)
+        else:
+            self._consumed(len(run.encoded))
 
     def _on_other_notice(self, kind: str | None, notice: WatchResponseView) -> None:
         if kind == "watching":
