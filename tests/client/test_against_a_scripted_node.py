@@ -7,6 +7,8 @@ import pytest
 
 from raftcast.client import AsyncClient, InternalError, Unavailable
 from raftcast.client._endpoints import backoff_seconds
+from raftcast.core.limits import CREDIT_BYTES
+from raftcast.protos.watch_pb2 import WatchResponse
 
 from support.real import DOC, until, versions
 from support.scripted import ScriptedNode
@@ -183,6 +185,29 @@ async def test_an_unread_watch_gets_no_new_credit_by_reconnecting(node, client):
     await reading
     assert await versions(changes, 1) == [1]
     assert (await node.watch_request()).watch.after_version == 1
+
+
+async def test_a_watch_with_no_credit_left_shows_each_read_and_returns_only_what_it_got(
+    node, client
+):
+    async def credit_so_far():
+        reading = asyncio.create_task(client.get(*DOC))
+        node.respond((await node.requests())[-1], get={})
+        await reading
+        return node.credit
+
+    changes, request = await node.accept(client.watch(*DOC), 0)
+    sent = WatchResponse(watching={"epoch": "e"}).ByteSize()
+    for last in range(50, 301, 50):
+        run = [{"version": n, "changed": {"a": "1" * 1000}} for n in range(last - 49, last + 1)]
+        node.notify(request, changes={"changes": run, "version": last})
+        sent += WatchResponse(changes={"changes": run, "version": last}).ByteSize()
+    assert sent > CREDIT_BYTES
+    assert await credit_so_far() == 0
+    assert await versions(changes, 1) == [1]
+    assert 1000 < await credit_so_far() < 1100
+    assert await versions(changes, 299) == list(range(2, 301))
+    assert sent - CREDIT_BYTES // 2 < await credit_so_far() <= sent
 
 
 async def test_an_advertised_address_that_leads_to_another_cluster_is_not_used(errors):

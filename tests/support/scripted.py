@@ -15,7 +15,7 @@ class ScriptedNode:
     def __init__(self, **welcome):
         self._welcome = {"epoch": "e", "keepalive_ms": 30_000} | welcome
         self._requests, self._frames = asyncio.Queue(), asyncio.Queue()
-        self.streams = 0
+        self.streams = self.credit = 0
 
     async def __aenter__(self):
         self._server = grpc.aio.server()
@@ -30,6 +30,7 @@ class ScriptedNode:
     async def Connect(self, frames, context):  # noqa: N802
         async def listen():
             async for frame in frames:
+                self.credit += sum(request.credit for request in frame.requests)
                 if requests := [r for r in frame.requests if not r.HasField("credit")]:
                     self._requests.put_nowait(requests)
 
