@@ -23,7 +23,7 @@ def draw(figures: dict[str, Figure], path: Path) -> None:
     labels = [f"{r:.1f}x better" if r >= 1 else f"{1 / r:.1f}x worse" for r in ratios.values()]
     labels = ["level" if label.startswith("1.0x") else label for label in labels]
     axes.bar_label(bars, labels, padding=4)
-    axes.set(xscale="log", xlim=(min(1, *ratios.values()) / 4, 4 * max(1, *ratios.values())))
+    axes.set(xscale="log", xlim=(min(1, *ratios.values()) / 8, 8 * max(1, *ratios.values())))
     axes.set_title("Raftcast against the better of etcd and NATS (log scale)", loc="left")
     axes.axvline(1, color="black", linewidth=0.8)
     axes.invert_yaxis()
