@@ -146,6 +146,7 @@ def test_a_leader_that_loses_its_quorum_during_a_transfer_drops_what_it_held(sim
     cluster["n1"].hand_over_to("n3")
     cluster["n1"]._forwarding.append(Batch().SerializeToString())
     while cluster["n1"].role == "leader":  # It is to step down in a step, and not on its timer.
+        cluster["n1"]._engine.tick_is_due = True
         cluster["n1"].wake()
         cluster.run(0.001)
     cluster.elect("n2")
