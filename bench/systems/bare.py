@@ -20,7 +20,7 @@ from typing import Any, Self, cast
 from raftcast.cli.local_cluster import nodes_on_free_ports
 
 import harness
-from systems.base import VALUE, Running, System, keep_trying, spawned
+from systems.base import VALUE, Running, System, keep_trying, module_command, spawned
 
 _JOURNAL_BYTES = 64 * 2**20  # Preallocated, so that a sync need not grow the file.
 
@@ -191,9 +191,8 @@ class Bare(System):
     @contextlib.asynccontextmanager
     async def cluster(folder: Path) -> AsyncIterator[Running]:
         nodes = nodes_on_free_ports(3)
-        program = "env", f"PYTHONPATH={Path(__file__).parents[1]}", sys.executable, "-m", __name__
         commands = [
-            [*program, *map(str, (number, folder / node.id, node.grpc.port, nodes[0].grpc.port))]
+            module_command(__name__, number, folder / node.id, node.grpc.port, nodes[0].grpc.port)
             for number, node in enumerate(nodes)
         ]
         with spawned(commands) as pids:

@@ -31,7 +31,7 @@ from raftcast.protos.peer_pb2 import PeerMessage
 from raftcast.protos.session_pb2 import ClientFrame, ServerFrame
 
 import harness
-from systems.base import VALUE, Running, System, keep_trying, spawned
+from systems.base import VALUE, Running, System, keep_trying, module_command, spawned
 
 _LEADER, *_FOLLOWERS = _VOTERS = "0", "1", "2"
 
@@ -169,9 +169,8 @@ class BareStack(System, picows.WSListener):
     @contextlib.asynccontextmanager
     async def cluster(folder: Path) -> AsyncIterator[Running]:
         nodes = nodes_on_free_ports(3)
-        program = "env", f"PYTHONPATH={Path(__file__).parents[1]}", sys.executable, "-m", __name__
         commands = [
-            [*program, *map(str, (name, folder / name, node.http.port, nodes[0].raft.port))]
+            module_command(__name__, name, folder / name, node.http.port, nodes[0].raft.port)
             for name, node in zip(_VOTERS, nodes, strict=True)
         ]
         with spawned(commands) as pids:

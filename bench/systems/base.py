@@ -5,6 +5,7 @@ import asyncio
 import contextlib
 import shutil
 import subprocess
+import sys
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence, Sized
 from pathlib import Path
@@ -102,6 +103,12 @@ def program_version(program: str, package: str) -> str:
     if not shutil.which(program):
         raise SystemExit(f"The benchmark compares with {program}: install {package}.")
     return subprocess.check_output([program, "--version"], text=True).splitlines()[0].split()[-1]
+
+
+def module_command(module: str, *arguments: object) -> list[str]:
+    """Runs one of the benchmark's modules as a program."""
+    path = f"PYTHONPATH={Path(__file__).parents[1]}"
+    return ["env", path, sys.executable, "-m", module, *map(str, arguments)]
 
 
 @contextlib.contextmanager
