@@ -16,7 +16,7 @@ def answer_topic(room: str, question: int, asker: str) -> Hashable:
 
 
 class Listener(Hashable, Protocol):
-    def notify(self, room: str, new_after_seq: int) -> bool:
+    def notify(self, room: str, new_after_seq: int, /) -> bool:
         """That room may have new messages after that seq. Return whether to wake the listener."""
 
     def notify_all(self) -> None: ...

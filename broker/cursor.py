@@ -1,6 +1,6 @@
 """One subscription to one room."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 
 from raftcast.broker.opening import Opening
 from raftcast.broker.read_position import ReadPosition
@@ -57,6 +57,8 @@ class RoomCursor(Cursor):
     def detach(self) -> None:
         self._account.release(ROOMS)
         if self._is_live:
+            if self._position.leave_group:
+                self._position.leave_group()
             self._audience.by_identity.remove(self._member.identity, self)
             self._audience.by_room.remove(self._room.name, self)
             self._position.subscriptions -= 1
@@ -97,6 +99,29 @@ class RoomCursor(Cursor):
 
     def notify_all(self) -> None:
         self.notify(self._room.name, 0)
+
+    # For a group that sends the room's broadcasts in its place
+
+    @property
+    def room(self) -> str:
+        return self._room.name
+
+    @property
+    def may_join_group(self) -> bool:
+        position = self._position
+        is_alone = position.subscriptions == 1 and not position.leave_group
+        return is_alone and position.is_caught_up and not self._is_due
+
+    def join_group(self, leave: Callable[[], None]) -> None:
+        """It calls `leave` before anything else uses its position, as for a direct message."""
+        self._position.leave_group = leave
+        self._audience.by_room.remove(self._room.name, self)
+
+    def resume_from(self, group: ReadPosition) -> None:
+        position = self._position
+        position.leave_group, position.seq = None, max(position.seq, group.seq)
+        position.is_caught_up, self._is_due = group.is_caught_up, not group.is_caught_up
+        self._audience.by_room.add(self._room.name, self)
 
     def _look_up(self, room: str, identity: str) -> None:
         rooms = self._audience.rooms

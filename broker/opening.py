@@ -95,6 +95,8 @@ class Opening:
         is_usable = self._is_same_epoch and (after or 0) <= room.last_seq
 
         position = self.subscriber.positions.setdefault(name, ReadPosition(member.acked))
+        if position.leave_group:
+            position.leave_group()
         position.is_caught_up = False
         if not position.subscriptions:
             position.live_after, position.skipped = room.last_seq, member.acked_alone

@@ -5,13 +5,13 @@ tables again if it has fallen behind what memory holds. Only memory has online_o
 any that are missed while reading from the tables are reported as a gap.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from raftcast.broker.audience import Audience
-from raftcast.broker.recent import BroadcastRun, RecentMessages, encode_for_run
+from raftcast.broker.recent import BroadcastRun, RecentMessages, encode_for_run, notice_of
 from raftcast.broker.rooms import Member, Room
 from raftcast.core import limits
-from raftcast.core.wire import message_field
 from raftcast.delivery.subscription import Reading
 from raftcast.protos.broker_pb2 import Gap, SubscribeResponse
 
@@ -25,8 +25,7 @@ def gap_notice(room: str, seq: int, reason: str) -> bytes:
 
 
 def _as_reading(run: list[bytes], scanned_bytes: int) -> Reading:
-    notices = [message_field(SubscribeResponse.MESSAGES_FIELD_NUMBER, b"".join(run))] if run else []
-    return Reading(notices, len(run), scanned_bytes)
+    return Reading([notice_of(run)] if run else [], len(run), scanned_bytes)
 
 
 @dataclass(slots=True)
@@ -41,9 +40,13 @@ class ReadPosition:
     is_caught_up: bool = False
     # What had been acknowledged alone, if it began at the acknowledged position.
     skipped: tuple[int, ...] = ()
+    # Set while a group reads in its place, which leaves `seq` and `is_caught_up` out of date.
+    leave_group: Callable[[], None] | None = None
 
     def wake(self, new_after_seq: int) -> None:
         """Skip others' direct messages without reading them."""
+        if self.leave_group:
+            self.leave_group()
         if self.is_caught_up:
             self.seq, self.is_caught_up = max(self.seq, new_after_seq), False
 

@@ -8,11 +8,15 @@ from raftcast.broker.rooms import Member, Room
 from raftcast.core import limits
 from raftcast.core.wire import message_field
 from raftcast.delivery.subscription import Reading
-from raftcast.protos.broker_pb2 import Messages
+from raftcast.protos.broker_pb2 import Messages, SubscribeResponse
 
 
 def encode_for_run(envelope: bytes) -> bytes:
     return message_field(Messages.ENVELOPES_FIELD_NUMBER, envelope)
+
+
+def notice_of(run: list[bytes]) -> bytes:
+    return message_field(SubscribeResponse.MESSAGES_FIELD_NUMBER, b"".join(run))
 
 
 class RecentMessage(NamedTuple):
@@ -62,6 +66,13 @@ class RecentMessages:
 
     def tail(self, room: Room) -> Tail:
         return self.tails.get(room.name) or Tail(room.name, room.last_seq + 1, room.last_online_seq)
+
+    def all_after(self, room: str, seq: int, most: int) -> list[RecentMessage]:
+        """Empty if there are more than that, or if memory has lost any."""
+        tail = self.tails.get(room)
+        if not tail or seq + 1 not in tail.messages or seq + 1 + most in tail.messages:
+            return []
+        return [tail.messages[n] for n in range(seq + 1, tail.first_seq + len(tail.messages))]
 
     def add(self, room: Room, message: RecentMessage) -> None:
         """`message` has the room's last seq, and `last_online_seq` does not count it yet."""

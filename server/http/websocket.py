@@ -11,13 +11,8 @@ from raftcast.delivery.subscription import as_client_error
 from raftcast.server.http import ws_requests
 from raftcast.server.http.frames import error_frame, frame
 from raftcast.server.http.holding import LIVENESS, serving
-from raftcast.server.http.sockets import (
-    SocketSession,
-    TextMessages,
-    accept,
-    close_with,
-    receive,
-)
+from raftcast.server.http.socket_groups import SocketGroups
+from raftcast.server.http.sockets import SocketSession, accept, close_with, receive
 from raftcast.server.http.ws_conversation import Conversation
 from raftcast.server.http.ws_requests import FrameId, Hello
 from raftcast.server.live_session import authenticate
@@ -28,7 +23,7 @@ _HELLO_CHARS = 4 * limits.KIB
 
 class JsonSockets:
     def __init__(self, node: Node) -> None:
-        self.node, self.messages = node, TextMessages()
+        self.node, self.groups = node, SocketGroups(node)
 
     async def serve(self, request: web.Request) -> web.StreamResponse:
         try:
@@ -56,9 +51,10 @@ class _Client:
             with serving(self._request, session):
                 await self._send(self._welcome(session))
                 self._request.app[LIVENESS].follow(session, session.silence)
-                session.encoder = conversation = Conversation(
-                    session, hello, self._sockets.messages
-                )
+                if not (transport := self._request.transport):
+                    raise ConnectionError
+                conversation = Conversation(session, hello, self._sockets.groups, transport)
+                session.encoder = conversation
                 await session.read(conversation.receive)
         except ConnectionError:
             raise

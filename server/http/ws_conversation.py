@@ -1,5 +1,6 @@
 """One WebSocket after its hello: turns its frames into requests, and answers into frames."""
 
+import asyncio
 import itertools
 from dataclasses import dataclass
 from typing import Any
@@ -21,7 +22,7 @@ from raftcast.server.http.frames import (
     room_frames,
     watch_frames,
 )
-from raftcast.server.http.sockets import TextMessages
+from raftcast.server.http.socket_groups import SocketGroups
 from raftcast.server.http.ws_calls import Calls
 from raftcast.server.http.ws_requests import FrameId, Hello
 from raftcast.server.session import Session
@@ -59,29 +60,34 @@ class _OpenRequest:
 class Conversation:
     __slots__ = (
         "_calls",
-        "_identity",
+        "_connection",
+        "_groups",
         "_ids",
         "_last_room",
         "_last_seq",
         "_manual_ack",
-        "_messages",
         "_replaced",
         "_requests",
         "_sent_seqs",
+        "_served",
         "_session",
         "_subscriptions",
-        "_unacknowledged",
+        "_transport",
+        "identity",
     )
 
-    def __init__(self, session: Session, hello: Hello, messages: TextMessages) -> None:
-        self._identity, self._messages = session.principal.identity, messages
+    def __init__(
+        self, session: Session, hello: Hello, groups: SocketGroups, transport: asyncio.Transport
+    ) -> None:
+        self.identity, self._connection = session.principal.identity, session.connection
+        self._groups, self._transport = groups, transport
         self._session, self._manual_ack = session, hello.manual_ack
         self._ids = itertools.count(1)
         self._calls = Calls(session, self._ids)
         self._requests: dict[int, _OpenRequest] = {}
         self._subscriptions: dict[_Target, list[int]] = {}  # Oldest first.
         self._replaced: list[int] | None = None
-        self._unacknowledged: list[RoomFrames] | None = None
+        self._served: list[tuple[int, RoomFrames | None]] | None = None  # In the last frame.
         # The last seq sent in each room. That of the latest is kept apart, to spare a look-up.
         self._sent_seqs: dict[str, int] = {}
         self._last_room, self._last_seq = "", 0
@@ -192,14 +198,13 @@ class Conversation:
     def encode(self, outgoing: list[Outgoing]) -> bytes:
         """`written` must follow."""
         frames: list[bytes] = []
-        unacknowledged = self._unacknowledged = []
+        served = self._served = []
         for request_id, kind, body in outgoing:
-            if kind == "subscribe" and (notice := room_frames(body)):
-                texts, room, last_seq, needs_ack = notice
-                self._note_sent(room, last_seq)
-                frames += texts
-                if needs_ack and not self._manual_ack:
-                    unacknowledged.append(notice)
+            if kind == "subscribe":
+                served.append((request_id, notice := room_frames(body)))
+            if kind == "subscribe" and notice:
+                self._note_sent(notice.room, notice.last_seq)
+                frames += notice.frames
             elif kind == _ENCODED:
                 frames.append(body)
             elif kind in _CALL_KINDS and request_id in self._calls:
@@ -215,12 +220,30 @@ class Conversation:
         if self._replaced:  # Not sooner: this frame may hold their last events.
             self._cancel(self._replaced)
             self._replaced = None
-        return self._messages.of(frames if outgoing else [KEEPALIVE])
+        return self._groups.messages.of(frames if outgoing else [KEEPALIVE])
 
     def written(self) -> None:
-        for _, room, seq, _ in self._unacknowledged or ():
-            self._session.node.auto_acks.add(room, self._identity, seq)
-        self._unacknowledged = None
+        for request_id, notice in self._served or ():
+            if notice and notice.needs_ack and not self._manual_ack:
+                self._groups.node.auto_acks.add(notice.room, self.identity, notice.last_seq)
+            if subscription := self._connection.subscriptions.get(request_id):
+                self._groups.add_if_caught_up(subscription, self)
+        self._served = None
+
+    def is_writable(self) -> bool:
+        transport = self._transport
+        return not (
+            self._connection.error or transport.is_closing() or transport.get_write_buffer_size()
+        )
+
+    def send_shared(self, notice: RoomFrames, data: bytes, now: float) -> None:
+        """From a group's turn."""
+        node, (_, room, last_seq, needs_ack) = self._groups.node, notice
+        node.hub.pacer.writes.write(self._transport, data)
+        self._connection.written_at = now
+        self._note_sent(room, last_seq)
+        if needs_ack and not self._manual_ack:
+            node.auto_acks.add(room, self.identity, last_seq)
 
     def _render_answer(self, pending: _OpenRequest, kind: str, body: bytes) -> list[bytes]:
         if kind == ERROR:
@@ -264,7 +287,7 @@ class Conversation:
     def _note_sent(self, room: str, seq: int) -> None:
         if room != self._last_room:
             if room not in self._sent_seqs:  # Its position is kept too, until the socket closes.
-                self._session.connection.hold(_ROOM_BYTES + len(room))
+                self._connection.hold(_ROOM_BYTES + len(room))
             self._sent_seqs[self._last_room] = self._last_seq
             self._last_seq = self._sent_seqs.setdefault(room, 0)
         self._last_room = room  # The notice's own string, which many sockets share.

@@ -1,7 +1,6 @@
 """Spoiled WebSocket frames, gRPC frames and envelopes, carried all the way through the log."""
 
 import json
-import math
 
 import pytest
 from google.protobuf.message import DecodeError
@@ -16,12 +15,10 @@ from raftcast.core.values import parse_value
 from raftcast.protos.broker_pb2 import Envelope
 from raftcast.protos.session_pb2 import Request
 from raftcast.protos.watch_pb2 import PublishRequest
-from raftcast.server.http.ws_conversation import Conversation
-from raftcast.server.http.ws_requests import Hello
-from raftcast.server.session import Session
 
 from support.mutations import spoiled_bytes, spoiled_object
 from support.sim_client import DOCUMENT
+from support.sim_socket import SimSocket
 
 ENVELOPE = {
     "roomId": "lobby",
@@ -85,32 +82,6 @@ REQUESTS = [
         }
     ),
 ]
-
-
-class AsTexts:
-    """Leaves out the WebSocket's framing."""
-
-    def of(self, texts):
-        return texts
-
-
-class SimSocket:
-    """A WebSocket after its hello, without the socket."""
-
-    def __init__(self, cluster, node, name):
-        self._member, self.frames = cluster.members[node], []
-        node, wake = self._member.node, lambda: self._member.call_later(0, self._write)
-        self.session = Session(node, node.authenticator.identify(name), wake, math.inf, {})
-        self.conversation = Conversation(self.session, Hello(name, False, False), AsTexts())
-
-    def _write(self):
-        connection = self.session.connection
-        if not connection.error and (outgoing := connection.take_frame()) is not None:
-            texts = self.conversation.encode(outgoing)
-            self.frames += [json.loads(text.decode(), parse_constant=pytest.fail) for text in texts]
-            self.conversation.written()
-        if not connection.error:
-            connection.written()
 
 
 @pytest.fixture
