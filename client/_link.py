@@ -35,7 +35,7 @@ from raftcast.core.formats import FIRST_FORMAT
 from raftcast.core.frames import REQUEST_OVERHEAD_BYTES, FrameLoad
 from raftcast.core.limits import REPORTED_RESPONSES
 from raftcast.protos.session_pb2 import ClientFrame, FramePart, Request, Welcome
-from raftcast.protos.views_pb2 import ServerFrameView
+from raftcast.protos.views_pb2 import ResponseView, ServerFrameView
 
 # Adds its requests to a frame, if they fit. If it returns False, it goes first in the next frame.
 Sender = Callable[[ClientFrame, FrameLoad], bool]
@@ -81,6 +81,7 @@ class Link:
         self._listeners: dict[Listener, None] = {}
         self._ids = itertools.count(1)
         self._outbox: deque[Sender] = deque()
+        self._is_dispatching = False
         self._parts = Parts()
         self._received = self._reported = 0  # Responses on this stream.
         self._has_new_work = asyncio.Event()
@@ -139,7 +140,8 @@ class Link:
         """`sender` runs when the stream can write."""
         if self.stream:
             self._outbox.append(sender)
-            self.stream.wake()
+            if not self._is_dispatching:
+                self.stream.wake()
 
     @contextlib.contextmanager
     def holding_requests(self, most_seconds: float) -> Iterator[None]:
@@ -258,7 +260,6 @@ class Link:
 
     async def _carry(self, endpoint: Endpoint, moved: asyncio.Future[None] | None = None) -> None:
         """Run one stream. Raise what ends it, unless the link is using another."""
-        routes = self.routes
 
         def receive(frame: ServerFrameView) -> None:
             if self.stream is not stream:
@@ -267,22 +268,15 @@ class Link:
                 self._adopt(endpoint, stream, frame.welcome)
                 if moved:
                     moved.set_result(None)
-            for response in (responses := frame.responses[:]):
-                if (kind := response.WhichOneof("kind")) != "error":
-                    body = getattr(response, kind) if kind else b""
-                else:
-                    body = error_from_code(response.error.code, response.error.reason)
-                    if isinstance(body, Unavailable):
-                        raise body
-                    if response.error.try_another_node and self.endpoints.may_leave_full_node(
-                        endpoint
-                    ):
-                        raise Unavailable(str(body))
-                if handler := routes.get(response.id):
-                    handler(body)
-            self.runs.forget()
+            self._is_dispatching = True
+            try:
+                self._dispatch(responses := frame.responses[:], endpoint)
+            finally:
+                self._is_dispatching = False
             self._received += len(responses)
-            if self._report_is_due():
+            # Only now, so that every task that was answered makes its next call before the write.
+            # Those calls then share an entry, which costs the cluster far more than a write does.
+            if self._outbox or self._report_is_due():
                 stream.wake()
 
         stream: Stream = self.dialer.stream(
@@ -297,6 +291,21 @@ class Link:
         finally:
             if self.stream is stream:
                 self._drop_stream()
+
+    def _dispatch(self, responses: list[ResponseView], endpoint: Endpoint) -> None:
+        routes = self.routes
+        for response in responses:
+            if (kind := response.WhichOneof("kind")) != "error":
+                body = getattr(response, kind) if kind else b""
+            else:
+                body = error_from_code(response.error.code, response.error.reason)
+                if isinstance(body, Unavailable):
+                    raise body
+                if response.error.try_another_node and self.endpoints.may_leave_full_node(endpoint):
+                    raise Unavailable(str(body))
+            if handler := routes.get(response.id):
+                handler(body)
+        self.runs.forget()
 
     def _adopt(self, endpoint: Endpoint, stream: Stream, welcome: Welcome) -> None:
         """To the listeners a move is a failover that takes no time."""

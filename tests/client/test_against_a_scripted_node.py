@@ -102,6 +102,22 @@ async def test_writes_to_a_document_wait_for_the_batch_before_and_keep_their_key
     assert [*await first, await later] == [1, 2, 3]
 
 
+async def test_writers_that_are_answered_together_send_their_next_writes_together(node, client):
+    async def write_to(*branches):
+        for branch in branches:
+            await client.publish("shop", branch, {"a": 1})
+
+    writers = asyncio.gather(write_to("a", "b"), write_to("c", "d"))
+    first = await node.requests()
+    waiting = asyncio.create_task(write_to("a"))
+    await until(lambda: client._calls._waiting == 3)
+    node.respond_to_all(first, publish={"version": 1})
+    second = await node.requests()
+    assert [request.publish.branch for request in second] == ["a", "b", "d"]
+    node.respond_to_all(second, publish={"version": 2})
+    await asyncio.gather(writers, waiting)
+
+
 async def test_a_batch_stops_before_it_would_keep_the_nodes_busy(node, client):
     values = dict.fromkeys(map(str, range(6000)), 0)
     writes = asyncio.gather(*(client.publish(*DOC, values) for _ in range(3)))

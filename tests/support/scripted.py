@@ -58,7 +58,11 @@ class ScriptedNode:
         return request
 
     def respond(self, request, **response):
-        self._frames.put_nowait(ServerFrame(responses=[{"id": request.id} | response]))
+        self.respond_to_all([request], **response)
+
+    def respond_to_all(self, requests, **response):
+        """In one frame."""
+        self._frames.put_nowait(ServerFrame(responses=[{"id": r.id} | response for r in requests]))
 
     def notify(self, request, **notice):
         self.respond(request, watch=notice)
