@@ -9,7 +9,6 @@ from collections.abc import (
     ItemsView,
     Iterator,
     Mapping,
-    Sequence,
     ValuesView,
 )
 from pathlib import Path
@@ -244,9 +243,9 @@ class Mirror(VersionSubscription, Mapping[str, Any]):
         get = GetRequest(project=self._template.project, branch=self._template.branch, key="-")
         link.send(request := Request(id=link.route(on_answer), get=get))
 
-    def _on_run(self, run: ReceivedRun, versions: Sequence[int]) -> None:
+    def _on_run(self, run: ReceivedRun) -> None:
         with self._changing():
-            for position in range(-len(versions), 0):
+            for position in range(-len(run.versions), 0):
                 self._apply_change(run[position])
         self._consumed(len(run.encoded))
 

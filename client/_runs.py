@@ -1,5 +1,6 @@
 """A run of versions as it arrived. Only their numbers are decoded until more is read."""
 
+import copy
 from collections.abc import Sequence
 
 from raftcast.protos.views_pb2 import ChangesView, WatchResponseView
@@ -12,14 +13,23 @@ class ReceivedRun:
     __slots__ = ("_changes", "encoded", "follows", "reached", "versions")
 
     def __init__(self, encoded: bytes, view: ChangesView) -> None:
-        self.encoded, self.reached = encoded, view.version
-        self.versions = versions = view.changes.version[:]
-        before = self.reached - len(versions)
+        self.encoded, self.reached = encoded, (reached := view.version)
+        listed = view.changes.version[:]
+        unbroken = range(reached - len(listed) + 1, reached + 1)
+        is_unbroken = listed == [*unbroken]
+        # Those that are new, which are its last. The garbage collector need not walk a range.
+        self.versions: Sequence[int] = unbroken if is_unbroken else listed
         # If no version is missing up to `reached`, the one before the first.
-        self.follows = before if versions == [*range(before + 1, self.reached + 1)] else None
+        self.follows = reached - len(listed) if is_unbroken else None
         self._changes: Sequence[Change] | None = None
 
+    def reduced_to(self, last_versions: Sequence[int]) -> "ReceivedRun":
+        run = copy.copy(self)  # Other subscriptions may share it.
+        run.versions = last_versions
+        return run
+
     def __getitem__(self, position: int) -> Change:
+        """Counted from the end, so negative."""
         if self._changes is None:
             self._changes = WatchResponse.FromString(self.encoded).changes.changes
         return self._changes[position]

@@ -2,7 +2,6 @@
 
 import abc
 import itertools
-from collections.abc import Sequence
 
 from raftcast.client._link import Link
 from raftcast.client._runs import ReceivedRun
@@ -22,8 +21,7 @@ class VersionSubscription(Subscription):
         self._cursor_epoch = ""
 
     @abc.abstractmethod
-    def _on_run(self, run: ReceivedRun, versions: Sequence[int]) -> None:
-        """`versions` are the last of the run's: those that are new here."""
+    def _on_run(self, run: ReceivedRun) -> None: ...
 
     @abc.abstractmethod
     def _on_other_notice(self, kind: str | None, notice: WatchResponseView) -> None: ...
@@ -40,7 +38,7 @@ class VersionSubscription(Subscription):
     def _on_notice(self, encoded: bytes) -> None:
         notice = self._link.runs.decode(encoded)
         if isinstance(notice, ReceivedRun):
-            self._on_run(notice, self._advance(notice))
+            self._on_run(self._advance(notice))
             return
         if (kind := notice.WhichOneof("kind")) == "snapshot_required":
             self._on_ended_by_node()
@@ -49,18 +47,18 @@ class VersionSubscription(Subscription):
         self._on_other_notice(kind, notice)
         self._consumed(len(encoded))  # After snapshot_required this resumes, if history allows.
 
-    def _advance(self, run: ReceivedRun) -> Sequence[int]:
-        """Check the order of its versions, and return them, less any repeats at the start."""
+    def _advance(self, run: ReceivedRun) -> ReceivedRun:
+        """Check the order of its versions, and return it less any repeats at the start."""
         if run.follows == (cursor := self._cursor or 0):
             self._cursor, self._failures = run.reached, 0
-            return run.versions
+            return run
         fresh = list(itertools.dropwhile(cursor.__ge__, run.versions))
         for before, version in itertools.pairwise([cursor, *fresh]):
             if version <= before or (version > before + 1 and not self._template.prefix):
                 raise InternalError(f"version {version} arrived after {before}")
         self._move_cursor(fresh[-1] if fresh else cursor, run.reached)
         self._failures = 0
-        return fresh
+        return run if len(fresh) == len(run.versions) else run.reduced_to(fresh)
 
     def _move_cursor(self, received: int, announced: int) -> None:
         """The node's version may be ahead of those received only if a prefix filters them."""

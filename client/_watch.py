@@ -1,7 +1,6 @@
 """A document's versions, in order, each once."""
 
 from collections import deque
-from collections.abc import Sequence
 from typing import Self
 
 from raftcast.client._link import Link
@@ -26,16 +25,15 @@ class Watch(VersionSubscription):
     ) -> None:
         super().__init__(link, template, timeout)
         self._cursor, self._cursor_epoch = after_version, epoch
-        self._unread: deque[tuple[ReceivedRun, int]] = deque()  # With how many changes are new.
-        self._read = self._credited = 0  # Of the first run's new changes, and of its bytes.
+        self._unread: deque[ReceivedRun] = deque()
+        self._read = self._credited = 0  # Of the first run's changes, and of its bytes.
 
     @property
     def version(self) -> int:
         """The version up to which all has been read. Save it, with `epoch`, to resume later."""
         if not self._unread:
             return self._cursor or 0
-        run, count = self._unread[0]
-        return run.versions[self._read - count] - 1
+        return self._unread[0].versions[self._read] - 1
 
     @property
     def epoch(self) -> str:
@@ -48,8 +46,8 @@ class Watch(VersionSubscription):
     async def __anext__(self) -> Change:
         while not self._unread:
             await self._wait_to_iterate()
-        run, count = self._unread[0]
-        position = self._read - count
+        run = self._unread[0]
+        position = self._read - len(run.versions)
         self._read += 1
         # Credit goes back for a whole run, unless the node may be waiting for it.
         if position == -1 or self._unread_bytes >= GRANT_BYTES:
@@ -67,9 +65,9 @@ class Watch(VersionSubscription):
         self._unread_bytes -= size
         self._consumed(size)
 
-    def _on_run(self, run: ReceivedRun, versions: Sequence[int]) -> None:
-        if versions:
-            self._unread.append((run, len(versions)))
+    def _on_run(self, run: ReceivedRun) -> None:
+        if run.versions:
+            self._unread.append(run)
             self._unread_bytes += len(run.encoded)
         else:
             self._consumed(len(run.encoded))
