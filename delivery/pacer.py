@@ -45,6 +45,9 @@ class Pacer:
     def is_backlogged(self) -> bool:
         return self._queued > BACKLOG_CONNECTIONS
 
+    def queued_for(self, account: Account) -> int:
+        return 1 + len(self._behind[account] or ()) if account in self._behind else 0
+
     def request(self, writer: Writer) -> None:
         """It must not be in the queue already."""
         if (account := writer.account) not in self._behind:

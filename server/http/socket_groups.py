@@ -43,16 +43,17 @@ class SocketGroups:
         if isinstance(cursor, RoomCursor) and cursor.may_join_group:
             group = self.newest.get(cursor.room)
             if not (group and group.is_open):
-                group = _Group(self, cursor.room, subscription.owner.account)
-                self.newest[cursor.room] = group
+                group = self.newest[cursor.room] = _Group(self, cursor.room)
             group.add(subscription, cursor, recipient)
 
 
 class _Group:
-    """A listener to its room, and a writer that takes turns as its first member's token."""
+    """A listener to its room, and a writer for the pacer."""
 
-    def __init__(self, groups: SocketGroups, room: str, account: Account) -> None:
-        self._groups, self._room, self.account = groups, room, account
+    account: Account
+
+    def __init__(self, groups: SocketGroups, room: str) -> None:
+        self._groups, self._room = groups, room
         self._node, self._audience = groups.node, groups.node.broker.audience
         self._position = ReadPosition(0, is_caught_up=True)  # A wake brings it up to date.
         self._members: dict[Subscription, tuple[RoomCursor, Recipient]] = {}
@@ -79,7 +80,10 @@ class _Group:
     def notify(self, _room: str, new_after_seq: int, /) -> bool:
         if self._position.is_caught_up:
             self._position.wake(new_after_seq)
-            self._node.hub.pacer.request(self)
+            # It takes the turn of the token with the shortest queue, so no member waits longer.
+            pacer, accounts = self._node.hub.pacer, [each.owner.account for each in self._members]
+            self.account = min(accounts, key=pacer.queued_for)
+            pacer.request(self)
         return False
 
     def notify_all(self) -> None:

@@ -64,6 +64,15 @@ def test_a_direct_message_keeps_its_place_among_broadcasts_that_wait_for_their_t
     assert (bob.seqs, carol.seqs) == (seqs, [seqs[0], seqs[2]])
 
 
+def test_a_token_does_not_wait_for_all_the_sockets_of_one_that_shares_its_group(simulate):
+    cluster = simulate()
+    fleet = [subscribed(cluster, "fleet") for _ in range(4 * GROUP_SOCKETS + 1)]
+    bob, before_bob = subscribed(cluster, "bob"), []
+    bob.write = lambda _: before_bob.extend(socket for socket in fleet if socket.seqs)
+    say(cluster)
+    assert len(before_bob) == GROUP_SOCKETS + 1
+
+
 def test_a_socket_that_stops_reading_is_sent_little_and_loses_nothing(simulate):
     cluster = simulate()
     stalled, reader = subscribed(cluster, "bob"), subscribed(cluster, "carol")
