@@ -37,9 +37,9 @@ class Fields:
         return bool(self._typed(name, bool, "true or false"))
 
     def number(self, name: str, least: int = 0, most: int = limits.MAX_NUMBER) -> int | None:
-        if name in self._unread:
-            check_number(quoted(name), self._unread[name], least, most)
-        number: int | None = self.take(name)
+        number: int | None = self._typed(name, int, "a whole number")
+        if number is not None:
+            check_number(quoted(name), number, least, most)
         return number
 
     def texts(self, name: str) -> list[str] | None:

@@ -151,7 +151,10 @@ class Conversation:
             case "ack":
                 ack = ws_requests.ack(fields)
                 if ack.seq > (sent := self._sent_seq(ack.room)):
-                    raise ValidationError(f"seq {ack.seq} is beyond what was sent here: {sent}")
+                    raise ValidationError(
+                        f"seq {ack.seq} is beyond what was sent here in {quoted(ack.room)}: "
+                        f"{sent}. To repeat an ack on a new socket, first wait for 'subscribed'"
+                    )
                 return Request(ack=ack), ("topic", ack.room)
             case "subscribe":
                 subscribe = ws_requests.subscribe(fields)

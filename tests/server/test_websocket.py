@@ -84,6 +84,7 @@ async def test_anything_wrong_gets_an_error_and_the_connection_stays_open(bob, r
         ('{"type": "subscribe", "topic": null}', "ERR_VALIDATION", "'topic'"),
         ('{"type": "subscribe", "topic": "\\ud800"}', "ERR_VALIDATION", "surrogate"),
         ('{"type": "subscribe", "topic": "a", "afterSeq": -1}', "ERR_VALIDATION", "'afterSeq'"),
+        ('{"type": "subscribe", "topic": "a", "afterSeq": null}', "ERR_VALIDATION", "whole number"),
         ('{"type": "ack", "topic": "a"}', "ERR_VALIDATION", "'seq'"),
         (
             '{"type": "watch", "project": "a", "branch": "b", "after": 1}',
@@ -227,6 +228,13 @@ async def test_subscribing_again_loses_no_live_message_and_a_refusal_ends_nothin
 async def test_a_socket_cannot_acknowledge_what_is_waiting_but_was_not_sent(alice, bob, room):
     await alice.send(room, "waiting", to=["bob"])
     assert "beyond" in (await bob.ask("ack", topic=room, seq=1))["reason"]
+
+
+async def test_an_ack_may_be_repeated_on_a_new_socket_once_it_has_resumed(alice, bob, room):
+    await alice.send(room, "read on another socket", to=["bob"])
+    assert "wait for 'subscribed'" in (await bob.ask("ack", topic=room, seq=1))["reason"]
+    await bob.ask("subscribe", topic=room, afterSeq=1)
+    assert (await bob.ask("ack", topic=room, seq=1))["type"] == "acked"
 
 
 async def test_a_refused_ack_does_not_look_like_the_end_of_a_subscription(bob, room):
