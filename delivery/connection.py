@@ -61,6 +61,7 @@ class Connection:
         "writing_since",
         "written_at",
     )
+    sockets = 1
 
     def __init__(
         self,
@@ -95,6 +96,10 @@ class Connection:
     @property
     def has_answers(self) -> bool:
         return bool(self._answers)
+
+    def is_writable(self) -> bool:
+        """For a write that is made outside its turns."""
+        return not self.error and self.writing_since is None and self.account.may_be_sent_more()
 
     @property
     def blocked_since(self) -> float | None:

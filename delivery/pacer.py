@@ -24,6 +24,7 @@ SLICE_SECONDS = 0.002  # Then the loop gets a turn, for the log and for requests
 
 class Writer(Protocol):
     account: Account
+    sockets: int  # How many it writes to. This must not change while it is queued.
 
     def take_turn(self) -> bool:
         """Return whether it has begun a write that goes on. If so it will call `release`."""
@@ -57,7 +58,7 @@ class Pacer:
             self._behind[account] = deque([writer])
         else:
             others.append(writer)
-        self._queued += 1
+        self._queued += writer.sockets
         if not self._is_scheduled:
             self._schedule()
 
@@ -99,8 +100,8 @@ class Pacer:
                 queue.append(others.popleft())
             else:
                 del behind[writer.account]
-            self._queued -= 1
-            self._round_turns_left -= 1
+            self._queued -= writer.sockets
+            self._round_turns_left = max(0, self._round_turns_left - writer.sockets)
             if writer.take_turn():
                 started_at[writer] = now
             if not self._round_turns_left and self._round_size > BACKLOG_CONNECTIONS:

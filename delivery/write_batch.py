@@ -30,14 +30,14 @@ class WriteBatch:
 
     def __exit__(self, *_exception: object) -> None:
         self._is_open = False
-        self._flush()
+        self.flush()
 
     def write(self, socket: Socket, data: bytes) -> None:
         self._held.append((socket, data))
         if not self._is_open or len(data) > SMALL_BYTES or len(self._held) == MOST_WRITES:
-            self._flush()
+            self.flush()
 
-    def _flush(self) -> None:
+    def flush(self) -> None:
         held, self._held = self._held, []
         for socket, data in held:
             if not socket.is_closing():

@@ -203,9 +203,8 @@ class Conversation:
         frames: list[bytes] = []
         served = self._served = []
         for request_id, kind, body in outgoing:
-            if kind == "subscribe":
-                served.append((request_id, notice := room_frames(body)))
-            if kind == "subscribe" and notice:
+            if kind == "subscribe" and (notice := room_frames(body)):
+                served.append((request_id, notice))
                 self._note_sent(notice.room, notice.last_seq)
                 frames += notice.frames
             elif kind == _ENCODED:
@@ -217,6 +216,7 @@ class Conversation:
             elif kind == "watch":
                 frames += self._render_watch(request_id, body)
             elif kind == "subscribe":
+                served.append((request_id, None))
                 frames += self._render_room_notice(request_id, SubscribeResponse.FromString(body))
             else:
                 frames += self._render_answer(self._end(request_id), kind, body)
@@ -235,9 +235,8 @@ class Conversation:
 
     def is_writable(self) -> bool:
         transport = self._transport
-        return not (
-            self._connection.error or transport.is_closing() or transport.get_write_buffer_size()
-        )
+        is_clear = not (transport.is_closing() or transport.get_write_buffer_size())
+        return is_clear and self._connection.is_writable()
 
     def send_shared(self, notice: RoomFrames, data: bytes, now: float) -> None:
         """From a group's turn."""

@@ -6,7 +6,9 @@ from types import SimpleNamespace
 import pytest
 
 from raftcast.core import limits
+from raftcast.delivery.accounts import UNSENT_BYTES
 from raftcast.delivery.table import DeliverySettings
+from raftcast.server.http import socket_groups
 from raftcast.server.http.socket_groups import GROUP_SOCKETS
 
 from support.sim import EAGER_COMPACTION
@@ -45,6 +47,7 @@ def test_a_broadcast_costs_no_socket_a_turn_and_is_counted_and_acknowledged(simu
     first = say(cluster)
     say(cluster, to=["somebody else"])
     second = say(cluster)
+    cluster.run(0.5)
 
     assert {(*socket.seqs,) for socket in [*sockets, manual]} == {(first, second)}
     assert [socket.turns for socket in sockets] == turns
@@ -85,6 +88,58 @@ def test_a_socket_that_stops_reading_is_sent_little_and_loses_nothing(simulate):
     assert (stalled.seqs, waiting(cluster)) == (seqs, 0)
 
 
+def test_a_stalled_socket_is_not_sent_a_message_by_the_group_of_each_of_its_rooms(simulate):
+    cluster, rooms = simulate(), [f"room{number}" for number in range(10)]
+    socket = SimSocket(cluster, "n2", "bob")
+    for room in rooms:
+        socket.ask("subscribe", topic=room)
+    socket.stop_reading()
+    delay_turns(cluster, "n2", lambda: 1)
+    for room in rooms:
+        say(cluster, room_id=room)
+    cluster.run(3)
+    assert waiting(cluster) == len(rooms) - 1
+
+
+def test_a_token_past_its_share_is_sent_nothing_until_it_is_within_it(simulate):
+    cluster = simulate()
+    socket = subscribed(cluster, "bob")
+    account = socket.session.account
+    account.add(UNSENT_BYTES, excess := account.accounts.shares[UNSENT_BYTES] + 1)
+    seq = say(cluster)
+    assert socket.seqs == []
+    account.release(UNSENT_BYTES, excess)
+    cluster.run(0.05)
+    assert socket.seqs == [seq]
+
+
+def test_acks_wait_for_a_fan_out_to_many_sockets_even_if_they_are_few_groups(simulate):
+    cluster = simulate()
+    for number in range(3 * GROUP_SOCKETS):
+        subscribed(cluster, f"member{number}")
+    say(cluster)
+    assert waiting(cluster) == 3 * GROUP_SOCKETS
+    cluster.run(0.5)
+    assert waiting(cluster) == 0
+
+
+def test_groups_are_filled_again_when_their_members_talk(simulate):
+    cluster, names = simulate(), [f"member{number}" for number in range(3 * GROUP_SOCKETS)]
+    for name in names:
+        subscribed(cluster, name)
+    for name in random.Random(0).choices(names, k=100):
+        say(cluster, sender=name)
+    say(cluster)
+    assert len(cluster.members["n2"].node.broker.audience.by_room["lobby"]) == 3
+
+
+def test_members_take_over_from_a_group_that_cannot_make_its_frames(simulate, monkeypatch):
+    cluster = simulate()
+    socket = subscribed(cluster, "bob")
+    monkeypatch.setattr(socket_groups, "room_frames", lambda _: 1 / 0)
+    assert [say(cluster), say(cluster)] == socket.seqs
+
+
 def test_a_closed_socket_is_sent_nothing_even_before_its_subscriptions_are_removed(simulate):
     cluster = simulate()
     socket = subscribed(cluster, "bob")
@@ -102,7 +157,7 @@ def test_a_member_that_leaves_elsewhere_is_told_and_its_group_is_freed(simulate)
     say(cluster)
     assert socket.frames[-1] == {"type": "unsubscribed", "topic": "lobby", "reason": "left"}
     node = cluster.members["n2"]
-    assert (socket.seqs, node.node.broker.audience.by_room, node.socket_groups.newest) == (
+    assert (socket.seqs, node.node.broker.audience.by_room, node.socket_groups._vacancies) == (
         [],
         {},
         {},
