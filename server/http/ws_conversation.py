@@ -227,8 +227,8 @@ class Conversation:
 
     def written(self) -> None:
         for request_id, notice in self._served or ():
-            if notice and notice.needs_ack and not self._manual_ack:
-                self._groups.node.auto_acks.add(notice.room, self.identity, notice.last_seq)
+            if notice:
+                self._acknowledge(notice)
             if subscription := self._connection.subscriptions.get(request_id):
                 self._groups.add_if_caught_up(subscription, self)
         self._served = None
@@ -240,12 +240,14 @@ class Conversation:
 
     def send_shared(self, notice: RoomFrames, data: bytes, now: float) -> None:
         """From a group's turn."""
-        node, (_, room, last_seq, needs_ack) = self._groups.node, notice
-        node.hub.pacer.writes.write(self._transport, data)
+        self._groups.node.hub.pacer.writes.write(self._transport, data)
         self._connection.written_at = now
-        self._note_sent(room, last_seq)
-        if needs_ack and not self._manual_ack:
-            node.auto_acks.add(room, self.identity, last_seq)
+        self._note_sent(notice.room, notice.last_seq)
+        self._acknowledge(notice)
+
+    def _acknowledge(self, notice: RoomFrames) -> None:
+        if notice.needs_ack and not self._manual_ack:
+            self._groups.node.auto_acks.add(notice.room, self.identity, notice.last_seq)
 
     def _render_answer(self, pending: _OpenRequest, kind: str, body: bytes) -> list[bytes]:
         if kind == ERROR:
